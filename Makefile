@@ -1,0 +1,33 @@
+# Every target sets up what it needs in .venv. Only Python 3.11 or later and make are required.
+PYTHON ?= python3
+VENV ?= .venv
+RUN = $(VENV)/bin/python
+
+.PHONY: test demo lint bench fuzz
+
+# Whole files go to one process, since the tests of a file share compiled kernels.
+test: $(VENV)/installed-test
+	$(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+demo: $(VENV)/installed
+	$(RUN) examples/demo.py
+
+lint: $(VENV)/installed-lint
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	$(RUN) -m mypy
+
+bench: $(VENV)/installed-bench
+	$(RUN) -m benchmarks --write $(ARGS)
+
+fuzz: $(VENV)/installed-test
+	$(RUN) -m tests.fuzz $(ARGS)
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(RUN) -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/installed-%: $(VENV)/installed
+	$(RUN) -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@
