@@ -1,0 +1,1 @@
+"""Benchmarks of nearwood against its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,318 @@
+"""The registry of peers: each library behind one small interface, with the settings worth trying.
+
+An adapter is built as `Adapter(points, metric, **setting)` and has whichever of these it can do:
+`nearest`, `farthest` and `one_by_one` (ids), `within` (a sequence of rows), `count_within`, `pairs_within`.
+Each takes the library's cheapest route: squared distances, unsorted hits, its own dtype.
+"""
+
+import copy
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import NamedTuple
+from unittest import mock
+
+import flannrust
+import mlpack
+import napf
+import numpy as np
+import pykdtree.kdtree
+import scipy.spatial
+import sklearn
+import sklearn.neighbors
+from llvmlite.binding import get_host_cpu_features
+
+import nearwood
+from benchmarks.measure import best_time, in_new_process
+from benchmarks.registry import THREADS
+
+POOL = ThreadPoolExecutor(THREADS)
+CPU_FEATURES = {name for name, present in get_host_cpu_features().items() if present}
+
+
+class Metric(NamedTuple):
+    """The keyword arguments of nearwood.KDTree that choose the metric."""
+
+    metric: str = "euclidean"
+    p: float | None = None
+    period: float | None = None
+
+    @property
+    def power(self):
+        return self.p or {"manhattan": 1, "chebyshev": np.inf}.get(self.metric, 2)
+
+    def distances(self, a, b):
+        """Along the last axis, in float64. Haversine gives a number that grows with the distance."""
+        a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
+        gaps = np.abs(a - b)
+        if self.metric == "haversine":
+            halves = np.sin(np.radians(gaps) / 2) ** 2
+            cosines = np.cos(np.radians(a[..., 0])) * np.cos(np.radians(b[..., 0]))
+            return halves[..., 0] + cosines * halves[..., 1]
+        if self.period:
+            gaps = np.minimum(gaps, self.period - gaps)
+        return np.linalg.norm(gaps, self.power, axis=-1)
+
+
+EUCLIDEAN = Metric()
+
+
+def leaf_sizes(*sizes):
+    return tuple({"leaf_size": size} for size in sizes)
+
+
+def over_threads(search, indexes, queries):
+    """For libraries with no threads of their own: `search(index, part)` with one index per thread."""
+    return np.concatenate(list(POOL.map(search, indexes, np.array_split(queries, len(indexes)))))
+
+
+class Nearwood:
+    name = "nearwood"
+
+    def __init__(self, points, metric=EUCLIDEAN, **setting):
+        self.tree = nearwood.KDTree(points, **metric._asdict(), workers=THREADS, **setting)
+
+    def nearest(self, queries, k):
+        return self.tree.nearest(queries, k).ids
+
+    def farthest(self, queries, k):
+        return self.tree.farthest(queries, k).ids
+
+    def one_by_one(self, queries, k):
+        nearest = self.tree.nearest
+        return [nearest(query, k)[1] for query in queries]
+
+    def within(self, queries, r):
+        return self.tree.within(queries, r)
+
+    def count_within(self, queries, r):
+        return self.tree.count_within(queries, r)
+
+    def pairs_within(self, r):
+        return self.tree.pairs_within(r)
+
+
+class SciPy:
+    name = "SciPy"
+    settings = (
+        {"leafsize": 16, "balanced_tree": False},
+        {"leafsize": 32, "balanced_tree": False, "compact_nodes": False},
+        {"leafsize": 32},
+    )
+
+    def __init__(self, points, metric, **setting):
+        self.tree = scipy.spatial.cKDTree(points, boxsize=metric.period, **setting)
+        self.p = metric.power
+
+    def nearest(self, queries, k):
+        return self.tree.query(queries, k, p=self.p, workers=THREADS)[1]
+
+    def one_by_one(self, queries, k):
+        nearest = self.tree.query
+        return [nearest(query, k)[1] for query in queries]
+
+    def within(self, queries, r):
+        return self.tree.query_ball_point(queries, r, workers=THREADS, return_sorted=False)
+
+    def count_within(self, queries, r):
+        return self.tree.query_ball_point(queries, r, workers=THREADS, return_length=True)
+
+    def pairs_within(self, r):
+        return self.tree.query_pairs(r, output_type="ndarray")
+
+
+class SklearnTree:
+    name = "scikit-learn"
+    settings = leaf_sizes(20)
+
+    def __init__(self, points, metric, **setting):
+        self.keep(sklearn.neighbors.KDTree(points, **setting))
+
+    def keep(self, tree):
+        # Shallow copies share the arrays, but not the call counters that threads would fight over.
+        self.trees = [copy.copy(tree) for _ in range(THREADS)]
+
+    def nearest(self, queries, k):
+        return over_threads(lambda tree, part: tree.query(part, k, False), self.trees, queries)
+
+    def one_by_one(self, queries, k):
+        nearest = self.trees[0].query
+        return [nearest(query[None], k, False) for query in queries]
+
+    def within(self, queries, r):
+        return over_threads(lambda tree, part: tree.query_radius(part, r), self.trees, queries)
+
+    def count_within(self, queries, r):
+        return over_threads(
+            lambda tree, part: tree.query_radius(part, r, count_only=True), self.trees, queries
+        )
+
+
+class SklearnHaversine(SklearnTree):
+    name = "scikit-learn BallTree"
+    settings = leaf_sizes(5, 10, 20, 40)
+
+    def __init__(self, points, metric, **setting):
+        self.keep(sklearn.neighbors.BallTree(np.radians(points), metric="haversine", **setting))
+
+    def nearest(self, queries, k):
+        return super().nearest(np.radians(queries), k)
+
+
+class SklearnBrute:
+    name = "scikit-learn"
+    settings = ({"algorithm": "brute"},)
+
+    def __init__(self, points, metric, **setting):
+        self.model = sklearn.neighbors.NearestNeighbors(metric=metric.metric, **setting).fit(points)
+
+    def nearest(self, queries, k):
+        with sklearn.config_context(assume_finite=True):
+            return self.model.kneighbors(queries, k, return_distance=False)
+
+
+class Pykdtree:
+    name = "pykdtree"
+    settings = ({"leafsize": 16}, {"leafsize": 32})
+
+    def __init__(self, points, metric, **setting):
+        self.tree = pykdtree.kdtree.KDTree(points, **setting)
+
+    def nearest(self, queries, k):
+        return self.tree.query(queries, k, sqr_dists=True)[1]
+
+    def one_by_one(self, queries, k):
+        nearest = self.tree.query
+        return [nearest(query[None], k, sqr_dists=True)[1] for query in queries]
+
+
+class Nanoflann:
+    """napf and flannrust can only list hits, so counts and pairs are made from the lists."""
+
+    settings = leaf_sizes(16, 32, 64)
+
+    def count_within(self, queries, r):
+        # In parts, so that the lists of a wide radius fit in memory.
+        parts = np.array_split(queries, len(queries) // 2000 + 1)
+        return np.array([len(row) for part in parts for row in self.within(part, r)])
+
+    def pairs_within(self, r):
+        rows = list(self.within(self.points, r))
+        second = np.concatenate(rows)
+        first = np.repeat(np.arange(len(rows), dtype=second.dtype), list(map(len, rows)))
+        keep = first < second
+        return np.column_stack([first[keep], second[keep]])
+
+
+class Napf(Nanoflann):
+    name = "napf"
+
+    def __init__(self, points, metric, leaf_size):
+        self.points = points
+        self.tree = napf.KDT(points, 2, leaf_size, THREADS).core_tree
+
+    def nearest(self, queries, k):
+        return self.tree.knn_search(queries, k, THREADS)[1]
+
+    def one_by_one(self, queries, k):
+        nearest = self.tree.knn_search
+        return [nearest(query[None], k, 1)[1] for query in queries]
+
+    def within(self, queries, r):
+        return self.tree.query_ball_point(queries, r * r, False, THREADS)
+
+
+class Flannrust(Nanoflann):
+    name = "flannrust"
+
+    def __init__(self, points, metric, leaf_size):
+        self.points = points
+        self.tree = flannrust.KDTree(points, leaf_size, threads=THREADS)
+
+    def nearest(self, queries, k):
+        return self.tree.query(queries, k, workers=THREADS)[1]
+
+    def one_by_one(self, queries, k):
+        nearest = self.tree.query
+        return [nearest(query, k)[1] for query in queries]
+
+    def within(self, queries, r):
+        return self.tree.query_radius(queries, r * r, sorted=False, workers=THREADS)[0]
+
+
+class Mlpack:
+    name = "mlpack"
+    settings = tuple(
+        {"tree_type": tree, "leaf_size": leaf, "algorithm": algorithm, "threads": threads}
+        for tree, leaf, algorithm in [
+            ("kd", 8, "single_tree"),
+            ("kd", 20, "single_tree"),
+            ("ball", 20, "single_tree"),
+            ("kd", 20, "dual_tree"),
+        ]
+        for threads in sorted({1, THREADS})
+    )
+
+    def __init__(self, points, metric, algorithm, threads, **setting):
+        # A model reorders and borrows the array it is given, and a search writes to the model.
+        self.copies = [points.copy() for _ in range(threads)]
+        self.kfn = partial(mlpack.kfn, algorithm=algorithm)
+        self.models = [self.kfn(reference=rows, **setting)["output_model"] for rows in self.copies]
+
+    def farthest(self, queries, k):
+        def search(model, part):
+            return self.kfn(input_model=model, query=part.copy(), k=k)["neighbors"]
+
+        return over_threads(search, self.models, queries)
+
+
+def _time_faiss_blas():
+    import faiss
+
+    vectors = np.random.default_rng(0).random((8192, 512), np.float32)
+    return best_time(lambda: faiss.knn(vectors[:1024], vectors, 10))
+
+
+@cache
+def load_faiss():
+    """(faiss, OPENBLAS_CORETYPE): the wheel's OpenBLAS does not know recent CPUs, so each kernel is tried."""
+    needs = {"Haswell": "avx2", "Zen": "avx2", "SkylakeX": "avx512vl"}
+    if "OPENBLAS_CORETYPE" in os.environ:
+        candidates = [{"OPENBLAS_CORETYPE": os.environ["OPENBLAS_CORETYPE"]}]
+    else:
+        candidates = [
+            {"OPENBLAS_CORETYPE": core} for core, feature in needs.items() if feature in CPU_FEATURES
+        ]
+    best = min(candidates, key=partial(in_new_process, _time_faiss_blas), default={})
+    with mock.patch.dict(os.environ, best):
+        import faiss
+    return faiss, best.get("OPENBLAS_CORETYPE", "default")
+
+
+class Faiss:
+    name = "FAISS flat"
+
+    def __init__(self, points, metric, blas=True, **_kernel):
+        self.faiss, _ = load_faiss()
+        kind = {1: self.faiss.METRIC_L1, 2: self.faiss.METRIC_L2}[metric.power]
+        self.index = self.faiss.IndexFlat(points.shape[1], kind)
+        self.index.add(points)
+        self.blas_threshold = 0 if blas else 2**31 - 1
+
+    def nearest(self, queries, k):
+        self.faiss.cvar.distance_compute_blas_threshold = self.blas_threshold
+        return self.index.search(queries, k)[1]
+
+    def one_by_one(self, queries, k):
+        self.faiss.cvar.distance_compute_blas_threshold = self.blas_threshold
+        nearest = self.index.search
+        return [nearest(query[None], k)[1] for query in queries]
+
+
+def settings_of(peer):
+    # FAISS's BLAS kernel is only chosen once a workload needs it.
+    return ({"OPENBLAS_CORETYPE": load_faiss()[1]}, {"blas": False}) if peer is Faiss else peer.settings
+
+
+TREES = (Flannrust, Napf, Pykdtree, SciPy, SklearnTree)
+SCANS = (Faiss, SklearnBrute)

@@ -1,0 +1,1 @@
+"""Every module here is imported, and the groups it creates join the benchmarks."""

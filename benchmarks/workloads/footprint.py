@@ -1,0 +1,88 @@
+"""Start-up time and memory."""
+
+import tempfile
+import tracemalloc
+
+import numpy as np
+
+from benchmarks import data
+from benchmarks.measure import check, run_python
+from benchmarks.peers import Nearwood
+from benchmarks.races import describe
+from benchmarks.registry import Group, Result, at_most
+
+FIRST_ANSWER = """
+import numpy, nearwood
+points = numpy.random.default_rng(0).random((1000, 3))
+print(*nearwood.KDTree(points).nearest(points[:10], k=1).ids.ravel())
+"""
+
+
+def first_answer(env):
+    seconds, output = run_python("-c", FIRST_ANSWER, env=env)
+    check("the points' own ids", np.arange(10), np.array(output.split(), int))
+    return seconds
+
+
+def start_up(cold):
+    if cold:
+        with tempfile.TemporaryDirectory() as empty:
+            seconds = first_answer({"NUMBA_CACHE_DIR": empty})
+    else:
+        seconds = min(first_answer({}) for _ in range(4))
+    return Result(seconds, "1k x 3 float64, 10 queries")
+
+
+def traced(make):
+    """(bytes that the result of `make()` holds, peak bytes on the way). Numba's arrays are traced too."""
+    tracemalloc.start()
+    try:
+        _alive = make()
+        return tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+
+def tree_memory(points):
+    def built_and_used():
+        index = Nearwood(points)
+        index.nearest(points[:100], 10)  # whatever is made on first use counts
+        return index
+
+    built_and_used()  # compiled code does not
+    return traced(built_and_used)
+
+
+def bytes_a_point(shape, n, d, dtype, data_factor=1.0):
+    points, _ = data.synthetic(shape, n, d, 0, dtype)
+    return Result((tree_memory(points)[0] - data_factor * points.nbytes) / len(points), describe(points))
+
+
+def peak_while_building(dtype):
+    points, _ = data.synthetic(data.uniform, 1_000_000, 3, 0, dtype)
+    return Result(tree_memory(points)[1] / points.nbytes, describe(points))
+
+
+group = Group(
+    "start-up",
+    "Start-up",
+    "The whole process: interpreter, imports, a build and a search.",
+    order=15,
+)
+group.add("first", "First answer ever, compiling included", start_up, cold=True, target=at_most(5, "s"))
+group.add("later", "First answer in a later process", start_up, cold=False, target=at_most(0.6, "s"))
+
+group = Group(
+    "memory",
+    "Memory",
+    "Allocations seen by `tracemalloc` over a build and a first search, the caller's array left out.",
+    order=15,
+)
+for dtype in (np.float64, np.float32):
+    name = dtype.__name__
+    case = data.uniform, 1_000_000, 3, dtype
+    group.add(f"held-{name}", "Held beyond the data", bytes_a_point, *case, target=at_most(14, "B/point"))
+    group.add(f"peak-{name}", "Peak, over the data", peak_while_building, dtype, target=at_most(3, "x"))
+for d in (16, 128):
+    case = data.gaussian, 100_000, d, np.float32, 1.3
+    group.add(f"held-d{d}", "Held beyond 1.3x the data", bytes_a_point, *case, target=at_most(32, "B/point"))

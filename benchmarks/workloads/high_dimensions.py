@@ -1,0 +1,116 @@
+"""Vectors for which boxes stop pruning, and the choice between the two engines."""
+
+from functools import partial
+
+import numpy as np
+
+from benchmarks import data
+from benchmarks.measure import compare, in_new_process, time_finalists, time_ours
+from benchmarks.peers import CPU_FEATURES, EUCLIDEAN, SCANS, Faiss, Metric, Nearwood, SklearnBrute
+from benchmarks.races import build, describe, search, searcher
+from benchmarks.registry import Group, Skip, at_most, faster
+
+AVX2_IS_WIDEST = "avx2" in CPU_FEATURES and not CPU_FEATURES & {"avx512f", "avxvnni"}
+AVX2_ONLY = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+popcnt",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
+# A matrix product in float32 misranks near-ties, and needs a fair-sized batch to show its speed.
+RULES = {"tolerance": 1e-4, "trial": 1 / 8}
+
+
+def vectors(shape, n, d, m):
+    return partial(data.synthetic, shape, n, d, m, np.float32)
+
+
+BATCHES = {
+    "gaussian-16": ("Gaussian", vectors(data.gaussian, 1_000_000, 16, 500), (10,)),
+    "gaussian-32": ("Gaussian", vectors(data.gaussian, 100_000, 32, 2000), (10, 100)),
+    "gaussian-128": ("Gaussian", vectors(data.gaussian, 100_000, 128, 1000), (10, 100)),
+    "gaussian-128-1M": ("Gaussian", vectors(data.gaussian, 1_000_000, 128, 256), (10,)),
+    "gaussian-784": ("Gaussian", vectors(data.gaussian, 30_000, 784, 1000), (10,)),
+    "gaussian-1536": ("Gaussian", vectors(data.gaussian, 10_000, 1536, 1000), (10, 100)),
+    "clustered-32": ("Clustered", vectors(data.clustered, 100_000, 32, 2000), (10,)),
+    "clustered-384": ("Clustered", vectors(data.clustered, 50_000, 384, 1000), (10, 100)),
+    "sift": ("SIFT", data.sift, (10, 100)),
+    "optdigits": ("optdigits", data.optdigits, (10, 100)),
+    "sentences": ("Sentence embeddings", data.sentence_embeddings, (10, 100)),
+}
+
+
+def batch(name, k):
+    # Within a tight cluster the product loses most of its digits.
+    looser = {"tolerance": 1e-2} if name.startswith("clustered") else {}
+    return search(BATCHES[name][1], "nearest", k, peers=SCANS, **RULES | looser)
+
+
+def batch_on_avx2(name, k):
+    if AVX2_IS_WIDEST or "avx2" not in CPU_FEATURES:
+        raise Skip("this CPU has nothing wider than AVX2")
+    return in_new_process(partial(batch, name, k), AVX2_ONLY)
+
+
+def auto_against_engines(shape, d):
+    points, queries = vectors(shape, 50_000, d, 2000)()
+
+    def engine(algorithm):
+        contender = searcher(points, queries, "nearest", 10, EUCLIDEAN, Nearwood, {"algorithm": algorithm})
+        contender.prepare(0)()  # loads the kernels
+        return contender._replace(name=algorithm, setting="")
+
+    engines = time_finalists([engine("tree"), engine("scan")])
+    result = compare(describe(points, queries), *time_ours(engine("auto")), engines, tolerance=0)
+    result.value = 1 / result.value
+    return result
+
+
+group = Group(
+    "scan-batch",
+    "High dimensions, batches",
+    "The peers are FAISS flat and scikit-learn's brute force. The target is 3x, or 1.5x on a CPU whose "
+    "widest instructions are AVX2. FAISS runs with and without BLAS, under the fastest `OPENBLAS_CORETYPE`. "
+    f"The embeddings are {data.EMBEDDING_MODEL}'s, of sentences from Python's standard-library docstrings.",
+    faster(1.5 if AVX2_IS_WIDEST else 3),
+    order=40,
+)
+for name, (label, _, ks) in BATCHES.items():
+    for k in ks:
+        group.add(f"{name}-k{k}", f"{label}, k={k}", batch, name, k)
+
+group = Group("scan-avx2", "High dimensions, both sides held to AVX2", "", faster(1.5), order=40)
+for name, k in (("gaussian-32", 10), ("gaussian-128", 100), ("gaussian-784", 10), ("sentences", 10)):
+    group.add(f"{name}-k{k}", f"{BATCHES[name][0]}, k={k}", batch_on_avx2, name, k)
+
+group = Group("scan-one-query", "High dimensions, one query per call", "", faster(3), order=40)
+for name, most in (("gaussian-128", 64), ("sift", 500), ("sentences", 300)):
+    label, source, _ = BATCHES[name]
+    group.add(name, f"{label}, k=10", search, source, "one_by_one", 10, peers=[Faiss], most=most, **RULES)
+
+group = Group("scan-manhattan", "High dimensions, Manhattan", "", order=40)
+for name, most in (("gaussian-128", 128), ("sift", 1000)):
+    label, source, _ = BATCHES[name]
+    for key, peer, times in (("sklearn", SklearnBrute, 5), ("faiss", Faiss, 2)):
+        rules = {"peers": [peer], "metric": Metric("manhattan"), "most": most, "target": faster(times)}
+        group.add(f"{name}-{key}", f"{label}, k=10", search, source, "nearest", 10, **rules, **RULES)
+
+group = Group("scan-build", "High dimensions, build plus 1,000 queries", "", faster(1.5), order=40)
+for name in ("gaussian-32", "gaussian-128", "gaussian-784", "sift", "sentences"):
+    label, source, _ = BATCHES[name]
+    group.add(name, f"{label}, k=10", build, source, then_query=1000, k=10, peers=[Faiss], **RULES)
+
+group = Group(
+    "auto",
+    "Choice of engine",
+    'Search time at k=10 with `algorithm="auto"`, over that of the better of `"tree"` and `"scan"`.',
+    at_most(1.25, "x"),
+    order=40,
+)
+for shape, label, dimensions in (
+    (data.uniform, "Uniform", (2, 8, 12, 16, 64)),
+    (data.clustered, "Clustered", (4, 16, 64)),
+    (data.low_rank, "4 intrinsic dimensions", (16, 64)),
+):
+    for d in dimensions:
+        group.add(f"{shape.__name__}-{d}", label, auto_against_engines, shape, d)

@@ -1,0 +1,76 @@
+"""Radius searches, and the metrics that few peers have."""
+
+from functools import partial
+
+import numpy as np
+
+from benchmarks import data
+from benchmarks.measure import Contender, race
+from benchmarks.peers import EUCLIDEAN, TREES, Metric, Nearwood, SciPy, SklearnHaversine
+from benchmarks.races import describe, each_setting, search, spelled
+from benchmarks.registry import Group, faster
+
+UNIFORM = partial(data.synthetic, data.uniform, 300_000, 3, 100_000)
+AUTZEN = partial(data.real, "autzen_trim")
+
+
+def radius_for(points, hits):
+    """The radius in which the median point has this many neighbours, and which no pair lies exactly on."""
+    tree = SciPy(points, EUCLIDEAN, balanced_tree=False).tree
+    return float(np.median(tree.query(points[:: len(points) // 200], [hits])[0])) * (1 + np.pi * 1e-6)
+
+
+def around(source, operation, hits, **limits):
+    return search(source, operation, radius_for(source()[0], hits), **limits)
+
+
+def pairs(source, hits):
+    points, _ = source()
+    r = radius_for(points, hits)
+
+    def contender(peer, setting):
+        def prepare(share):
+            slab = points[points[:, 0] <= np.quantile(points[:, 0], share)]  # as dense as the whole
+            return partial(peer(slab, EUCLIDEAN, **setting).pairs_within, r)
+
+        return Contender(peer.name, spelled(setting), prepare, lambda found: np.bincount(found.ravel()))
+
+    able = [peer for peer in TREES if hasattr(peer, "pairs_within")]
+    return race(describe(points), contender(Nearwood, {}), each_setting(able, contender))
+
+
+group = Group(
+    "range",
+    "Radius search",
+    "nearwood returns sorted ids with distances, and sorted pairs. "
+    "The peers return the cheapest form they have, which is unsorted.",
+    faster(3),
+    order=30,
+)
+for name, label, source in (("uniform", "uniform", UNIFORM), ("autzen", "Autzen scan", AUTZEN)):
+    for operation, hits, most in (
+        ("within", 10, None),
+        ("within", 100, 30_000),
+        ("count_within", 10, None),
+        ("count_within", 1000, 10_000),
+    ):
+        title = f"`{operation}`, {label}, about {hits} hits"
+        group.add(f"{operation}-{name}-{hits}", title, around, source, operation, hits, most=most)
+    group.add(f"pairs_within-{name}", f"`pairs_within`, {label}, about 10 hits", pairs, source, 10)
+
+group = Group("haversine", "Haversine", "", faster(10), order=30)
+for k in (1, 10):
+    source = partial(data.real, "cities1000_latlon")
+    rules = {"peers": [SklearnHaversine], "metric": Metric("haversine"), "most": 20_000}
+    group.add(f"cities-k{k}", f"Cities, k={k}", search, source, "nearest", k, **rules)
+
+group = Group("metric", "Periodic and Minkowski", "", faster(3), order=30)
+for name, label, metric, k in (
+    ("periodic-k1", "Periodic", Metric(period=1.0), 1),
+    ("periodic-k10", "Periodic", Metric(period=1.0), 10),
+    ("minkowski-3", "Minkowski p=3", Metric("minkowski", p=3), 10),
+    ("minkowski-1.5", "Minkowski p=1.5", Metric("minkowski", p=1.5), 10),
+):
+    group.add(
+        name, f"{label}, k={k}", search, UNIFORM, "nearest", k, peers=[SciPy], metric=metric, most=50_000
+    )
