@@ -292,26 +292,22 @@ def load_faiss():
 class Faiss:
     name = "FAISS flat"
 
-    def __init__(self, points, metric, blas=True, **_kernel):
-        self.faiss, _ = load_faiss()
-        kind = {1: self.faiss.METRIC_L1, 2: self.faiss.METRIC_L2}[metric.power]
-        self.index = self.faiss.IndexFlat(points.shape[1], kind)
+    def __init__(self, points, metric, **_kernel):
+        faiss, _ = load_faiss()
+        self.index = faiss.IndexFlat(points.shape[1], {1: faiss.METRIC_L1, 2: faiss.METRIC_L2}[metric.power])
         self.index.add(points)
-        self.blas_threshold = 0 if blas else 2**31 - 1
 
     def nearest(self, queries, k):
-        self.faiss.cvar.distance_compute_blas_threshold = self.blas_threshold
         return self.index.search(queries, k)[1]
 
     def one_by_one(self, queries, k):
-        self.faiss.cvar.distance_compute_blas_threshold = self.blas_threshold
         nearest = self.index.search
         return [nearest(query[None], k)[1] for query in queries]
 
 
 def settings_of(peer):
     # FAISS's BLAS kernel is only chosen once a workload needs it.
-    return ({"OPENBLAS_CORETYPE": load_faiss()[1]}, {"blas": False}) if peer is Faiss else peer.settings
+    return [{"OPENBLAS_CORETYPE": load_faiss()[1]}] if peer is Faiss else peer.settings
 
 
 TREES = (Flannrust, Napf, Pykdtree, SciPy, SklearnTree)

@@ -70,7 +70,7 @@ group = Group(
     "scan-batch",
     "High dimensions, batches",
     "The peers are FAISS flat and scikit-learn's brute force. The target is 3x, or 1.5x on a CPU whose "
-    "widest instructions are AVX2. FAISS runs with and without BLAS, under the fastest `OPENBLAS_CORETYPE`. "
+    "widest instructions are AVX2. FAISS runs under the fastest `OPENBLAS_CORETYPE`. "
     f"The embeddings are {data.EMBEDDING_MODEL}'s, of sentences from Python's standard-library docstrings.",
     faster(1.5 if AVX2_IS_WIDEST else 3),
     order=40,
