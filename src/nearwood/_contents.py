@@ -1,0 +1,193 @@
+"""Everything that a KDTree holds at one moment: an index, and the ids and types around it.
+
+An index knows points by int32 labels. Building anew numbers the live labels from zero again, in the
+same order, so labels always order like ids, and memory follows the points, not the ids ever issued.
+"""
+
+import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ._geometry import Geometry
+from ._limits import MAX_ID, MAX_POINTS
+from ._runtime.threads import default_workers
+from ._runtime.views import enlarged
+from ._search.answers import Naming
+from ._search.index import Index
+from ._search.protocol import NO_LABEL
+from ._tree.index import TreeIndex
+from ._validate import as_choice, as_numbers, as_workers, check_coordinates, check_table_shape
+
+SPLITS = "variance", "cycle"
+ALGORITHMS = "auto", "tree"
+
+_NO_IDS = np.empty(0, np.int64)
+_FLOAT32_INTEGERS = 2**24
+_SPARE_LABELS = 1024  # dead labels that are never worth a rebuild
+
+
+class Settings(NamedTuple):
+    geometry: Geometry
+    split: str
+    algorithm: str
+    workers: int | None
+
+    @property
+    def threads(self) -> int:
+        return self.workers or default_workers()
+
+
+def naming_for(ids: np.ndarray, next_id: int) -> Naming:
+    """Ascending ids by label. Those that run without a gap up to `next_id` need no table."""
+    offset = next_id - len(ids)
+    return Naming(_NO_IDS if not len(ids) or ids[0] == offset else ids, offset)
+
+
+def _holds(dtype: np.dtype, values: np.ndarray) -> bool:
+    with np.errstate(all="ignore"):
+        exact = values.dtype == dtype or (values.astype(dtype).astype(np.float64) == values).all()
+    return bool(exact)
+
+
+def _storage_for(dtype: np.dtype, magnitude: float) -> np.dtype:
+    if dtype.kind == "f":
+        return dtype
+    return np.dtype(np.float32 if magnitude <= _FLOAT32_INTEGERS else np.float64)
+
+
+class Contents:
+    def __init__(
+        self, settings: Settings, points: np.ndarray, dtype: np.dtype, magnitude: float, naming: Naming,
+        roomy: bool = False,
+    ) -> None:  # fmt: skip
+        """`points` have been checked. Their values fit `dtype`, and are no larger than `magnitude`."""
+        self.settings, self.dtype, self.magnitude, self.naming = settings, dtype, magnitude, naming
+        geometry, threads = settings.geometry, settings.threads
+        #: The points as given, by label, where the index holds other coordinates.
+        self.originals: np.ndarray | None = None
+        if geometry.embedder is None:
+            measured = np.require(points, _storage_for(dtype, magnitude), "CA")
+        else:
+            self.originals = np.array(points, dtype, order="C")
+            measured = geometry.embed(self.originals, "points", threads)
+        self.index: Index = TreeIndex(measured, settings.split == "cycle", threads, roomy)
+        self.built = len(points)
+        self._given_index: tuple[list[int], Index | None] = [], None
+        #: A token for each search or snapshot that is reading. Updates must leave these contents alone.
+        self.readers: set[object] = set()
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.index, twin.readers = self.index.copy(), set()
+        return twin  # `originals` may be shared, since rows are only ever appended
+
+    @property
+    def nbytes(self) -> int:
+        return self.index.nbytes + self.naming.table.nbytes + getattr(self.originals, "nbytes", 0)
+
+    @property
+    def next_id(self) -> int:
+        return self.index.issued + self.naming.offset
+
+    # ---- Labels and ids
+
+    def labels(self) -> np.ndarray:
+        """The live labels, ascending."""
+        if len(self.index) == self.index.issued:
+            return np.arange(len(self.index), dtype=np.int32)
+        return np.flatnonzero(self.index.live(slice(None))).astype(np.int32)
+
+    def ids_of(self, labels: np.ndarray) -> np.ndarray:
+        table, offset = self.naming
+        ids = labels.astype(np.int64) + offset
+        return np.where(labels < len(table), table.take(labels, mode="clip"), ids) if len(table) else ids
+
+    def labels_of(self, ids: np.ndarray, name: str) -> np.ndarray:
+        table, offset = self.naming
+        labels = ids - offset
+        known = (ids >= offset + len(table)) & (ids < self.next_id)
+        if len(table):
+            places = table.searchsorted(ids)
+            in_table = table.take(places, mode="clip") == ids
+            labels, known = np.where(in_table, places, labels), known | in_table
+        if known.all() and len(self.index) < self.index.issued:
+            known = self.index.live(labels)
+        if not known.all():
+            raise ValueError(f"{name} has id {ids[known.argmin()]}, which is not in the tree")
+        return labels.astype(np.int32)
+
+    def given_points(self, labels: np.ndarray) -> np.ndarray:
+        """A new array of these points as they were given, in some type that holds them."""
+        return self.index.points(labels) if self.originals is None else self.originals[labels]
+
+    def index_of_originals(self) -> Index:
+        """An index of the points as they were given, kept until the next update."""
+        version, index = self._given_index
+        if index is None or version != self.index.tally.tolist():
+            labels = self.labels()
+            points = self.given_points(labels).astype(_storage_for(self.dtype, self.magnitude), copy=False)
+            index = TreeIndex(points, False, self.settings.threads, labels=labels)
+            self._given_index = self.index.tally.tolist(), index
+        return index
+
+    # ---- Updates. Each gives the contents that result: these, changed in one step, or new ones.
+
+    def with_inserted(self, points: np.ndarray) -> "Contents":
+        geometry, index, threads = self.settings.geometry, self.index, self.settings.threads
+        magnitude = geometry.check_points(points, "points", self.magnitude if len(index) else 0.0)
+        if len(index) + len(points) > MAX_POINTS or self.next_id + len(points) > MAX_ID:
+            raise ValueError(f"a tree holds at most {MAX_POINTS:,} points, with ids below 2**52")
+        measured = points if geometry.embedder is None else geometry.embed(points, "points", threads)
+        dtype = self.dtype
+        if not _holds(dtype, points) or (dtype.kind != "f" and magnitude > 2**53):
+            whole = dtype.kind != "f" and points.dtype.kind != "f"
+            dtype = np.dtype(np.int64 if whole else np.float64)
+
+        issued, stop = index.issued, index.issued + len(points)
+        if dtype == self.dtype and stop < NO_LABEL and _holds(index.dtype, measured):
+            if self.originals is not None:
+                if len(self.originals) < stop:
+                    self.originals = enlarged(self.originals, stop + stop // 8)
+                self.originals[issued:stop] = points
+            self.magnitude = max(self.magnitude, magnitude)
+            if index.insert(np.require(measured, index.dtype, "CA"), threads):
+                return self
+        labels = self.labels()
+        everything = np.empty((len(labels) + len(points), geometry.axes), dtype)
+        everything[: len(labels)], everything[len(labels) :] = self.given_points(labels), points
+        ids = np.concatenate([self.ids_of(labels), np.arange(len(points)) + self.next_id])
+        naming = naming_for(ids, self.next_id + len(points))
+        return Contents(self.settings, everything, dtype, magnitude, naming, roomy=len(labels) > 0)
+
+    def with_removed(self, ids: np.ndarray) -> "Contents":
+        index, labels = self.index, self.labels_of(ids, "ids")
+        if not (ids[1:] > ids[:-1]).all():
+            ordered = np.sort(ids)
+            if (repeats := ordered[1:] == ordered[:-1]).any():
+                raise ValueError(f"ids has id {ordered[repeats.argmax()]} more than once")
+        left = len(index) - len(labels)
+        if index.issued <= 2 * left + _SPARE_LABELS and index.remove(labels):
+            return self
+        kept = np.zeros(index.issued, np.bool_)
+        kept[self.labels()] = True
+        kept[labels] = False
+        labels = np.flatnonzero(kept).astype(np.int32)
+        naming, roomy = naming_for(self.ids_of(labels), self.next_id), index.issued > self.built
+        return Contents(self.settings, self.given_points(labels), self.dtype, self.magnitude, naming, roomy)
+
+
+def checked_contents(
+    points: Any, metric: Any, p: Any, period: Any, split: Any, algorithm: Any, workers: Any,
+    naming: Naming | None = None,
+) -> Contents:  # fmt: skip
+    """Contents from a caller's arguments. Points with a `naming` come from a tree that has lived before."""
+    points = as_numbers(points, "points")
+    check_table_shape(points.shape)
+    geometry = Geometry(points.shape[1], metric, p, period)
+    split, algorithm = as_choice(split, SPLITS, "split"), as_choice(algorithm, ALGORITHMS, "algorithm")
+    settings = Settings(geometry, split, algorithm, as_workers(workers))
+    magnitude = check_coordinates(points, "points", geometry.limit)
+    if naming is None:  # removals may have left only tiny points, and what was saved must load
+        geometry.check_magnitude(magnitude, "points")
+    return Contents(settings, points, points.dtype, magnitude, naming or Naming(_NO_IDS, 0))

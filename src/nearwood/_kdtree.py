@@ -1,0 +1,329 @@
+"""The public class. It orders searches and updates; the work is done in the modules below it."""
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _archive, _saving
+from ._contents import Contents, checked_contents
+from ._queries import Search, in_boxes
+from ._results import Hits, Neighbors
+from ._search.measure import Far, Near
+from ._shortcuts import Shortcuts
+from ._validate import as_count, as_ids, as_rows, as_workers
+
+_COPY_BYTES_PER_SECOND = 2e9
+_trees: "weakref.WeakSet[KDTree]" = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    for tree in _trees:
+        tree._lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
+
+
+class KDTree:
+    """An index of points for exact nearest, farthest and range queries, which can be updated.
+
+    Every answer is the one that brute force gives, with ties going to the lower id. A point's id is
+    its row number, counts on at each insert and is never reused. The tree copies the points, and may
+    be used from several threads at once.
+
+    Args:
+        points: (n, d) numbers: an array, data frame or nested list. n may be 0.
+        metric: "euclidean", "manhattan", "chebyshev", "cosine" (1 - cos), "minkowski", or "haversine"
+            (degrees of latitude and longitude in, kilometres out).
+        p: The power for "minkowski", from 1 to infinity.
+        period: The side of a periodic box: one number, or one for each axis (inf for no wrapping).
+        split: How to choose each split's axis: the one of largest "variance", or in a "cycle".
+        algorithm: "tree", "scan" (for high dimensions), or "auto" to choose by probing the data.
+        workers: The threads to use. By default all cores, limited by OMP_NUM_THREADS.
+    """
+
+    def __init__(
+        self,
+        points: ArrayLike,
+        metric: str = "euclidean",
+        *,
+        p: float | None = None,
+        period: ArrayLike | None = None,
+        split: str = "variance",
+        algorithm: str = "auto",
+        workers: int | None = None,
+    ) -> None:
+        self._start(checked_contents(points, metric, p, period, split, algorithm, workers))
+
+    def _start(self, contents: Contents) -> None:
+        self._contents, self._lock = contents, threading.Lock()
+        self._shortcuts: Shortcuts | None = None
+        _trees.add(self)
+
+    # ---- Searches and updates take turns
+
+    @contextmanager
+    def _reading(self) -> Iterator[Contents]:
+        """Contents that will not change until the block ends."""
+        token = object()
+        with self._lock:
+            contents = self._contents
+            contents.readers.add(token)
+        try:
+            yield contents
+        finally:
+            contents.readers.discard(token)
+
+    def _update(self, change: Callable[[Contents], Contents]) -> None:
+        """Call with the lock held. Waits for readers about as long as a copy takes, then makes the copy."""
+        contents, self._shortcuts = self._contents, None
+        if contents.readers:
+            deadline = time.monotonic() + contents.nbytes / _COPY_BYTES_PER_SECOND
+            while contents.readers and time.monotonic() < deadline:
+                time.sleep(1e-4)
+        self._contents = change(contents.copy() if contents.readers else contents)
+
+    def _new_shortcuts(self) -> Shortcuts:
+        self._shortcuts = Shortcuts(self._contents)
+        return self._shortcuts
+
+    # ---- Queries
+
+    def nearest(
+        self,
+        queries: ArrayLike | None = None,
+        k: int = 1,
+        *,
+        max_distance: ArrayLike | None = None,
+        allowed: ArrayLike | None = None,
+    ) -> Neighbors:
+        """The k nearest points to each query, nearest first.
+
+        Args:
+            queries: (m, d), or (d,) for one. Without queries, every stored point is one, in the order
+                of `ids`, and is not its own neighbour.
+            k: How many to find. Past the number of points, the rest are marked missing.
+            max_distance: Ignore points farther than this: one number, or one for each query.
+            allowed: Consider only these ids, or those where a boolean mask aligned with `ids` is true.
+
+        Returns:
+            `distances, ids`, each (m, k), or (k,) for one query.
+        """
+        if max_distance is None and allowed is None:
+            with self._lock:
+                found = (self._shortcuts or self._new_shortcuts()).best(queries, k, Near)
+            if found is not None:
+                return found
+        return self._best(queries, k, max_distance, allowed, Near)
+
+    def farthest(
+        self,
+        queries: ArrayLike | None = None,
+        k: int = 1,
+        *,
+        max_distance: ArrayLike | None = None,
+        allowed: ArrayLike | None = None,
+    ) -> Neighbors:
+        """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
+        if max_distance is None and allowed is None:
+            with self._lock:
+                found = (self._shortcuts or self._new_shortcuts()).best(queries, k, Far)
+            if found is not None:
+                return found
+        return self._best(queries, k, max_distance, allowed, Far)
+
+    def _best(self, queries: Any, k: int, max_distance: Any, allowed: Any, direction: Any) -> Neighbors:
+        k = as_count(k, "k")
+        with self._reading() as contents:
+            search = Search(contents, queries, allowed)
+            if max_distance is not None:
+                search.limit_to(max_distance, "max_distance")
+            return search.best(k, direction)
+
+    def within(
+        self,
+        queries: ArrayLike | None = None,
+        r: ArrayLike | None = None,
+        *,
+        allowed: ArrayLike | None = None,
+    ) -> Hits:
+        """The points at distance `r` or less from each query, nearest first.
+
+        `r` is one number, or one for each query. `queries` and `allowed` are as for `nearest`.
+        """
+        with self._reading() as contents:
+            return Search(contents, queries, allowed).limit_to(r, "r").hits()
+
+    def iter_within(
+        self,
+        queries: ArrayLike | None = None,
+        r: ArrayLike | None = None,
+        *,
+        allowed: ArrayLike | None = None,
+        max_hits: int = 1_000_000,
+    ) -> Iterator[tuple[slice, Hits]]:
+        """`within`, in chunks: yields a slice of the queries and their hits.
+
+        A chunk has at most `max_hits` hits, unless it is one query that has more. All chunks describe
+        the tree as it was at this call.
+        """
+
+        def chunks() -> Iterator[Any]:
+            with self._reading() as contents:
+                search = Search(contents, queries, allowed).limit_to(r, "r").with_own_queries()
+                counts = search.count()
+                yield None
+                yield from search.chunks(counts, max_hits)
+
+        max_hits, started = as_count(max_hits, "max_hits"), chunks()
+        next(started)  # so that bad arguments raise here
+        return started
+
+    def count_within(
+        self,
+        queries: ArrayLike | None = None,
+        r: ArrayLike | None = None,
+        *,
+        allowed: ArrayLike | None = None,
+    ) -> Any:
+        """How many points `within` would give: (m,) int64, or one number for one query."""
+        with self._reading() as contents:
+            search = Search(contents, queries, allowed).limit_to(r, "r")
+            return search.count()[0] if search.single else search.count()
+
+    def pairs_within(self, r: float) -> np.ndarray:
+        """Every pair of ids i < j at distance `r` or less, as (pairs, 2) in ascending order."""
+        if np.ndim(r):
+            raise ValueError("r must be one number, since each pair has two ends")
+        with self._reading() as contents:
+            return Search(contents, None).limit_to(r, "r").pairs()
+
+    def in_box(self, low: ArrayLike, high: ArrayLike) -> Any:
+        """The ids, ascending, of the points with `low <= x <= high` on every axis.
+
+        Bounds may be infinite, and apply to the coordinates as they were given. With (m, d) bounds,
+        gives a list of m arrays.
+        """
+        with self._reading() as contents:
+            return in_boxes(contents, low, high)
+
+    # ---- Updates
+
+    def insert(self, points: ArrayLike) -> Any:
+        """Add (m, d) points and give their ids, or one (d,) point and give its id."""
+        with self._lock:
+            new_id = (self._shortcuts or self._new_shortcuts()).insert(points)
+            if new_id is not None:
+                return new_id
+            rows, single = as_rows(points, self.dimensions, "points")
+            first = self._contents.next_id
+            if len(rows):
+                self._update(lambda contents: contents.with_inserted(rows))
+        return np.int64(first) if single else np.arange(first, first + len(rows))
+
+    def remove(self, ids: ArrayLike) -> None:
+        """Remove one id or many. If one is unknown or repeated, none is removed."""
+        flat = as_ids(ids, "ids").reshape(-1)
+        if len(flat):
+            with self._lock:
+                self._update(lambda contents: contents.with_removed(flat))
+
+    # ---- Contents and settings
+
+    def __len__(self) -> int:
+        return len(self._contents.index)
+
+    def __repr__(self) -> str:
+        return f"<KDTree of {len(self):,} points, {self.dimensions} dimensions, {self.dtype}, {self.metric}>"
+
+    @property
+    def ids(self) -> np.ndarray:
+        """The ids of the stored points, ascending."""
+        with self._reading() as contents:
+            return contents.ids_of(contents.labels())
+
+    def points(self, ids: ArrayLike | None = None) -> np.ndarray:
+        """A copy of these points as they were given, with shape `ids.shape + (d,)`. By default, all."""
+        with self._reading() as contents:
+            wanted = None if ids is None else as_ids(ids, "ids")
+            labels = contents.labels() if wanted is None else contents.labels_of(wanted.reshape(-1), "ids")
+            points = contents.given_points(labels).astype(contents.dtype, copy=False)
+        return points if wanted is None else points.reshape(*wanted.shape, self.dimensions)
+
+    @property
+    def dimensions(self) -> int:
+        return self._contents.settings.geometry.axes
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the points. An insert that it cannot hold exactly widens it."""
+        return self._contents.dtype
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the tree takes."""
+        return self._contents.nbytes
+
+    @property
+    def metric(self) -> str:
+        return self._contents.settings.geometry.metric
+
+    @property
+    def p(self) -> float | None:
+        return self._contents.settings.geometry.p
+
+    @property
+    def period(self) -> np.ndarray | None:
+        period = self._contents.settings.geometry.period
+        return None if period is None else period.copy()
+
+    @property
+    def split(self) -> str:
+        return self._contents.settings.split
+
+    @property
+    def algorithm(self) -> str:
+        return self._contents.settings.algorithm
+
+    @property
+    def workers(self) -> int | None:
+        """The threads to use, or None for the default. Can be set."""
+        return self._contents.settings.workers
+
+    @workers.setter
+    def workers(self, workers: int | None) -> None:
+        with self._lock:
+            self._contents.settings = self._contents.settings._replace(workers=as_workers(workers))
+
+    # ---- Saving
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the points, ids and settings to a file, which is replaced in one step."""
+        _archive.write(path, _archive.Archive(**self.__getstate__()))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Rebuild a saved tree. Raises ValueError if the file is damaged or from a newer version."""
+        tree = cls.__new__(cls)
+        tree._start(_saving.from_archive(_archive.read(path, _saving.KIND, _saving.VERSION), os.fspath(path)))
+        return tree
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._reading() as contents:
+            return _saving.to_archive(contents)._asdict()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        archive = _archive.Archive(**state)
+        _archive.check_version(archive, _saving.KIND, _saving.VERSION, "the pickle")
+        self._start(_saving.from_archive(archive, "the pickle"))
+
+
+KDTree.__module__ = "nearwood"  # pickles name the public place, so private modules can move

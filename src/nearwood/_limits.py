@@ -1,0 +1,32 @@
+"""The sizes that nearwood takes, and the refusal of results that memory cannot hold."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+MAX_POINTS = 2_000_000_000  #: in a tree, and in a batch of queries
+MAX_DIMENSIONS = 1_000_000
+MAX_ID = 2**52 - 1  #: below MISSING, and exact in float64
+
+_WORTH_CHECKING = 1 << 28
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def _available_memory() -> int:
+    import psutil  # slow to import, and rarely needed
+
+    available = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):
+        available = min(available, int(_CONTAINER_LIMIT.read_text()))
+    return available
+
+
+def result_arrays(size: int, dtypes: tuple[DTypeLike, ...], what: str, way_out: str) -> list[np.ndarray]:
+    """An uninitialised array of each type. The system would promise more than it has, and kill us later."""
+    nbytes = 8 * size * len(dtypes)
+    if nbytes < _WORTH_CHECKING or nbytes <= _available_memory():
+        with suppress(MemoryError):
+            return [np.empty(size, dtype) for dtype in dtypes]
+    raise ValueError(f"{what} would take {nbytes / 1e9:,.1f} GB, more memory than is available; {way_out}")

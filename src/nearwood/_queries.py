@@ -1,0 +1,210 @@
+"""One call's search: prepares the batch, allocates the results and runs collectors over the index."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ._contents import Contents
+from ._limits import result_arrays
+from ._results import Hits, Neighbors
+from ._search.answers import Answers
+from ._search.batch import NO_LABELS, Batch, OutOfRangeError
+from ._search.best import best_collector
+from ._search.integers import mark_integer_rows
+from ._search.measure import Near
+from ._search.metrics import Chebyshev
+from ._search.pile import new_pile
+from ._search.ranges import Count, Within
+from ._search.spaces import Integers, Outside
+from ._tree.index import TreeIndex
+from ._validate import as_ids, as_radii, as_rows, check_coordinates, place_of
+
+_NO_DISTANCES = np.empty(0)
+_SMALLER_RADIUS = "use a smaller radius, count_within to count them, or iter_within to take them in chunks"
+
+
+class Search:
+    """Queries for some contents. Without queries, they are the stored points, each hidden from itself."""
+
+    def __init__(self, contents: Contents, queries: Any, allowed: Any = None) -> None:
+        self.contents, self.index, self.threads = contents, contents.index, contents.settings.threads
+        geometry = contents.settings.geometry
+        self.norm, self.space = geometry.norm, geometry.space
+        if queries is None:
+            own, self.single = contents.labels(), False
+            self.given = points = self.index.points(own)
+            self.whole = contents.dtype.kind != "f"
+        else:
+            own, (self.given, self.single) = NO_LABELS, as_rows(queries, geometry.axes, "queries")
+            points, self.whole = self.given, self.given.dtype.kind != "f"
+            if geometry.embedder is not None:
+                check_coordinates(points, "queries", geometry.limit)
+                points = geometry.embed(points, "queries", self.threads)
+        self.rows = len(points)
+        flat = np.require(points, np.float64, "CA").reshape(-1)
+        self.batch = Batch(flat, geometry.embedded_axes, geometry.limit, own=own)
+        #: Marks the rows that are ranked by integer keys, if there may be any.
+        self.integer_rows = self._integer_rows() if self.whole else None
+        self.candidates = len(self.index)
+        if allowed is not None:
+            self._allow(allowed)
+
+    def _integer_rows(self) -> np.ndarray | None:
+        contents, geometry = self.contents, self.contents.settings.geometry
+        magnitude = check_coordinates(self.given, "queries", geometry.limit)
+        exact = geometry.ranks_integers and contents.dtype.kind != "f" and len(self.index)
+        if not exact or magnitude <= geometry.float_exact_limit(contents.magnitude):
+            return None
+        marks, (low, high) = np.empty(self.rows, np.bool_), np.array(self.index.bounds(), np.float64)
+        mark_integer_rows(self.norm, low, high, self.batch.points.reshape(-1, geometry.axes), marks)
+        return marks
+
+    def _allow(self, allowed: Any) -> None:
+        mask = np.asarray(list(allowed) if isinstance(allowed, set | frozenset) else allowed)
+        flags = np.zeros(self.index.issued + 1, np.bool_)
+        if mask.dtype.kind != "b":
+            flags[self.contents.labels_of(as_ids(mask, "allowed").reshape(-1), "allowed")] = True
+        elif mask.shape != (len(self.index),):
+            raise ValueError(
+                f"allowed, as a mask, needs an entry for each of the {len(self.index)} ids, not shape {mask.shape}"
+            )
+        else:
+            flags[:-1][slice(None) if len(mask) == self.index.issued else self.contents.labels()] = mask
+        self.batch = self.batch._replace(allowed=flags.view(np.uint8).reshape(-1, 1))
+        self.candidates = int(np.count_nonzero(flags))
+
+    def limit_to(self, radius: Any, name: str) -> "Search":
+        radii = as_radii(radius, self.rows, name)
+        self.batch = self.batch._replace(**{"radius" if isinstance(radii, float) else "radii": radii})
+        return self
+
+    def with_own_queries(self) -> "Search":
+        """Hits are counted and then listed. Both passes must see the same queries, whoever writes to them."""
+        self.batch = self.batch._replace(points=self.batch.points.copy())
+        return self
+
+    def part(self, rows: slice) -> "Search":
+        part, batch = copy.copy(self), self.batch
+        points = batch.points.reshape(-1, batch.width)[rows]
+        part.batch = batch._replace(
+            points=points.reshape(-1).copy(), radii=batch.radii[rows].copy(), own=batch.own[rows].copy()
+        )
+        part.rows, part.integer_rows = (
+            len(points),
+            None if self.integer_rows is None else self.integer_rows[rows],
+        )
+        return part
+
+    # ---- Running
+
+    def run(
+        self, new_collector: Callable[[Any], Any], direction: Any = Near, batch: Batch | None = None
+    ) -> None:
+        """Answer every row. `new_collector(key_type)` makes a collector for one thread."""
+        batch, marks = batch or self.batch, self.integer_rows
+        groups: list[tuple[Any, Any, np.ndarray | None]] = [(self.space, np.float64, None)]
+        if marks is not None and marks.any():
+            groups = [(Integers(), np.uint64, np.flatnonzero(marks))]
+            groups += [] if marks.all() else [(self.space, np.float64, np.flatnonzero(~marks))]
+        try:
+            for space, key_type, rows in groups if self.rows else ():
+                self._run(direction(self.norm, space), lambda kind=key_type: new_collector(kind), batch, rows)
+        except OutOfRangeError:
+            check_coordinates(self.given, "queries", batch.limit)
+            raise ValueError("queries changed during the search") from None
+
+    def _run(
+        self, metric: Any, new_collector: Callable[[], Any], batch: Batch, rows: np.ndarray | None
+    ) -> None:
+        if len(batch.allowed):
+            # Skipping hidden points is cheap for a few queries, but can mean scanning most of the index
+            # for each. Try it for as long as indexing the allowed points alone would take.
+            budget = 1024 + self.candidates // 2
+            if self.index is self.contents.index:
+                if self.rows < budget and self.index.search(metric, new_collector, batch, rows, 1, budget):
+                    return
+                labels = np.flatnonzero(batch.allowed).astype(np.int32)
+                self.index = TreeIndex(self.index.points(labels), False, self.threads, labels=labels)
+            batch = batch._replace(allowed=batch.allowed[:0])
+        self.index.search(metric, new_collector, batch, rows, self.threads)
+
+    # ---- The kinds of query
+
+    def best(self, k: int, direction: Any) -> Neighbors:
+        what, way_out = f"{self.rows:,} x {k:,} neighbours", "lower k, or ask for fewer queries at a time"
+        distances, ids = result_arrays(self.rows * k, (np.float64, np.int64), what, way_out)
+        answers = Answers(distances, ids, self.contents.naming)
+        self.run(lambda key_type: best_collector(answers, k, self.candidates, key_type), direction)
+        shape = (k,) if self.single else (self.rows, k)
+        return Neighbors(distances.reshape(shape), ids.reshape(shape))
+
+    def count(self) -> np.ndarray:
+        counts, batch = np.empty(self.rows, np.int64), self.batch
+        if batch.only_later or not len(batch.own):
+            self.run(lambda _: Count(counts))
+        else:  # with nothing hidden, whole subtrees can be counted at once
+            self.run(lambda _: Count(counts), batch=batch._replace(own=NO_LABELS))
+            counts -= batch.allowed[batch.own, 0] if len(batch.allowed) else 1
+        return counts
+
+    def hits(
+        self, counts: np.ndarray | None = None, ranked: bool = True, way_out: str = _SMALLER_RADIUS
+    ) -> Hits:
+        if counts is None:
+            counts = self.with_own_queries().count()
+        offsets = np.zeros(self.rows + 1, np.int64)
+        total = int(counts.cumsum(out=offsets[1:])[-1]) if self.rows else 0
+        dtypes = (np.int64, np.float64) if ranked else (np.int64,)
+        ids, *distances = result_arrays(total, dtypes, f"{total:,} hits", way_out)
+        answers = Answers(distances[0] if ranked else _NO_DISTANCES, ids, self.contents.naming)
+        if total:
+            most = int(counts.max())
+            self.run(lambda key_type: Within(answers, offsets, new_pile(most, key_type)))
+        return Hits(answers.distances, ids, offsets)
+
+    def chunks(self, counts: np.ndarray, max_hits: int) -> Iterator[tuple[slice, Hits]]:
+        ends, start = counts.cumsum(), 0
+        while start < self.rows:
+            stop = int(ends.searchsorted(min(int(ends[start] - counts[start]) + max_hits, ends[-1]), "right"))
+            rows = slice(start, max(stop, start + 1))
+            yield rows, self.part(rows).hits(counts[rows])
+            start = rows.stop
+
+    def pairs(self) -> np.ndarray:
+        """For a search without queries: each pair of ids once."""
+        way_out = _SMALLER_RADIUS
+        sample = self.part(slice(None, None, 1 + self.rows // 64)).count()
+        if sample.sum() > 4096 * len(sample):  # counting each pair once is slow, so refuse before that
+            total = int(self.count().sum()) // 2
+            result_arrays(total, (np.int64,) * 3, f"{total:,} pairs", way_out)
+        self.batch = self.batch._replace(only_later=True)
+        counts = self.count()
+        later = self.hits(counts, ranked=False).ids
+        (pairs,) = result_arrays(2 * len(later), (np.int64,), f"{len(later):,} pairs", way_out)
+        pairs[0::2], pairs[1::2] = self.contents.ids_of(self.batch.own).repeat(counts), later
+        return pairs.reshape(-1, 2)
+
+
+def in_boxes(contents: Contents, low: Any, high: Any) -> np.ndarray | list[np.ndarray]:
+    """The ids in one box, or a list of those in each. Boxes apply to the points as they were given."""
+    geometry = contents.settings.geometry
+    (lows, single), (highs, _) = as_rows(low, geometry.axes, "low"), as_rows(high, geometry.axes, "high")
+    if lows.shape != highs.shape:
+        raise ValueError(f"low and high must have the same shape, not {lows.shape} and {highs.shape}")
+    check_coordinates(lows, "low", math.inf)
+    check_coordinates(highs, "high", math.inf)
+    if (crossed := lows > highs).any():
+        raise ValueError(f"{place_of('low', lows.shape, int(crossed.argmax()))} is greater than that of high")
+
+    search = Search(contents, np.empty((0, geometry.axes)))
+    search.norm, search.space, search.rows = Chebyshev(), Outside(), len(lows)
+    search.batch = Batch(
+        np.hstack([lows, highs], dtype=np.float64).reshape(-1), 2 * geometry.axes, math.inf, 0.0
+    )
+    if contents.originals is not None:
+        search.index = contents.index_of_originals()
+    hits = search.hits(ranked=False, way_out="ask for fewer or smaller boxes")
+    return hits.ids if single else [row.ids for row in hits]

@@ -1,0 +1,162 @@
+"""Turns plain Python functions into compiled helpers and kernels.
+
+A *helper* (`inline`, `outline`, `by_type`) stays a plain function and can be called from compiled
+code. It is lowered to LLVM IR and no further, since optimising and assembling every small helper
+on its own would triple the compile time. A `Kernel` is called from Python. It is compiled on first
+use for the types of its arguments, and kept on disk.
+
+Compiled code never allocates, so reference counting is off. A kernel must not return an array.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numba
+from numba import types
+from numba._dispatcher import compute_fingerprint
+from numba.core import compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+from . import kernel_cache
+from .views import View
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+#: Each is called with a kernel's name just before it is compiled, which takes a second or so.
+compile_listeners: list[Callable[[str], None]] = []
+
+
+class _IntermediateLibrary(JITCodeLibrary):
+    """Holds a helper's IR until a kernel links it in."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _compile(function: Callable[..., Any], arg_types: tuple, library: Any = None, **options: bool) -> Any:
+    flags = compiler.Flags()
+    flags.error_model, flags.nrt, flags.no_cfunc_wrapper = "numpy", False, True
+    flags.no_rewrites, flags.boundscheck = True, bool(numba.config.BOUNDSCHECK)
+    flags.fastmath = flags.forceinline = False  # set, so that a caller's own choice is not inherited
+    for name, value in options.items():
+        setattr(flags, name, value)
+    contexts = cpu_target.typing_context, cpu_target.target_context
+    return compiler.compile_extra(*contexts, function, arg_types, None, flags, {}, library=library)
+
+
+@cache
+def _compile_helper(function: Callable[..., Any], arg_types: tuple, inlined: bool) -> Any:
+    library = _IntermediateLibrary(cpu_target.target_context.codegen(), function.__name__)
+    options = {"forceinline": inlined, "no_compile": True, "no_cpython_wrapper": True}
+    return _compile(function, arg_types, library, **options)
+
+
+def _register_helper(
+    name: Function, choose: Callable[[tuple], Callable[..., Any]], inlined: bool
+) -> Function:
+    class Template(AbstractTemplate):
+        key = name
+
+        def generic(self, args: tuple, keywords: dict) -> Any:
+            args = tuple(map(types.unliteral, args))
+            return _compile_helper(choose(args), args, inlined).signature
+
+    @lower_builtin(name, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, values: tuple) -> Any:
+        helper = _compile_helper(choose(signature.args), signature.args, inlined)
+        context.add_linking_libs([helper.library])
+        return context.call_internal(builder, helper.fndesc, signature, values)
+
+    infer_global(name, types.Function(Template))
+    return name
+
+
+def inline(function: Function) -> Function:
+    """Make `function` callable from compiled code, always inlined."""
+    return _register_helper(function, lambda _: function, inlined=True)
+
+
+def outline(function: Function) -> Function:
+    """Like `inline`, for a large helper with several callers."""
+    return _register_helper(function, lambda _: function, inlined=False)
+
+
+def by_type(default: Function) -> Function:
+    """In compiled code, make `f(x, ...)` run the method `f` of the NamedTuple `x`, else `default`.
+
+    Numba's `overload_method` would hide fields of that name in every NamedTuple the user has.
+    """
+
+    def choose(args: tuple) -> Callable[..., Any]:
+        return getattr(args[0].instance_class, default.__name__, default)
+
+    return _register_helper(default, choose, inlined=True)
+
+
+def _argument_type(kind: Any) -> Any:
+    if isinstance(kind, types.Array):
+        if kind.layout != "C":
+            raise TypeError("kernels take C-contiguous arrays")
+        return View(kind.dtype, kind.ndim)
+    if isinstance(kind, types.BaseTuple):
+        members = [_argument_type(member) for member in kind]
+        return types.BaseTuple.from_types(members, getattr(kind, "instance_class", None))
+    return kind
+
+
+class Kernel:
+    """A function that runs compiled, without the GIL."""
+
+    release_gil = True
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._by_fingerprint: dict[bytes, Callable[..., Any]] = {}
+        self._by_types: dict[tuple, Any] = {}
+
+    def __call__(self, *args: Any) -> Any:
+        return self.specialise(*args)(*args)
+
+    def specialise(self, *args: Any) -> Callable[..., Any]:
+        """The compiled code for arguments like these. It checks no types, and takes plain tuples too."""
+        fingerprint = compute_fingerprint(args)
+        entry = self._by_fingerprint.get(fingerprint)
+        if entry is None:
+            arg_types = tuple(_argument_type(numba.typeof(arg)) for arg in args)
+            with global_compiler_lock:
+                if arg_types not in self._by_types:
+                    self._by_types[arg_types] = self._load_or_compile(arg_types)
+            entry = self._by_fingerprint[fingerprint] = self._by_types[arg_types].entry_point
+        return entry
+
+    def _load_or_compile(self, arg_types: tuple) -> Any:
+        function = self._function
+        name = kernel_cache.name_for(function, arg_types)
+        compiled = kernel_cache.load(name)
+        if compiled is None:
+            for listener in compile_listeners:
+                listener(function.__name__)
+            # Symbols are named after the function, and must differ between all kernels ever cached.
+            renamed = FunctionType(function.__code__, function.__globals__)
+            renamed.__qualname__ = name
+            compiled = _compile(renamed, arg_types, release_gil=self.release_gil)
+            kernel_cache.save(name, compiled)
+        return compiled
+
+
+class AtomicKernel(Kernel):
+    """A kernel that keeps the GIL, so that neither a signal nor a fork sees it half done."""
+
+    release_gil = False

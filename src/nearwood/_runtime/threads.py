@@ -1,0 +1,90 @@
+"""Our own thread pool. Numba's aborts under concurrent callers or after a fork."""
+
+import os
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+
+#: Works on items from `start`, up to `stop`. Gives the item it got to, or None if it did them all.
+Step = Callable[[int, int], int | None]
+
+_CHUNKS_PER_WORKER = 16
+
+
+def default_workers() -> int:
+    """The cores that this process may use, limited by OMP_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
+
+
+class _Job:
+    """Chunks that the caller, and any pool threads that come in time, take in turn."""
+
+    def __init__(self, step: Step, chunks: range) -> None:
+        self.step, self.chunks, self.starts = step, chunks, iter(chunks)
+        self.helpers: list[threading.Lock] = []
+        self.error: BaseException | None = None
+        self.closed = False
+
+    def work(self) -> None:
+        while not self.closed and (start := next(self.starts, None)) is not None:
+            stop = min(start + self.chunks.step, self.chunks.stop)
+            while start < stop and self.error is None:
+                reached = self.step(start, stop)
+                start = stop if reached is None else reached
+
+    def help(self) -> None:
+        with (busy := threading.Lock()):
+            self.helpers.append(busy)
+            try:
+                self.work()
+            except BaseException as error:
+                self.error, self.closed = error, True
+
+    def close(self) -> None:
+        self.closed = True
+        for busy in self.helpers:
+            with busy:
+                pass
+        self.step = lambda start, stop: None  # a job still queued must not keep the caller's arrays alive
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.jobs: SimpleQueue[_Job] = SimpleQueue()
+        self.size = 0
+
+    def offer(self, job: _Job, helpers: int) -> None:
+        while self.size < helpers:
+            self.size += 1
+            threading.Thread(target=self._serve, name="nearwood", daemon=True).start()
+        for _ in range(helpers):
+            self.jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self.jobs.get().help()
+
+
+_pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Pool.__init__(_pool))
+
+
+def in_parallel(step: Step, start: int, stop: int, workers: int, grain: int = 1) -> None:
+    """Run `step` over a range, in chunks of at least `grain` items. No thread outlives the call.
+
+    Ctrl-C is noticed between steps, so a step should return within a fraction of a second.
+    """
+    chunks = range(start, stop, max(grain, -(-(stop - start) // (workers * _CHUNKS_PER_WORKER)), 1))
+    job = _Job(step, chunks)
+    try:
+        _pool.offer(job, min(workers, len(chunks)) - 1)
+        job.work()
+        job.close()
+    except BaseException as error:
+        job.error = error
+        job.close()
+    if job.error is not None:
+        raise job.error

@@ -1,0 +1,1 @@
+"""Metrics and collectors: what a search measures and what it keeps, for every engine."""

@@ -1,0 +1,46 @@
+"""Where collectors write neighbours, turning keys into distances and labels into ids."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._runtime.compiler import inline
+from .._runtime.lanes import prefetch
+from .measure import distance_of, missing_distance
+from .protocol import MISSING
+
+
+class Naming(NamedTuple):
+    """The id of each label: its entry in `table`, or past the table's end the label plus `offset`."""
+
+    table: np.ndarray
+    offset: int
+
+
+class Answers(NamedTuple):
+    distances: np.ndarray
+    ids: np.ndarray
+    naming: Naming
+
+
+@inline
+def id_of(naming: Naming, label: int) -> int:
+    return naming.table[label] if label < len(naming.table) else label + naming.offset
+
+
+@inline
+def write(answers: Answers, at: int, metric: Any, key: Any, label: int) -> None:
+    answers.distances[at], answers.ids[at] = distance_of(metric, key), id_of(answers.naming, label)
+
+
+@inline
+def write_missing(answers: Answers, start: int, stop: int, metric: Any) -> None:
+    for at in range(start, stop):
+        answers.distances[at], answers.ids[at] = missing_distance(metric), MISSING
+
+
+@inline
+def expect_writes(answers: Answers, start: int, count: int) -> None:
+    for at in (start, start + (count >> 1), start + count - 1):
+        prefetch(answers.distances, at)
+        prefetch(answers.ids, at)

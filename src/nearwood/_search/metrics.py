@@ -1,0 +1,159 @@
+"""The metrics. To add one, write its norm here and enter it in `NORMS`.
+
+A norm is a NamedTuple with those methods of `protocol` in which it differs from Manhattan. One that
+measures something other than the given coordinates also has `embed`, which makes the ones it does
+measure, and `rejects`, the reason why `embed` may refuse a point.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._runtime.lanes import Vector, like, select
+from .._runtime.powers import power
+
+EARTH_RADIUS_KM = 6371.0088
+GREATEST_WHOLE_POWER = 8
+
+
+class Manhattan(NamedTuple):
+    pass
+
+
+class Chebyshev(NamedTuple):
+    def combine(self, total: Vector, term: Vector) -> Vector:
+        return max(total, term)
+
+
+class Euclidean(NamedTuple):
+    def term(self, gap: Vector) -> Vector:
+        return gap * gap
+
+    def to_distance(self, key: float) -> float:
+        return math.sqrt(key)
+
+    def from_distance(self, distance: float) -> float:
+        return distance * distance
+
+
+class Cosine(NamedTuple):
+    """1 - cos is half the squared distance between unit vectors, and that form does not cancel."""
+
+    term = Euclidean.term  # type: ignore[misc]
+    rejects = "is all zeros, so it has no direction for the cosine metric"  # type: ignore[misc]
+
+    def embed(self, given: np.ndarray, point: np.ndarray) -> bool:
+        greatest = total = 0.0
+        for axis in range(len(given)):
+            greatest = max(greatest, abs(np.float64(given[axis])))
+        for axis in range(len(given)):
+            point[axis] = np.float64(given[axis]) / greatest
+            total += point[axis] * point[axis]
+        length = math.sqrt(total)
+        for axis in range(len(given)):
+            point[axis] /= length
+        return greatest > 0
+
+    def to_distance(self, key: float) -> float:
+        return min(key / 2, 2.0)
+
+    def from_distance(self, distance: float) -> float:
+        return 2 * distance if distance < 2 else math.inf
+
+
+class Haversine(NamedTuple):
+    """An arc on the Earth grows with its chord, the distance between unit vectors."""
+
+    term = Euclidean.term  # type: ignore[misc]
+    given_axes, embedded_axes = 2, 3  # type: ignore[misc]
+    rejects = (  # type: ignore[misc]
+        "has a latitude outside -90 to 90 degrees; haversine takes (latitude, longitude), "
+        "so are the columns swapped?"
+    )
+
+    def embed(self, given: np.ndarray, point: np.ndarray) -> bool:
+        # One place gets one vector, however its longitude is written and also at the poles.
+        turned = np.float64(given[1])
+        if not -180 <= turned < 180:
+            turned = (turned % 360 + 180) % 360 - 180
+        latitude, longitude = math.radians(np.float64(given[0])), math.radians(turned)
+        ring = math.cos(latitude) if abs(given[0]) < 90 else 0.0
+        point[0], point[1], point[2] = (
+            ring * math.cos(longitude),
+            ring * math.sin(longitude),
+            math.sin(latitude),
+        )
+        return abs(given[0]) <= 90
+
+    def to_distance(self, key: float) -> float:
+        return 2 * EARTH_RADIUS_KM * math.asin(min(math.sqrt(key) / 2, 1.0))
+
+    def from_distance(self, distance: float) -> float:
+        chord = 2 * math.sin(distance / (2 * EARTH_RADIUS_KM))
+        return chord * chord if distance < math.pi * EARTH_RADIUS_KM else math.inf
+
+
+class WholePower(NamedTuple):
+    """Minkowski for a small whole p, by multiplication."""
+
+    p: int
+
+    def term(self, gap: Vector) -> Vector:
+        square = gap * gap
+        product = square * abs(gap) if self.p & 1 else square
+        for _ in range(self.p // 2 - 1):
+            product = product * square
+        return product
+
+    def to_distance(self, key: float) -> float:
+        root = key ** (1 / self.p)
+        # 1 / p is rounded, which leaves the cube root of 125 just under 5: a whole root is given exactly.
+        whole = product = np.rint(root)
+        for _ in range(self.p - 1):
+            product *= whole
+        return whole if product == key else min(root, whole) if product > key else max(root, whole)
+
+    def from_distance(self, distance: float) -> float:
+        return distance ** float(self.p)
+
+
+class AnyPower(NamedTuple):
+    """Minkowski for any p. A total is (g, s) for g**p * s, with g the greatest gap, so nothing overflows."""
+
+    p: float
+
+    def term(self, gap: Vector) -> Any:
+        return abs(gap), like(gap, 1)
+
+    def combine(self, total: Any, term: Any) -> Any:
+        (before, share), gap = total, term[0]
+        greatest = max(before, gap)
+        ratio = power(min(before, gap) / max(greatest, 5e-324), self.p)
+        return greatest, select(gap > before, share * ratio + 1, share + ratio)
+
+    def to_key(self, total: Any, outward: float) -> Vector:
+        return total[0] * power(total[1], 1 / self.p) * (1 + outward * 1e-10)
+
+    def hide_absent(self, keys: Vector, present: Vector) -> Vector:
+        return select(present, keys, math.inf)
+
+
+def minkowski(p: float) -> Any:
+    if p in (1, 2, math.inf):
+        return {1: Manhattan, 2: Euclidean, math.inf: Chebyshev}[p]()
+    return WholePower(int(p)) if p <= GREATEST_WHOLE_POWER and p == int(p) else AnyPower(float(p))
+
+
+#: What makes the norm for each `metric=`. Only Minkowski's takes an argument, p.
+NORMS: dict[str, Any] = {
+    "euclidean": Euclidean,
+    "manhattan": Manhattan,
+    "chebyshev": Chebyshev,
+    "cosine": Cosine,
+    "minkowski": minkowski,
+    "haversine": Haversine,
+}
+
+#: The norms that rank integers exactly.
+INTEGER_NORMS = Euclidean, Manhattan, Chebyshev

@@ -1,0 +1,70 @@
+"""Collectors of everything within a radius: one counts, and one lists what was counted."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._runtime.lanes import Vector, bits, count_bits, infinity, lane_sum, prefetch, select
+from .answers import Answers, id_of, write
+from .measure import Boxes, greatest_keys
+from .pile import Pile, add_to_pile, sort_pile
+from .protocol import NO_LABEL, Query
+
+
+class Count(NamedTuple):
+    counts: np.ndarray
+
+    def tightens(self) -> bool:
+        return False
+
+    def expect(self, row: int) -> None:
+        prefetch(self.counts, row)
+
+    def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
+        return query.reach, NO_LABEL, state[2] + count_bits(bits(keys <= query.reach))
+
+    def take_whole(self, state: Any, metric: Any, query: Query, boxes: Boxes, keys: Vector) -> Any:
+        touched = keys <= query.reach
+        if not bits(touched):
+            return state, keys
+        inside = touched & (greatest_keys(metric, boxes, query) <= query.reach)
+        count = state[2] + lane_sum(select(inside, boxes.counts, 0))
+        return (query.reach, NO_LABEL, count), select(inside, infinity(keys), keys)
+
+    def finish(self, state: Any, metric: Any, query: Query) -> bool:
+        self.counts[query.row] = state[2]
+        return True
+
+
+class Within(NamedTuple):
+    """Writes each row's hits from its offset: by rank, or by id if there are no distances to write."""
+
+    answers: Answers
+    offsets: np.ndarray
+    pile: Pile
+
+    tightens = Count.tightens  # type: ignore[misc]
+
+    def expect(self, row: int) -> None:
+        prefetch(self.offsets, row)
+
+    def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
+        return (
+            query.reach,
+            NO_LABEL,
+            add_to_pile(self.pile, state[2], keys, labels, bits(keys <= query.reach)),
+        )
+
+    def finish(self, state: Any, metric: Any, query: Query) -> bool:
+        answers, pile, start, size = self.answers, self.pile, self.offsets[query.row], state[2]
+        ranked = len(answers.distances) > 0
+        if not ranked:
+            for i in range(size):
+                pile.keys[i] = 0
+        sort_pile(pile, size, size)
+        for i in range(size):
+            if ranked:
+                write(answers, start + i, metric, pile.keys[i], pile.labels[i])
+            else:
+                answers.ids[start + i] = id_of(answers.naming, pile.labels[i])
+        return True

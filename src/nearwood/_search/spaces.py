@@ -1,0 +1,90 @@
+"""Spaces: the ways to measure a gap along one axis."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._runtime.compiler import inline
+from .._runtime.lanes import Vector, convert, infinity, reinterpret, select
+from .protocol import greatest_gap, least_gap
+
+GREATEST_EXACT_INTEGER = 2**53
+#: The one uint64 above this marks an empty lane.
+GREATEST_INTEGER_KEY = np.uint64(2**64 - 2)
+
+
+class Flat(NamedTuple):
+    pass
+
+
+class Periodic(NamedTuple):
+    """Each axis wraps around after its period, which may be infinite."""
+
+    period: np.ndarray
+
+    def embed(self, given: np.ndarray, point: np.ndarray) -> bool:
+        for axis in range(len(given)):
+            x, period = np.float64(given[axis]), self.period[axis]
+            if period < math.inf and not 0 <= x < period:
+                x %= period
+            point[axis] = 0.0 if x == period else x  # a tiny negative x rounds up to the period
+        return True
+
+    def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
+        direct = abs(x - point[axis])
+        return min(direct, self.period[axis] - direct)
+
+    def least_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
+        direct = abs(least_gap(Flat(), low, high, point, axis))
+        return min(direct, self.period[axis] - greatest_gap(Flat(), low, high, point, axis))
+
+    def greatest_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
+        around = self.period[axis] - abs(least_gap(Flat(), low, high, point, axis))
+        return min(min(greatest_gap(Flat(), low, high, point, axis), around), self.period[axis] / 2)
+
+
+@inline
+def _integer_gap(x: Vector, coordinate: float) -> Vector:
+    finite = min(max(x, -GREATEST_EXACT_INTEGER), GREATEST_EXACT_INTEGER)
+    return reinterpret(abs(convert(finite, np.int64) - np.int64(coordinate)), np.uint64)
+
+
+class Integers(NamedTuple):
+    """Whole coordinates whose keys are too large for float64 to hold, but fit uint64."""
+
+    def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
+        return _integer_gap(x, point[axis])
+
+    def least_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
+        return _integer_gap(min(max(point[axis], low), high), point[axis])
+
+    def greatest_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
+        return max(_integer_gap(low, point[axis]), _integer_gap(high, point[axis]))
+
+    def key_number(self, key: float) -> np.uint64:
+        return np.uint64(key) if key < 2.0**64 else GREATEST_INTEGER_KEY
+
+    def numbered_key(self, number: np.uint64) -> np.uint64:
+        return number
+
+    def reverse(self, key: Vector) -> Vector:
+        return GREATEST_INTEGER_KEY - key
+
+    def hide_absent(self, keys: Vector, present: Vector) -> Vector:
+        return select(present, keys, infinity(keys))
+
+
+class Outside(NamedTuple):
+    """Gaps to a box, given as its low corner and then its high one. A point in the box has none."""
+
+    def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
+        return max(max(point[axis] - x, x - point[len(point) // 2 + axis]), 0)
+
+    def least_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
+        return max(max(point[axis] - high, low - point[len(point) // 2 + axis]), 0)
+
+    def greatest_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
+        return max(max(point[axis] - low, high - point[len(point) // 2 + axis]), 0)
+
+    hide_absent = Integers.hide_absent  # type: ignore[misc]

@@ -1,0 +1,1 @@
+"""The KD-tree engine."""

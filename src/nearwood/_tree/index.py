@@ -1,0 +1,193 @@
+"""The tree as an index: allocates for its kernels, and decides what to run on which threads."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from .._runtime.threads import in_parallel
+from .._runtime.views import enlarged
+from .._search.batch import NO_LABELS, OUT_OF_RANGE, Batch, OutOfRangeError
+from .._search.index import ISSUED, UNLIMITED, Index
+from .._search.measure import HIGH, LOW
+from .._search.protocol import FAN, LEAF
+from . import update
+from .build import build_forest
+from .layout import CHILD, COUNT, CREDIT, DEPTH, MAX_DEPTH, NO_SLOT, OWN, Tree
+from .order import HOME, find_homes, sorted_by_home
+from .traverse import search_rows
+
+NO_VISITS = np.empty((0, 2), np.int32)
+FEW_ROWS = 32  #: up to here, sorting a batch costs more than it saves
+
+_ROOMY_FILL = 24  # points in a leaf once inserts are expected
+_MOST_ROOM = 1.9  # places for each point, beyond which the tree is built anew
+_MOST_IN_PLACE = 1 << 21  # points in one atomic change, which Ctrl-C cannot interrupt
+_COORDINATES_ALONE = 12_000  # block rows that take about as long as waking a thread is worth
+_COORDINATES_PER_CALL = 2_000_000  # and that take well under a second
+_REBUILD_OVERHEAD = 4096  # a partial rebuild's fixed cost, in points built
+_ROOT = np.array([NO_SLOT], np.int32)
+
+
+class TreeIndex(Index):
+    def __init__(
+        self,
+        points: np.ndarray,
+        cycle: bool,
+        workers: int,
+        roomy: bool = False,
+        labels: np.ndarray = NO_LABELS,
+    ) -> None:
+        """With `labels` of its own, the index can only be searched."""
+        self.cycle, self.roomy, self.dtype = cycle, roomy, points.dtype
+        fill = _ROOMY_FILL if roomy else LEAF
+        self.tree = build_forest(points, labels, np.array([len(points)]), fill, cycle, workers)
+        self.tally = np.array([len(points), len(points)])
+        self.ledger = update.Ledger(self.tally, NO_LABELS, *np.zeros((2, 1), np.int32))
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.tree + self.ledger)
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.tree = Tree(*(enlarged(array, len(array)) for array in self.tree))
+        twin.ledger = update.Ledger(*(array.copy() for array in self.ledger))
+        twin.tally = twin.ledger.tally
+        return twin
+
+    # ---- Reading
+
+    def _filled_slots(self, tops: np.ndarray, points: int) -> np.ndarray:
+        found = np.empty(min(len(self.tree.links) * FAN, MAX_DEPTH * points), np.int32)
+        return found[: update.list_slots(self.tree, tops, found)]
+
+    def _slots(self) -> np.ndarray:
+        if not len(self.ledger.slots):
+            slots = np.full(self.issued + 1, NO_SLOT, np.int32)
+            update.note_all_slots(self.tree, self._filled_slots(_ROOT, len(self)), slots)
+            self.ledger = self.ledger._replace(slots=slots)
+        return self.ledger.slots
+
+    def live(self, labels: np.ndarray | slice) -> np.ndarray:
+        return self._slots()[: self.issued][labels] != NO_SLOT
+
+    def points(self, labels: np.ndarray) -> np.ndarray:
+        tree = self.tree
+        if len(labels) * 16 < len(self):
+            slots = self._slots()[labels]
+            leaves = ~tree.links[slots >> 3, CHILD, slots & 7]
+            return tree.points[leaves, :, (tree.labels[leaves] == labels[:, None]).argmax(1)]
+        rows = np.full(self.issued, len(labels), np.int32)  # unwanted points go to a spare row
+        rows[labels] = np.arange(len(labels), dtype=np.int32)
+        points = np.empty((len(labels) + 1, tree.points.shape[1]), self.dtype)
+        update.copy_points(tree, self._filled_slots(_ROOT, len(self)), rows, points, NO_LABELS)
+        return points[:-1] if (labels[1:] > labels[:-1]).all() else points[rows[labels]]
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.tree.boxes[0, :, LOW].min(1), self.tree.boxes[0, :, HIGH].max(1)
+
+    def search(
+        self,
+        metric: Any,
+        new_collector: Callable[[], Any],
+        batch: Batch,
+        rows: np.ndarray | None,
+        workers: int,
+        budget: int = UNLIMITED,
+    ) -> bool:
+        tree, count, visits = self.tree, batch.rows, NO_VISITS
+        if rows is not None or count > FEW_ROWS:
+            visits = find_homes(tree, batch.points, batch.width, workers)
+            visits = sorted_by_home(tree, visits if rows is None else visits[rows])
+            count = len(visits)
+        axes = tree.points.shape[1]
+        kernel = search_rows.specialise(tree, metric, new_collector(), batch, visits, 0, 0, 0)
+
+        def step(start: int, stop: int, blocks: int = 1 + _COORDINATES_PER_CALL // axes) -> int:
+            reached = kernel(tree, metric, new_collector(), batch, visits, start, stop, blocks)
+            if reached == OUT_OF_RANGE:
+                raise OutOfRangeError
+            return reached
+
+        if budget != UNLIMITED:
+            return step(0, count, min(budget, 1 + _COORDINATES_PER_CALL // axes)) == count
+        done = step(0, count, 1 + _COORDINATES_ALONE // axes)
+        if done < count:
+            in_parallel(step, done, count, workers, grain=done)
+        return True
+
+    # ---- Changing
+
+    def insert(self, points: np.ndarray, workers: int) -> bool:
+        tree, count = self.tree, len(points)
+        if not self.roomy:  # many small rebuilds cost more than making room everywhere
+            tree.links[0, OWN, CREDIT] -= _REBUILD_OVERHEAD
+        if count > min(tree.links[0, OWN, CREDIT], len(self) // 4, _MOST_IN_PLACE):
+            return False
+        visits = find_homes(tree, points.reshape(-1).astype(np.float64, copy=False), points.shape[1], workers)
+        slot_count, rebuilt = len(tree.links) * FAN, np.empty(count, np.int32)
+        arrivals = np.zeros(slot_count, np.int32)
+        update.choose_rebuilds(tree, visits, arrivals, np.zeros(slot_count, np.bool_), rebuilt)
+
+        moving = np.flatnonzero(rebuilt != NO_SLOT)
+        moving = moving[rebuilt[moving].argsort(kind="stable")]
+        tops = np.unique(rebuilt[moving])
+        old_sizes, new_sizes = tree.links[tops >> 3, COUNT, tops & 7].astype(np.int64), arrivals[tops]
+        old_total = int(old_sizes.sum())
+        if old_total > min(len(self) // 2, _MOST_IN_PLACE):
+            return False
+        # Each subtree's old points, then its new ones.
+        old_rows = np.arange(old_total) + (new_sizes.cumsum() - new_sizes).repeat(old_sizes)
+        new_rows = np.arange(len(moving)) + old_sizes.cumsum().repeat(new_sizes)
+        members = np.empty((old_total + len(moving), points.shape[1]), self.dtype)
+        labels = np.empty(len(members), np.int32)
+        replaced = self._filled_slots(tops, old_total)
+        update.copy_points(tree, replaced, old_rows.astype(np.int32), members, labels)
+        members[new_rows], labels[new_rows] = points[moving], moving + self.issued
+        forest = build_forest(members, labels, old_sizes + new_sizes, _ROOMY_FILL, self.cycle, workers)
+        depth = tree.links[tops >> 3, OWN, DEPTH].max(initial=0) + forest.links[:, OWN, DEPTH].max(initial=0)
+        if depth + 2 >= MAX_DEPTH:
+            return False
+
+        freed_leaves = np.count_nonzero(tree.links[replaced >> 3, CHILD, replaced & 7] < 0)
+        self._reserve(
+            len(forest.points) - freed_leaves, len(forest.links) - (len(replaced) - freed_leaves), count
+        )
+        homes = np.where(rebuilt == NO_SLOT, visits[:, HOME], NO_SLOT)
+        places = np.empty(len(forest.links), np.int64)
+        update.insert_batch(self.tree, self.ledger, points, homes, replaced, forest, tops, places)
+        return True
+
+    def _reserve(self, leaves: int, nodes: int, labels: int) -> None:
+        """Make room for so many more, and let the free lists hold every leaf and node."""
+        tree, ledger = self.tree, self.ledger
+        leaf_arrays, free_leaves = _with_free(tree[:2], ledger.free_leaves, leaves)
+        node_arrays, free_nodes = _with_free(tree[2:], ledger.free_nodes, nodes)
+        slots, wanted = ledger.slots, self.tally[ISSUED] + labels
+        if 0 < len(slots) < wanted:
+            slots = enlarged(slots, wanted + wanted // 8 + LEAF)
+        # In this order, an interrupt in between only wastes the new room.
+        self.tree = Tree(*leaf_arrays, *node_arrays)
+        self.ledger = update.Ledger(self.tally, slots, free_leaves, free_nodes)
+
+    def remove(self, labels: np.ndarray) -> bool:
+        room = len(self.tree.points) * LEAF
+        if len(labels) > _MOST_IN_PLACE or room > _MOST_ROOM * (len(self) - len(labels)) + 64 * LEAF:
+            return False
+        self._slots()
+        self._reserve(0, 0, 0)
+        update.remove_batch(self.tree, self.ledger, labels)
+        return True
+
+
+def _with_free(arrays: tuple, free: np.ndarray, wanted: int) -> tuple[tuple, np.ndarray]:
+    """The arrays with at least `wanted` free rows, and their free list."""
+    size, lacking = len(arrays[0]), wanted - int(free[0])
+    added = lacking + size // 12 + FAN if lacking > 0 else 0
+    if len(free) <= size + added:
+        unused = np.concatenate([np.arange(size + added - 1, size - 1, -1), free[1 : 1 + free[0]]])
+        free = np.empty(size + added + 1, np.int32)
+        free[0], free[1 : 1 + len(unused)] = len(unused), unused
+    return tuple(enlarged(array, size + added) for array in arrays) if added else arrays, free

@@ -1,0 +1,101 @@
+"""How a tree lies in memory: a few flat arrays of 8-wide nodes and 32-point leaves.
+
+A node stands for up to three levels of binary splits, numbered like a heap. Its eight children are
+its *lanes*, and `node * 8 + lane` is a *slot*. A side that is not split further sits in the first
+lane below it, behind infinite planes.
+
+                1                  planes[node, 1..7], links[node, AXIS, 1..7]
+          2           3
+       4     5     6     7
+      0 1   2 3   4 5   6 7        lanes: boxes[node, axis, LOW or HIGH, lane], links[node, ..., lane]
+
+Planes only say where a point is best put. Searches rely on the boxes alone, which are always tight.
+Node 0 is the root. Unused places hold infinite coordinates and NO_LABEL.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._runtime.compiler import inline
+from .._runtime.lanes import bits, largest, load, select, smallest
+from .._search.measure import HIGH, LOW
+from .._search.protocol import FAN, LEAF
+
+# The rows of links[node].
+CHILD = 0  #: a node, the complement of a leaf, or EMPTY
+AXIS = 1
+OWN = 2  #: holds PARENT, CREDIT and DEPTH
+FIRST = 3  #: at most the lowest label in the child
+COUNT = 4  #: the points in the child
+LINK_ROWS = 5
+
+PARENT = 0  #: the slot that holds this node, or NO_SLOT
+CREDIT = 1  #: the inserts that this subtree may take before it is rebuilt
+DEPTH = 2
+
+EMPTY = 0
+NO_SLOT = -1
+MAX_DEPTH = 64  #: of nodes; the size of a traversal's stack
+
+
+class Tree(NamedTuple):
+    points: np.ndarray  #: [leaf, axis, lane]
+    labels: np.ndarray  #: [leaf, lane]
+    boxes: np.ndarray  #: [node, axis, LOW or HIGH, lane]
+    links: np.ndarray  #: [node, row, lane]
+    planes: np.ndarray  #: [node, split]
+
+
+@inline
+def child_at(tree: Tree, slot: int) -> int:
+    return np.int64(tree.links[slot >> 3, CHILD, slot & 7])
+
+
+@inline
+def parent_of(tree: Tree, node: int) -> int:
+    return np.int64(tree.links[node, OWN, PARENT])
+
+
+@inline
+def slot_for(tree: Tree, node: int, point: np.ndarray) -> int:
+    """The slot of this node on whose side of the planes the point lies."""
+    split = 1
+    for _ in range(3):
+        split = 2 * split + (point[tree.links[node, AXIS, split]] > tree.planes[node, split])
+    return node * FAN + split - FAN
+
+
+@inline
+def _set_sides(tree: Tree, slot: int, axis: int, low: float, high: float) -> bool:
+    node, lane = slot >> 3, slot & 7
+    changed = (tree.boxes[node, axis, LOW, lane] != low) | (tree.boxes[node, axis, HIGH, lane] != high)
+    tree.boxes[node, axis, LOW, lane], tree.boxes[node, axis, HIGH, lane] = low, high
+    return changed
+
+
+@inline
+def fit_leaf(tree: Tree, leaf: int, slot: int) -> None:
+    """Set the slot's box and lowest label to those of the leaf."""
+    for axis in range(tree.points.shape[1]):
+        x = load(tree.points, (leaf, axis, 0), LEAF)
+        _set_sides(tree, slot, axis, smallest(x), largest(select(x < math.inf, x, -math.inf)))
+    tree.links[slot >> 3, FIRST, slot & 7] = smallest(load(tree.labels, (leaf, 0), LEAF))
+
+
+@inline
+def fit_node(tree: Tree, node: int, slot: int) -> bool:
+    """Set the slot's box and lowest label to those of the node. True if the box changed."""
+    changed = False
+    for axis in range(tree.points.shape[1]):
+        low, high = load(tree.boxes, (node, axis, LOW, 0), FAN), load(tree.boxes, (node, axis, HIGH, 0), FAN)
+        changed |= _set_sides(tree, slot, axis, smallest(low), largest(high))
+    tree.links[slot >> 3, FIRST, slot & 7] = smallest(load(tree.links, (node, FIRST, 0), FAN))
+    return changed
+
+
+@inline
+def lanes_holding(tree: Tree, leaf: int, label: int) -> int:
+    """A bit for each lane of the leaf with this label. NO_LABEL finds the free ones."""
+    return bits(load(tree.labels, (leaf, 0), LEAF) == label)

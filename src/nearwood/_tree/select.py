@@ -1,0 +1,100 @@
+"""Selection and partition with vectors, so that no branch depends on the data's order."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._runtime.compiler import inline
+from .._runtime.instructions import append
+from .._runtime.lanes import bits, count_bits, infinity, largest, like, load, positions, select, splat, store
+from .._runtime.views import on_stack
+
+STEP = 8  #: elements handled at once. Rows have room up to a multiple of this.
+KEY_PADDING = 16  #: room that keys need after their end
+_SAMPLE = 16
+
+
+@inline
+def scattered(index: int, seed: int, count: int) -> int:
+    """A position below `count`. Consecutive indices spread evenly, in step with no grid."""
+    return ((index + seed) * 0x9E3779B9 & 0xFFFFFFFF) * count >> 32
+
+
+@inline
+def _first_lanes(count: int) -> int:
+    return (1 << min(count, STEP)) - 1
+
+
+@inline
+def _of_rank(sample: np.ndarray, rank: int) -> Any:
+    """The value that would be at `rank` if the sample were sorted."""
+    values = load(sample, 0, _SAMPLE)
+    below = like(values, 0)
+    for i in range(_SAMPLE):
+        below += select(sample[i] < values, like(values, 1), 0)
+    return largest(select(below <= rank, values, -math.inf))
+
+
+@inline
+def nth_smallest(
+    keys: np.ndarray, count: int, rank: int, work: np.ndarray, seed: int
+) -> tuple[Any, int, int]:
+    """The key of that rank, how many keys are below it, and how many are not above it."""
+    sample = on_stack(keys[0], _SAMPLE)
+    source, passed = keys, 0
+    while True:
+        # The pivot has the same relative rank in a sample. A few keys are their own sample.
+        if count > _SAMPLE:
+            seed = seed * 69069 + 1 & 0xFFFFFF
+            for i in range(_SAMPLE):
+                sample[i] = source[scattered(i, seed, count)]
+            aim = np.int64(np.float32(rank) * np.float32(_SAMPLE - 2) / np.float32(count)) + 1
+        else:
+            values = load(source, 0, _SAMPLE)
+            store(sample, 0, select(positions(values) < count, values, math.inf))
+            aim = rank
+        pivot = _of_rank(sample, aim)
+
+        store(source, count, splat(infinity(pivot), STEP))
+        below = not_above = 0
+        for at in range(0, count, STEP):
+            values = load(source, at, STEP)
+            below += count_bits(bits(values < pivot))
+            not_above += count_bits(bits(values <= pivot))
+        if below <= rank < not_above:
+            return pivot, passed + below, passed + not_above
+
+        lower, size = rank < below, 0
+        low, high = (-infinity(pivot), pivot) if lower else (pivot, infinity(pivot))
+        for at in range(0, count, STEP):
+            values = load(source, at, STEP)
+            size = append(work, size, values, bits((values > low) & (values < high)))
+        dropped = 0 if lower else not_above
+        source, count, rank, passed = work, size, rank - dropped, passed + dropped
+
+
+@inline
+def partition(
+    rows: np.ndarray, keys: np.ndarray, count: int, pivot: Any, ties: int, spare: np.ndarray
+) -> None:
+    """Put first the rows whose key is below the pivot, and the first `ties` whose key equals it.
+
+    Both sides keep their order, so equal points end up in leaves by ascending label.
+    """
+    left = right = 0
+    for at in range(0, count, STEP):
+        values, these, valid = load(keys, at, STEP), load(rows, at, STEP), _first_lanes(count - at)
+        chosen = bits(values < pivot) & valid
+        if ties:
+            tied = bits(values == pivot) & valid
+            if count_bits(tied) > ties:
+                surplus = tied
+                for _ in range(ties):
+                    surplus &= surplus - 1
+                tied -= surplus
+            chosen, ties = chosen | tied, ties - count_bits(tied)
+        left = append(rows, left, these, chosen)
+        right = append(spare, right, these, valid - chosen)
+    for at in range(0, right, STEP):
+        store(rows, left + at, load(spare, at, STEP))

@@ -1,0 +1,173 @@
+"""Turns arguments into arrays and numbers, or raises an error that names what is wrong."""
+
+import math
+import numbers
+import operator
+from typing import Any
+
+import numpy as np
+
+from ._limits import MAX_DIMENSIONS, MAX_POINTS
+from ._search.spaces import GREATEST_EXACT_INTEGER
+
+
+def place_of(name: str, shape: tuple[int, ...], flat_index: int) -> str:
+    """Such as "row 3, column 0 of points"."""
+    index = np.unravel_index(flat_index, shape)
+    if len(shape) == 2:
+        return f"row {index[0]}, column {index[1]} of {name}"
+    return f"entry {index[0]} of {name}" if shape else name
+
+
+def _huge_integer(name: str, shape: tuple[int, ...], flat_index: int, value: Any) -> ValueError:
+    return ValueError(
+        f"{place_of(name, shape, flat_index)} is {value}; integers must be within ±2**53, "
+        "so subtract an offset or convert to float"
+    )
+
+
+def _from_objects(cells: np.ndarray, name: str) -> np.ndarray:
+    """The slow route, for cells that NumPy could not type, or may have rounded."""
+    whole = True
+    for index, cell in enumerate(cells.flat):
+        if isinstance(cell, numbers.Integral | np.bool_):
+            if abs(int(cell)) > GREATEST_EXACT_INTEGER:
+                raise _huge_integer(name, cells.shape, index, cell)
+        elif isinstance(cell, numbers.Number) and not isinstance(cell, complex | np.complexfloating):
+            whole = False
+        else:
+            missing = cell is None or type(cell).__name__ == "NAType"
+            error = ValueError if missing else TypeError
+            raise error(f"{place_of(name, cells.shape, index)} is {cell!r:.60}, not a real number")
+    return cells.astype(np.int64 if whole else np.float64)
+
+
+def as_numbers(data: Any, name: str) -> np.ndarray:
+    """An array of float32, float64 or integers with exactly the given values. May share memory."""
+    if hasattr(data, "tocsr"):
+        raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+    if isinstance(data, np.ndarray) and hasattr(data, "mask") and np.any(data.mask):
+        raise ValueError(f"{place_of(name, data.shape, int(np.argmax(data.mask)))} is masked")
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"the rows of {name} must all have the same length") from error
+    kind, typed_here = array.dtype.kind, not isinstance(data, np.ndarray | np.generic)
+    if array.ndim > 2:
+        raise ValueError(f"{name} has {array.ndim} dimensions, shape {array.shape}; at most 2 are allowed")
+    if kind == "O" or (typed_here and kind in "US"):
+        return _from_objects(np.array(data, object), name)
+    if kind not in "fiub":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    if kind == "f" and typed_here and array.size and np.abs(array).max() >= GREATEST_EXACT_INTEGER:
+        _from_objects(data.to_numpy(object) if hasattr(data, "iloc") else np.array(data, object), name)
+    if kind == "f" and array.itemsize > 8 and not np.array_equal(array.astype(np.float64), array, True):
+        raise TypeError(f"{name} is {array.dtype}, which would be rounded; convert it to float64 first")
+    if kind == "f":
+        return array.astype(np.float64 if array.itemsize >= 8 else np.float32, copy=False)
+    return array.astype(np.uint8 if kind == "b" else array.dtype.newbyteorder("="), copy=False)
+
+
+def check_table_shape(shape: tuple[int, ...], name: str = "points") -> None:
+    """The shape of the points that a tree is built from."""
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must have shape (n, d), not {shape}; use reshape(-1, 1) for points on a line, "
+            "or np.empty((0, d)) for an empty tree"
+        )
+    if not 1 <= shape[1] <= MAX_DIMENSIONS:
+        raise ValueError(f"{name} has {shape[1]:,} columns; it must have from 1 to {MAX_DIMENSIONS:,}")
+    rows_in(shape, shape[1], name)
+
+
+def rows_in(shape: tuple[int, ...], axes: int, name: str) -> tuple[int, bool]:
+    """How many points an array of this shape holds, and whether it is one point without a row axis."""
+    if shape == (0,):
+        return 0, False
+    if not 1 <= len(shape) <= 2 or shape[-1] != axes:
+        raise ValueError(
+            f"{name} must have shape ({axes},) or (m, {axes}) to match the tree's columns, not {shape}"
+        )
+    if len(shape) == 2 and shape[0] > MAX_POINTS:
+        raise ValueError(f"{name} has {shape[0]:,} rows; the limit is {MAX_POINTS:,}")
+    return (1, True) if len(shape) == 1 else (shape[0], False)
+
+
+def as_rows(data: Any, axes: int, name: str) -> tuple[np.ndarray, bool]:
+    """One point or many as (m, axes), and whether it was one."""
+    array = as_numbers(data, name)
+    rows, single = rows_in(array.shape, axes, name)
+    return array.reshape(rows, axes), single
+
+
+def check_coordinates(points: np.ndarray, name: str, limit: float, first_row: int = 0) -> float:
+    """Refuse NaN and anything larger than `limit`. Gives the greatest size of a coordinate."""
+    if not points.size:
+        return 0.0
+    whole = points.dtype.kind != "f"
+    limit = min(limit, GREATEST_EXACT_INTEGER) if whole else limit
+    low, high = points.min().item(), points.max().item()
+    if -limit <= low and high <= limit:
+        return float(max(-low, high))
+    exact = points if whole else points.astype(np.float64)
+    index = int(np.argmin((-limit <= exact) & (exact <= limit)))
+    value = points.flat[index].item()
+    shape, index = (first_row + len(points), points.shape[1]), first_row * points.shape[1] + index
+    if whole and abs(value) > GREATEST_EXACT_INTEGER:
+        raise _huge_integer(name, shape, index, value)
+    if math.isfinite(value):
+        raise ValueError(
+            f"{place_of(name, shape, index)} is {value:g}, outside the supported range of ±{limit:.0e}; "
+            "rescale the data"
+        )
+    raise ValueError(
+        f"{place_of(name, shape, index)} is {value}; coordinates must be finite, not NaN or infinite"
+    )
+
+
+def as_count(value: Any, name: str) -> int:
+    """A whole number from 1 up."""
+    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r:.60}")
+    if operator.index(value) < 1:
+        raise ValueError(f"{name} must be at least 1, not {value}")
+    return operator.index(value)
+
+
+def as_workers(value: Any) -> int | None:
+    return (
+        None
+        if value is None or (isinstance(value, int | np.integer) and value == -1)
+        else as_count(value, "workers")
+    )
+
+
+def as_choice(value: Any, choices: Any, name: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r:.60}")
+    return value
+
+
+def as_radii(value: Any, rows: int, name: str) -> float | np.ndarray:
+    """One radius, or a new array with one for each row."""
+    if value is None:
+        raise TypeError(f"the radius {name} is missing")
+    if type(value) is float and value >= 0:
+        return value
+    radii = as_numbers(value, name).astype(np.float64)
+    if radii.shape not in ((), (rows,)):
+        raise ValueError(
+            f"{name} must be one number or one for each of the {rows} queries, not shape {radii.shape}"
+        )
+    if not (radii >= 0).all():
+        index = int(np.argmin(radii >= 0))
+        raise ValueError(f"{place_of(name, radii.shape, index)} must be 0 or more, not {radii.flat[index]}")
+    return radii if radii.ndim else float(radii)
+
+
+def as_ids(value: Any, name: str) -> np.ndarray:
+    """Ids of any shape as int64."""
+    ids = np.asarray(list(value) if isinstance(value, set | frozenset) else value)
+    if ids.size and ids.dtype.kind not in "iu":
+        raise TypeError(f"{name} must be integer ids, not {ids.dtype}")
+    return ids.astype(np.int64, copy=False)
