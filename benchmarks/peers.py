@@ -13,7 +13,6 @@ from typing import NamedTuple
 from unittest import mock
 
 import flannrust
-import mlpack
 import napf
 import numpy as np
 import pykdtree.kdtree
@@ -254,6 +253,9 @@ class Mlpack:
     )
 
     def __init__(self, points, metric, algorithm, threads, **setting):
+        load_faiss()  # both wheels bundle the same OpenBLAS, and the first to load fixes its kernel
+        import mlpack
+
         # A model reorders and borrows the array it is given, and a search writes to the model.
         self.copies = [points.copy() for _ in range(threads)]
         self.kfn = partial(mlpack.kfn, algorithm=algorithm)

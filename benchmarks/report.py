@@ -3,6 +3,7 @@
 import json
 import platform
 import re
+import tomllib
 from collections import defaultdict
 from dataclasses import asdict
 from functools import cache
@@ -17,7 +18,7 @@ from benchmarks.registry import ROOT, THREADS, Target, groups
 RESULTS = ROOT / "benchmarks" / "results.json"
 PAGE = ROOT / "docs" / "benchmarks.md"
 CHART = ROOT / "docs" / "benchmarks.png"
-PACKAGES = "nearwood numba numpy scipy scikit-learn pykdtree napf flannrust mlpack faiss-cpu"
+PACKAGES = "numba numpy scipy scikit-learn pykdtree napf flannrust mlpack faiss-cpu"
 STYLES = {"meets its target": ("#0072b2", "o"), "short of it": ("#e69f00", "D"), "slower": ("#c00000", "X")}
 
 
@@ -27,9 +28,10 @@ def machine(extra_packages):
     vectors = [flag for flag in ("asimd", "avx2", "avx512f", "avx512_vnni") if flag in cpu["flags"]]
     family = f" family {cpu['family']} model {cpu['model']}" if "family" in cpu and "model" in cpu else ""
     versions = ", ".join(f"{name} {version(name)}" for name in (*PACKAGES.split(), *extra_packages))
+    ours = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
     return (
         f"{cpu['brand_raw']}{family} ({', '.join(vectors)}), {THREADS} threads, {platform.system()}. "
-        f"Python {platform.python_version()}, {versions}."
+        f"Python {platform.python_version()}, nearwood {ours}, {versions}."
     )
 
 
@@ -97,6 +99,9 @@ def sections(rows):
         f"{verdicts.count('meets its target')} of {len(verdicts)} workloads meet their target. "
         f"A peer is faster on {verdicts.count('slower')}."
     )
+    unmeasured = [f"`{w.name}`" for group in groups() for w in group.workloads if w.name not in rows]
+    if unmeasured:
+        summary += f" Not measured: {', '.join(unmeasured)}."
     return {
         "summary": f"![The fastest peer's time over nearwood's, by group]({CHART.name})\n\n{summary}",
         "tables": "\n\n".join(table(*pair) for pair in measured),

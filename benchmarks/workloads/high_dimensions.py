@@ -88,12 +88,13 @@ for name, most in (("gaussian-128", 64), ("sift", 500), ("sentences", 300)):
     label, source, _ = BATCHES[name]
     group.add(name, f"{label}, k=10", search, source, "one_by_one", 10, peers=[Faiss], most=most, **RULES)
 
-group = Group("scan-manhattan", "High dimensions, Manhattan", "", order=40)
-for name, most in (("gaussian-128", 128), ("sift", 1000)):
-    label, source, _ = BATCHES[name]
-    for key, peer, times in (("sklearn", SklearnBrute, 5), ("faiss", Faiss, 2)):
-        rules = {"peers": [peer], "metric": Metric("manhattan"), "most": most, "target": faster(times)}
-        group.add(f"{name}-{key}", f"{label}, k=10", search, source, "nearest", 10, **rules, **RULES)
+for key, peer, times in (("sklearn", SklearnBrute, 5), ("faiss", Faiss, 2)):
+    title = f"High dimensions, Manhattan, against {peer.name}"
+    group = Group(f"scan-manhattan-{key}", title, "", faster(times), order=40)
+    for name, most in (("gaussian-128", 128), ("sift", 1000)):
+        label, source, _ = BATCHES[name]
+        rules = RULES | {"peers": [peer], "metric": Metric("manhattan"), "most": most}
+        group.add(name, f"{label}, k=10", search, source, "nearest", 10, **rules)
 
 group = Group("scan-build", "High dimensions, build plus 1,000 queries", "", faster(1.5), order=40)
 for name in ("gaussian-32", "gaussian-128", "gaussian-784", "sift", "sentences"):
