@@ -1,0 +1,65 @@
+"""Every way to run the contract. To put a new engine under the whole suite, add a line to ENGINES."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from nearwood import KDTree
+
+# What a test may ask for with `@pytest.mark.needs(...)`, beyond Euclidean `nearest` on floats.
+CAPABILITIES = frozenset(
+    {
+        "allowed",
+        "chebyshev",
+        "cosine",
+        "farthest",
+        "haversine",
+        "integers",  # exact ranking
+        "manhattan",
+        "minkowski",
+        "numba",
+        "own_points",  # the forms without queries
+        "period",
+        "processes",  # fork and Ctrl-C
+        "ranges",
+        "saving",
+        "updates",
+        "workers",
+    }
+)
+
+
+@dataclass(frozen=True)
+class Engine:
+    """`build` takes the arguments of `KDTree`. Tests that need what the engine lacks are not collected."""
+
+    build: Callable
+    has: frozenset = CAPABILITIES
+
+
+def through_a_history(points, *metric, **options):
+    """The content and ids of `KDTree(points)`, reached by inserts and removals."""
+    points = KDTree(points, *metric, **options).points()
+    rng = np.random.default_rng(0)
+    start = len(points) // 4
+    tree = KDTree(points[:start], *metric, **options)
+    for batch in np.split(points[start:], np.sort(rng.integers(len(points) - start + 1, size=6))):
+        for point in batch[:3]:
+            tree.insert(point)
+        tree.insert(batch[3:])
+    mixed = rng.permuted(points, axis=0)
+    decoys = tree.insert(np.concatenate([points[::3], mixed[mixed.any(axis=1)]]))
+    for batch in np.array_split(rng.permutation(decoys), 3):
+        tree.remove(batch)
+    return tree
+
+
+ENGINES = {
+    "variance": Engine(partial(KDTree, algorithm="tree", split="variance")),
+    "cycle": Engine(partial(KDTree, algorithm="tree", split="cycle"), CAPABILITIES - {"processes"}),
+    "auto": Engine(KDTree, CAPABILITIES - {"processes"}),
+    # Its decoys have used up ids, so further inserts would not match the oracle's.
+    "history": Engine(through_a_history, CAPABILITIES - {"updates", "processes"}),
+}

@@ -1,0 +1,220 @@
+"""Each metric, and the exact ranking of integers. Searches are spread over them to limit compiling."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests import generators
+from tests.generators import GENERATORS, near_tied_integers, queries_for, radii_for
+from tests.oracle import EARTH_RADIUS_KM
+
+needs = pytest.mark.needs
+
+
+def case(metric, search, k=None, dtype=np.float64, **options):
+    capabilities = {metric, "ranges" if k is None else search, *options} - {"euclidean", "nearest", "p"}
+    name = "-".join(map(str, [metric, *options.values(), search, k, np.dtype(dtype)]))
+    return pytest.param({"metric": metric, **options}, search, k, dtype, marks=needs(*capabilities), id=name)
+
+
+def run(rng, index, search, queries, k):
+    getattr(index, search)(queries, radii_for(rng, index.oracle, queries) if k is None else k)
+
+
+@pytest.mark.parametrize(
+    ("options", "search", "k", "dtype"),
+    [
+        case("euclidean", "farthest", 20, np.float32),
+        case("manhattan", "nearest", 1),
+        case("manhattan", "farthest", 5, np.float32),
+        case("manhattan", "within"),
+        case("chebyshev", "nearest", 5),
+        case("chebyshev", "count_within", dtype=np.float32),
+        case("minkowski", "nearest", 1, p=1),
+        case("minkowski", "nearest", 5, p=2),
+        case("minkowski", "nearest", 5, p=np.inf),
+        case("minkowski", "nearest", 5, p=3),
+        case("minkowski", "count_within", p=4),
+        case("minkowski", "nearest", 20, np.float32, p=1.5),
+        case("minkowski", "farthest", 1, p=2.5),
+        case("minkowski", "within", p=2.5),
+        case("euclidean", "nearest", 5, period=1.0),
+        case("euclidean", "nearest", 5, period=[0.7, np.inf, 4.0]),
+        case("euclidean", "count_within", period=1.0),
+        case("manhattan", "farthest", 20, period=[0.7, np.inf, 4.0]),
+        case("chebyshev", "within", dtype=np.float32, period=3.0),
+        case("minkowski", "nearest", 1, p=3, period=1.0),
+    ],
+)
+def test_hostile_data(checked, rng, options, search, k, dtype):
+    for name in "uniform", "clustered", "lattice", "decimal_lattice", "duplicates", "offset", "mixed_scales":
+        points = GENERATORS[name](rng, 1200, 3).astype(dtype)
+        run(rng, checked(points, **options), search, queries_for(rng, points, 20), k)
+
+
+@needs("integers")
+@pytest.mark.parametrize(
+    ("options", "search", "k", "dtype"),
+    [
+        case("euclidean", "nearest", 1, np.int64),
+        case("euclidean", "nearest", 20, np.int32),
+        case("euclidean", "farthest", 20, np.int64),
+        case("euclidean", "within", dtype=np.int64),
+        case("euclidean", "count_within", dtype=np.int64),
+    ],
+)
+def test_integers_whose_squares_float64_would_round(checked, rng, options, search, k, dtype):
+    index = checked(near_tied_integers(rng, 1500, 2).astype(dtype), **options)
+    queries = np.vstack([near_tied_integers(rng, 20, 2), rng.integers(-3, 4, (20, 2))])
+    run(rng, index, search, queries, k)
+
+
+@needs("integers", "manhattan")
+def test_integers_whose_sums_float64_would_round(checked, rng):
+    index = checked(near_tied_integers(rng, 500, 4, scale=2**53), "manhattan")
+    index.nearest(rng.integers(-3, 4, (20, 4)), 1)
+
+
+@needs("integers")
+def test_exactness_is_decided_for_each_query(checked):
+    index = checked([[2**31, 1], [2**31, 0]])
+    assert index.nearest([[0, 0], [-(2**31), 0], [0, 0]]).ids.tolist() == [[1], [0], [1]]
+    assert index.nearest([0.0, 0.0]).ids.tolist() == [0]
+
+
+@needs("integers", "updates")
+def test_exactness_follows_the_live_points(checked):
+    index = checked([[2**31, 1], [2**31, 0]])
+    far = index.insert([2**32, 0])
+    assert index.nearest([0, 0]).ids.tolist() == [0]
+    index.remove(far)
+    assert index.nearest([0, 0]).ids.tolist() == [1]
+
+
+def test_unsigned_gaps_do_not_wrap(build):
+    distances, ids = build(np.array([[250], [5], [100]], np.uint8)).nearest(np.array([110], np.uint8), 3)
+    assert ids.tolist() == [2, 1, 0]
+    assert distances.tolist() == [10, 105, 140]
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e-150, 1e-130, 1e140, 1e155, 1e200])
+def test_extreme_scales_are_right_or_refused(build, scale):
+    try:
+        distances, ids = build(np.array([[3, 4], [0.6, 0.8]]) * scale).nearest([0.0, 0.0], 2)
+    except ValueError as error:
+        assert not 1e-140 < scale < 1e149
+        assert "1e" in str(error)
+    else:
+        assert ids.tolist() == [1, 0]
+        assert_allclose(distances, [scale, 5 * scale], rtol=1e-14)
+
+
+@needs("minkowski")
+@pytest.mark.parametrize("p", [3, 8, 2.5, 50, 1000])
+@pytest.mark.parametrize("scale", [1e-130, 1e-50, 1e-9, 1, 1e9, 1e50, 1e140])
+def test_powers_that_overflow_or_underflow_are_right_or_refused(build, p, scale):
+    try:
+        distances, ids = build(np.array([[3, 4], [0.6, 0.8]]) * scale, "minkowski", p=p).nearest([0, 0.0], 2)
+    except ValueError as error:
+        assert scale != 1
+        assert "1e" in str(error)
+    else:
+        assert ids.tolist() == [1, 0]
+        assert_allclose(distances, np.array([0.8, 4]) * scale * (1 + 0.75**p) ** (1 / p), rtol=1e-12)
+
+
+@needs("cosine")
+class TestCosine:
+    @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+    @pytest.mark.parametrize("d", [1, 3, 20])
+    def test_nearest(self, checked, rng, d, dtype):
+        points = (rng.integers(1, 9, (1000, d)) * rng.choice([-1, 1], (1000, d))).astype(dtype)
+        index = checked(points, "cosine")
+        index.nearest(np.vstack([points[:10], rng.standard_normal((10, d))]), 5)
+        assert_array_equal(index.tree.points(), points)
+
+    @needs("farthest", "ranges", "own_points")
+    def test_the_other_searches(self, checked, rng):
+        index, queries = checked(rng.standard_normal((300, 3)), "cosine"), rng.standard_normal((20, 3))
+        index.farthest(queries, 5)
+        index.nearest(k=2, max_distance=0.01)
+        index.pairs_within(0.01)
+        for radius in radii_for(rng, index.oracle, queries), 2.0:
+            index.within(queries, radius)
+            index.count_within(queries, radius)
+
+    def test_parallel_and_opposite_vectors(self, build):
+        distances, _ = build([[2.0, 4.0, 4.0], [-1.0, -2.0, -2.0]], "cosine").nearest([1.0, 2.0, 2.0], 2)
+        assert distances[0] == 0
+        assert 2 - 1e-14 <= distances[1] <= 2
+
+    def test_length_does_not_matter(self, checked, rng):
+        points = rng.standard_normal((200, 3)) * 10.0 ** rng.integers(-130, 130, (200, 1))
+        checked(points, "cosine").nearest(points[:20], 3)
+
+    def test_a_zero_vector_is_refused_by_row(self, build):
+        vectors = np.ones((20, 2))
+        vectors[13] = 0
+        with pytest.raises(ValueError, match="row 13"):
+            build(vectors, "cosine")
+        with pytest.raises(ValueError, match="row 13"):
+            build(vectors[:5], "cosine").nearest(vectors)
+
+
+@needs("haversine")
+class TestHaversine:
+    def test_nearest(self, checked, rng):
+        points = generators.places(rng, 2000)
+        index = checked(points, "haversine")
+        index.nearest(np.vstack([generators.places(rng, 40), points[:20] * (1 - 1e-8)]), 5)
+        index.nearest(points[:20], 5, max_distance=300)
+        assert_array_equal(index.tree.points(), points)
+
+    @needs("farthest", "ranges")
+    def test_the_other_searches(self, checked, rng):
+        index, queries = checked(generators.places(rng, 600), "haversine"), generators.places(rng, 20)
+        index.farthest(queries, 5)
+        for radius in 0, 900, 19_000:
+            index.within(queries, radius)
+            index.count_within(queries, radius)
+        assert (index.count_within(queries, 25_000) == 600).all()
+
+    def test_neighbours_across_the_date_line(self, build):
+        distances, ids = build([[0, 179.0], [0, -179.9]], "haversine").nearest([0, 179.9])
+        assert ids.tolist() == [1]
+        assert_allclose(distances, np.radians(0.2) * EARTH_RADIUS_KM, rtol=1e-9)
+
+    def test_a_latitude_past_the_pole_suggests_swapped_columns(self, build):
+        with pytest.raises(ValueError, match="swap"):
+            build([[139.7, 35.7]], "haversine")
+        with pytest.raises(ValueError, match="swap"):
+            build([[35.7, 139.7]], "haversine").nearest([139.7, 35.7])
+
+    def test_it_takes_two_columns(self, build):
+        with pytest.raises(ValueError, match="haversine"):
+            build(np.ones((4, 3)), "haversine")
+
+
+@needs("period")
+def test_a_point_on_the_far_edge_of_the_box_is_wrapped(build):
+    for edge in -1e-17 % 1.0, -1e-17:
+        tree = build([[edge], [0.5]], period=1.0)
+        assert tree.nearest([0.05], 2).distances.tolist() == [0.05, 0.45]
+        assert tree.points().tolist() == [[edge], [0.5]]
+
+
+@needs("ranges")
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param({"metric": "haversine"}, marks=needs("haversine")),
+        pytest.param({"metric": "minkowski", "p": 2.5}, marks=needs("minkowski")),
+    ],
+    ids=["haversine", "minkowski"],
+)
+def test_an_inexact_metric_keeps_to_the_distances_it_reports(build, rng, options):
+    tree = build(generators.places(rng, 300), **options)
+    for query in generators.places(rng, 10):
+        distances, ids = tree.within(query, np.inf)[0]
+        for radius in *distances[::37], *np.nextafter(distances[::37], 0):
+            assert_array_equal(tree.within(query, radius).ids, ids[distances <= radius])

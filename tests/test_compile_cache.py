@@ -1,0 +1,110 @@
+"""The compile cache, as separate processes see it. Each cold run takes seconds, so there are few."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nearwood
+from tests.oracle import Oracle
+from tests.processes import PATIENCE_SECONDS
+
+PROGRAM = """
+import json, sys
+import numpy as np
+from numba.core import event
+
+with event.install_recorder("numba:run_pass") as compiles:
+    import nearwood
+    at_import = len(compiles.buffer)
+    points = np.random.default_rng(0).random((100, 2))
+    tree = nearwood.KDTree(points, sys.argv[1])
+    distances = tree.nearest(points[:5] / 2, int(sys.argv[2])).distances
+print(json.dumps([nearwood.__file__, at_import, len(compiles.buffer), distances.tolist()]))
+"""
+
+
+class Installation:
+    """A private copy of the package, with a cache folder of its own."""
+
+    def __init__(self, root):
+        self.root, self.package, self.cache = root, root / "nearwood", root / "cache"
+
+    def compiles(self, *searches, **variables):
+        """Run each (metric, k) in its own process, all at once. Check the answers, and say which compiled."""
+        environment = {**os.environ, "PYTHONPATH": self.root, "NUMBA_CACHE_DIR": self.cache, **variables}
+        environment = {name: str(value) for name, value in environment.items() if value is not None}
+        searches = searches or [("euclidean", 1)]
+        processes = [
+            subprocess.Popen(
+                [sys.executable, "-B", "-c", PROGRAM, metric, str(k)], env=environment, stdout=subprocess.PIPE
+            )
+            for metric, k in searches
+        ]
+        outputs = [process.communicate(timeout=PATIENCE_SECONDS)[0] for process in processes]
+        assert [process.returncode for process in processes] == [0] * len(searches)
+        points, compiled = np.random.default_rng(0).random((100, 2)), []
+        for (metric, k), output in zip(searches, outputs, strict=True):
+            file, at_import, in_all, distances = json.loads(output)
+            assert Path(file).parent == self.package
+            assert at_import == 0, "importing compiled something"
+            assert distances == Oracle(points, metric).nearest(points[:5] / 2, k)[0].tolist()
+            compiled.append(in_all > 0)
+        return compiled
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    installation = Installation(tmp_path_factory.mktemp("installation"))
+    source = Path(nearwood.__file__).parent
+    shutil.copytree(source, installation.package, ignore=shutil.ignore_patterns("__pycache__"))
+    assert installation.compiles() == [True]
+    return installation
+
+
+@pytest.fixture
+def warm(first_run, tmp_path):
+    """An installation as its first run left it."""
+    return Installation(shutil.copytree(first_run.root, tmp_path / "installation"))
+
+
+def test_the_cache_goes_where_numba_is_told_to_put_it(warm):
+    assert list(warm.cache.rglob("*.kernel"))
+    assert not list(warm.package.rglob("__pycache__"))
+
+
+def test_a_second_run_compiles_nothing(warm):
+    assert warm.compiles() == [False]
+
+
+def test_processes_that_compile_different_searches_at_once_keep_them_apart(warm):
+    searches = ("manhattan", 1), ("chebyshev", 1), ("euclidean", 5)
+    assert warm.compiles(*searches) == [True] * 3
+    assert warm.compiles(*searches) == [False] * 3
+
+
+def test_damaged_files_are_compiled_again_once(warm):
+    truncated, altered = sorted(warm.cache.rglob("*.kernel"), key=lambda file: file.stat().st_size)[:2]
+    truncated.write_bytes(truncated.read_bytes()[:100])
+    altered.write_bytes(altered.read_bytes()[:200] + bytes(64) + altered.read_bytes()[264:])
+    assert warm.compiles() == [True]
+    assert warm.compiles() == [False]
+
+
+def test_a_change_to_a_file_that_kernels_only_call_is_noticed(warm):
+    with next((warm.package / "_search").glob("*metric*.py")).open("a") as source:
+        source.write("\nCHANGED = True\n")
+    assert warm.compiles() == [True]
+
+
+def test_no_folder_is_writable(warm):
+    # Permissions do not bind root, but nobody can make a folder where a file stands.
+    for source in list(warm.package.rglob("*.py")):
+        (source.parent / "__pycache__").touch()
+    blocked = warm.package / "__pycache__"
+    assert warm.compiles(NUMBA_CACHE_DIR=None, HOME=blocked, XDG_CACHE_HOME=blocked) == [True]
