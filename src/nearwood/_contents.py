@@ -17,7 +17,7 @@ from ._search.answers import Naming
 from ._search.index import Index
 from ._search.protocol import NO_LABEL
 from ._tree.index import TreeIndex
-from ._validate import as_choice, as_numbers, as_workers, check_coordinates, check_table_shape
+from ._validate import as_choice, as_numbers, as_workers, check_coordinates, check_table_shape, unknown_id
 
 SPLITS = "variance", "cycle"
 ALGORITHMS = "auto", "tree"
@@ -50,7 +50,7 @@ def _holds(dtype: np.dtype, values: np.ndarray) -> bool:
     return bool(exact)
 
 
-def _storage_for(dtype: np.dtype, magnitude: float) -> np.dtype:
+def storage_for(dtype: np.dtype, magnitude: float) -> np.dtype:
     if dtype.kind == "f":
         return dtype
     return np.dtype(np.float32 if magnitude <= _FLOAT32_INTEGERS else np.float64)
@@ -67,7 +67,7 @@ class Contents:
         #: The points as given, by label, where the index holds other coordinates.
         self.originals: np.ndarray | None = None
         if geometry.embedder is None:
-            measured = np.require(points, _storage_for(dtype, magnitude), "CA")
+            measured = np.require(points, storage_for(dtype, magnitude), "CA")
         else:
             self.originals = np.array(points, dtype, order="C")
             measured = geometry.embed(self.originals, "points", threads)
@@ -114,7 +114,7 @@ class Contents:
         if known.all() and len(self.index) < self.index.issued:
             known = self.index.live(labels)
         if not known.all():
-            raise ValueError(f"{name} has id {ids[known.argmin()]}, which is not in the tree")
+            raise unknown_id(name, ids[known.argmin()])
         return labels.astype(np.int32)
 
     def given_points(self, labels: np.ndarray) -> np.ndarray:
@@ -126,7 +126,7 @@ class Contents:
         version, index = self._given_index
         if index is None or version != self.index.tally.tolist():
             labels = self.labels()
-            points = self.given_points(labels).astype(_storage_for(self.dtype, self.magnitude), copy=False)
+            points = self.given_points(labels).astype(storage_for(self.dtype, self.magnitude), copy=False)
             index = TreeIndex(points, False, self.settings.threads, labels=labels)
             self._given_index = self.index.tally.tolist(), index
         return index

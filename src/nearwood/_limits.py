@@ -23,10 +23,14 @@ def _available_memory() -> int:
     return available
 
 
+def too_large(nbytes: int, what: str, way_out: str) -> ValueError:
+    return ValueError(f"{what} would take {nbytes / 1e9:,.1f} GB, more memory than is available; {way_out}")
+
+
 def result_arrays(size: int, dtypes: tuple[DTypeLike, ...], what: str, way_out: str) -> list[np.ndarray]:
     """An uninitialised array of each type. The system would promise more than it has, and kill us later."""
     nbytes = 8 * size * len(dtypes)
     if nbytes < _WORTH_CHECKING or nbytes <= _available_memory():
         with suppress(MemoryError):
             return [np.empty(size, dtype) for dtype in dtypes]
-    raise ValueError(f"{what} would take {nbytes / 1e9:,.1f} GB, more memory than is available; {way_out}")
+    raise too_large(nbytes, what, way_out)

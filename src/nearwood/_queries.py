@@ -20,7 +20,7 @@ from ._search.pile import new_pile
 from ._search.ranges import Count, Within
 from ._search.spaces import Integers, Outside
 from ._tree.index import TreeIndex
-from ._validate import as_ids, as_radii, as_rows, check_coordinates, place_of
+from ._validate import as_allowed, as_radii, as_rows, check_coordinates, place_of
 
 _NO_DISTANCES = np.empty(0)
 _SMALLER_RADIUS = "use a smaller radius, count_within to count them, or iter_within to take them in chunks"
@@ -63,14 +63,10 @@ class Search:
         return marks
 
     def _allow(self, allowed: Any) -> None:
-        mask = np.asarray(list(allowed) if isinstance(allowed, set | frozenset) else allowed)
+        mask = as_allowed(allowed, len(self.index))
         flags = np.zeros(self.index.issued + 1, np.bool_)
         if mask.dtype.kind != "b":
-            flags[self.contents.labels_of(as_ids(mask, "allowed").reshape(-1), "allowed")] = True
-        elif mask.shape != (len(self.index),):
-            raise ValueError(
-                f"allowed, as a mask, needs an entry for each of the {len(self.index)} ids, not shape {mask.shape}"
-            )
+            flags[self.contents.labels_of(mask, "allowed")] = True
         else:
             flags[:-1][slice(None) if len(mask) == self.index.issued else self.contents.labels()] = mask
         self.batch = self.batch._replace(allowed=flags.view(np.uint8).reshape(-1, 1))

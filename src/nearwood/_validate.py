@@ -171,3 +171,19 @@ def as_ids(value: Any, name: str) -> np.ndarray:
     if ids.size and ids.dtype.kind not in "iu":
         raise TypeError(f"{name} must be integer ids, not {ids.dtype}")
     return ids.astype(np.int64, copy=False)
+
+
+def unknown_id(name: str, value: Any) -> ValueError:
+    return ValueError(f"{name} has id {value}, which is not in the tree")
+
+
+def as_allowed(value: Any, count: int) -> np.ndarray:
+    """A boolean mask over a tree of `count` points, or flat int64 ids that have yet to be looked up."""
+    allowed = np.asarray(list(value) if isinstance(value, set | frozenset) else value)
+    if allowed.dtype.kind != "b":
+        return as_ids(allowed, "allowed").reshape(-1)
+    if allowed.shape != (count,):
+        raise ValueError(
+            f"allowed, as a mask, needs an entry for each of the {count} ids, not shape {allowed.shape}"
+        )
+    return allowed

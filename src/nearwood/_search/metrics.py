@@ -12,6 +12,7 @@ import numpy as np
 
 from .._runtime.lanes import Vector, like, select
 from .._runtime.powers import power
+from .protocol import combine
 
 EARTH_RADIUS_KM = 6371.0088
 GREATEST_WHOLE_POWER = 8
@@ -49,7 +50,7 @@ class Cosine(NamedTuple):
             greatest = max(greatest, abs(np.float64(given[axis])))
         for axis in range(len(given)):
             point[axis] = np.float64(given[axis]) / greatest
-            total += point[axis] * point[axis]
+            total = combine(self, total, point[axis] * point[axis])  # `+` would be fused on a GPU
         length = math.sqrt(total)
         for axis in range(len(given)):
             point[axis] /= length
