@@ -61,7 +61,7 @@ def main():
                 _, ours, rival, result, target = report.cells(row)
                 print(f"{result:>17} {target:8} {ours:>9}" + (f" against {rival}" if rival else ""))
                 if arguments.write:
-                    rows[workload.name] = row | {"machine": report.machine(group.packages)}
+                    rows[workload.name] = row | {"machine": report.machine(group.packages, group.device)}
     finally:
         if rows:  # an interrupted run keeps what it measured
             report.write(rows)

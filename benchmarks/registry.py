@@ -86,6 +86,7 @@ class Group:
     target: Target | None = None
     order: int = 100
     packages: tuple[str, ...] = ()  # distributions, beyond the usual peers, whose versions are recorded
+    device: Callable[[], str] | None = None  # names the accelerator, for a group that the CPU peers sit out
     workloads: list[Workload] = field(default_factory=list)
 
     def __post_init__(self):

@@ -23,13 +23,14 @@ STYLES = {"meets its target": ("#0072b2", "o"), "short of it": ("#e69f00", "D"),
 
 
 @cache
-def machine(extra_packages):
+def machine(extra_packages, device=None):
     cpu = cpuinfo.get_cpu_info()
     vectors = [flag for flag in ("asimd", "avx2", "avx512f", "avx512_vnni") if flag in cpu["flags"]]
     family = f" family {cpu['family']} model {cpu['model']}" if "family" in cpu and "model" in cpu else ""
-    versions = ", ".join(f"{name} {version(name)}" for name in (*PACKAGES.split(), *extra_packages))
+    usual = ["numba", "numpy"] if device else PACKAGES.split()
+    versions = ", ".join(f"{name} {version(name)}" for name in (*usual, *extra_packages))
     ours = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
-    return (
+    return (f"{device()}, on " if device else "") + (
         f"{cpu['brand_raw']}{family} ({', '.join(vectors)}), {THREADS} threads, {platform.system()}. "
         f"Python {platform.python_version()}, nearwood {ours}, {versions}."
     )
