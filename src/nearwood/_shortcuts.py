@@ -13,7 +13,7 @@ from ._contents import Contents
 from ._results import Neighbors
 from ._search.answers import Answers
 from ._search.batch import Batch
-from ._search.best import FEW, best_collector
+from ._search.best import SEVERAL, best_collector
 from ._search.measure import Far, Near
 from ._search.spaces import GREATEST_EXACT_INTEGER
 from ._tree.index import FEW_ROWS, NO_VISITS, TreeIndex
@@ -33,7 +33,7 @@ class Shortcuts:
         self.contents, self.naming, geometry = contents, contents.naming, contents.settings.geometry
         self.shape, self.budget = (geometry.axes,), 1 + _COORDINATES // geometry.axes
         self.metrics = {direction: direction(geometry.norm, geometry.space) for direction in (Near, Far)}
-        self.kernels: dict[Any, list[Any]] = {Near: [None] * (FEW + 1), Far: [None] * (FEW + 1)}
+        self.kernels: dict[Any, list[Any]] = {Near: [None] * SEVERAL, Far: [None] * SEVERAL}
         self.insert_kernel: Any = None
         #: For each type of query that is taken, the fields of a batch after its points.
         self.batches: dict[np.dtype, tuple] = {}
@@ -56,7 +56,7 @@ class Shortcuts:
         if type(queries) is not _array and (queries := _from_list(queries)) is None:
             return None
         rest = self.batches.get(queries.dtype)
-        if rest is None or type(k) is not int or not 0 < k <= FEW:
+        if rest is None or type(k) is not int or not 0 < k < SEVERAL:
             return None
         if queries.shape == self.shape:
             rows, points, distances, ids = 1, _contiguous(queries, _FLOAT64), _empty(k), _empty(k, _INT64)
@@ -70,12 +70,12 @@ class Shortcuts:
             answers = distances.ravel(), ids.ravel(), self.naming
         else:
             return None
-        tree, metric, kernel = self.index.tree, self.metrics[direction], self.kernels[direction][k]
-        if kernel is None:
+        tree, metric, ready = self.index.tree, self.metrics[direction], self.kernels[direction][k]
+        if ready is None:
             collector = best_collector(Answers(*answers), k, 0, np.float64)
-            args = tree, metric, collector, Batch(points, *rest), NO_VISITS, 0, 0, 0
-            kernel = self.kernels[direction][k] = search_rows.specialise(*args)
-        if kernel(tree, metric, (answers, k), (points, *rest), NO_VISITS, 0, rows, self.budget) != rows:
+            kernel = search_rows.specialise(tree, metric, collector, Batch(points, *rest), NO_VISITS, 0, 0, 0)
+            ready = self.kernels[direction][k] = kernel, collector[1:]
+        if ready[0](tree, metric, (answers, *ready[1]), (points, *rest), NO_VISITS, 0, rows, self.budget) != rows:
             return None
         return _new_tuple(Neighbors, (distances, ids))
 

@@ -45,7 +45,17 @@ class _IntermediateLibrary(JITCodeLibrary):
         self._finalized = True
 
 
-def _compile(function: Callable[..., Any], arg_types: tuple, library: Any = None, **options: bool) -> Any:
+class _KernelLibrary(JITCodeLibrary):
+    """Optimises once. Kernels spell out their vectors, and vectorising their short loops only slows them."""
+
+    _optimize_functions = _IntermediateLibrary._optimize_functions  # type: ignore[assignment]
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager(loop_vectorize=False, slp_vectorize=False)
+        passes.run(self._final_module, builder)
+
+
+def _compile(function: Callable[..., Any], arg_types: tuple, library: Any, **options: bool) -> Any:
     flags = compiler.Flags()
     flags.error_model, flags.nrt, flags.no_cfunc_wrapper = "numpy", False, True
     flags.no_rewrites, flags.boundscheck = True, bool(numba.config.BOUNDSCHECK)
@@ -151,7 +161,9 @@ class Kernel:
             # Symbols are named after the function, and must differ between all kernels ever cached.
             renamed = FunctionType(function.__code__, function.__globals__)
             renamed.__qualname__ = name
-            compiled = _compile(renamed, arg_types, release_gil=self.release_gil)
+            library = _KernelLibrary(cpu_target.target_context.codegen(), name)
+            library.enable_object_caching()
+            compiled = _compile(renamed, arg_types, library, release_gil=self.release_gil)
             kernel_cache.save(name, compiled)
         return compiled
 

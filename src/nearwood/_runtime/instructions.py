@@ -57,3 +57,56 @@ def append(_: Any, array: Any, size: Any, vector: Any, chosen: Any) -> Any:
         return end
 
     return types.intp(array, types.intp, vector, types.int64), emit
+
+
+@intrinsic
+def assume(_: Any, fact: Any) -> Any:
+    """Let the compiler rely on a fact, such as a length. With bounds checks on, check it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> None:
+        if context.enable_boundscheck:
+            with cgutils.if_unlikely(builder, builder.not_(args[0])):
+                context.call_conv.return_user_exc(builder, AssertionError, ("a kernel assumed wrongly",))
+        call_llvm(builder, "llvm.assume", ir.VoidType(), args[0])
+
+    return types.void(types.boolean), emit
+
+
+@intrinsic
+def either(_: Any, condition: Any, x: Any, y: Any) -> Any:
+    """`x if condition else y` with no branch, for a condition that the CPU cannot predict."""
+    kind = types.unliteral(x)
+
+    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
+        choice = builder.select(*args)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return kind(types.boolean, kind, kind), emit
+
+
+@intrinsic
+def sorted_lanes(_: Any, vector: Any) -> Any:
+    """Unsigned lanes in ascending order, by a bitonic network.
+
+    Rank r lives in register r % 4, so the commonest exchanges are between whole registers.
+    """
+    width = vector.count // 4
+
+    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
+        registers = [shuffle(builder, args[0], args[0], range(at * width, (at + 1) * width)) for at in range(4)]
+        for level in range(vector.count.bit_length() - 1):
+            for flip in [(2 << level) - 1, *(1 << bit for bit in reversed(range(level)))]:
+                decider, exchanged = 1 << flip.bit_length() - 1, []  # a rank with this bit takes the greater
+                for at, own in enumerate(registers):
+                    other = registers[at ^ flip & 3]
+                    other = shuffle(builder, other, other, (lane ^ flip >> 2 for lane in range(width)))
+                    less = builder.icmp_unsigned("<", own, other)
+                    low, high = builder.select(less, own, other), builder.select(less, other, own)
+                    order = (lane + width * bool((4 * lane + at) & decider) for lane in range(width))
+                    exchanged.append(shuffle(builder, low, high, order))
+                registers = exchanged
+        halves = [shuffle(builder, *registers[at : at + 2], range(2 * width)) for at in (0, 2)]
+        return shuffle(builder, *halves, (rank % 4 * width + rank // 4 for rank in range(vector.count)))
+
+    return vector(vector), emit

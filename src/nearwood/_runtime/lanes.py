@@ -284,6 +284,31 @@ def lane(_: Any, vector: Any, position: Any) -> Any:
 
 
 @intrinsic
+def last(_: Any, vector: Any) -> Any:
+    return vector.dtype(vector), lambda ctx, b, sig, args: b.extract_element(args[0], I32(vector.count - 1))
+
+
+@intrinsic(prefer_literal=True)
+def first(_: Any, vector: Any, count: Any) -> Any:
+    """A narrower vector of the first `count` lanes."""
+    result = Lanes(vector.dtype, count.literal_value)
+    return result(vector, count), lambda ctx, b, sig, args: shuffle(b, args[0], args[0], range(result.count))
+
+
+@intrinsic
+def running_sum(_: Any, vector: Any) -> Any:
+    """In each integer lane, the sum of the lanes up to it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
+        x, count = args[0], vector.count
+        for step in (1 << bit for bit in range(count.bit_length() - 1)):
+            x = builder.add(x, shuffle(builder, x.type(None), x, range(count - step, 2 * count - step)))
+        return x
+
+    return vector(vector), emit
+
+
+@intrinsic
 def shift_in(_: Any, vector: Any, number: Any) -> Any:
     """Move every lane up by one and put `number` in lane 0."""
 

@@ -4,9 +4,10 @@ import operator
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, unbox
 from numpy.typing import DTypeLike
 
 CACHE_LINE = 64
@@ -22,6 +23,17 @@ class View(types.Array):
 
 
 register_model(View)(models.ArrayModel)
+
+
+@unbox(View)
+def _unbox(kind: View, array: Any, c: Any) -> Any:
+    """Read NumPy's public struct directly. Numba's own way takes most of the time of a single query."""
+    builder, view = c.builder, c.context.make_array(kind)(c.context, c.builder)
+    fields = ir.LiteralStructType([view.data.type, cgutils.int32_t, cgutils.intp_t.as_pointer()])
+    after_header = cgutils.pointer_add(builder, array, object.__basicsize__, fields.as_pointer())
+    data, shape = (builder.load(cgutils.gep_inbounds(builder, after_header, 0, field)) for field in (0, 2))
+    lengths = [builder.load(cgutils.gep_inbounds(builder, shape, axis)) for axis in range(kind.ndim)]
+    return NativeValue(_new_view(c.context, builder, kind, data, *lengths))
 
 
 def address(
@@ -66,10 +78,12 @@ for _index_type in (types.Integer, types.BaseTuple):
         context.pack_value(builder, dtype, value, _element(context, builder, signature, args))
 
 
-def _flat_view(context: Any, builder: Any, kind: View, data: Any, length: Any) -> Any:
+def _new_view(context: Any, builder: Any, kind: View, data: Any, *lengths: Any) -> Any:
     view = context.make_array(kind)(context, builder)
-    size = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-    context.populate_array(view, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None)
+    strides = [context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+    for length in lengths[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    context.populate_array(view, data=data, shape=lengths, strides=strides, itemsize=strides[-1], meminfo=None)
     return view._getvalue()
 
 
@@ -84,7 +98,7 @@ def part(_: Any, array: Any, start: Any, length: Any) -> Any:
             for edge in (args[1], builder.add(args[1], args[2])):
                 cgutils.do_boundscheck(context, builder, edge, builder.add(size, size.type(1)))
         data = address(context, builder, array, args[0], types.intp, args[1], 0)
-        return _flat_view(context, builder, kind, data, args[2])
+        return _new_view(context, builder, kind, data, args[2])
 
     return kind(array, types.intp, types.intp), emit
 
@@ -97,7 +111,7 @@ def row_of(_: Any, array: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
         index = context.make_tuple(builder, pair, (args[1], args[1].type(0)))
         length = builder.extract_value(context.make_array(array)(context, builder, args[0]).shape, 1)
-        return _flat_view(
+        return _new_view(
             context, builder, kind, address(context, builder, array, args[0], pair, index, 1), length
         )
 
@@ -115,7 +129,7 @@ def on_stack(_: Any, example: Any, length: Any) -> Any:
         with builder.goto_entry_block():
             data = builder.alloca(context.get_data_type(kind.dtype), size=length.literal_value)
         data.align = 32
-        return _flat_view(
+        return _new_view(
             context, builder, kind, data, context.get_constant(types.intp, length.literal_value)
         )
 

@@ -41,6 +41,6 @@ def write_missing(answers: Answers, start: int, stop: int, metric: Any) -> None:
 
 @inline
 def expect_writes(answers: Answers, start: int, count: int) -> None:
-    for at in (start, start + (count >> 1), start + count - 1):
+    for at in range(start, start + count + (7 if count > 1 else 0), 8):
         prefetch(answers.distances, at)
         prefetch(answers.ids, at)

@@ -1,31 +1,35 @@
-"""Collectors of the k best points: one for k = 1, one that fits in registers, one for any k."""
+"""Collectors of the k best points: for k = 1, for a k that registers can track, and for any k."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import inline
+from .._runtime.compiler import by_type, inline, outline
 from .._runtime.lanes import (
     Vector,
     bits,
     convert,
-    count_bits,
-    infinity,
+    first,
     lane,
+    last,
+    load,
     lowest_bit,
     positions,
+    reinterpret,
     select,
     shift_in,
     smallest,
     splat,
     store,
 )
-from .._runtime.views import on_stack
 from .answers import Answers, expect_writes, write, write_missing
-from .pile import Pile, add_to_pile, before, new_pile, sort_pile
+from .pile import PLACES, Pile, add_to_pile, before, drop_above, new_pile, sort_pile, sorted_codes
 from .protocol import LEAF, NO_LABEL, Query
+from .select import nth_smallest
 
-FEW = 16
+FEW, SEVERAL = 16, 32  #: codes tracked; k must be less
+_PLACE = PLACES - 1
 
 
 class One(NamedTuple):
@@ -33,7 +37,7 @@ class One(NamedTuple):
     k: int
 
     def expect(self, row: int) -> None:
-        expect_writes(self.answers, row * self.k, self.k)
+        expect_writes(self.answers, row, 1)
 
     def begin(self, query: Query, worst: Any) -> Any:
         return worst, NO_LABEL
@@ -43,69 +47,24 @@ class One(NamedTuple):
         label = smallest(select(keys == key, labels, NO_LABEL))
         return (key, label) if before(key, label, state[0], state[1]) else state
 
-    def finish(self, state: Any, metric: Any, query: Query) -> bool:
+    def finish(self, state: Any, metric: Any, query: Query) -> None:
         if state[1] == NO_LABEL:
             write_missing(self.answers, query.row, query.row + 1, metric)
         else:
             write(self.answers, query.row, metric, state[0], state[1])
-        return True
 
 
-@inline
-def best_of_leaf(keys, k):
-    coarse, rank = convert(keys, np.float32), splat(np.int32(0), LEAF)
-    for s in range(LEAF):
-        rank = select(lane(coarse, s) < coarse, rank + 1, rank)
-    return bits(rank < k)
-
-
-class Few(NamedTuple):
-    answers: Answers
-    k: int
-
-    expect = One.expect  # type: ignore[misc]
-
-    def begin(self, query: Query, worst: Any) -> Any:
-        best = splat(worst, FEW)
-        return worst, NO_LABEL, select(positions(best) < FEW - self.k, -np.inf, best), splat(NO_LABEL, FEW)
-
-    def offer(self, state, query, keys, ids):
-        worst, _, best, labels = state
-        hits, k = bits(keys <= worst), self.k
-        if not hits:
-            return state
-        if count_bits(hits) > k + 4:
-            hits &= best_of_leaf(keys, k)
-        while hits:
-            s = lowest_bit(hits)
-            hits &= hits - 1
-            key, label = lane(keys, s), lane(ids, s)
-            up = shift_in(best, -np.inf)
-            after, moved = key < best, key < up
-            if bits(key == best):
-                after = after | ((key == best) & (label < labels))
-                moved = shift_in(after, False)
-            labels = select(moved, shift_in(labels, 0), select(after, label, labels))
-            best = min(best, max(up, key))
-        return lane(best, FEW - 1), lane(labels, FEW - 1), best, labels
-
-    def finish(self, state, metric, query):
-        k = self.k
-        for s in range(k):
-            if lane(state[3], FEW - k + s) == NO_LABEL:
-                write_missing(self.answers, query.row * k + s, query.row * k + k, metric)
-                break
-            write(
-                self.answers,
-                query.row * k + s,
-                metric,
-                lane(state[2], FEW - k + s),
-                lane(state[3], FEW - k + s),
-            )
-        return True
+@outline
+def _settle(pile: Pile, size: int, k: int, worst: Any) -> int:
+    """Reduce the pile to its best k with a key up to `worst`, sorted. Gives how many those are."""
+    size = drop_above(pile, size, worst)
+    sort_pile(pile, size, k)
+    return min(size, k)
 
 
 class Many(NamedTuple):
+    """Piles up candidates, and now and then selects the k-th key and drops those above it."""
+
     answers: Answers
     k: int
     pile: Pile
@@ -113,26 +72,109 @@ class Many(NamedTuple):
     def begin(self, query: Query, worst: Any) -> Any:
         return worst, NO_LABEL, 0, self.k
 
-    def offer(self, state, query, keys, labels):
-        worst, worst_label, size, full = state
+    def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
+        (worst, worst_label, size, full), pile, k = state, self.pile, self.k
         hits = bits(keys <= worst)
         if hits:
-            size = add_to_pile(self.pile, size, keys, labels, hits)
+            size = add_to_pile(pile, size, keys, labels, hits)
             if size >= full:
-                sort_pile(self.pile, size, self.k)
-                return self.pile.keys[self.k - 1], self.pile.labels[self.k - 1], self.k, 2 * self.k
+                kth, _, kept = nth_smallest(pile.keys, size, k - 1, pile.spare_keys, size)
+                if kept > k + k // 4:  # so many ties that labels must decide
+                    size, worst_label = _settle(pile, size, k, kth), pile.labels[k - 1]
+                else:
+                    size, worst_label = drop_above(pile, size, kth), worst_label if kth == worst else NO_LABEL
+                worst, full = kth, k + k * 3 // 4
         return worst, worst_label, size, full
 
-    def finish(self, state, metric, query):
-        size, k = state[2], self.k
-        sort_pile(self.pile, size, k)
+    def finish(self, state: Any, metric: Any, query: Query) -> None:
+        pile, k, size = self.pile, self.k, state[2]
+        sort_pile(pile, size, k)
         for i in range(min(size, k)):
-            write(self.answers, query.row * k + i, metric, self.pile.keys[i], self.pile.labels[i])
+            write(self.answers, query.row * k + i, metric, pile.keys[i], pile.labels[i])
         write_missing(self.answers, query.row * k + size, query.row * k + k, metric)
-        return True
+
+
+@by_type
+def tracked(collector: Any, codes: Vector) -> Vector:
+    """Those of LEAF sorted codes that the collector keeps."""
+    return codes
+
+
+@inline
+def _grade(code: Any) -> Any:
+    """The same for all codes whose keys agree in their top bits."""
+    return code | _PLACE
+
+
+class Several(NamedTuple):
+    """Piles up candidates, and keeps the codes of the best sorted in registers.
+
+    The k-th code bounds the k-th key. Only where codes are of one grade must keys and labels be sorted.
+    """
+
+    answers: Answers
+    k: int
+    pile: Pile
+
+    def expect(self, row: int) -> None:
+        expect_writes(self.answers, row * self.k, self.k)
+
+    def begin(self, query: Query, worst: Any) -> Any:
+        return worst, NO_LABEL, 0, tracked(self, splat(np.uint32(0), LEAF))
+
+    def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
+        (worst, worst_label, size, codes), pile, k = state, self.pile, self.k
+        hits = bits(keys <= worst)
+        if not hits:
+            return state
+        store(pile.keys, size, keys)
+        store(pile.labels, size, labels)
+        if size == 0:
+            size, codes = LEAF, tracked(self, sorted_codes(keys))
+        else:
+            leaf = size
+            while hits:
+                key, label = pile.keys[leaf + lowest_bit(hits)], pile.labels[leaf + lowest_bit(hits)]
+                pile.keys[size], pile.labels[size] = key, label
+                code = reinterpret(key, np.int64) >> 32 & ~_PLACE | size
+                codes = min(codes, max(shift_in(codes, 0), code))
+                size, hits = size + 1, hits & (hits - 1)
+
+        kth = _grade(np.int64(lane(codes, k - 1)))
+        bound = reinterpret(kth << 32 | 0xFFFFFFFF, np.float64)  # NaN while there are fewer than k
+        if bound < worst:
+            worst, worst_label = bound, NO_LABEL
+        if size > PLACES - LEAF or (kth == _grade(last(codes)) and bound < math.inf):
+            found = _settle(pile, size, k, worst)
+            if found == k:
+                worst, worst_label = pile.keys[k - 1], pile.labels[k - 1]
+            store(pile.keys, found, splat(math.inf, LEAF))
+            size, codes = LEAF, tracked(self, sorted_codes(load(pile.keys, 0, LEAF)))
+        return worst, worst_label, size, codes
+
+    def finish(self, state: Any, metric: Any, query: Query) -> None:
+        (worst, _, size, codes), pile, k = state, self.pile, self.k
+        places, found = pile.buckets, k
+        store(places, 0, codes & _PLACE)
+        tied = bits(_grade(codes) == shift_in(_grade(codes), 0)) & ((2 << k) - 1)
+        if tied or not pile.keys[places[k - 1]] <= worst:
+            found = _settle(pile, size, k, worst)
+            store(places, 0, convert(positions(codes), np.uint32))
+        for i in range(found):
+            write(self.answers, query.row * k + i, metric, pile.keys[places[i]], pile.labels[places[i]])
+        write_missing(self.answers, query.row * k + found, query.row * k + k, metric)
+
+
+class Few(Several):
+    __slots__ = ()
+
+    def tracked(self, codes: Vector) -> Vector:
+        return first(codes, FEW)
 
 
 def best_collector(answers: Answers, k: int, candidates: int, key_type: Any) -> Any:
-    if k == 1 or (k <= FEW and key_type is np.float64):
-        return (One if k == 1 else Few)(answers, k)
+    if k == 1:
+        return One(answers, k)
+    if k < SEVERAL and key_type is np.float64:
+        return (Few if k < FEW else Several)(answers, k, new_pile(PLACES, key_type))
     return Many(answers, k, new_pile(min(2 * k, candidates) + LEAF, key_type))

@@ -3,8 +3,8 @@
 Each function runs the method of the same name on its first argument, a NamedTuple, or its own
 body where there is no such method. The choice is made at compile time, so it costs nothing.
 
-A *key* orders like a distance but skips the final root. It is a float64, or a uint64 where integers
-are ranked exactly. A *label* is a point's int32 number inside one index; labels order like ids.
+A *key* orders like a distance but skips the final root. It is a float64 from zero up, or a uint64
+where integers are ranked exactly. A *label* is a point's int32 number inside one index; labels order like ids.
 """
 
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ NO_LABEL = np.int32(2**31 - 1)
 MISSING = 2**52 + 2**31 - 1
 
 _GREATEST_FLOAT = float(np.finfo(np.float64).max)
+_GREATEST_FLOAT_BITS = int(np.float64(_GREATEST_FLOAT).view(np.int64))
 
 
 class Query(NamedTuple):
@@ -107,7 +108,7 @@ def numbered_key(space: Any, number: np.uint64) -> Any:
 @by_type
 def reverse(space: Any, key: Vector) -> Vector:
     """Keys in the opposite order. Its own inverse."""
-    return -key
+    return reinterpret(_GREATEST_FLOAT_BITS - reinterpret(key, np.int64), np.float64)
 
 
 @by_type
@@ -139,8 +140,8 @@ def take_whole(collector: Any, state: Any, metric: Any, query: Query, boxes: Any
 
 
 @by_type
-def finish(collector: Any, state: Any, metric: Any, query: Query) -> bool:
-    """Write the answer, or give False to have the query searched again."""
+def finish(collector: Any, state: Any, metric: Any, query: Query) -> None:
+    """Write the answer."""
     raise NotImplementedError
 
 

@@ -31,9 +31,8 @@ class Count(NamedTuple):
         count = state[2] + lane_sum(select(inside, boxes.counts, 0))
         return (query.reach, NO_LABEL, count), select(inside, infinity(keys), keys)
 
-    def finish(self, state: Any, metric: Any, query: Query) -> bool:
+    def finish(self, state: Any, metric: Any, query: Query) -> None:
         self.counts[query.row] = state[2]
-        return True
 
 
 class Within(NamedTuple):
@@ -55,16 +54,15 @@ class Within(NamedTuple):
             add_to_pile(self.pile, state[2], keys, labels, bits(keys <= query.reach)),
         )
 
-    def finish(self, state: Any, metric: Any, query: Query) -> bool:
+    def finish(self, state: Any, metric: Any, query: Query) -> None:
         answers, pile, start, size = self.answers, self.pile, self.offsets[query.row], state[2]
         ranked = len(answers.distances) > 0
         if not ranked:
             for i in range(size):
-                pile.keys[i] = 0
+                pile.keys[i] = pile.labels[i]
         sort_pile(pile, size, size)
         for i in range(size):
             if ranked:
                 write(answers, start + i, metric, pile.keys[i], pile.labels[i])
             else:
                 answers.ids[start + i] = id_of(answers.naming, pile.labels[i])
-        return True

@@ -19,7 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime.compiler import inline
+from .._runtime.instructions import assume
 from .._runtime.lanes import bits, largest, load, select, smallest
+from .._runtime.views import part, row_of
 from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN, LEAF
 
@@ -49,6 +51,19 @@ class Tree(NamedTuple):
 
 
 @inline
+def assume_layout(tree: Tree) -> None:
+    """Tell the compiler the fixed lengths, which turns most address arithmetic into constants."""
+    assume(tree.points.shape[2] == LEAF)
+    assume(tree.labels.shape[1] == LEAF)
+    assume(tree.boxes.shape[1] == tree.points.shape[1])
+    assume(tree.boxes.shape[2] == 2)
+    assume(tree.boxes.shape[3] == FAN)
+    assume(tree.links.shape[1] == LINK_ROWS)
+    assume(tree.links.shape[2] == FAN)
+    assume(tree.planes.shape[1] == FAN)
+
+
+@inline
 def child_at(tree: Tree, slot: int) -> int:
     return np.int64(tree.links[slot >> 3, CHILD, slot & 7])
 
@@ -59,12 +74,13 @@ def parent_of(tree: Tree, node: int) -> int:
 
 
 @inline
-def slot_for(tree: Tree, node: int, point: np.ndarray) -> int:
-    """The slot of this node on whose side of the planes the point lies."""
+def step_down(tree: Tree, node: int, point: np.ndarray) -> tuple[int, int]:
+    """The slot of this node on whose side of the planes the point lies, and the child in it."""
+    links, planes = part(tree.links, node * LINK_ROWS * FAN, LINK_ROWS * FAN), row_of(tree.planes, node)
     split = 1
     for _ in range(3):
-        split = 2 * split + (point[tree.links[node, AXIS, split]] > tree.planes[node, split])
-    return node * FAN + split - FAN
+        split = 2 * split + (point[links[AXIS * FAN + split]] > planes[split])
+    return node * FAN + split - FAN, np.int64(links[CHILD * FAN + split - FAN])
 
 
 @inline

@@ -3,10 +3,12 @@
 import numpy as np
 
 from .._runtime.compiler import Kernel
+from .._runtime.instructions import assume, either
+from .._runtime.lanes import splat, store
 from .._runtime.threads import in_parallel
 from .._runtime.views import on_stack, part
 from .._search.protocol import FAN
-from .layout import Tree, child_at, slot_for
+from .layout import Tree, assume_layout, step_down
 
 ROW, HOME = 0, 1
 _TOGETHER = 64
@@ -16,18 +18,20 @@ _ROWS_PER_THREAD = 8192
 @Kernel
 def _descend(tree: Tree, points: np.ndarray, width: int, visits: np.ndarray, start: int, stop: int) -> None:
     """Descend for many rows in lockstep, so that their loads overlap."""
-    nodes = on_stack(0, _TOGETHER)
+    assume_layout(tree)
+    assume(visits.shape[1] == 2)
+    nodes, slots = on_stack(0, _TOGETHER), on_stack(0, _TOGETHER)
     for first in range(start, stop, _TOGETHER):
-        count, descending = min(_TOGETHER, stop - first), True
+        count, deepest = min(_TOGETHER, stop - first), 1
+        rows = part(points, first * width, count * width)
+        store(nodes, 0, splat(0, _TOGETHER))
+        while deepest > 0:
+            deepest = i = 0
+            while i < count:
+                slots[i], child = step_down(tree, nodes[i], part(rows, i * width, width))
+                nodes[i], deepest, i = either(child > 0, child, nodes[i]), max(deepest, child), i + 1
         for i in range(count):
-            nodes[i], visits[first + i, ROW] = 0, first + i
-        while descending:
-            descending = False
-            for i in range(count):
-                slot = slot_for(tree, nodes[i], part(points, (first + i) * width, width))
-                child = child_at(tree, slot)
-                visits[first + i, HOME], nodes[i] = slot, child if child > 0 else nodes[i]
-                descending |= child > 0
+            visits[first + i, ROW], visits[first + i, HOME] = first + i, slots[i]
 
 
 @Kernel

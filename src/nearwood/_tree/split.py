@@ -12,7 +12,7 @@ from .._runtime.compiler import Kernel, inline
 from .._runtime.lanes import convert, gather, lane_sum, load, splat, store
 from .._runtime.threads import in_parallel
 from .._runtime.views import on_stack, part
-from .select import KEY_PADDING, STEP, nth_smallest, partition, scattered
+from .._search.select import KEY_PADDING, STEP, nth_smallest, partition, scattered
 
 # The columns of a range.
 CUT, START, COUNT, LEVEL = range(4)

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from .._runtime.compiler import Kernel, inline
+from .._runtime.instructions import assume, either
 from .._runtime.lanes import (
     Vector,
     bits,
+    convert,
     infinity,
     load,
     lowest_bit,
@@ -22,7 +24,7 @@ from .._runtime.views import on_stack
 from .._search.batch import OUT_OF_RANGE, Batch, hides_points, in_range, query_at, radius_of, screen
 from .._search.measure import Boxes, Points, box_keys, point_keys, reach_of, worst_key
 from .._search.protocol import FAN, LEAF, NO_LABEL, Query, begin, expect, finish, offer, take_whole, tightens
-from .layout import CHILD, COUNT, FIRST, MAX_DEPTH, NO_SLOT, Tree, child_at, parent_of
+from .layout import CHILD, COUNT, FIRST, MAX_DEPTH, NO_SLOT, Tree, assume_layout, child_at, parent_of
 from .order import HOME, ROW
 
 _STACKED_KEYS = MAX_DEPTH * FAN
@@ -31,66 +33,72 @@ _ROWS_AHEAD = 8
 
 @inline
 def _without(keys: Vector, lane: int) -> Vector:
-    return select(positions(keys) == lane, infinity(keys), keys)
+    return select(convert(positions(keys), np.int64) == lane, infinity(keys), keys)
 
 
 @inline
-def traverse(
-    tree: Tree, metric: Any, collector: Any, batch: Batch, query: Query, home: int
-) -> tuple[Any, int]:
+def _enter(tree: Tree, metric: Any, collector: Any, batch: Batch, query: Query, state: Any, node: int, seen: int) -> Any:
+    """The keys of a node's boxes but the one already `seen`, and the state after any taken whole."""
+    boxes = Boxes(tree.boxes, node, load(tree.links, (node, COUNT, 0), FAN))
+    keys = _without(box_keys(metric, boxes, query), seen)
+    return (state, keys) if hides_points(batch) else take_whole(collector, state, metric, query, boxes, keys)
+
+
+@inline
+def _next_lane(tree: Tree, node: int, keys: Vector, state: Any) -> int:
+    """The lane of the nearest box, which is within the bound, or -1 if it could at best tie and lose."""
+    key = smallest(keys)
+    nearest = bits(keys == key)
+    if nearest & (nearest - 1):  # equal keys go by label
+        firsts = select(keys == key, load(tree.links, (node, FIRST, 0), FAN), NO_LABEL)
+        nearest = bits((keys == key) & (firsts == smallest(firsts)))
+    lane = lowest_bit(nearest)
+    return -1 if key == state[0] and tree.links[node, FIRST, lane] > state[1] else lane
+
+
+@inline
+def traverse(tree: Tree, metric: Any, collector: Any, batch: Batch, query: Query, home: int) -> tuple[Any, int]:
     """Offer the collector every leaf that may matter. Gives its last state, and the blocks measured.
 
-    Any slot will do for `home`, or NO_SLOT to start at the root.
+    `home` is a slot that holds a leaf or nothing, or NO_SLOT to start at the root.
     """
     state = begin(collector, query, worst_key(metric, query))
     keys = splat(infinity(query.reach), FAN)  # of the current node's boxes that are still to be seen
     stacked_keys, stacked_nodes = on_stack(query.reach, _STACKED_KEYS), on_stack(0, MAX_DEPTH)
     node = depth = work = 0
-    child = child_at(tree, home) if home != NO_SLOT else 0
-    entering, seen = home == NO_SLOT, FAN
+    child = 0 if home == NO_SLOT else child_at(tree, home)
+    if home == NO_SLOT:
+        state, keys = _enter(tree, metric, collector, batch, query, state, 0, FAN)
     while True:
+        work += 1
         if child < 0:
-            leaf_keys, labels = (
-                point_keys(metric, Points(tree.points, ~child), query),
-                load(tree.labels, (~child, 0), LEAF),
-            )
+            leaf_keys = point_keys(metric, Points(tree.points, ~child), query)
+            labels = load(tree.labels, (~child, 0), LEAF)
             if hides_points(batch):
                 leaf_keys = screen(batch, query, leaf_keys, labels)
             state = offer(collector, state, query, leaf_keys, labels)
-            child, work = 0, work + 1
-        if entering:
-            boxes = Boxes(tree.boxes, node, load(tree.links, (node, COUNT, 0), FAN))
-            keys = _without(box_keys(metric, boxes, query), seen)
-            if not hides_points(batch):
-                state, keys = take_whole(collector, state, metric, query, boxes, keys)
-            entering, work = False, work + 1
+        elif child > 0:
+            store(stacked_keys, depth * FAN, keys)
+            stacked_nodes[depth] = node
+            node, depth = child, depth + 1
+            state, keys = _enter(tree, metric, collector, batch, query, state, node, FAN)
 
-        wanted = bits(keys <= state[0])
-        if wanted:
-            lane = lowest_bit(wanted)
-            if tightens(collector):
-                key = smallest(keys)
-                nearest = bits(keys == key)
-                if nearest & (nearest - 1):  # equal keys go by label
-                    firsts = select(keys == key, load(tree.links, (node, FIRST, 0), FAN), NO_LABEL)
-                    nearest = bits(firsts == smallest(firsts))
-                lane = lowest_bit(nearest)
-                if key == state[0] and tree.links[node, FIRST, lane] > state[1]:
-                    keys = splat(infinity(key), FAN)  # all that is left would at best tie, and lose
-                    continue
-            keys, child = _without(keys, lane), np.int64(tree.links[node, CHILD, lane])
-            if child > 0:
-                store(stacked_keys, depth * FAN, keys)
-                stacked_nodes[depth] = node
-                node, depth, entering, seen = child, depth + 1, True, FAN
-        elif depth:
-            depth -= 1
-            keys, node = load(stacked_keys, depth * FAN, FAN), stacked_nodes[depth]
-        elif home != NO_SLOT:
-            node, seen, entering = home >> 3, home & 7, True
-            home = parent_of(tree, node)
-        else:
-            return state, work
+        while True:  # find the next child: here, in a node passed on the way down, or further up
+            wanted = bits(keys <= state[0])
+            if wanted:
+                lane = _next_lane(tree, node, keys, state) if tightens(collector) else lowest_bit(wanted)
+                if lane >= 0:
+                    break
+            if depth:
+                depth -= 1
+                keys, node = load(stacked_keys, depth * FAN, FAN), stacked_nodes[depth]
+            elif home != NO_SLOT:
+                node, work = home >> 3, work + 1
+                state, keys = _enter(tree, metric, collector, batch, query, state, node, home & 7)
+                home = parent_of(tree, node)
+            else:
+                return state, work
+        keys, child = _without(keys, lane), np.int64(tree.links[node, CHILD, lane])
 
 
 @Kernel
@@ -108,6 +116,8 @@ def search_rows(
 
     With `visits`, the rows are taken in that order, each from its home.
     """
+    assume_layout(tree)
+    assume(visits.shape[1] == 2)
     radius, reach, at = batch.radius, reach_of(metric, batch.radius), start
     while at < stop and budget > 0:
         row, home = at, NO_SLOT
@@ -124,6 +134,6 @@ def search_rows(
         if not in_range(query.point, batch.limit):
             return OUT_OF_RANGE
         state, work = traverse(tree, metric, collector, batch, query, home)
-        if finish(collector, state, metric, query):
-            at, budget = at + 1, budget - work
+        finish(collector, state, metric, query)
+        at, budget = at + 1, budget - work
     return at

@@ -35,7 +35,7 @@ from .layout import (
     fit_node,
     lanes_holding,
     parent_of,
-    slot_for,
+    step_down,
 )
 from .order import HOME
 
@@ -269,10 +269,10 @@ def insert_one(
     while True:
         if tree.links[node, OWN, CREDIT] <= 0:
             return -1
-        slot = slot_for(tree, node, point)
-        if child_at(tree, slot) <= 0:
+        slot, child = step_down(tree, node, point)
+        if child <= 0:
             break
-        node = child_at(tree, slot)
+        node = child
     if not 0 < _count_at(tree, slot) < LEAF:
         # The nearest sibling with room will do. The overlap is local, and ends at the next rebuild.
         counts = load(tree.links, (node, COUNT, 0), FAN)

@@ -1,13 +1,12 @@
 """Selection and partition with vectors, so that no branch depends on the data's order."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from .._runtime.compiler import inline
 from .._runtime.instructions import append
-from .._runtime.lanes import bits, count_bits, infinity, largest, like, load, positions, select, splat, store
+from .._runtime.lanes import bits, count_bits, infinity, like, load, positions, select, smallest, splat, store
 from .._runtime.views import on_stack
 
 STEP = 8  #: elements handled at once. Rows have room up to a multiple of this.
@@ -22,7 +21,7 @@ def scattered(index: int, seed: int, count: int) -> int:
 
 
 @inline
-def _first_lanes(count: int) -> int:
+def first_lanes(count: int) -> int:
     return (1 << min(count, STEP)) - 1
 
 
@@ -30,10 +29,10 @@ def _first_lanes(count: int) -> int:
 def _of_rank(sample: np.ndarray, rank: int) -> Any:
     """The value that would be at `rank` if the sample were sorted."""
     values = load(sample, 0, _SAMPLE)
-    below = like(values, 0)
+    not_above = like(values, 0)
     for i in range(_SAMPLE):
-        below += select(sample[i] < values, like(values, 1), 0)
-    return largest(select(below <= rank, values, -math.inf))
+        not_above += select(sample[i] <= values, like(values, 1), 0)
+    return smallest(select(not_above > rank, values, infinity(values)))
 
 
 @inline
@@ -52,7 +51,7 @@ def nth_smallest(
             aim = np.int64(np.float32(rank) * np.float32(_SAMPLE - 2) / np.float32(count)) + 1
         else:
             values = load(source, 0, _SAMPLE)
-            store(sample, 0, select(positions(values) < count, values, math.inf))
+            store(sample, 0, select(positions(values) < count, values, infinity(values)))
             aim = rank
         pivot = _of_rank(sample, aim)
 
@@ -66,12 +65,11 @@ def nth_smallest(
             return pivot, passed + below, passed + not_above
 
         lower, size = rank < below, 0
-        low, high = (-infinity(pivot), pivot) if lower else (pivot, infinity(pivot))
         for at in range(0, count, STEP):
             values = load(source, at, STEP)
-            size = append(work, size, values, bits((values > low) & (values < high)))
-        dropped = 0 if lower else not_above
-        source, count, rank, passed = work, size, rank - dropped, passed + dropped
+            size = append(work, size, values, bits(values < pivot) if lower else bits(values > pivot))
+        dropped, count = (0, below) if lower else (not_above, count - not_above)  # the padding is last
+        source, rank, passed = work, rank - dropped, passed + dropped
 
 
 @inline
@@ -84,7 +82,7 @@ def partition(
     """
     left = right = 0
     for at in range(0, count, STEP):
-        values, these, valid = load(keys, at, STEP), load(rows, at, STEP), _first_lanes(count - at)
+        values, these, valid = load(keys, at, STEP), load(rows, at, STEP), first_lanes(count - at)
         chosen = bits(values < pivot) & valid
         if ties:
             tied = bits(values == pivot) & valid
