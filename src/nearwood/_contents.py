@@ -11,12 +11,15 @@ import numpy as np
 
 from ._geometry import Geometry
 from ._limits import MAX_ID, MAX_POINTS
+from ._runtime.kernel_cache import build_id
 from ._runtime.threads import default_workers
 from ._runtime.views import enlarged
 from ._search.answers import Naming
 from ._search.index import Index
 from ._search.protocol import NO_LABEL
+from ._search.spaces import GREATEST_EXACT_INTEGER, Flat
 from ._tree.index import TreeIndex
+from ._tree.snapshot import Handle
 from ._validate import as_choice, as_numbers, as_workers, check_coordinates, check_table_shape, unknown_id
 
 SPLITS = "variance", "cycle"
@@ -131,6 +134,18 @@ class Contents:
             self._given_index = self.index.tally.tolist(), index
         return index
 
+    def handle(self) -> Handle:
+        self.readers.add(Handle)  # for good: compiled code may keep the arrays longer than the handle
+        index, geometry = self.index, self.settings.geometry
+        assert isinstance(index, TreeIndex)
+        bounds = None
+        if geometry.ranks_integers and self.dtype.kind != "f":
+            bounds = np.array(index.bounds(), np.float64) if len(index) else np.zeros((2, geometry.axes))
+        embedder = Flat() if geometry.embedder is None else geometry.embedder
+        build = np.empty(0, [(f"nearwood_{build_id()}", np.uint8)])
+        sizes = len(index), geometry.axes, geometry.limit
+        return Handle(index.tree, geometry.norm, geometry.space, embedder, self.naming, *sizes, bounds, build)
+
     # ---- Updates. Each gives the contents that result: these, changed in one step, or new ones.
 
     def with_inserted(self, points: np.ndarray) -> "Contents":
@@ -140,7 +155,7 @@ class Contents:
             raise ValueError(f"a tree holds at most {MAX_POINTS:,} points, with ids below 2**52")
         measured = points if geometry.embedder is None else geometry.embed(points, "points", threads)
         dtype = self.dtype
-        if not _holds(dtype, points) or (dtype.kind != "f" and magnitude > 2**53):
+        if not _holds(dtype, points) or (dtype.kind != "f" and np.abs(points).max() > GREATEST_EXACT_INTEGER):
             whole = dtype.kind != "f" and points.dtype.kind != "f"
             dtype = np.dtype(np.int64 if whole else np.float64)
 
@@ -150,7 +165,8 @@ class Contents:
                 if len(self.originals) < stop:
                     self.originals = enlarged(self.originals, stop + stop // 8)
                 self.originals[issued:stop] = points
-            self.magnitude = max(self.magnitude, magnitude)
+            if magnitude > self.magnitude:  # with headroom, so that rising input stays on the short route
+                self.magnitude = 2 * magnitude
             if index.insert(np.require(measured, index.dtype, "CA"), threads):
                 return self
         labels = self.labels()

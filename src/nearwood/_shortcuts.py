@@ -16,8 +16,8 @@ from ._search.batch import Batch
 from ._search.best import SEVERAL, best_collector
 from ._search.measure import Far, Near
 from ._search.spaces import GREATEST_EXACT_INTEGER
-from ._tree.index import FEW_ROWS, NO_VISITS, TreeIndex
-from ._tree.traverse import search_rows
+from ._tree.index import FEW_ROWS, TreeIndex
+from ._tree.traverse import NO_VISITS, search_rows
 from ._tree.update import insert_one
 
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)

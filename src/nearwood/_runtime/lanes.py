@@ -260,8 +260,8 @@ def convert(_: Any, vector: Any, number_class: Any) -> Any:
 
 @intrinsic
 def reinterpret(_: Any, value: Any, number_class: Any) -> Any:
-    """The same bits as another type of equal size, for a vector or a number."""
-    result = _with_dtype(value, number_class.instance_type)
+    """The same bits, of a vector or a number, as another type of equal size or as the type of an example."""
+    result = _with_dtype(value, getattr(number_class, "instance_type", number_class))
     return result(value, number_class), lambda ctx, b, sig, args: b.bitcast(
         args[0], ctx.get_value_type(result)
     )

@@ -1,6 +1,5 @@
 """Collectors of the k best points: for k = 1, for a k that registers can track, and for any k."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from .._runtime.lanes import (
     bits,
     convert,
     first,
+    infinity,
     lane,
     last,
     load,
@@ -141,14 +141,14 @@ class Several(NamedTuple):
                 size, hits = size + 1, hits & (hits - 1)
 
         kth = _grade(np.int64(lane(codes, k - 1)))
-        bound = reinterpret(kth << 32 | 0xFFFFFFFF, np.float64)  # NaN while there are fewer than k
+        bound = reinterpret(kth << 32 | 0xFFFFFFFF, worst)  # not finite while there are fewer than k
         if bound < worst:
             worst, worst_label = bound, NO_LABEL
-        if size > PLACES - LEAF or (kth == _grade(last(codes)) and bound < math.inf):
+        if size > PLACES - LEAF or (kth == _grade(last(codes)) and bound < infinity(worst)):
             found = _settle(pile, size, k, worst)
             if found == k:
                 worst, worst_label = pile.keys[k - 1], pile.labels[k - 1]
-            store(pile.keys, found, splat(math.inf, LEAF))
+            store(pile.keys, found, splat(infinity(worst), LEAF))
             size, codes = LEAF, tracked(self, sorted_codes(load(pile.keys, 0, LEAF)))
         return worst, worst_label, size, codes
 
@@ -175,6 +175,6 @@ class Few(Several):
 def best_collector(answers: Answers, k: int, candidates: int, key_type: Any) -> Any:
     if k == 1:
         return One(answers, k)
-    if k < SEVERAL and key_type is np.float64:
+    if k < SEVERAL:
         return (Few if k < FEW else Several)(answers, k, new_pile(PLACES, key_type))
     return Many(answers, k, new_pile(min(2 * k, candidates) + LEAF, key_type))

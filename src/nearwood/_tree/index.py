@@ -16,9 +16,8 @@ from . import update
 from .build import build_forest
 from .layout import CHILD, COUNT, CREDIT, DEPTH, MAX_DEPTH, NO_SLOT, OWN, Tree
 from .order import HOME, find_homes, sorted_by_home
-from .traverse import search_rows
+from .traverse import NO_VISITS, search_rows
 
-NO_VISITS = np.empty((0, 2), np.int32)
 FEW_ROWS = 32  #: up to here, sorting a batch costs more than it saves
 
 _ROOMY_FILL = 24  # points in a leaf once inserts are expected

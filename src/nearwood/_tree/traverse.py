@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.compiler import Kernel, inline
-from .._runtime.instructions import assume, either
+from .._runtime.compiler import Kernel, inline, outline
+from .._runtime.instructions import assume
 from .._runtime.lanes import (
     Vector,
     bits,
@@ -29,6 +29,8 @@ from .order import HOME, ROW
 
 _STACKED_KEYS = MAX_DEPTH * FAN
 _ROWS_AHEAD = 8
+
+NO_VISITS = np.empty((0, 2), np.int32)
 
 
 @inline
@@ -101,8 +103,8 @@ def traverse(tree: Tree, metric: Any, collector: Any, batch: Batch, query: Query
         keys, child = _without(keys, lane), np.int64(tree.links[node, CHILD, lane])
 
 
-@Kernel
-def search_rows(
+@outline
+def answer_rows(
     tree: Tree,
     metric: Any,
     collector: Any,
@@ -137,3 +139,6 @@ def search_rows(
         finish(collector, state, metric, query)
         at, budget = at + 1, budget - work
     return at
+
+
+search_rows = Kernel(answer_rows)

@@ -13,11 +13,11 @@ import numpy as np
 from .._runtime.compiler import AtomicKernel, Kernel, inline, outline
 from .._runtime.lanes import bits, load, lowest_bit, prefetch, select, smallest
 from .._runtime.views import on_stack, part, row_of
+from .._search.index import ISSUED, LIVE
 from .._search.measure import HIGH, LOW, Boxes, Near, least_keys
 from .._search.metrics import Manhattan
 from .._search.protocol import FAN, LEAF, NO_LABEL, Query
 from .._search.spaces import Flat
-from .._search.index import ISSUED, LIVE
 from .layout import (
     CHILD,
     COUNT,

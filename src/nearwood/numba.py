@@ -1,0 +1,57 @@
+"""The searches, callable inside your own `@njit` functions, `prange` loops included.
+
+    snapshot = nearwood.numba.handle(tree)
+
+    @numba.njit
+    def nearest_id(snapshot, query):
+        distances, ids = np.empty(1), np.empty(1, np.int64)
+        found = nearwood.numba.nearest(snapshot, query, distances, ids)
+        return ids[0] if found else -1
+
+A query is a 1-D array. Results go into float64 and int64 arrays of equal length.
+"""
+
+import numpy as np
+from numba.extending import overload
+
+from ._kdtree import KDTree
+from ._tree import snapshot
+from ._tree.snapshot import Handle
+
+__all__ = ["Handle", "count_within", "farthest", "handle", "nearest", "within"]
+
+
+def handle(tree: KDTree) -> Handle:
+    """A snapshot to pass to compiled code. Later updates of the tree do not show through it."""
+    if not isinstance(tree, KDTree):
+        raise TypeError(f"tree must be a nearwood.KDTree, not {type(tree).__name__}")
+    with tree._reading() as contents:
+        return contents.handle()
+
+
+def _compiled_only(name: str) -> TypeError:
+    return TypeError(f"nearwood.numba.{name} runs inside @njit functions; in Python, call tree.{name}")
+
+
+def nearest(handle: Handle, query: np.ndarray, distances: np.ndarray, ids: np.ndarray) -> int:
+    """Write the `len(ids)` nearest points, nearest first, and give how many were found."""
+    raise _compiled_only("nearest")
+
+
+def farthest(handle: Handle, query: np.ndarray, distances: np.ndarray, ids: np.ndarray) -> int:
+    """Write the `len(ids)` farthest points, farthest first, and give how many were found."""
+    raise _compiled_only("farthest")
+
+
+def within(handle: Handle, query: np.ndarray, r: float, distances: np.ndarray, ids: np.ndarray) -> int:
+    """Give how many points are within `r`, and write the nearest of them, as many as fit."""
+    raise _compiled_only("within")
+
+
+def count_within(handle: Handle, query: np.ndarray, r: float) -> int:
+    """How many points are within `r`."""
+    raise _compiled_only("count_within")
+
+
+for _public in (nearest, farthest, within, count_within):
+    overload(_public, strict=False)(snapshot.checked(getattr(snapshot, _public.__name__)))
