@@ -11,7 +11,6 @@ import numpy as np
 
 from ._geometry import Geometry
 from ._limits import MAX_ID, MAX_POINTS
-from ._runtime.kernel_cache import build_id
 from ._runtime.threads import default_workers
 from ._runtime.views import enlarged
 from ._search.answers import Naming
@@ -19,7 +18,7 @@ from ._search.index import Index
 from ._search.protocol import NO_LABEL
 from ._search.spaces import GREATEST_EXACT_INTEGER, Flat
 from ._tree.index import TreeIndex
-from ._tree.snapshot import Handle
+from ._tree.snapshot import Snapshot
 from ._validate import as_choice, as_numbers, as_workers, check_coordinates, check_table_shape, unknown_id
 
 SPLITS = "variance", "cycle"
@@ -134,17 +133,16 @@ class Contents:
             self._given_index = self.index.tally.tolist(), index
         return index
 
-    def handle(self) -> Handle:
-        self.readers.add(Handle)  # for good: compiled code may keep the arrays longer than the handle
+    def snapshot(self) -> Snapshot:
+        self.readers.add(Snapshot)  # for good: compiled code may keep the arrays longer than the snapshot
         index, geometry = self.index, self.settings.geometry
         assert isinstance(index, TreeIndex)
         bounds = None
         if geometry.ranks_integers and self.dtype.kind != "f":
             bounds = np.array(index.bounds(), np.float64) if len(index) else np.zeros((2, geometry.axes))
         embedder = Flat() if geometry.embedder is None else geometry.embedder
-        build = np.empty(0, [(f"nearwood_{build_id()}", np.uint8)])
         sizes = len(index), geometry.axes, geometry.limit
-        return Handle(index.tree, geometry.norm, geometry.space, embedder, self.naming, *sizes, bounds, build)
+        return Snapshot(index.tree, geometry.norm, geometry.space, embedder, self.naming, *sizes, bounds)
 
     # ---- Updates. Each gives the contents that result: these, changed in one step, or new ones.
 

@@ -75,7 +75,10 @@ class Shortcuts:
             collector = best_collector(Answers(*answers), k, 0, np.float64)
             kernel = search_rows.specialise(tree, metric, collector, Batch(points, *rest), NO_VISITS, 0, 0, 0)
             ready = self.kernels[direction][k] = kernel, collector[1:]
-        if ready[0](tree, metric, (answers, *ready[1]), (points, *rest), NO_VISITS, 0, rows, self.budget) != rows:
+        if (
+            ready[0](tree, metric, (answers, *ready[1]), (points, *rest), NO_VISITS, 0, rows, self.budget)
+            != rows
+        ):
             return None
         return _new_tuple(Neighbors, (distances, ids))
 

@@ -12,13 +12,17 @@ A query is a 1-D array. Results go into float64 and int64 arrays of equal length
 """
 
 import numpy as np
-from numba.extending import overload
 
 from ._kdtree import KDTree
+from ._runtime.compiler import allocating
+from ._runtime.sealed import Sealed
 from ._tree import snapshot
-from ._tree.snapshot import Handle
 
 __all__ = ["Handle", "count_within", "farthest", "handle", "nearest", "within"]
+
+
+class Handle(Sealed):
+    """A snapshot of a tree, made by `handle`."""
 
 
 def handle(tree: KDTree) -> Handle:
@@ -26,7 +30,7 @@ def handle(tree: KDTree) -> Handle:
     if not isinstance(tree, KDTree):
         raise TypeError(f"tree must be a nearwood.KDTree, not {type(tree).__name__}")
     with tree._reading() as contents:
-        return contents.handle()
+        return Handle(contents.snapshot())
 
 
 def _compiled_only(name: str) -> TypeError:
@@ -54,4 +58,4 @@ def count_within(handle: Handle, query: np.ndarray, r: float) -> int:
 
 
 for _public in (nearest, farthest, within, count_within):
-    overload(_public, strict=False)(snapshot.checked(getattr(snapshot, _public.__name__)))
+    allocating(_public, snapshot.checked(getattr(snapshot, _public.__name__)))

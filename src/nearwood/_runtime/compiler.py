@@ -19,12 +19,13 @@ from numba._dispatcher import compute_fingerprint
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from . import kernel_cache
-from .views import View
+from .views import as_views
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -58,7 +59,7 @@ class _KernelLibrary(JITCodeLibrary):
 def _compile(function: Callable[..., Any], arg_types: tuple, library: Any, **options: bool) -> Any:
     flags = compiler.Flags()
     flags.error_model, flags.nrt, flags.no_cfunc_wrapper = "numpy", False, True
-    flags.no_rewrites, flags.boundscheck = True, bool(numba.config.BOUNDSCHECK)
+    flags.no_rewrites, flags.boundscheck = not options.get("nrt"), bool(numba.config.BOUNDSCHECK)
     flags.fastmath = flags.forceinline = False  # set, so that a caller's own choice is not inherited
     for name, value in options.items():
         setattr(flags, name, value)
@@ -67,25 +68,27 @@ def _compile(function: Callable[..., Any], arg_types: tuple, library: Any, **opt
 
 
 @cache
-def _compile_helper(function: Callable[..., Any], arg_types: tuple, inlined: bool) -> Any:
+def _compile_helper(function: Callable[..., Any], arg_types: tuple, *options: str) -> Any:
     library = _IntermediateLibrary(cpu_target.target_context.codegen(), function.__name__)
-    options = {"forceinline": inlined, "no_compile": True, "no_cpython_wrapper": True}
-    return _compile(function, arg_types, library, **options)
+    flags = dict.fromkeys(("no_compile", "no_cpython_wrapper", *options), True)
+    return _compile(function, arg_types, library, **flags)
 
 
 def _register_helper(
-    name: Function, choose: Callable[[tuple], Callable[..., Any]], inlined: bool
+    name: Function, choose: Callable[[tuple], Callable[..., Any]], *options: str
 ) -> Function:
     class Template(AbstractTemplate):
         key = name
 
         def generic(self, args: tuple, keywords: dict) -> Any:
+            if keywords:
+                raise TypingError(f"{name.__name__} takes its arguments by position")
             args = tuple(map(types.unliteral, args))
-            return _compile_helper(choose(args), args, inlined).signature
+            return _compile_helper(choose(args), args, *options).signature
 
     @lower_builtin(name, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, values: tuple) -> Any:
-        helper = _compile_helper(choose(signature.args), signature.args, inlined)
+        helper = _compile_helper(choose(signature.args), signature.args, *options)
         context.add_linking_libs([helper.library])
         return context.call_internal(builder, helper.fndesc, signature, values)
 
@@ -95,12 +98,12 @@ def _register_helper(
 
 def inline(function: Function) -> Function:
     """Make `function` callable from compiled code, always inlined."""
-    return _register_helper(function, lambda _: function, inlined=True)
+    return _register_helper(function, lambda _: function, "forceinline")
 
 
 def outline(function: Function) -> Function:
     """Like `inline`, for a large helper with several callers."""
-    return _register_helper(function, lambda _: function, inlined=False)
+    return _register_helper(function, lambda _: function)
 
 
 def by_type(default: Function) -> Function:
@@ -112,18 +115,12 @@ def by_type(default: Function) -> Function:
     def choose(args: tuple) -> Callable[..., Any]:
         return getattr(args[0].instance_class, default.__name__, default)
 
-    return _register_helper(default, choose, inlined=True)
+    return _register_helper(default, choose, "forceinline")
 
 
-def _argument_type(kind: Any) -> Any:
-    if isinstance(kind, types.Array):
-        if kind.layout != "C":
-            raise TypeError("kernels take C-contiguous arrays")
-        return View(kind.dtype, kind.ndim)
-    if isinstance(kind, types.BaseTuple):
-        members = [_argument_type(member) for member in kind]
-        return types.BaseTuple.from_types(members, getattr(kind, "instance_class", None))
-    return kind
+def allocating(function: Function, choose: Callable[[tuple], Callable[..., Any]] | None = None) -> Function:
+    """A helper for users' compiled code, which may allocate and raise. `choose` picks a body by types."""
+    return _register_helper(function, choose or (lambda _: function), "nrt")
 
 
 class Kernel:
@@ -144,7 +141,7 @@ class Kernel:
         fingerprint = compute_fingerprint(args)
         entry = self._by_fingerprint.get(fingerprint)
         if entry is None:
-            arg_types = tuple(_argument_type(numba.typeof(arg)) for arg in args)
+            arg_types = tuple(as_views(numba.typeof(arg)) for arg in args)
             with global_compiler_lock:
                 if arg_types not in self._by_types:
                     self._by_types[arg_types] = self._load_or_compile(arg_types)

@@ -94,7 +94,9 @@ def sorted_lanes(_: Any, vector: Any) -> Any:
     width = vector.count // 4
 
     def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        registers = [shuffle(builder, args[0], args[0], range(at * width, (at + 1) * width)) for at in range(4)]
+        registers = [
+            shuffle(builder, args[0], args[0], range(at * width, (at + 1) * width)) for at in range(4)
+        ]
         for level in range(vector.count.bit_length() - 1):
             for flip in [(2 << level) - 1, *(1 << bit for bit in reversed(range(level)))]:
                 decider, exchanged = 1 << flip.bit_length() - 1, []  # a rank with this bit takes the greater

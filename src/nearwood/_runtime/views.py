@@ -22,7 +22,23 @@ class View(types.Array):
         return "view", super().key
 
 
-register_model(View)(models.ArrayModel)
+@register_model(View)
+class _ViewModel(models.ArrayModel):
+    """Holds no reference, and is passed as one value: field by field, most of the IR would be packing."""
+
+    def traverse(self, builder: Any) -> list:
+        return []
+
+    def inner_models(self) -> list:
+        return []
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    from_argument = as_argument
 
 
 @unbox(View)
@@ -34,6 +50,19 @@ def _unbox(kind: View, array: Any, c: Any) -> Any:
     data, shape = (builder.load(cgutils.gep_inbounds(builder, after_header, 0, field)) for field in (0, 2))
     lengths = [builder.load(cgutils.gep_inbounds(builder, shape, axis)) for axis in range(kind.ndim)]
     return NativeValue(_new_view(c.context, builder, kind, data, *lengths))
+
+
+def as_views(kind: Any) -> Any:
+    """A type with its arrays, also those inside tuples, made views."""
+    if isinstance(kind, types.Array):
+        if kind.layout != "C":
+            raise TypeError("kernels take C-contiguous arrays")
+        return View(kind.dtype, kind.ndim)
+    if isinstance(kind, types.BaseTuple):
+        return types.BaseTuple.from_types(
+            [as_views(member) for member in kind], getattr(kind, "instance_class", None)
+        )
+    return kind
 
 
 def address(
@@ -83,7 +112,9 @@ def _new_view(context: Any, builder: Any, kind: View, data: Any, *lengths: Any) 
     strides = [context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
     for length in lengths[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))
-    context.populate_array(view, data=data, shape=lengths, strides=strides, itemsize=strides[-1], meminfo=None)
+    context.populate_array(
+        view, data=data, shape=lengths, strides=strides, itemsize=strides[-1], meminfo=None
+    )
     return view._getvalue()
 
 
@@ -129,9 +160,7 @@ def on_stack(_: Any, example: Any, length: Any) -> Any:
         with builder.goto_entry_block():
             data = builder.alloca(context.get_data_type(kind.dtype), size=length.literal_value)
         data.align = 32
-        return _new_view(
-            context, builder, kind, data, context.get_constant(types.intp, length.literal_value)
-        )
+        return _new_view(context, builder, kind, data, context.get_constant(types.intp, length.literal_value))
 
     return kind(example, length), emit
 

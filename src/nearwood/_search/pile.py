@@ -7,9 +7,8 @@ buckets does nearly all the work, and an insertion sort makes the order exact.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
-from .._runtime.compiler import inline, outline
+from .._runtime.compiler import allocating, inline, outline
 from .._runtime.instructions import append, sorted_lanes
 from .._runtime.lanes import (
     Vector,
@@ -45,7 +44,7 @@ class Pile(NamedTuple):
     buckets: np.ndarray  #: room for the sort's bookkeeping
 
 
-@register_jitable
+@allocating
 def new_pile(capacity: int, key_type: Any) -> Pile:
     room = capacity + LEAF
     keys, labels = np.empty((2, room), key_type), np.empty((2, room), np.int32)

@@ -39,7 +39,9 @@ def _without(keys: Vector, lane: int) -> Vector:
 
 
 @inline
-def _enter(tree: Tree, metric: Any, collector: Any, batch: Batch, query: Query, state: Any, node: int, seen: int) -> Any:
+def _enter(
+    tree: Tree, metric: Any, collector: Any, batch: Batch, query: Query, state: Any, node: int, seen: int
+) -> Any:
     """The keys of a node's boxes but the one already `seen`, and the state after any taken whole."""
     boxes = Boxes(tree.boxes, node, load(tree.links, (node, COUNT, 0), FAN))
     keys = _without(box_keys(metric, boxes, query), seen)
@@ -59,7 +61,9 @@ def _next_lane(tree: Tree, node: int, keys: Vector, state: Any) -> int:
 
 
 @inline
-def traverse(tree: Tree, metric: Any, collector: Any, batch: Batch, query: Query, home: int) -> tuple[Any, int]:
+def traverse(
+    tree: Tree, metric: Any, collector: Any, batch: Batch, query: Query, home: int
+) -> tuple[Any, int]:
     """Offer the collector every leaf that may matter. Gives its last state, and the blocks measured.
 
     `home` is a slot that holds a leaf or nothing, or NO_SLOT to start at the root.

@@ -1,0 +1,59 @@
+"""Checks the inside of a KDTree: everything that searches and updates rely on."""
+
+import numpy as np
+
+from nearwood._search.protocol import FAN, NO_LABEL
+from nearwood._tree.index import TreeIndex
+from nearwood._tree.layout import CHILD, COUNT, DEPTH, EMPTY, FIRST, MAX_DEPTH, NO_SLOT, OWN, PARENT
+
+
+def check(tree):
+    """Assert the invariants. Gives the depth in nodes, or 0 for an index that is no tree."""
+    contents = tree._contents
+    labels, ids = contents.labels(), tree.ids
+    assert len(labels) == len(ids) == len(tree)
+    assert (np.diff(ids) > 0).all() and (ids < contents.next_id).all()
+    assert np.abs(tree.points().astype(float)).max(initial=0) <= contents.magnitude
+    return check_tree(contents.index, labels) if isinstance(contents.index, TreeIndex) else 0
+
+
+def check_tree(index, live_labels):
+    tree, ledger = index.tree, index.ledger
+    nodes, leaves, depths = [], [], []
+
+    def under_leaf(leaf, slot):
+        leaves.append(leaf)
+        used = tree.labels[leaf] != NO_LABEL
+        assert (tree.points[leaf][:, ~used] == np.inf).all()
+        assert not len(ledger.slots) or (ledger.slots[tree.labels[leaf, used]] == slot).all()
+        return tree.points[leaf].T[used], tree.labels[leaf, used]
+
+    def under_node(node, slot, depth):
+        nodes.append(node)
+        depths.append(depth + 1)
+        links = tree.links[node]
+        assert (links[OWN, PARENT], links[OWN, DEPTH]) == (slot, depth) and depth + 1 < MAX_DEPTH
+        found = []
+        for lane, child in enumerate(links[CHILD]):
+            if child == EMPTY:
+                points, labels = np.empty((0, tree.points.shape[1])), np.empty(0, int)
+            elif child < 0:
+                points, labels = under_leaf(~child, node * FAN + lane)
+            else:
+                points, labels = under_node(child, node * FAN + lane, depth + 1)
+            assert links[COUNT, lane] == len(labels) and (child == EMPTY) == (len(labels) == 0)
+            assert links[FIRST, lane] <= labels.min(initial=NO_LABEL)
+            tight = points.min(0, initial=np.inf), points.max(0, initial=-np.inf)
+            np.testing.assert_array_equal(tree.boxes[node, :, :, lane].T, tight)
+            found.append((points, labels))
+        return [np.concatenate(part) for part in zip(*found, strict=True)]
+
+    np.testing.assert_array_equal(np.sort(under_node(0, NO_SLOT, 0)[1]), live_labels)
+    for used, free, array in (
+        (leaves, ledger.free_leaves, tree.points),
+        (nodes, ledger.free_nodes, tree.links),
+    ):
+        assert sorted([*used, *free[1 : 1 + free[0]]]) == list(range(len(array))), (
+            "each is used or free, once"
+        )
+    return max(depths)
