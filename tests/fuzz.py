@@ -1,0 +1,143 @@
+"""A long seeded comparison with brute force: `python -m tests.fuzz [--seed N] [--queries N]`.
+
+Each round draws an engine, a metric, a storage type and hostile data, then alternates searches and updates.
+A round depends only on its seed, so `--seed N --queries 1` repeats round N.
+"""
+
+import argparse
+from itertools import count
+
+import numpy as np
+
+from tests import generators
+from tests.checked import Checked
+from tests.contract.engines import ENGINES
+from tests.generators import FLOAT32_GENERATORS, GENERATORS, queries_for, radii_for
+from tests.invariants import check
+
+METRICS = ["euclidean"] * 5 + ["manhattan", "chebyshev", "cosine", "haversine", "minkowski"]
+MOST_HITS = 5_000_000
+
+
+def pick(rng, options):
+    options = list(options)
+    return options[rng.integers(len(options))]
+
+
+class Round:
+    def __init__(self, seed):
+        rng = self.rng = np.random.default_rng(seed)
+        self.engine = pick(rng, ENGINES)
+        self.has = ENGINES[self.engine].has
+        self.metric = pick(rng, [name for name in METRICS if name == "euclidean" or name in self.has])
+        self.options = {}
+        if self.metric == "minkowski":
+            self.options["p"] = pick(rng, [1.5, 2.5, 3, 4])
+        self.d = 2 if self.metric == "haversine" else pick(rng, [1, 2, 2, 3, 3, 3, 4, 5, 8, 13, 40])
+        if self.metric not in ("cosine", "haversine") and "period" in self.has and rng.random() < 0.15:
+            self.options["period"] = rng.choice([0.3, 1.0, 7.0, np.inf], self.d)
+        if "workers" in self.has:
+            self.options["workers"] = pick(rng, [1, 2, 5])
+        self.dtype = pick(rng, [np.float64, np.float64, np.float32] + [np.int64] * ("integers" in self.has))
+        names = GENERATORS if self.dtype == np.float64 and self.metric != "minkowski" else FLOAT32_GENERATORS
+        self.name = pick(rng, [name for name in names if name != "halving" or self.metric != "minkowski"])
+        self.scale = pick(rng, [3, 1000, 10**9, 2**31, 2**52])
+        self.n = int(10 ** rng.uniform(0, 6) / self.d) + 1
+
+    def __str__(self):
+        kind = f"up to {self.scale}" if self.dtype == np.int64 else self.name
+        data = f"{np.dtype(self.dtype)} {'places' if self.metric == 'haversine' else kind}"
+        return f"{self.engine}, {self.metric} {self.options}, {self.n} x {self.d} {data}"
+
+    def points(self, n):
+        if self.metric == "haversine":
+            return generators.places(self.rng, n).astype(self.dtype)
+        if self.dtype != np.int64:
+            return self.nonzero(GENERATORS[self.name](self.rng, n, self.d).astype(self.dtype))
+        spread = self.rng.integers(-self.scale, self.scale, (n, self.d))
+        tied = generators.near_tied_integers(self.rng, n, self.d, self.scale)
+        return self.nonzero(np.where(self.rng.random((n, 1)) < 0.5, spread, tied))
+
+    def nonzero(self, vectors):
+        if self.metric == "cosine":
+            vectors[~vectors.any(axis=1), 0] = 1
+        return vectors
+
+    def queries(self, oracle, m):
+        if self.metric == "haversine" or not len(oracle) or self.rng.random() < 0.4:
+            queries = self.points(m)
+        else:
+            queries = self.nonzero(queries_for(self.rng, oracle.points, m))
+        return queries[np.argsort(queries[:, 0])] if self.rng.random() < 0.2 else queries
+
+    def search(self, index):
+        rng, oracle, n = self.rng, index.oracle, len(index.oracle)
+        # Batches are large enough for threads and sorting even where brute force can afford only a sample.
+        index.sample = int(np.clip(1e7 / (n * self.d + 1), 20, 1000))
+        m = pick(rng, [1, 40, 1000, int(np.clip(1e9 / (n * self.d + 1), 1000, 20_000))])
+        own = "own_points" in self.has and n < 5000 and rng.random() < 0.15
+        queries = None if own else self.queries(oracle, m)
+        radii = radii_for(rng, oracle, oracle.batch(queries)[0][:20], pick(rng, [3, 40, 1000]))
+        radius = pick(rng, radii) if len(radii) else 1.0
+        share = pick(rng, [None, None, None, 0.01, 0.6]) if "allowed" in self.has else None
+        allowed = None if share is None else rng.random(n) < share
+        kind = pick(rng, ["nearest"] * 3 + sorted({"farthest", "ranges"} & self.has))
+        if kind != "ranges":
+            k = pick(rng, [1, 1, 2, 5, 10, 16, 17, 33, 200])
+            limit = radius if rng.random() < 0.2 else None
+            getattr(index, kind)(queries, k, max_distance=limit, allowed=allowed)
+            return
+        r = np.resize(radii, n if own else m) if rng.random() < 0.5 else radius
+        if index.count_within(queries, r, allowed=allowed).sum() < MOST_HITS:
+            index.within(queries, r, allowed=allowed)
+        if oracle.exact and n < 300:
+            index.pairs_within(radius)
+        if self.metric not in ("cosine", "haversine") and "period" not in self.options:
+            index.in_box(*np.sort(self.queries(oracle, 2), axis=0))
+
+    def update(self, index):
+        rng, oracle = self.rng, index.oracle
+        size = int(self.n * pick(rng, [0.001, 0.05, 0.5, 1])) + 1
+        points = self.points(size)
+        singles = pick(rng, [0, 0, 200])
+        for point in points[:singles]:
+            index.tree.insert(point)
+        oracle.insert(points[:singles])
+        index.insert(points[singles:])
+        order = pick(rng, [oracle.ids, oracle.points[:, 0], rng.random(len(oracle))])
+        gone = oracle.ids[np.argsort(order)][: pick(rng, [size, size, len(oracle) * 9 // 10, len(oracle)])]
+        for id_ in gone[:singles]:
+            index.tree.remove(id_)
+        index.tree.remove(gone[singles:])
+        oracle.remove(gone)
+        index.content()
+        check(index.tree)
+
+    def run(self):
+        """Return the number of queries compared."""
+        index = Checked(ENGINES[self.engine].build, self.points(self.n), self.metric, **self.options)
+        for _ in range(4):
+            self.search(index)
+            self.search(index)
+            if "updates" in self.has:
+                self.update(index)
+        return index.compared
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0, help="the first round's seed")
+    parser.add_argument("--queries", type=int, default=1_000_000, help="stop after comparing this many")
+    arguments = parser.parse_args()
+    compared = 0
+    for seed in count(arguments.seed):
+        if compared >= arguments.queries:
+            break
+        round_ = Round(seed)
+        print(f"{compared:>9,} compared; seed {seed}: {round_}", flush=True)
+        compared += round_.run()
+    print(f"{compared:,} queries agree with brute force")
+
+
+if __name__ == "__main__":
+    main()
