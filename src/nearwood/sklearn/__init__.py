@@ -1,5 +1,7 @@
-"""scikit-learn's neighbour estimators, on nearwood's exact search."""
+"""scikit-learn's neighbour estimators on nearwood's exact search, and two that tune themselves."""
 
-from nearwood.sklearn._classifier import KNeighborsClassifier
+from ._classifier import KNeighborsClassifier
+from ._self_tuning import Voters
+from ._tuned_estimators import KNeighborsClassifierCV, KNeighborsRegressorCV
 
-__all__ = ["KNeighborsClassifier"]
+__all__ = ["KNeighborsClassifier", "KNeighborsClassifierCV", "KNeighborsRegressorCV", "Voters"]

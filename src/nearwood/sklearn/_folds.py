@@ -1,0 +1,74 @@
+"""Which rows train and which are scored, and the votes of the first on the second."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ._electorate import Electorate, Engine, Poll, Rows
+from ._scaling import fit_scaling
+from ._voting import Weights
+
+
+class Fold(NamedTuple):
+    """Without `train`, all rows train, and each row of `test` is left out in turn."""
+
+    train: np.ndarray | None
+    test: np.ndarray
+
+    def voters(self, row_count: int) -> int:
+        return row_count - 1 if self.train is None else len(self.train)
+
+
+def make_folds(
+    splits: Iterable[tuple[np.ndarray, np.ndarray]] | None, rows: Rows, most: int, rng: np.random.RandomState
+) -> list[Fold]:
+    """Folds that score about `most` rows in all. Each lists its test rows in random order."""
+    pairs = [(None, np.arange(len(rows.points)))] if splits is None else list(splits)
+    share = min(1, most / sum(len(test) for _, test in pairs))
+    return [Fold(train, _sample(rng.permutation(test), rows, share)) for train, test in pairs]
+
+
+def _sample(shuffled: np.ndarray, rows: Rows, share: float) -> np.ndarray:
+    chosen = np.arange(len(shuffled)) < share * len(shuffled)
+    if rows.class_count and share < 1:  # scores such as the area under the ROC curve need every class
+        chosen[np.unique(rows.targets[shuffled], return_index=True)[1]] = True
+    return shuffled[chosen]
+
+
+class ScaledFold:
+    """A fold's rows, scaled by what its training rows alone show."""
+
+    def __init__(self, rows: Rows, fold: Fold, scaling: str, unscaled: np.ndarray) -> None:
+        train = rows if fold.train is None else rows.take(fold.train)
+        scale = fit_scaling(train.points, scaling, unscaled)
+        self.train, self.fold = train._replace(points=scale(train.points)), fold
+        self.queries, self.truth = scale(rows.points[fold.test]), rows.targets[fold.test]
+
+
+class Trial:
+    """A scaled fold under one metric and one set of column weights."""
+
+    def __init__(
+        self, scaled: ScaledFold, metric: str, column_weights: np.ndarray | None, engine: Engine
+    ) -> None:
+        train, self.queries, self.truth, self.fold = scaled.train, scaled.queries, scaled.truth, scaled.fold
+        if column_weights is not None:
+            train, self.queries = (
+                train._replace(points=train.points * column_weights),
+                self.queries * column_weights,
+            )
+        self.electorate = Electorate(train, metric, engine)
+
+    def poll(
+        self,
+        ks: np.ndarray,
+        weightings: Sequence[Weights],
+        part: slice = slice(None),
+        with_shares: bool = False,
+    ) -> Poll:
+        """The votes on this part of the test rows."""
+        own_rows = self.fold.test[part] if self.fold.train is None else None
+        return self.electorate.poll(
+            self.queries[part], own_rows, ks, weightings, self.truth[part], with_shares
+        )

@@ -1,0 +1,39 @@
+"""Puts columns on a common scale."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+SCALINGS = "zscore", "minmax", "none"
+_ROUNDING = 4 * np.finfo(np.float64).eps
+
+
+class Scaling(NamedTuple):
+    offsets: np.ndarray
+    factors: np.ndarray
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        scaled = points - self.offsets
+        scaled *= self.factors
+        return scaled
+
+    def weighted(self, column_weights: np.ndarray | None) -> "Scaling":
+        return self if column_weights is None else Scaling(self.offsets, self.factors * column_weights)
+
+
+def fit_scaling(points: np.ndarray, name: str, unscaled: np.ndarray) -> Scaling:
+    """`unscaled` marks the columns to leave alone. Any other column that is constant becomes zero."""
+    if name == "none":
+        return Scaling(np.zeros(points.shape[1]), np.ones(points.shape[1]))
+    extremes = MinMaxScaler().fit(points)
+    size = np.maximum(-extremes.data_min_, extremes.data_max_)
+    offsets, spreads = extremes.data_min_, extremes.data_range_
+    varies = spreads > _ROUNDING * size
+    if name == "zscore":
+        # Dividing by a power of two is exact, and keeps the squares of tiny and huge columns in range.
+        unit = np.ldexp(0.5, np.frexp(size)[1])
+        moments = StandardScaler().fit(points / unit)
+        offsets, spreads = moments.mean_ * unit, np.sqrt(moments.var_) * unit
+    factors = np.divide(1, spreads, out=np.zeros_like(spreads), where=varies & (spreads > 0))
+    return Scaling(np.where(unscaled, 0, offsets), np.where(unscaled, 1, factors))

@@ -1,0 +1,197 @@
+"""The self-tuning classifier and regressor."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import check_array
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from nearwood._votes.sites import fingerprints
+
+from ._electorate import Rows
+from ._options import as_weights
+from ._scaling import SCALINGS
+from ._scoring import Labels
+from ._self_tuning import SelfTuning
+from ._tuning import Progress
+
+_METRICS = "euclidean", "manhattan", "cosine"
+_WEIGHTINGS = "uniform", "distance"
+
+
+class KNeighborsClassifierCV(ClassifierMixin, SelfTuning):
+    """A k-nearest-neighbour classifier that chooses its settings by cross-validation.
+
+    Every row tied with the k-th nearest votes, and a tied vote goes to the class with the nearest member.
+    So predictions depend neither on the order of the rows nor on the names of the classes.
+
+    Each of the first four parameters is one value, or a list to choose from. When none is a list or "auto",
+    nor is `column_weights`, `fit` scores nothing. `set_params(**best_params_)` fixes them all.
+
+    Parameters
+    ----------
+    n_neighbors : "auto", "sqrt", int or list of int, default="auto"
+        "auto" tries 1 to 31, only odd numbers for two classes. "sqrt" takes the largest odd number up to
+        the square root of the smallest class's size, at most 9.
+    scaling : "zscore", "minmax", "none" or a list, default=all three
+    metric : "euclidean", "manhattan", "cosine", "chebyshev" or a list, default=the first three
+    weights : "uniform", "distance", a callable or a list, default=the first two
+        A callable maps an array of distances to their weights, element by element.
+    column_weights : "auto", None or (n_features,) numbers, default="auto"
+        Multiplies the scaled columns. "auto" learns weights, and keeps them if their gain is beyond noise.
+    unscaled : column numbers, column names or a boolean mask, optional
+        Columns that `scaling` leaves alone, such as one-hot codes.
+    class_weight : dict or "balanced", optional
+        Multiplies each class's votes, and its rows' part in the default score.
+    cv : int, splitter or iterable of splits, optional
+        As for `GridSearchCV`. The default is leave-one-out.
+    scoring : str or callable, optional
+        As for `GridSearchCV`, one score. The default is accuracy.
+    max_scored_rows : "auto", int or None, default="auto"
+        Score a random sample of about this many test rows; all rows still vote. "auto" is 10,000, falling
+        to 1,000 for tables that are both long and wide. None scores every row.
+    random_state : int, RandomState or None, default=0
+        Seeds that sample.
+    n_jobs : int, optional
+        The number of threads. By default all cores.
+    device : "cpu" or "cuda", default="cpu"
+
+    Attributes
+    ----------
+    best_params_ : the chosen `n_neighbors`, `scaling`, `metric`, `weights` and `column_weights`.
+    best_score_, best_index_, cv_results_ : as in `GridSearchCV`, if anything was scored.
+    n_scored_rows_ : the number of test rows behind each score, over all splits.
+    n_neighbors_, column_weights_ : the chosen k, and each column's weight as an array.
+    classes_ : the labels, ascending.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: Any = "auto",
+        *,
+        scaling: Any = SCALINGS,
+        metric: Any = _METRICS,
+        weights: Any = _WEIGHTINGS,
+        column_weights: Any = "auto",
+        unscaled: Any = None,
+        class_weight: Any = None,
+        cv: Any = None,
+        scoring: Any = None,
+        max_scored_rows: int | str | None = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.n_neighbors, self.scaling, self.metric, self.weights = n_neighbors, scaling, metric, weights
+        self.column_weights, self.unscaled, self.class_weight = column_weights, unscaled, class_weight
+        self.cv, self.scoring, self.max_scored_rows = cv, scoring, max_scored_rows
+        self.random_state, self.n_jobs, self.device = random_state, n_jobs, device
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Choose the settings, and index the rows of `X`.
+
+        `sample_weight` multiplies each row's vote and its part in the score. `groups` goes to the splitter.
+        `progress` is called with the share of the tuning that is done, from 0 to 1.
+        """
+        points, names = validate_data(self, X, y, dtype=np.float64, order="C")
+        check_classification_targets(names)
+        classes, places = np.unique(names, return_inverse=True)
+        given = None if sample_weight is None else as_weights(sample_weight, len(names), "sample_weight")
+        weights = np.ones(len(names)) if given is None else given
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            weights = weights / np.where(weights > 0, np.bincount(places, weights)[places], 1)
+        elif self.class_weight is not None:
+            by_class = compute_class_weight(self.class_weight, classes=classes, y=names)
+            weights = as_weights(weights * by_class[places], len(names), "class_weight")
+        labels = Labels(classes, _by_precedence(points, places, weights))
+        rows = Rows(points, labels.places.argsort()[places], weights / weights.max(), len(classes))
+        self._fit(rows, labels, names, given, groups, progress)
+        self.classes_, self._labels = classes, labels
+        return self
+
+    def predict(self, X: ArrayLike | None) -> np.ndarray:
+        """The winning class for each row. With None, for each training row with itself left out."""
+        winners = self._poll(X).predictions
+        return self._labels.named(winners)
+
+    def predict_proba(self, X: ArrayLike | None) -> np.ndarray:
+        """Each class's share of the vote, in the order of `classes_`. The largest is that of `predict`."""
+        poll = self._poll(X, with_shares=True)
+        return self._labels.probabilities(poll.shares, poll.predictions)
+
+
+def _by_precedence(points: np.ndarray, places: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The classes, heaviest first. Equal ones are ordered by their rows, so that names play no part."""
+    totals = np.bincount(places, weights / weights.max()).astype(np.float32)
+    contents, first_rows = np.zeros(len(totals), np.uint64), np.full(len(totals), len(places))
+    np.add.at(contents, places, fingerprints(points))
+    np.minimum.at(first_rows, places, np.arange(len(places)))
+    return np.lexsort((first_rows, contents, -totals))
+
+
+class KNeighborsRegressorCV(MultiOutputMixin, RegressorMixin, SelfTuning):
+    """A k-nearest-neighbour regressor that chooses its settings by cross-validation.
+
+    It predicts the weighted mean target of the k nearest rows and of any tied with the k-th. `y` may have
+    several columns. The parameters and attributes are those of `KNeighborsClassifierCV`, without classes:
+    the default score is R², and `n_neighbors="sqrt"` goes by the number of rows.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: Any = "auto",
+        *,
+        scaling: Any = SCALINGS,
+        metric: Any = _METRICS,
+        weights: Any = _WEIGHTINGS,
+        column_weights: Any = "auto",
+        unscaled: Any = None,
+        cv: Any = None,
+        scoring: Any = None,
+        max_scored_rows: int | str | None = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.n_neighbors, self.scaling, self.metric, self.weights = n_neighbors, scaling, metric, weights
+        self.column_weights, self.unscaled = column_weights, unscaled
+        self.cv, self.scoring, self.max_scored_rows = cv, scoring, max_scored_rows
+        self.random_state, self.n_jobs, self.device = random_state, n_jobs, device
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Choose the settings, and index the rows of `X`. See `KNeighborsClassifierCV.fit`."""
+        points, values = validate_data(
+            self, X, y, dtype=np.float64, order="C", multi_output=True, y_numeric=True
+        )
+        values = check_array(values, dtype=np.float64, order="C", ensure_2d=False, input_name="y")
+        given = None if sample_weight is None else as_weights(sample_weight, len(values), "sample_weight")
+        weights = np.ones(len(values)) if given is None else given / given.max()
+        self._fit(
+            Rows(points, values.reshape(len(values), -1), weights, 0), None, values, given, groups, progress
+        )
+        self._target_shape = values.shape[1:]
+        return self
+
+    def predict(self, X: ArrayLike | None) -> np.ndarray:
+        """The mean target of each row's neighbours. With None, for each training row with itself left out."""
+        return self._poll(X).predictions.reshape(-1, *self._target_shape)

@@ -1,0 +1,103 @@
+"""Cross-validates a grid of settings. One search at the largest k scores every k and weighting."""
+
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._column_weights import learn_column_weights
+from ._electorate import Engine
+from ._folds import Fold, ScaledFold, Trial
+from ._scoring import Judge
+from ._voting import Weights
+
+Progress = Callable[[float], object]
+
+
+class Grid(NamedTuple):
+    scalings: Sequence[str]
+    metrics: Sequence[str]
+    weightings: Sequence[Weights]
+    ks: np.ndarray
+    column_weights: np.ndarray | None
+
+    def settings(self) -> list[dict[str, Any]]:
+        weights = None if self.column_weights is None else self.column_weights.tolist()
+        return [
+            {"n_neighbors": k, "scaling": scaling, "metric": metric, "weights": by, "column_weights": weights}
+            for scaling, metric, by, k in product(
+                self.scalings, self.metrics, self.weightings, self.ks.tolist()
+            )
+        ]
+
+
+class Tuning:
+    """The settings tried so far, with their scores."""
+
+    def __init__(self, judge: Judge, folds: list[Fold], unscaled: np.ndarray, engine: Engine) -> None:
+        self.judge, self.folds, self.unscaled, self.engine = judge, folds, unscaled, engine
+        self.settings: list[dict[str, Any]] = []
+        self.scores, self.errors = np.empty((0, len(folds))), np.empty(0)
+
+    def run(self, grid: Grid, learn_weights: bool, progress: Progress) -> None:
+        self._try(grid, _stage(progress, 0, 0.3 if learn_weights else 1))
+        if learn_weights:
+            best = self.settings[self.best]
+            weights = learn_column_weights(
+                self.judge.rows, self.folds, best["scaling"], self.unscaled, best["metric"], grid.ks,
+                grid.weightings, self.engine, _stage(progress, 0.3, 0.9),
+            )  # fmt: skip
+            if weights is not None:
+                self._try(
+                    grid._replace(scalings=[best["scaling"]], column_weights=weights),
+                    _stage(progress, 0.9, 1),
+                )
+        progress(1.0)
+
+    def _try(self, grid: Grid, progress: Callable[[float], None]) -> None:
+        shape = len(grid.scalings), len(grid.metrics), len(grid.weightings), len(grid.ks), len(self.folds)
+        scores, errors = np.empty((2, *shape))
+        done, trials = 0, len(grid.scalings) * len(grid.metrics) * len(self.folds)
+        for (s, scaling), (f, fold) in product(enumerate(grid.scalings), enumerate(self.folds)):
+            scaled = ScaledFold(self.judge.rows, fold, scaling, self.unscaled)
+            for m, metric in enumerate(grid.metrics):
+                trial = Trial(scaled, metric, grid.column_weights, self.engine)
+                scores[s, m, ..., f], errors[s, m, ..., f] = self.judge(trial, grid.ks, grid.weightings)
+                done += 1
+                progress(done / trials)
+        self.settings += grid.settings()
+        self.scores = np.vstack([self.scores, scores.reshape(-1, len(self.folds))])
+        self.errors = np.append(self.errors, errors.mean(axis=-1))
+
+    @property
+    def best(self) -> int:
+        """The highest score. Of equal scores, the one with the least squared error, then the first."""
+        means = self.scores.mean(axis=1)
+        if np.isnan(means).all():
+            raise ValueError("scoring gave NaN for every setting; the test rows of a split may be too few")
+        tied = np.flatnonzero(means >= np.nanmax(means) - 1e-12 * abs(np.nanmax(means)))
+        return int(tied[np.argmax(~(self.errors[tied] > self.errors[tied].min() * (1 + 1e-9)))])
+
+    def results(self) -> dict[str, Any]:
+        """In the form of `GridSearchCV.cv_results_`."""
+        means = self.scores.mean(axis=1)
+        costs = np.where(np.isnan(means), np.inf, -means)
+        results: dict[str, Any] = {"params": self.settings}
+        for name in self.settings[0]:
+            values = (setting[name] for setting in self.settings)
+            results[f"param_{name}"] = np.fromiter(values, int if name == "n_neighbors" else object)
+        results |= {f"split{fold}_test_score": scores for fold, scores in enumerate(self.scores.T)}
+        ranks = np.sort(costs).searchsorted(costs) + 1
+        return results | {
+            "mean_test_score": means,
+            "std_test_score": self.scores.std(axis=1),
+            "rank_test_score": ranks,
+        }
+
+
+def _stage(progress: Progress, start: float, stop: float) -> Callable[[float], None]:
+    def report(share: float) -> None:
+        progress(start + share * (stop - start))
+
+    return report
