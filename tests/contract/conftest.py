@@ -19,6 +19,12 @@ def build(engine):
 
 
 @pytest.fixture
+def has(engine):
+    """The engine's capabilities, for a test of which only a part needs one."""
+    return ENGINES[engine].has
+
+
+@pytest.fixture
 def checked(build):
     return partial(Checked, build)
 

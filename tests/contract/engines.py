@@ -6,7 +6,9 @@ from functools import partial
 
 import numpy as np
 
+import nearwood
 from nearwood import KDTree
+from tests.cuda.devices import has_gpu
 
 # What a test may ask for with `@pytest.mark.needs(...)`, beyond Euclidean `nearest` on floats.
 CAPABILITIES = frozenset(
@@ -17,6 +19,7 @@ CAPABILITIES = frozenset(
         "farthest",
         "haversine",
         "integers",  # exact ranking
+        "listings",  # pairs_within, in_box and iter_within
         "manhattan",
         "minkowski",
         "numba",
@@ -56,6 +59,10 @@ def through_a_history(points, *metric, **options):
     return tree
 
 
+def on_a_gpu(points, *metric, **options):
+    return nearwood.cuda.KDTree(points, *metric, **{k: v for k, v in options.items() if v is not None})
+
+
 ENGINES = {
     "variance": Engine(partial(KDTree, algorithm="tree", split="variance")),
     "cycle": Engine(partial(KDTree, algorithm="tree", split="cycle"), CAPABILITIES - {"processes"}),
@@ -63,3 +70,6 @@ ENGINES = {
     # Its decoys have used up ids, so further inserts would not match the oracle's.
     "history": Engine(through_a_history, CAPABILITIES - {"updates", "processes"}),
 }
+if has_gpu():
+    searches = {"allowed", "farthest", "integers", "own_points", "ranges"}
+    ENGINES["cuda"] = Engine(on_a_gpu, frozenset({*searches, "chebyshev", "cosine", "manhattan"}))

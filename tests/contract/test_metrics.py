@@ -134,11 +134,12 @@ class TestCosine:
         assert_array_equal(index.tree.points(), points)
 
     @needs("farthest", "ranges", "own_points")
-    def test_the_other_searches(self, checked, rng):
+    def test_the_other_searches(self, checked, has, rng):
         index, queries = checked(rng.standard_normal((300, 3)), "cosine"), rng.standard_normal((20, 3))
         index.farthest(queries, 5)
         index.nearest(k=2, max_distance=0.01)
-        index.pairs_within(0.01)
+        if "listings" in has:
+            index.pairs_within(0.01)
         for radius in radii_for(rng, index.oracle, queries), 2.0:
             index.within(queries, radius)
             index.count_within(queries, radius)

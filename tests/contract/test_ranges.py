@@ -48,11 +48,12 @@ def test_a_large_batch_with_a_radius_each(checked, rng):
     assert_array_equal(np.diff(index.within(queries, radii).offsets), index.count_within(queries, radii))
 
 
-def test_the_radius_of_a_rounded_root(build):
+def test_the_radius_of_a_rounded_root(build, has):
     tree, origin, r = build([[0.0, 0.0, 0.0], [1.0, 1.0, 1.0]]), [0.0, 0.0, 0.0], np.sqrt(3.0)
     assert tree.within(origin, r).ids.tolist() == [0, 1]
     assert tree.count_within(origin, r) == 2
-    assert tree.pairs_within(r).tolist() == [[0, 1]]
+    if "listings" in has:
+        assert tree.pairs_within(r).tolist() == [[0, 1]]
 
 
 def test_hits_are_flat_arrays_and_a_sequence_of_rows(build):
@@ -68,12 +69,13 @@ def test_hits_are_flat_arrays_and_a_sequence_of_rows(build):
 
 @needs("own_points")
 @pytest.mark.parametrize(("name", "r"), [("uniform", 0.1), ("lattice", 1), ("duplicates", 0), ("circle", 2)])
-def test_without_queries_each_point_is_excluded_by_id(checked, rng, name, r):
+def test_without_queries_each_point_is_excluded_by_id(checked, has, rng, name, r):
     index = checked(GENERATORS[name](rng, 200, 2))
     index.within(r=r)
     index.within(r=r * rng.random(200))
     index.count_within(r=r)
-    index.pairs_within(r)
+    if "listings" in has:
+        index.pairs_within(r)
 
 
 @needs("allowed", "own_points")
@@ -85,6 +87,7 @@ def test_allowed(checked, rng):
         index.count_within(queries, r, allowed=allowed)
 
 
+@needs("listings")
 @pytest.mark.parametrize("max_hits", [1, 50, 10**6])
 @pytest.mark.parametrize("own", [False, pytest.param(True, marks=needs("own_points"))])
 def test_chunks_add_up_to_the_whole(build, rng, max_hits, own):
@@ -99,6 +102,7 @@ def test_chunks_add_up_to_the_whole(build, rng, max_hits, own):
     assert_array_equal(np.concatenate([hits.distances for hits in chunks]), whole.distances)
 
 
+@needs("listings")
 @pytest.mark.parametrize("name", ["uniform", "decimal_lattice", "adjacent_floats", "outliers", "halving"])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_boxes_include_exactly_their_faces(checked, rng, name, dtype):
@@ -113,25 +117,29 @@ def test_boxes_include_exactly_their_faces(checked, rng, name, dtype):
     assert 5 in index.in_box(points[5], points[5])
 
 
-def test_empty_trees_and_batches_give_the_usual_shapes(checked):
+def test_empty_trees_and_batches_give_the_usual_shapes(checked, has):
     for n, m in (0, 3), (3, 0), (0, 0):
         index = checked(np.ones((n, 2)))
         index.within(np.ones((m, 2)), 1.0)
         index.count_within(np.ones((m, 2)), 1.0)
-        index.pairs_within(1.0)
-        index.in_box([2, 2], [3, 3])
+        if "listings" in has:
+            index.pairs_within(1.0)
+            index.in_box([2, 2], [3, 3])
 
 
-def test_more_pairs_than_memory_holds_are_counted_but_not_listed(build, rng):
+def test_more_pairs_than_memory_holds_are_counted_but_not_listed(build, has, rng):
     n = max(70_000, isqrt(psutil.virtual_memory().total // 4))
     points = rng.random((n, 2))
     tree = build(points)
     assert tree.count_within(points, 2.0).sum() == n * n > 2**32
-    for listing in lambda: tree.within(points, 2.0), lambda: tree.pairs_within(2.0):
-        with pytest.raises(ValueError, match=r"(?s)\d.*(iter|count)_within"):
-            listing()
-    rows, hits = next(iter(tree.iter_within(points, 2.0, max_hits=2 * n)))
-    assert len(hits.ids) == n * len(points[rows]) <= 2 * n
+    refusal = r"(?s)\d.*(iter|count)_within"
+    with pytest.raises(ValueError, match=refusal):
+        tree.within(points, 2.0)
+    if "listings" in has:
+        with pytest.raises(ValueError, match=refusal):
+            tree.pairs_within(2.0)
+        rows, hits = next(iter(tree.iter_within(points, 2.0, max_hits=2 * n)))
+        assert len(hits.ids) == n * len(points[rows]) <= 2 * n
 
 
 @pytest.mark.parametrize("search", ["within", "count_within"])
@@ -141,6 +149,7 @@ def test_a_bad_radius_is_refused(build, search, r):
         getattr(build(np.ones((5, 2))), search)(np.ones((3, 2)), r)
 
 
+@needs("listings")
 @pytest.mark.parametrize("low", [[0, np.nan], [0, 0, 0]])
 def test_a_bad_box_is_refused(build, low):
     with pytest.raises(ValueError, match="low"):

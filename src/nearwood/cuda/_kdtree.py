@@ -1,0 +1,123 @@
+"""The public class."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cupy as cp
+import numpy as np
+
+from .._results import Hits, Neighbors
+from .._validate import as_count, as_ids
+from ._arrays import NUMPY, device_of, in_library, library_of, on_host, working_on
+from ._contents import Contents
+from ._queries import Search
+
+
+class KDTree:
+    """A fixed set of points on a GPU, with the searches and the exact answers of `nearwood.KDTree`.
+
+    A point's id is its row number. Results are arrays of the queries' library: CuPy and PyTorch
+    results stay on the device, and anything in host memory gets NumPy arrays. Without queries,
+    the library of the points decides. Work is queued on that library's current stream, and is
+    done when the call returns. The tree copies the points, and may be used from several threads.
+
+    Args:
+        points: (n, d) numbers. The tree lives on their GPU, or else on CuPy's current one.
+        metric: "euclidean", "manhattan", "chebyshev" or "cosine" (1 - cos).
+    """
+
+    def __init__(self, points: Any, metric: str = "euclidean") -> None:
+        self._library, self._device = library_of(points), device_of(points)
+        with working_on(self._device, self._library):
+            self._contents = Contents(points, metric)
+
+    @contextmanager
+    def _search(self, queries: Any, allowed: Any) -> Iterator[Search]:
+        library = self._library if queries is None else library_of(queries)
+        with working_on(self._device, library):
+            yield Search(self._contents, queries, allowed, library)
+
+    def nearest(
+        self, queries: Any = None, k: int = 1, *, max_distance: Any = None, allowed: Any = None
+    ) -> Neighbors:
+        """The k nearest points to each query, nearest first. See `nearwood.KDTree.nearest`."""
+        return self._best(queries, k, max_distance, allowed, far=False)
+
+    def farthest(
+        self, queries: Any = None, k: int = 1, *, max_distance: Any = None, allowed: Any = None
+    ) -> Neighbors:
+        """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
+        return self._best(queries, k, max_distance, allowed, far=True)
+
+    def _best(self, queries: Any, k: int, max_distance: Any, allowed: Any, far: bool) -> Neighbors:
+        k = as_count(k, "k")
+        with self._search(queries, allowed) as search:
+            if max_distance is not None:
+                search.limit_to(max_distance, "max_distance")
+            return search.best(k, far)
+
+    def within(self, queries: Any = None, r: Any = None, *, allowed: Any = None) -> Hits:
+        """The points at distance `r` or less from each query, nearest first. `r` may differ by query."""
+        with self._search(queries, allowed) as search:
+            return search.limit_to(r, "r").hits()
+
+    def count_within(self, queries: Any = None, r: Any = None, *, allowed: Any = None) -> Any:
+        """How many points `within` would give: (m,) int64, or one number for one query."""
+        with self._search(queries, allowed) as search:
+            counts = in_library(search.limit_to(r, "r").count(), search.library)
+            return counts[0] if search.single else counts
+
+    def __len__(self) -> int:
+        return self._contents.count
+
+    def __repr__(self) -> str:
+        return (
+            f"<KDTree of {len(self):,} points, {self.dimensions} dimensions, {self.dtype}, {self.metric}, "
+            f"on GPU {self._device}>"
+        )
+
+    @property
+    def ids(self) -> Any:
+        """The ids of the stored points, ascending."""
+        with working_on(self._device, self._library):
+            return in_library(cp.arange(len(self), dtype=np.int64), self._library)
+
+    def points(self, ids: Any = None) -> Any:
+        """A copy of these points as they were given, with shape `ids.shape + (d,)`. By default, all."""
+        with working_on(self._device, self._library):
+            if ids is None:
+                return in_library(self._contents.given_points(slice(None)), self._library)
+            wanted = self._contents.known(as_ids(on_host(ids), "ids"), "ids")
+            points = self._contents.given_points(cp.asarray(wanted.reshape(-1)))
+            return in_library(points.reshape(*wanted.shape, self.dimensions), self._library)
+
+    @property
+    def dimensions(self) -> int:
+        return self._contents.geometry.axes
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._contents.dtype
+
+    @property
+    def nbytes(self) -> int:
+        """The device memory that the tree takes."""
+        return self._contents.nbytes
+
+    @property
+    def metric(self) -> str:
+        return self._contents.geometry.metric
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The points and settings. Loading rebuilds the tree, on the current GPU."""
+        with working_on(self._device, NUMPY):
+            points = cp.asnumpy(self._contents.given_points(slice(None)))
+        return {"points": points, "metric": self.metric, "library": self._library}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        KDTree.__init__(self, state["points"], state["metric"])
+        self._library = state["library"]
+
+
+KDTree.__module__ = "nearwood.cuda"  # pickles name the public place, so private modules can move

@@ -1,0 +1,139 @@
+"""The traversal. Each thread answers one query, depth first, best box first.
+
+It needs no stack. Bit i of the *trail* says that the sibling of the node's i-th ancestor has yet to be
+tried, and that sibling's box is measured when its turn comes.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import cuda, types
+
+from .._search.protocol import NO_LABEL
+from ._build import LEAF, Splits, Tree, in_tree_order
+from ._collect import COUNT, MOST_SHARED, SLOT_BYTES, Collector, Counts, Queries, Ranking, best, precedes
+from ._device import WARP, Array, launch, on_device
+from ._measure import Metric, measures
+
+#: In place of a row: it needed more leaves than it was allowed.
+GAVE_UP = -1
+
+
+@on_device
+def _points_under(tree: tuple, node: int) -> int:
+    first_leaf, start, stop = len(tree[3]) // 2, node, node + 1
+    while start < first_leaf:
+        start, stop = 2 * start, 2 * stop
+    return min((stop - first_leaf) * LEAF, len(tree[1])) - (start - first_leaf) * LEAF
+
+
+@on_device
+def _in_registers(given: Array, point: Array) -> Array:
+    for axis in range(len(point)):
+        point[axis] = given[axis]
+    return point
+
+
+@on_device
+def _in_place(given: Array, point: Array) -> Array:
+    return given
+
+
+@cache
+def _kernel(metric: Metric, collector: Collector) -> Any:
+    point_key, box_key, greatest_key, worst_key, _, beyond, _ = measures(metric)
+    store_for, begin, _, offer, finish = collector
+    counting, key_type = collector is COUNT, types.uint64 if metric.integers else types.float64
+    from_home = not (counting or metric.far)
+    fetch, registers = (_in_registers, metric.axes) if metric.axes else (_in_place, 1)
+
+    @on_device
+    def node_key(tree: tuple, node: int, query: tuple) -> tuple:
+        """A key and a label that no point under the node precedes."""
+        key, first = box_key(tree[2], np.int64(node), query[0], query[1]), tree[3][node]
+        return beyond if first == NO_LABEL else key, first
+
+    @on_device
+    def scan_leaf(tree: tuple, node: int, query: tuple, store: Any, state: tuple) -> tuple:
+        (points, labels, _, firsts), (point, reach, own) = tree, query
+        start = np.int64(np.uint32((node - len(firsts) // 2) * LEAF))
+        # Threads find candidates at different places. Noting them first lets a warp offer them together.
+        candidates, lane = np.uint32(0), 0
+        if start + LEAF > len(labels):
+            candidates = np.uint32((1 << len(labels) - start) - 1)
+        else:
+            while lane < LEAF:
+                if point_key(points, start + lane, point, reach) <= state[0]:
+                    candidates = np.uint32(candidates | 1 << lane)
+                lane += 1
+        while candidates:
+            position = start + np.int64(cuda.ffs(candidates)) - 1
+            candidates = np.uint32(candidates & candidates - 1)
+            key, label = point_key(points, position, point, reach), labels[np.uint64(position)]
+            if precedes(key, label, state[0], state[1]) & (label != own):
+                state = offer(store, state, key, label)
+        return state
+
+    @on_device
+    def walk_from(home: int, tree: tuple, query: tuple, store: Any, state: tuple, budget: int) -> tuple:
+        """The last state, and whether the budget of leaves was enough."""
+        first_leaf, node, trail, wanted = np.uint32(len(tree[3]) // 2), np.uint32(1), np.uint32(0), True
+        if from_home:
+            node, trail = np.uint32(home), np.uint32(first_leaf - 1)
+        while wanted and budget:
+            if node >= first_leaf:
+                state, wanted, budget = scan_leaf(tree, node, query, store, state), False, budget - 1
+            while (node < first_leaf) if wanted else (trail != 0):
+                if counting and wanted and greatest_key(tree[2], np.int64(node), query[0]) <= query[1]:
+                    state, wanted = (
+                        (state[0], state[1], state[2] + _points_under(tree, np.int64(node))),
+                        False,
+                    )
+                if wanted:
+                    node, right = np.uint32(2 * node), np.uint32(2 * node + 1)
+                    key, first = node_key(tree, node, query)
+                    later_key, right_first = node_key(tree, right, query)
+                    if precedes(later_key, right_first, key, first):
+                        node, key, first, later_key = right, later_key, right_first, key
+                    trail = np.uint32(2 * trail + (later_key <= state[0]))
+                    wanted = precedes(key, first, state[0], state[1])
+                while trail and not wanted:
+                    up = np.uint32(cuda.ffs(trail) - 1)
+                    node, trail = np.uint32(node >> up ^ 1), np.uint32(trail >> up ^ 1)
+                    key, first = node_key(tree, node, query)
+                    wanted = precedes(key, first, state[0], state[1])
+        return state, not wanted
+
+    @cuda.jit
+    def search(tree: tuple, queries: tuple, rows: Array, homes: Array, output: tuple, budget: int) -> None:
+        points, reaches, first_own = queries
+        keys = cuda.shared.array(0, key_type)
+        labels = cuda.shared.array(0, types.int32)
+        point = cuda.local.array(registers, types.float64)
+        for item in range(cuda.grid(1), len(rows), cuda.gridsize(1)):
+            row = rows[item]
+            query = fetch(points[row], point), reaches[row], first_own + row
+            store = store_for(output, row, keys, labels, cuda.threadIdx.x)
+            state = begin(store, worst_key(reaches[row]))
+            state, done = walk_from(homes[item], tree, query, store, state, budget)
+            finish(store, state, output, row)
+            if not done:
+                rows[item] = GAVE_UP
+
+    return search
+
+
+def walk(
+    tree: Tree, splits: Splits, metric: Metric, queries: Queries, rows: Array, output: Ranking | Counts,
+    budget: int = 2**31,
+) -> Array:  # fmt: skip
+    """Answer these rows. Gives them in some order, with GAVE_UP for each that needs over `budget` leaves."""
+    collector, shared_bytes = COUNT, 0
+    if isinstance(output, Ranking):
+        shared = output.most <= MOST_SHARED
+        collector, shared_bytes = best(metric, shared), shared * WARP * SLOT_BYTES * output.most
+    rows, homes = in_tree_order(splits, queries.points, rows)
+    arguments = tree, queries, rows, homes, output, budget
+    launch(_kernel(metric, collector), len(rows), *arguments, block=WARP, shared_bytes=shared_bytes)
+    return rows

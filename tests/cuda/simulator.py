@@ -1,0 +1,89 @@
+"""A pytest plugin that runs nearwood.cuda without a GPU: `pytest -p tests.cuda.simulator ...`.
+
+Numba's simulator runs the real kernels, with a Python thread for each CUDA thread. This adds what it
+lacks: NumPy in place of CuPy, and the instructions that a warp runs together.
+"""
+
+import os
+import sys
+import threading
+from contextlib import nullcontext
+from types import ModuleType, SimpleNamespace
+
+os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
+
+import numpy as np
+from numba import cuda
+from numba.cuda.simulator import kernel, kernelapi
+from numba.cuda.simulator.cudadrv.devicearray import FakeCUDAArray
+
+WARP = 32
+_together = threading.Barrier(WARP)
+_shown = [None] * WARP
+
+
+def gather(value):
+    """This thread's lane, and every lane's value."""
+    lane = threading.current_thread().threadIdx.x
+    _shown[lane] = value
+    _together.wait(10)
+    values = list(_shown)
+    _together.wait(10)
+    return lane, values
+
+
+def ballot_sync(mask, vote):
+    return sum(bool(vote) << lane for lane, vote in enumerate(gather(vote)[1]))
+
+
+def multiply_add(*registers):
+    """mma.m16n8k32. Lane 4g + t holds rows g and g + 8 of A and C, column g of B, and a quarter of each."""
+    lane, values = gather(np.array(registers[:6], np.int32))
+    words = np.array(values).view(np.int8).reshape(8, 4, 6, 4).astype(np.int64)  # g, t, register, byte
+    rows = words[lane // 4, :, 0:4:2], words[lane // 4, :, 1:4:2]
+    products = [(row * words[lane % 4 * 2 + c, :, 4:]).sum() for row in rows for c in (0, 1)]
+    return tuple(np.add(products, registers[6:]))
+
+
+class Stream(nullcontext):
+    ptr = 0
+
+    def synchronize(self):
+        pass
+
+
+class Device(nullcontext):
+    id, compute_capability = 0, "90"
+
+
+def asnumpy(array, out=None):
+    return array.copy() if out is None else np.copyto(out, array)
+
+
+def view(array, stream_ptr):
+    assert array.flags.c_contiguous
+    return FakeCUDAArray(array)
+
+
+def module(name, **contents):
+    sys.modules[name] = ModuleType(name)
+    vars(sys.modules[name]).update(contents)
+
+
+module(
+    "cupy",
+    __getattr__=lambda name: getattr(np, name),
+    asnumpy=asnumpy,
+    cuda=SimpleNamespace(Device=Device, get_current_stream=Stream, runtime=SimpleNamespace(getDevice=int)),
+)
+module("numba.cuda.libdevice", dadd_rn=lambda x, y: x + y)
+module("cuda.core.utils", StridedMemoryView=SimpleNamespace(from_dlpack=view))
+cuda.external_stream = cuda.CUSource = lambda _: 0
+cuda.declare_device = lambda *_, link: multiply_add
+kernelapi.FakeCUDAModule.ballot_sync = staticmethod(ballot_sync)
+# The simulator asks this in a busy loop, which would keep the GIL from the threads.
+kernel.BlockThread.is_alive = lambda self: self.join(0.05) or threading.Thread.is_alive(self)
+
+_configure = kernel.FakeCUDAKernel.__getitem__
+# Every kernel loops over its work, so one warp can do it all.
+kernel.FakeCUDAKernel.__getitem__ = lambda self, grid: _configure(self, (1, WARP, *grid[2:]))
