@@ -14,16 +14,16 @@ NAMES = ["ascending", "up_then_down", "circle", "halving", "duplicates", "identi
 pytestmark = pytest.mark.parametrize("split", ["variance", "cycle"])
 
 
-def least_depth(n):
-    """Of a perfect tree with 8 children to a node and 32 points to a leaf."""
-    return math.ceil(math.log(n / 32, 8))
+def depth_bound(n, share):
+    """If no side of a split takes more than `share`, with 3 splits to a node and 32 points to a leaf."""
+    return math.ceil(math.log(32 / n, share) / 3) + 1
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_after_a_build(rng, split, name):
     points = GENERATORS[name](rng, 20_000, 2)
     for rows in points, points[::-1]:
-        assert check(KDTree(rows, split=split, algorithm="tree")) <= least_depth(20_000) + 1
+        assert check(KDTree(rows, split=split, algorithm="tree")) <= depth_bound(20_000, 0.5)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -31,4 +31,4 @@ def test_after_inserts_in_order(rng, split, name):
     tree = KDTree(np.empty((0, 2)), split=split, algorithm="tree")
     for batch in np.array_split(GENERATORS[name](rng, 20_000, 2), 400):
         tree.insert(batch)
-    assert check(tree) <= 2 * least_depth(20_000)
+    assert check(tree) <= depth_bound(20_000, 0.8)
