@@ -23,6 +23,11 @@ bench: $(VENV)/installed-bench
 fuzz: $(VENV)/installed-test
 	$(RUN) -m tests.fuzz $(ARGS)
 
+# scikit-learn's own tests of its neighbour estimators, run against the drop-ins.
+.PHONY: test-sklearn
+test-sklearn: $(VENV)/installed-test
+	$(RUN) -m tests.sklearn.upstream $(ARGS)
+
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(RUN) -m pip install --quiet --disable-pip-version-check --editable .

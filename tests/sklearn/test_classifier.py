@@ -1,9 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import neighbors
-from sklearn.utils.estimator_checks import check_estimator
+from numpy.testing import assert_allclose
 
 from nearwood.sklearn import KNeighborsClassifier
 
@@ -18,31 +16,6 @@ def test_reproduces_the_published_optdigits_figures(real_data):
     )
     models = (KNeighborsClassifier(k).fit(train[:, :-1], train[:, -1]) for k in range(1, 12))
     assert [(model.predict(test[:, :-1]) == test[:, -1]).sum() for model in models] == OPTDIGITS_CORRECT
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"n_neighbors": 1, "p": 1},
-        {"n_neighbors": 4, "metric": "l2", "n_jobs": -1},
-        {"weights": "distance", "metric": "cosine"},
-        {"weights": lambda distances: np.exp(-distances), "metric": "chebyshev"},
-    ],
-)
-def test_agrees_with_scikit_learn(rng, options):
-    points, queries = rng.standard_normal((2, 300, 4))
-    labels = rng.choice(["pear", "apple", "fig"], 300)
-    ours = KNeighborsClassifier(**options).fit(points, labels)
-    theirs = neighbors.KNeighborsClassifier(**options).fit(points, labels)
-    for rows in queries, None:
-        assert_array_equal(ours.predict(rows), theirs.predict(rows))
-        assert_allclose(ours.predict_proba(rows), theirs.predict_proba(rows))
-        assert_allclose(ours.kneighbors(rows), theirs.kneighbors(rows))
-
-
-def test_passes_scikit_learns_estimator_checks():
-    check_estimator(KNeighborsClassifier(), on_skip=None)
 
 
 @pytest.mark.parametrize(("labels", "winner"), [(["a", "b"], "a"), (["z", "b"], "b")])
@@ -87,9 +60,10 @@ def test_data_frame_columns_are_checked_by_name():
         ("n_neighbors", 6),
         ("weights", "heavy"),
         ("weights", np.zeros_like),
-        ("metric", "jaccard"),
-        ("metric_params", {"w": [1.0]}),
-        ("p", 0.5),
+        ("metric", "nearness"),
+        ("p", 0),
+        ("n_jobs", 0),
+        ("device", "tpu"),
     ],
 )
 def test_a_bad_parameter_is_named(name, value):

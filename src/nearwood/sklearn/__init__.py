@@ -1,7 +1,28 @@
 """scikit-learn's neighbour estimators on nearwood's exact search, and two that tune themselves."""
 
-from ._classifier import KNeighborsClassifier
+from ._nearest import KNeighborsClassifier, KNeighborsRegressor
+from ._radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
 from ._self_tuning import Voters
 from ._tuned_estimators import KNeighborsClassifierCV, KNeighborsRegressorCV
+from ._unsupervised import (
+    KNeighborsTransformer,
+    NearestNeighbors,
+    RadiusNeighborsTransformer,
+    kneighbors_graph,
+    radius_neighbors_graph,
+)
 
-__all__ = ["KNeighborsClassifier", "KNeighborsClassifierCV", "KNeighborsRegressorCV", "Voters"]
+__all__ = [
+    "KNeighborsClassifier",
+    "KNeighborsClassifierCV",
+    "KNeighborsRegressor",
+    "KNeighborsRegressorCV",
+    "KNeighborsTransformer",
+    "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
+    "Voters",
+    "kneighbors_graph",
+    "radius_neighbors_graph",
+]

@@ -1,4 +1,4 @@
-"""Checks the parameters of the self-tuning estimators."""
+"""Checks parameters and queries."""
 
 from collections.abc import Callable
 from numbers import Integral
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
 from nearwood._validate import as_choice
 
@@ -65,3 +66,11 @@ def as_column_mask(columns: Any, count: int, names: np.ndarray | None) -> np.nda
         else:
             raise ValueError(f"unscaled has {column!r:.60}, which is not one of the {count} columns of X")
     return mask
+
+
+def as_queries(estimator: Any, X: Any) -> np.ndarray:
+    """scikit-learn's checks cost several searches for one row, so a plainly good array skips them."""
+    plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.shape[1:] == (estimator.n_features_in_,)
+    if plain and 0 < X.size < 10_000 and not hasattr(estimator, "feature_names_in_") and np.isfinite(X).all():
+        return X
+    return validate_data(estimator, X, reset=False)

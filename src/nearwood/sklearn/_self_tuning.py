@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import LeaveOneOut, check_cv
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from nearwood._limits import result_arrays
 from nearwood._validate import as_choice
@@ -21,6 +21,7 @@ from ._options import (
     METRICS,
     as_column_mask,
     as_positive,
+    as_queries,
     as_weighting,
     as_weights,
     candidates,
@@ -105,7 +106,7 @@ class SelfTuning(BaseEstimator):
         if not isinstance(self.n_neighbors, str):
             ks = sorted(candidates(self.n_neighbors, "n_neighbors", as_positive))
         elif as_choice(self.n_neighbors, ("auto", "sqrt"), "n_neighbors") == "sqrt":
-            ks = [square_root_rule(sizes[sizes > 0])]
+            ks = [square_root_rule(sizes)]
         else:
             ks = list(range(1, _LARGEST_K + 1, 2 if np.count_nonzero(sizes) == 2 else 1))
         weights = None
@@ -151,7 +152,7 @@ class SelfTuning(BaseEstimator):
         if k > len(self._kept) - (X is None):
             raise ValueError(f"n_neighbors is {k}, but only {len(self._kept) - (X is None)} rows can vote")
         if X is not None:
-            return self._scale(validate_data(self, X, reset=False, dtype=np.float64)), None
+            return self._scale(as_queries(self, X)), None
         own_rows = np.full(self.n_samples_fit_, -1)
         own_rows[self._kept] = np.arange(len(self._kept))
         queries = self._rows.points[own_rows]

@@ -1,0 +1,112 @@
+"""Drop-ins that predict from the k nearest training rows."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import neighbors
+from sklearn.utils._param_validation import StrOptions
+
+from ._growing import GrowingClassifier, GrowingRegressor
+from ._searching import Nearest
+from ._voting import Weights, class_shares, majority, neighbour_weights, square_root_rule, weighted_mean
+
+_CONSTRAINTS = neighbors.KNeighborsClassifier._parameter_constraints
+
+
+class KNeighborsClassifier(Nearest, GrowingClassifier, neighbors.KNeighborsClassifier):
+    """`sklearn.neighbors.KNeighborsClassifier` on a nearwood tree, with `partial_fit` and `device`.
+
+    `n_neighbors` may also be "sqrt": the largest odd number up to the square root of the smallest class's
+    size, at most 9. `n_neighbors_` is the number that vote. A tied vote goes to the smallest label.
+    """
+
+    _parameter_constraints = _CONSTRAINTS | {
+        "n_neighbors": [*_CONSTRAINTS["n_neighbors"], StrOptions({"sqrt"})]
+    }
+
+    def __init__(
+        self,
+        n_neighbors: int | str = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(
+            n_neighbors=n_neighbors, weights=weights, algorithm=algorithm, leaf_size=leaf_size,
+            p=p, metric=metric, metric_params=metric_params, n_jobs=n_jobs,
+        )  # fmt: skip
+        self.device = device
+
+    def _fit(self, X: Any, y: Any = None) -> Self:
+        return super()._fit(X, y)._relabelled()
+
+    def _relabelled(self) -> Self:
+        self._root = None
+        return self
+
+    @property
+    def n_neighbors_(self) -> int:
+        outputs = self._outputs()  # an AttributeError before fitting, as for any fitted attribute
+        if self.n_neighbors != "sqrt":
+            return self.n_neighbors
+        self._root = self._root or min(square_root_rule(np.bincount(numbers)) for _, numbers in outputs)
+        return self._root
+
+    def _count(self, n_neighbors: Any) -> Any:
+        return self.n_neighbors_ if n_neighbors is None else n_neighbors
+
+    def _votes(self, X: ArrayLike | None) -> tuple[np.ndarray, np.ndarray | None]:
+        distances, rows = self.kneighbors(X)
+        weights = neighbour_weights(distances, self.weights)
+        if weights is not None and callable(self.weights) and not weights.any(axis=1).all():
+            super().predict(X)  # scikit-learn words the error
+        return rows, weights
+
+    def predict(self, X: ArrayLike | None) -> np.ndarray:
+        """The label with the most votes for each row. With None, each training row is left out in turn."""
+        rows, weights = self._votes(X)
+        labels = [
+            classes[majority(numbers[rows], weights, len(classes))] for classes, numbers in self._outputs()
+        ]
+        return np.column_stack(labels) if self.outputs_2d_ else labels[0]
+
+    def predict_proba(self, X: ArrayLike | None) -> Any:
+        """Each class's share of the vote, in the order of `classes_`. Several outputs give a list."""
+        rows, weights = self._votes(X)
+        shares = [class_shares(numbers[rows], weights, len(classes)) for classes, numbers in self._outputs()]
+        return shares if self.outputs_2d_ else shares[0]
+
+
+class KNeighborsRegressor(Nearest, GrowingRegressor, neighbors.KNeighborsRegressor):
+    """`sklearn.neighbors.KNeighborsRegressor` on a nearwood tree, with `partial_fit` and `device`."""
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(
+            n_neighbors=n_neighbors, weights=weights, algorithm=algorithm, leaf_size=leaf_size,
+            p=p, metric=metric, metric_params=metric_params, n_jobs=n_jobs,
+        )  # fmt: skip
+        self.device = device
+
+    def predict(self, X: ArrayLike | None) -> np.ndarray:
+        """The mean target of each row's neighbours. With None, each training row is left out in turn."""
+        distances, rows = self.kneighbors(X)
+        return weighted_mean(self._y[rows], neighbour_weights(distances, self.weights))

@@ -1,0 +1,125 @@
+"""Drop-ins that predict from the training rows within a radius."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import neighbors
+
+from nearwood import Hits
+
+from ._growing import GrowingClassifier, GrowingRegressor
+from ._index import queries_of
+from ._searching import InRadius
+from ._voting import Weights
+
+
+def _hit_weights(hits: Hits, queries: np.ndarray, weights: Weights) -> np.ndarray:
+    """Hits that coincide with their query share its whole vote."""
+    if weights != "distance":
+        return np.ones(len(queries))
+    with np.errstate(divide="ignore", over="ignore"):
+        inverse = 1 / hits.distances
+    coincident = np.isinf(inverse)
+    return np.where(coincident[hits.offsets[queries]], coincident, inverse)
+
+
+class RadiusNeighborsClassifier(InRadius, GrowingClassifier, neighbors.RadiusNeighborsClassifier):
+    """`sklearn.neighbors.RadiusNeighborsClassifier` on a nearwood tree, with `partial_fit` and `device`."""
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        outlier_label: Any = None,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(
+            radius=radius, weights=weights, algorithm=algorithm, leaf_size=leaf_size, p=p,
+            metric=metric, outlier_label=outlier_label, metric_params=metric_params, n_jobs=n_jobs,
+        )  # fmt: skip
+        self.device = device
+
+    def _relabelled(self) -> Self:
+        if isinstance(self.outlier_label, str) and self.outlier_label == "most_frequent":
+            self.outlier_label_ = [
+                classes[np.bincount(numbers).argmax()] for classes, numbers in self._outputs()
+            ]
+        return self
+
+    def predict_proba(self, X: ArrayLike | None) -> Any:
+        """Each class's share of the vote, in the order of `classes_`. Several outputs give a list."""
+        index = self._index_for(X)
+        if index is None or callable(self.weights):
+            return super().predict_proba(X)
+        hits = self._hits(index, X)
+        queries, outliers = queries_of(hits), np.flatnonzero(np.diff(hits.offsets) == 0)
+        if len(outliers) and self.outlier_label_ is None:
+            raise ValueError(
+                f"No neighbors found for test samples {outliers!r}; use a larger radius, or set outlier_label"
+            )
+        weights = _hit_weights(hits, queries, self.weights)
+        totals = np.bincount(queries, weights, len(hits))[:, None]
+        totals[outliers] = 1
+        shares = []
+        for output, (classes, numbers) in enumerate(self._outputs()):
+            votes = np.bincount(queries * len(classes) + numbers[hits.ids], weights, len(hits) * len(classes))
+            shares.append(votes.reshape(len(hits), -1) / totals)
+            if len(outliers):
+                label = self.outlier_label_[output]
+                shares[-1][outliers] = known = classes == label
+                if not known.any():
+                    warnings.warn(f"Outlier label {label} is not in training classes.", stacklevel=2)
+        return shares if self.outputs_2d_ else shares[0]
+
+
+class RadiusNeighborsRegressor(InRadius, GrowingRegressor, neighbors.RadiusNeighborsRegressor):
+    """`sklearn.neighbors.RadiusNeighborsRegressor` on a nearwood tree, with `partial_fit` and `device`."""
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(
+            radius=radius, weights=weights, algorithm=algorithm, leaf_size=leaf_size,
+            p=p, metric=metric, metric_params=metric_params, n_jobs=n_jobs,
+        )  # fmt: skip
+        self.device = device
+
+    def predict(self, X: ArrayLike | None) -> np.ndarray:
+        """The mean target of each row's neighbours, or NaN with a warning where it has none."""
+        index = self._index_for(X)
+        if index is None or callable(self.weights):
+            return super().predict(X)
+        hits = self._hits(index, X)
+        queries = queries_of(hits)
+        weights = _hit_weights(hits, queries, self.weights)
+        totals = np.bincount(queries, weights, len(hits))
+        if not totals.all():
+            # The wording is scikit-learn's, so that existing warning filters still match.
+            message = "One or more samples have no neighbors within specified radius; predicting NaN."
+            warnings.warn(message, stacklevel=2)
+            totals = np.where(totals > 0, totals, np.nan)
+        outputs = self._y.reshape(len(self._y), -1).T
+        sums = [np.bincount(queries, weights * targets[hits.ids], len(hits)) for targets in outputs]
+        means = (np.column_stack(sums) / totals[:, None]).reshape(-1, *self._y.shape[1:])
+        return (
+            means.astype(self._y.dtype) if self._y.dtype.kind == "f" and self.weights != "distance" else means
+        )

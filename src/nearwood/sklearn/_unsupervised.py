@@ -1,0 +1,124 @@
+"""Drop-ins that only search, and the graphs that they make."""
+
+from typing import Any
+
+from sklearn import neighbors
+from sklearn.base import BaseEstimator
+from sklearn.neighbors import kneighbors_graph as as_nearest_graph
+from sklearn.neighbors import radius_neighbors_graph as as_radius_graph
+
+from ._growing import GrowingSearch
+from ._searching import InRadius, Nearest
+
+
+class NearestNeighbors(Nearest, InRadius, GrowingSearch, neighbors.NearestNeighbors):
+    """`sklearn.neighbors.NearestNeighbors` on a nearwood tree, with `partial_fit` and `device`."""
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(
+            n_neighbors=n_neighbors, radius=radius, algorithm=algorithm, leaf_size=leaf_size,
+            metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs,
+        )  # fmt: skip
+        self.device = device
+
+
+class _GrowingTransformer(GrowingSearch):
+    def _add_points(self, points: Any) -> None:
+        super()._add_points(points)
+        self._n_features_out = self.n_samples_fit_
+
+
+class KNeighborsTransformer(Nearest, _GrowingTransformer, neighbors.KNeighborsTransformer):
+    """`sklearn.neighbors.KNeighborsTransformer` on a nearwood tree, with `partial_fit` and `device`."""
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(
+            mode=mode, n_neighbors=n_neighbors, algorithm=algorithm, leaf_size=leaf_size,
+            metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs,
+        )  # fmt: skip
+        self.device = device
+
+
+class RadiusNeighborsTransformer(InRadius, _GrowingTransformer, neighbors.RadiusNeighborsTransformer):
+    """`sklearn.neighbors.RadiusNeighborsTransformer` on a nearwood tree, with `partial_fit` and `device`."""
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(
+            mode=mode, radius=radius, algorithm=algorithm, leaf_size=leaf_size,
+            metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs,
+        )  # fmt: skip
+        self.device = device
+
+
+def kneighbors_graph(
+    X: Any,
+    n_neighbors: int,
+    *,
+    mode: str = "connectivity",
+    metric: Any = "minkowski",
+    p: float | None = 2,
+    metric_params: dict[str, Any] | None = None,
+    include_self: bool | str = False,
+    n_jobs: int | None = None,
+    device: str = "cpu",
+) -> Any:
+    """`sklearn.neighbors.kneighbors_graph` on a nearwood tree."""
+    measure: dict[str, Any] = {"metric": metric, "p": p, "metric_params": metric_params}
+    if not isinstance(X, BaseEstimator):
+        X = NearestNeighbors(n_neighbors=n_neighbors, n_jobs=n_jobs, device=device, **measure).fit(X)
+    return as_nearest_graph(X, n_neighbors, mode=mode, include_self=include_self, **measure)
+
+
+def radius_neighbors_graph(
+    X: Any,
+    radius: float,
+    *,
+    mode: str = "connectivity",
+    metric: Any = "minkowski",
+    p: float | None = 2,
+    metric_params: dict[str, Any] | None = None,
+    include_self: bool | str = False,
+    n_jobs: int | None = None,
+    device: str = "cpu",
+) -> Any:
+    """`sklearn.neighbors.radius_neighbors_graph` on a nearwood tree."""
+    measure: dict[str, Any] = {"metric": metric, "p": p, "metric_params": metric_params}
+    if not isinstance(X, BaseEstimator):
+        X = NearestNeighbors(radius=radius, n_jobs=n_jobs, device=device, **measure).fit(X)
+    return as_radius_graph(X, radius, mode=mode, include_self=include_self, **measure)
