@@ -1,0 +1,113 @@
+"""The report as a picture: score against k, and the confusion matrix or the residuals."""
+
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._runtime.files import replacing
+from .report import Report, score_name, shown_score
+from .scores import Trial
+from .terminal import InputError, note, printable
+
+_FORMATS = ".png", ".svg", ".pdf"
+_MOST_DOTS = 5000
+_MOST_NAMED_CLASSES = 40
+_BLUE, _ORANGE = "#2a6fb0", "#d9730d"
+# Matplotlib's own font has no Chinese, Japanese or Korean, but takes missing letters from the next one.
+_FONTS = (
+    "DejaVu Sans",
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+    "Microsoft YaHei",
+    "PingFang SC",
+    "Arial Unicode MS",
+)
+
+
+def check_can_draw(path: Path) -> None:
+    if path.suffix.lower() not in _FORMATS:
+        raise InputError(f"The format of {path} is unknown. End it in .png, .svg or .pdf.")
+    if find_spec("matplotlib") is None:
+        raise InputError("--plot needs Matplotlib. Install it with: pip install matplotlib")
+
+
+def _short(text: str, most: int = 22) -> str:
+    return printable(text if len(text) <= most else f"{text[: most - 1]}…")
+
+
+def _draw_curve(axes: Any, report: Report) -> None:
+    scores, k = report["score_by_k"], report["settings"]["k"]
+    axes.plot(list(scores), list(scores.values()), "o-", color=_BLUE, markersize=4)
+    axes.plot(k, scores[k], "o", color=_ORANGE, markersize=10, label=f"chosen: k = {k}")
+    axes.set(title="Leave-one-out on the training rows", xlabel="k", ylabel=score_name(report))
+    axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    if report["task"] == "classify":
+        axes.yaxis.set_major_formatter("{x:.1%}")
+        axes.set_ylim(top=min(axes.get_ylim()[1], 1.002))
+    axes.grid(alpha=0.3)
+    axes.legend()
+
+
+def _draw_confusion(axes: Any, report: Report) -> None:
+    counts, names = np.array(report["confusion"]), [_short(each["name"]) for each in report["classes"]]
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    axes.figure.colorbar(image, ax=axes, format="{x:.0%}", label="Share of the actual class", shrink=0.8)
+    axes.set(title="Test rows", xlabel="Predicted", ylabel="Actual")
+    if len(names) <= _MOST_NAMED_CLASSES:
+        size = min(10, 170 / len(names))
+        slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if max(map(len, names)) > 3 else {}
+        axes.set_xticks(range(len(names)), names, fontsize=max(size, 7), **slant)
+        axes.set_yticks(range(len(names)), names, fontsize=max(size, 7))
+        for actual, guess in np.argwhere(counts):
+            colour = "white" if shares[actual, guess] > 0.55 else "black"
+            text = str(counts[actual, guess])
+            axes.text(guess, actual, text, ha="center", va="center", color=colour, fontsize=size * 0.85)
+
+
+def _draw_residuals(axes: Any, report: Report, trial: Trial) -> None:
+    rows = np.random.default_rng(0).permutation(len(trial.actual))[:_MOST_DOTS]
+    predicted, label = trial.predicted[rows], _short(report["label"], 40)
+    many = len(rows) > 500
+    axes.scatter(
+        predicted, trial.actual[rows] - predicted, 8 if many else 24, _BLUE, alpha=0.3 if many else 0.7, lw=0
+    )
+    axes.axhline(0, color=_ORANGE)
+    axes.set(title="Residuals of test rows", xlabel=f"Predicted {label}", ylabel="Actual minus predicted")
+    axes.grid(alpha=0.3)
+
+
+def draw(report: Report, trials: list[Trial], path: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+    from matplotlib.font_manager import get_font_names
+
+    fonts = [font for font in _FONTS if font in get_font_names()]
+    style: Any = {
+        "text.parse_math": False,
+        "text.usetex": False,
+        "font.family": fonts,
+        "svg.fonttype": "none",
+    }
+    with matplotlib.rc_context(style), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        panels = 2 if report.get("confusion") or "mae" in report else 1
+        figure = Figure((6.5 * panels, 5.6), layout="constrained")
+        axes = figure.subplots(1, panels, squeeze=False)[0]
+        _draw_curve(axes[0], report)
+        if report.get("confusion"):
+            _draw_confusion(axes[1], report)
+        elif "mae" in report:
+            _draw_residuals(axes[1], report, trials[0])
+        title = f"Predicting {_short(report['label'], 40)}"
+        if trials:
+            score, baseline = (shown_score(report, report[key]) for key in ("score", "baseline"))
+            title += f". {score_name(report)} {score} on test rows, baseline {baseline}"
+        figure.suptitle(title, fontsize=13)
+        with replacing(path) as file:
+            figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)
+    if path.suffix.lower() != ".svg" and any("Glyph" in str(warning.message) for warning in caught):
+        note("No installed font has all the letters in the picture. An .svg leaves them to the viewer.")

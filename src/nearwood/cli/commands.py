@@ -1,0 +1,181 @@
+"""The commands and their options. Each imports its work when it runs, so that --help is quick."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from .. import __version__
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+_TABLE = "CSV, TSV, spaced text, xlsx, Parquet or npy; - for standard input."
+
+Ignore = Annotated[list[str] | None, Option(metavar="COLS", help="Leave out these columns.")]
+Columns = Annotated[
+    list[str] | None, Option(metavar="COLS", help="Use exactly these, such as age,height or 2-5.")
+]
+OutputFile = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="OUT", help="Write rows to a .csv, .tsv, .xlsx or .parquet."),
+]
+Explain = Annotated[bool, Option("--explain", help="Add the neighbours that voted.")]
+Device = Annotated[Literal["cpu", "cuda"], Option(help="Where to search.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="Such as utf-8 or gbk. Detected by default.")]
+Decimal = Annotated[
+    Literal[".", ","] | None,
+    Option(metavar="MARK", help="The decimal mark, . or , where a file leaves it open."),
+]
+Header = Annotated[
+    bool | None, Option("--header/--no-header", help="Whether tables start with column names.")
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"nearwood {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _nearwood(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Predictions and nearest neighbours from a table.
+
+    Start with: nearwood classify table.csv --label COLUMN
+    """
+
+
+@app.command("regress", help="Learn to predict a number, and report the score.")
+@app.command("classify", help="Learn to predict a class, and report the score.")
+def _learn(
+    context: typer.Context,
+    train: Annotated[str, Argument(metavar="TRAIN", help=f"Rows with known answers: {_TABLE}")],
+    label: Annotated[
+        str | None,
+        Option(metavar="COL", help="What to predict: a name, or a position from 1. Default: the last."),
+    ] = None,
+    columns: Columns = None,
+    ignore: Ignore = None,
+    categories: Annotated[
+        list[str] | None, Option(metavar="COLS", help="Treat as text, though they hold numbers.")
+    ] = None,
+    predict: Annotated[str | None, Option(metavar="FILE", help="Predict the rows of this table.")] = None,
+    output: OutputFile = None,
+    explain: Explain = False,
+    save: Annotated[Path | None, Option(metavar="MODEL", help="Save the model for nearwood predict.")] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="PNG", help="Draw the report to a .png, .svg or .pdf.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Give the report as JSON.")] = False,
+    test: Annotated[
+        str | None, Option(metavar="FILE", help="Score on this table instead of a split.")
+    ] = None,
+    test_size: Annotated[
+        float | None, Option(metavar="SHARE", help="The share of rows to hold out; 0 for none. Default: 0.3.")
+    ] = None,
+    repeats: Annotated[int, Option(metavar="N", min=1, max=1000, help="Average over this many splits.")] = 1,
+    seed: Annotated[int, Option(metavar="N", min=0, max=10**9, help="Seeds the splits.")] = 0,
+    k: Annotated[
+        str | None, Option("--k", "-k", metavar="K", help="A number, a list such as 3,5,7, or sqrt.")
+    ] = None,
+    metric: Annotated[
+        str | None, Option(metavar="LIST", help="Of euclidean, manhattan, cosine, chebyshev.")
+    ] = None,
+    scaling: Annotated[str | None, Option(metavar="LIST", help="Of zscore, minmax, none.")] = None,
+    weights: Annotated[str | None, Option(metavar="LIST", help="Of uniform, distance.")] = None,
+    weigh: Annotated[
+        bool | None,
+        Option("--weigh/--no-weigh", help="Learn column weights. Default: unless --scaling is fixed."),
+    ] = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    device: Device = "cpu",
+) -> None:
+    from .learning import Results, Scoring, learn
+    from .settings import estimator_parameters
+    from .tables.reading import Reading
+    from .tables.selection import Selection
+
+    learn(
+        context.info_name == "classify",
+        train,
+        Reading(encoding, decimal, header),
+        Selection(label, columns or [], ignore or [], categories or []),
+        estimator_parameters(k, metric, scaling, weights, weigh) | {"random_state": seed, "device": device},
+        Scoring(test, test_size, repeats, seed),
+        Results(predict, output, explain, save, plot, as_json),
+    )
+
+
+@app.command("predict")
+def _predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A file from classify or regress with --save.")],
+    file: Annotated[str, Argument(metavar="FILE", help=f"The rows to predict: {_TABLE}")],
+    output: OutputFile = None,
+    explain: Explain = False,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    device: Device = "cpu",
+) -> None:
+    """Predict the rows of a table with a saved model."""
+    from .predictions import predict_with_saved
+    from .tables.reading import Reading
+
+    predict_with_saved(model, file, Reading(encoding, decimal, header), output, explain, device)
+
+
+@app.command("neighbors")
+def _neighbors(
+    points: Annotated[str, Argument(metavar="POINTS", help=f"The rows to search: {_TABLE}")],
+    queries: Annotated[
+        str | None,
+        Argument(metavar="[QUERIES]", help="The rows to find neighbours for. Default: each of POINTS."),
+    ] = None,
+    k: Annotated[
+        int | None,
+        Option("--k", "-k", metavar="N", min=1, help="How many. Default: 5, or all that are --within."),
+    ] = None,
+    farthest: Annotated[bool, Option("--farthest", help="Find the farthest rows instead.")] = False,
+    within: Annotated[
+        float | None, Option(metavar="R", min=0, help="Only rows at this distance or less.")
+    ] = None,
+    metric: Annotated[
+        str, Option(metavar="M", help="euclidean, manhattan, chebyshev, cosine or haversine (km).")
+    ] = "euclidean",
+    columns: Columns = None,
+    ignore: Ignore = None,
+    id_column: Annotated[
+        str | None, Option("--id", metavar="COL", help="Name the rows by this column.")
+    ] = None,
+    output: OutputFile = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    device: Device = "cpu",
+) -> None:
+    """List the nearest or farthest rows to each row."""
+    from .neighbors import Question, list_neighbors
+    from .tables.reading import Reading
+    from .tables.selection import Selection
+
+    list_neighbors(
+        points,
+        queries,
+        Reading(encoding, decimal, header),
+        Selection(id_column, columns or [], ignore or [], []),
+        Question(k, farthest, within, metric, device),
+        output,
+    )

@@ -1,0 +1,86 @@
+"""A table's rows, with a model's predictions beside them."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from .features import Inputs, encode, note_guesses
+from .model import Model
+from .tables.reading import Reading, read_table
+from .tables.table import Table
+from .tables.writing import Batches, Columns, Output, check_paths
+from .terminal import announce_compiling, progress
+
+_CHUNK_CELLS = 5_000_000
+_MOST_VOTERS_SHOWN = 50
+
+
+def _explanations(model: Model, points: np.ndarray) -> list[str]:
+    classes, word = model.schema.classes, model.schema.row_word
+
+    def voter(distance: float, row: int) -> str:
+        label = classes[model.targets[row]] if classes else f"{model.targets[row]:.10g}"
+        return f"{word} {model.lines[row]}: {label} at {distance:.3g}"
+
+    explanations = []
+    for distances, rows, _ in model.estimator.voters(points):
+        shown = " | ".join(map(voter, distances[:_MOST_VOTERS_SHOWN], rows[:_MOST_VOTERS_SHOWN]))
+        hidden = len(rows) - _MOST_VOTERS_SHOWN
+        explanations.append(f"{shown} | {hidden:,} more" if hidden > 0 else shown)
+    return explanations
+
+
+def predicted_columns(model: Model, inputs: Inputs, explain: bool) -> dict[str, pa.Array]:
+    points, estimator = encode(model.features, inputs), model.estimator
+    if model.schema.classes:
+        shares = estimator.predict_proba(points)
+        winners = pa.array(model.schema.classes).take(estimator.classes_[shares.argmax(axis=1)])
+        added = {"prediction": winners, "probability": pa.array(shares.max(axis=1).round(6))}
+    else:
+        added = {"prediction": pa.array(estimator.predict(points))}
+    return added | ({"neighbors": pa.array(_explanations(model, points))} if explain else {})
+
+
+class Predictions:
+    """Checks the table when it is made, so that a bad cell is reported before anything is written."""
+
+    def __init__(self, model: Model, table: Table, explain: bool) -> None:
+        self.model, self.table, self.explain, self.inputs = model, table, explain, model.inputs_of(table)
+        note_guesses(table.name, self.inputs, model.features)
+        self.names = list(table.names)
+        for name in ["prediction"] + ["probability"] * bool(model.schema.classes) + ["neighbors"] * explain:
+            while name in self.names:
+                name = f"new {name}"
+            self.names.append(name)
+
+    def batches(self, given: Columns, bar: bool = True) -> Batches:
+        width = self.model.points.shape[1] + len(self.model.schema.classes) + len(given)
+        # With ties, every training row may vote.
+        step = 1 + _CHUNK_CELLS // (width + (len(self.model.points) // 10 if self.explain else 0))
+        with progress("Predicting", len(self.table), bar) as show:
+            for start in range(0, len(self.table), step):
+                rows = slice(start, start + step)
+                added = predicted_columns(self.model, self.inputs.take(rows), self.explain)
+                yield [*(column[rows] for column in given), *added.values()]
+                show(rows.stop)
+
+    def write(self, output: Output) -> None:
+        output.follow(self.table)
+        output.check_fits(len(self.table), len(self.names))
+        given = [output.cells_of(self.table, column) for column in range(len(self.table.names))]
+        output.write(self.names, self.batches(given, not output.is_terminal))
+
+    def records(self) -> list[dict[str, object]]:
+        given = [self.table.text(column) for column in range(len(self.table.names))]
+        return [row for batch in self.batches(given) for row in pa.table(batch, self.names).to_pylist()]
+
+
+def predict_with_saved(
+    model_file: Path, source: str, reading: Reading, output_file: Path | None, explain: bool, device: str
+) -> None:
+    output = Output(output_file)
+    check_paths([str(model_file), source], [output.path])
+    announce_compiling()
+    model = Model.load(model_file, device)
+    Predictions(model, read_table(source, reading), explain).write(output)

@@ -1,0 +1,165 @@
+"""The report, for a terminal. It shows the same data that --json gives."""
+
+import statistics
+from typing import Any, TextIO
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from .terminal import counted, listed, printable
+
+Report = dict[str, Any]
+
+_MOST_CLASSES_SHOWN = 30
+_MOST_DROPPED_SHOWN = 30
+_MOST_KS_SHOWN = 10
+_BAR = 24
+_SCALINGS = {"zscore": "z-score scaling", "minmax": "min-max scaling", "none": "no scaling"}
+_KINDS = {"number": "numbers", "one-hot": "one-hot", "target": "target-encoded"}
+
+
+def score_name(report: Report) -> str:
+    return "Accuracy" if report["task"] == "classify" else "R²"
+
+
+def shown_score(report: Report, score: float | None) -> str:
+    if score is None:
+        return "undefined"
+    return f"{score:.1%}" if report["task"] == "classify" else f"{round(score, 3) + 0.0:.3f}"
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= value < 1e12 else f"{value:.4g}"
+
+
+def _cell(text: object, style: str = "") -> Text:
+    """`Text` is never searched for markup."""
+    return Text(printable(str(text)), style)
+
+
+def _settings(settings: dict[str, Any]) -> list[str]:
+    votes = "equal votes" if settings["weights"] == "uniform" else "votes weighted by closeness"
+    lines = [f"k = {settings['k']}, {settings['metric']}, {_SCALINGS[settings['scaling']]}, {votes}"]
+    weights = [
+        f"{name} x{weight:g}" if isinstance(weight, float) else f"{name} x{min(weight):g} to x{max(weight):g}"
+        for name, weight in settings["column_weights"].items()
+    ]
+    return lines + ([f"column weights: {listed(weights)}"] if weights else [])
+
+
+def _scores(report: Report) -> dict[str, list[str]]:
+    if not report["splits"]:
+        return {score_name(report): ["not measured, since no rows were held out"]}
+    score, rows = shown_score(report, report["score"]), counted(report["test_rows"], "test row")
+    lines = {score_name(report): [f"{score} on {rows}, after learning from {report['training_rows']:,}"]}
+    if len(scores := report["scores"]) > 1:
+        spread = shown_score(report, statistics.stdev(scores))
+        lines[score_name(report)].append(f"the mean of {len(scores)} splits; standard deviation {spread}")
+    guess = (
+        f"always answering {report['commonest']}" if "commonest" in report else "always answering the mean"
+    )
+    lines["Baseline"] = [f"{shown_score(report, report['baseline'])} by {guess}"]
+    for error in ("mae", "rmse") if "mae" in report else ():
+        lines[error.upper()] = [f"{_amount(report[error])} (baseline {_amount(report[f'baseline_{error}'])})"]
+    if (share := report["twins"]["share"]) == 1:
+        lines["Twins"] = ["every test row repeats a training row, so new rows may do worse"]
+    elif share:
+        rest = shown_score(report, report["twins"]["score_without"])
+        lines["Twins"] = [f"{share:.1%} of test rows repeat a training row; the others score {rest}"]
+    return lines
+
+
+def _overview(report: Report) -> Table:
+    lines = _scores(report) | {"Settings": _settings(report["settings"])}
+    if "final_settings" in report:
+        lines["Final model"] = [
+            f"tuned again on all {report['rows']:,} rows",
+            *_settings(report["final_settings"]),
+        ]
+    by_kind = {
+        word: [n for n, of in report["columns"].items() if of == kind] for kind, word in _KINDS.items()
+    }
+    lines["Columns"] = [f"{word}: {listed(names, 12)}" for word, names in by_kind.items() if names]
+    dropped = [f"{name}: {reason}" for name, reason in report["dropped"].items()]
+    hidden = len(dropped) - _MOST_DROPPED_SHOWN
+    lines["Dropped"] = dropped[:_MOST_DROPPED_SHOWN] + [f"and {hidden:,} more; see --json"] * (hidden > 0)
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for heading, texts in lines.items():
+        for at, text in enumerate(texts):
+            style = "bold" if heading == score_name(report) and not at else ""
+            table.add_row(_cell("" if at else heading, "cyan"), _cell(text, style))
+    return table
+
+
+def _new_table(*headings: str, left: tuple[int, ...] = (0,)) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for at, heading in enumerate(headings):
+        table.add_column(_cell(heading), justify="left" if at in left else "right", overflow="fold")
+    return table
+
+
+def _classes(report: Report, width: int) -> tuple[str, Table]:
+    """The confusion matrix where it fits, and otherwise each class's commonest mistake."""
+    classes, matrix = report["classes"], report["confusion"]
+    names = [printable(each["name"]) for each in classes]
+    facts = [
+        [_cell(f"{each['rows']:,}"), _cell("-" if each["recall"] is None else f"{each['recall']:.1%}")]
+        for each in classes
+    ]
+    pooled = f" over {report['splits']} splits" if report["splits"] > 1 else ""
+    digits = len(str(max(each["rows"] for each in classes)))
+    numbers = [f"#{at + 1}" for at in range(len(names))]
+    numbered = [f"{number} {name}" for number, name in zip(numbers, names, strict=True)]
+    for down, across in ((names, names), (numbered, numbers)) if len(names) <= _MOST_CLASSES_SHOWN else ():
+        needed = max(6, *map(cell_len, down)) + 18 + sum(max(digits, cell_len(name)) + 2 for name in across)
+        if needed <= width:
+            table = _new_table("Actual", "Rows", "Recall", *across)
+            for at, counts in enumerate(matrix):
+                styles = ["green" if guess == at else "red" if n else "dim" for guess, n in enumerate(counts)]
+                table.add_row(_cell(down[at]), *facts[at], *map(_cell, counts, styles))
+            return f"Test rows by actual class (down) and predicted class (across){pooled}", table
+    order, title = [at for at, each in enumerate(classes) if each["rows"]], f"Test rows by class{pooled}"
+    if len(order) > _MOST_CLASSES_SHOWN:
+        order = sorted(order, key=lambda at: classes[at]["recall"])[:_MOST_CLASSES_SHOWN]
+        title = f"The {len(order)} hardest of {len(classes):,} classes{pooled}"
+    table = _new_table("Actual", "Rows", "Recall", "Most often mistaken for", left=(0, 3))
+    for at in order:
+        table.add_row(_cell(names[at]), *facts[at], _cell(classes[at]["mistaken_for"] or ""))
+    return f"{title} (--plot and --json give the confusion matrix)", table
+
+
+def _curve(report: Report, block: str) -> Table:
+    scores, chosen = report["score_by_k"], report["settings"]["k"]
+    ks = list(scores)
+    if len(ks) > _MOST_KS_SHOWN:  # the score moves most at small k
+        places = (round(len(ks) ** (step / (_MOST_KS_SHOWN - 1))) - 1 for step in range(_MOST_KS_SHOWN))
+        ks = sorted({chosen, *(ks[place] for place in places)})
+    low, high = min(scores[k] for k in ks), max(scores[k] for k in ks)
+    table = _new_table("k", score_name(report), "Worst to best", left=(2,))
+    for k in ks:
+        bar = block * (1 + round((_BAR - 1) * (scores[k] - low) / (high - low)) if high > low else _BAR)
+        cells = k, shown_score(report, scores[k]), f"{bar} chosen" if k == chosen else bar
+        table.add_row(*(_cell(cell, "bold" if k == chosen else "") for cell in cells))
+    return table
+
+
+def print_report(report: Report, file: TextIO) -> None:
+    console = Console(file=file, highlight=False)
+    skipped = f" ({report['unlabelled_rows']:,} more have no label)" if report["unlabelled_rows"] else ""
+    sections = [
+        (f"Predicting {report['label']} from {counted(report['rows'], 'row')}{skipped}", _overview(report))
+    ]
+    if "classes" in report:
+        sections.append(_classes(report, console.width))
+    if len(report["score_by_k"]) > 1:
+        title = f"{score_name(report)} against k, leaving out one training row at a time"
+        sections.append((title, _curve(report, "#" if console.options.ascii_only else "▇")))
+    with console.capture() as captured:
+        for title, table in sections:
+            console.print("", _cell(title, "bold"), table, sep="\n")
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()), end="\n\n", file=file, flush=True)

@@ -1,0 +1,41 @@
+"""Turns the options that fix or narrow a choice into the estimators' parameters."""
+
+from typing import Any
+
+from .terminal import InputError, quoted, suggestion
+
+CHOICES = {
+    "metric": ["euclidean", "manhattan", "cosine", "chebyshev"],
+    "scaling": ["zscore", "minmax", "none"],
+    "weights": ["uniform", "distance"],
+}
+MAX_K = 10_000
+
+
+def one_of(option: str, given: str, choices: list[str]) -> str:
+    word = given.strip().lower().replace("-", "")
+    if word not in choices:
+        raise InputError(f"There is no --{option} {quoted(given)}. {suggestion(word, choices)}")
+    return word
+
+
+def _values_of_k(given: str) -> list[int] | str:
+    if given.lower() in ("sqrt", "auto"):
+        return given.lower()
+    parts = [part.strip() for part in given.split(",")]
+    if not all(part.isdecimal() and len(part) < 10 and 1 <= int(part) <= MAX_K for part in parts):
+        raise InputError(f"--k takes a number from 1 to {MAX_K:,}, a list such as 3,5,7, or sqrt.")
+    return sorted(set(map(int, parts)))
+
+
+def estimator_parameters(
+    k: str | None, metric: str | None, scaling: str | None, weights: str | None, weigh: bool | None
+) -> dict[str, Any]:
+    parameters: dict[str, Any] = {"n_neighbors": _values_of_k(k or "auto")}
+    for option, given in ("metric", metric), ("scaling", scaling), ("weights", weights):
+        if given is not None:
+            words = (one_of(option, word, CHOICES[option]) for word in given.split(","))
+            parameters[option] = list(dict.fromkeys(words))
+    if weigh is None:  # column weights would rescale what the user has fixed
+        weigh = len(parameters.get("scaling", CHOICES["scaling"])) > 1
+    return parameters | {"column_weights": "auto" if weigh else None}

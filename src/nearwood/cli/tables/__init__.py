@@ -1,0 +1,1 @@
+"""Tables as people save them: `reading.read_table` gives a `Table`, and `writing.Output` takes rows."""

@@ -1,0 +1,127 @@
+"""What the text of a cell means: a number, a date, a category or nothing."""
+
+import re
+import unicodedata
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+#: Lower-case spellings of "no value".
+BLANKS = frozenset({"", "na", "n/a", "n.a", "nan", "null", "<na>", "?", "\\n", "#n/a"})
+#: These mean the same among numbers, but "none" and "-" are fair names for a class.
+NO_NUMBER = BLANKS | {
+    *("n.a.", "none", "missing", "-", "--", ".", "..", "\u2013", "\u2014"),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+}
+
+
+_APOSTROPHE = "\u2019"
+
+
+def _numeral(decimal: str, thousands: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+|[1-9]\d{{0,2}}(?:[ '{_APOSTROPHE}]\d{{3}})+"
+    lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if thousands == "," else ""
+    return rf"[+-]?(?:(?:\d+|{grouped}{lakhs})(?:{decimal}\d*)?|{decimal}\d+)(?:[eE][+-]?\d+)?"
+
+
+#: Numbers by their decimal mark. The patterns here suit both `re` and Arrow.
+NUMERALS = {".": _numeral(r"\.", ","), ",": _numeral(",", r"\.")}
+NUMBER = rf"(?:{NUMERALS['.']}|{NUMERALS[',']})"
+_UNIT = r"^(?P<sign>[+-]?)(?P<before>[$€£¥₹]?) ?(?P<digits>.*\d)(?P<after> ?[%$€£¥₹元]| [A-Za-z°μ/]{1,5}|)$"
+_LOOKS_NUMERIC = re.compile(rf"[+-]?[$€£¥₹]? ?{NUMBER}(?: ?[%$€£¥₹元])?|[+-]?inf(?:inity)?", re.IGNORECASE)
+_WHOLE_WITH_POINT = re.compile(r"-?\d{1,15}(?:\.0{1,2}|\.0{4,}|(?:\.\d+)?e[+-]\d\d?)")
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = (
+    rf"\d{{4}}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?|(?:19|20)\d\d-[01]\d"
+    rf"|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
+)
+_TIME = r"\d\d?:\d\d[\d:.]*(?: ?[ap]m)? ?(?:z|utc|[+-][\d:]+)?"
+DATE = re.compile(rf"(?:{_DAY})(?:[ t]{_TIME})?|{_TIME}", re.IGNORECASE)
+
+
+def looks_numeric(cell: str) -> bool:
+    return len(cell) < 400 and bool(_LOOKS_NUMERIC.fullmatch(unicodedata.normalize("NFKC", cell)))
+
+
+def is_word(cell: str) -> bool:
+    return cell.lower() not in NO_NUMBER and not looks_numeric(cell)
+
+
+def name_key(name: str) -> str:
+    """The same for `Body mass (g)`, `body_mass_g` and `BodyMassG`."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\s_.()\[\]-]+", "", folded) or folded
+
+
+def category_key(cell: str) -> str:
+    """The same for spellings of one category, and empty for no value."""
+    text = " ".join(unicodedata.normalize("NFKC", cell).replace("\0", "").split())
+    folded = text.casefold().removesuffix(".")
+    if folded in BLANKS:
+        return ""
+    if _WHOLE_WITH_POINT.fullmatch(folded):
+        return f"{float(folded):.15g}"
+    # In short codes, such as letters of the alphabet or the genotypes Aa and AA, case carries meaning.
+    return folded if len(folded) > 2 or folded in ("no", "ok") else text
+
+
+def matching(cells: pa.Array, pattern: str) -> np.ndarray:
+    found = pc.match_substring_regex(cells, f"^(?:{pattern})$")
+    return pc.fill_null(found, False).to_numpy(zero_copy_only=False)
+
+
+class Numerals(NamedTuple):
+    """A column's cells, seen as numbers. `digits` and the masks have an item for each distinct cell."""
+
+    codes: np.ndarray  #: the distinct cell of each row
+    digits: pa.Array  #: without any unit
+    blank: np.ndarray
+    fits: dict[str, np.ndarray]  #: whether it is a number under each decimal mark
+    divisor: int
+
+    @property
+    def words(self) -> np.ndarray:
+        return ~(self.blank | self.fits["."] | self.fits[","])
+
+    def votes(self, mark: str) -> int:
+        """How many distinct cells are numbers under this decimal mark only."""
+        return int((self.fits[mark] & ~(self.fits["."] & self.fits[","])).sum())
+
+    def values(self, mark: str) -> np.ndarray:
+        digits = pc.if_else(pa.array(self.blank), None, self.digits)
+        digits = pc.replace_substring_regex(digits, rf"[^\deE+\-{mark}]", "")
+        numbers = pc.cast(pc.replace_substring(digits, ",", "."), pa.float64())
+        return numbers.to_numpy(zero_copy_only=False)[self.codes] / self.divisor
+
+
+def numerals(cells: pa.Array) -> Numerals:
+    encoded = cells.dictionary_encode()
+    # Normalising would run an exponent into the digits before it.
+    digits = pc.utf8_normalize(pc.replace_substring_regex(encoded.dictionary, "[¹²³⁰⁴-⁹]", "^"), "NFKC")
+    digits = pc.replace_substring(digits, "\u2212", "-")
+    blank = pc.is_in(pc.utf8_lower(digits), pa.array(NO_NUMBER)).to_numpy(zero_copy_only=False)
+    parts = pc.extract_regex(digits, _UNIT).flatten()
+    units = pc.unique(pc.utf8_trim_whitespace(pc.binary_join_element_wise(parts[1], parts[3], "")))
+    units = units.drop_null().to_pylist()
+    if len(units) == 1:  # a unit can be left out only if every number has it
+        digits = pc.coalesce(pc.binary_join_element_wise(parts[0], parts[2], ""), digits)
+    fits = {mark: matching(digits, pattern) for mark, pattern in NUMERALS.items()}
+    return Numerals(encoded.indices.to_numpy(), digits, blank, fits, 100 if units == ["%"] else 1)
+
+
+def plain_numbers(cells: pa.Array) -> np.ndarray | None:
+    """The quick way, for a column of numbers as programs write them that cannot be read another way."""
+    filled = pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), None, cells)
+    first = filled[:200].drop_null().to_pylist()
+    with suppress(ValueError):
+        [float(cell) for cell in first]  # Arrow is slow to fail on a column of words
+        numbers = pc.cast(filled, pa.float64()).to_numpy(zero_copy_only=False)
+        if any("." in cell and not re.fullmatch(NUMERALS[","], cell) for cell in first):
+            return numbers
+        if not pc.any(pc.match_substring(filled, ".")).as_py():
+            return numbers
+    return None

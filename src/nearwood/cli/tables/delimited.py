@@ -1,0 +1,158 @@
+"""Text files: the encoding, the separator, and the cells."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import chardet
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ..terminal import InputError
+from .cells import looks_numeric
+from .layout import HEAD_ROWS, Grid, find_table
+from .table import MAX_BYTES, Table, check_size
+
+_SEPARATORS = "\t;|,\uff0c"  # on a tie the first wins, since commas are also decimal marks
+_HEAD_CHARACTERS = 1 << 22
+_MOST_RAGGED = 1000  # more than fit above and below a table, so one of them will be reported
+
+
+def _decode(name: str, data: bytes, encoding: str | None) -> tuple[str, str]:
+    encoding = encoding or chardet.detect(data, max_bytes=len(data))["encoding"]
+    if encoding is None:
+        raise InputError(f"{name} is not text, xlsx, Parquet or npy. If it is text, name its --encoding.")
+    try:
+        return data.decode(encoding), encoding
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding}. Try utf-8, cp1252, gb18030 or utf-16.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}, line {line}: this is not {encoding} text. Name its --encoding.") from None
+
+
+def _outside_quotes(text: str, pattern: str, replacement: str) -> str:
+    parts, compiled = text.split('"'), re.compile(pattern)
+    parts[::2] = [compiled.sub(replacement, part) for part in parts[::2]]
+    return '"'.join(parts)
+
+
+def _single_spaced(text: str) -> str:
+    if "\t" in text or "  " in text:
+        text = _outside_quotes(text, r"[ \t]{2,}|\t", " ")
+    return text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
+
+
+def _records(text: str, separator: str, strict: bool = False) -> Any:
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _head_rows(head: str, separator: str) -> list[list[str]]:
+    rows = []
+    with suppress(csv.Error):  # an endless cell: this is not the separator, or a quote is left open
+        for row in _records(_single_spaced(head) if separator == " " else head, separator):
+            rows += [row] if "".join(row).strip() else []
+    return rows
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    """How many rows share the commonest width above one, and that width."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(((count, width) for width, count in widths.items()), default=(0, 1))
+
+
+def _separator(head: str) -> tuple[str, int]:
+    """The separator that gives the most rows one width, and that width."""
+    shapes = {mark: _usual_width(_head_rows(head, mark)) for mark in _SEPARATORS if mark in head}
+    best = max(shapes, key=lambda mark: shapes[mark][0], default=",")
+    count, width = shapes.get(best, (0, 1))
+    spaced = _head_rows(head, " ")
+    spaced_count, spaced_width = _usual_width(spaced)
+    words = [word for row in spaced[len(spaced) // 2 :] for word in row]
+    # Spaces are inside cells as often as between them, so they need more than a count.
+    if 2 * spaced_count >= len(spaced) and any(map(looks_numeric, words)) | (spaced_width > 2):
+        padded = best == "\t" and spaced_count > count and spaced_width <= width + 1
+        decimals = best == "," and all(looks_numeric(word) for word in words if "," in word)
+        if padded or (decimals and spaced_count >= count) or 2 * count < spaced_count:
+            return " ", spaced_width
+    in_last_rows = any(best in line for line in head.strip().split("\n")[-30:][1:] or [head])
+    return (best, width) if in_last_rows and 4 * count >= len(spaced) else (",", 1)
+
+
+def _starting_lines(name: str, text: str, separator: str) -> Iterator[int]:
+    """The line of each record. Arrow does not tell, and lets an open quote swallow the rows after it."""
+    records, line = _records(text, separator, strict=True), 1
+    try:
+        for _ in records:
+            yield line
+            line = records.line_num + 1
+    except csv.Error:
+        raise InputError(f'{name}, line {line}: a quote (") is left open. Close it or remove it.') from None
+
+
+def _parse(name: str, text: str, separator: str, width: int) -> Grid:
+    ragged: dict[int, list[str]] = {}
+    skipped: list[int] = []
+
+    def set_aside(row: Any) -> str:
+        skipped.append(row.number - 1)
+        if len(ragged) < _MOST_RAGGED and row.text.replace(separator, "").strip(" \t\0\x1a"):
+            rows = _head_rows(row.text, separator) or [[""]]
+            cells = [cell.strip() for cell in rows[0]]
+            ragged[row.number - 1] = cells if any(cells) else [row.text]
+        return "skip"
+
+    names, data = [str(position) for position in range(width)], text.encode()
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{name} holds over {MAX_BYTES / 1e9:.0f} GB of text. Split it, or use Parquet.")
+    parsed = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        # Only a single thread numbers the rows that it sets aside.
+        pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=len(data) + 1),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+    columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in parsed]
+    lines = np.arange(1, len(parsed) + len(skipped) + 1)
+    last_is_open = any(pc.any(pc.ends_with(column[-1:], "\n")).as_py() for column in columns)
+    if len(lines) != text.count("\n") or last_is_open:
+        lines = np.fromiter(_starting_lines(name, text, separator), np.int64)
+        if len(lines) != len(parsed) + len(skipped):
+            raise InputError(f'{name} has quotes (") that do not pair up. Save it again as CSV.')
+    return Grid(
+        name, columns, np.delete(lines, skipped), ragged={int(lines[at]): ragged[at] for at in ragged}
+    )
+
+
+def read_delimited(name: str, data: bytes, encoding: str | None, header: bool | None) -> Table:
+    text, encoding = _decode(name, data, encoding)
+    text = text.removeprefix("\ufeff")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text += "" if text.endswith("\n") else "\n"
+    if text.startswith("# "):  # as NumPy writes a header
+        text = re.sub(r"\A(?:# .*\n)+", lambda lines: re.sub("(?m)^# ", "", lines[0]), text)
+    head = "\n".join(text[:_HEAD_CHARACTERS].lstrip("\n").split("\n", HEAD_ROWS)[:-1])
+    check_size(name, 1, max(head.partition("\n")[0].count(mark) for mark in _SEPARATORS) + 1)
+    separator, width = _separator(head)
+    check_size(name, text.count("\n"), width)
+    if separator == " ":
+        text = _single_spaced(text)
+    elif separator == "\uff0c":
+        text, separator = _outside_quotes(text, separator, ","), ","
+    elif f'{separator} "' in text or '  "' in head:  # Arrow sees a quote only at the very start of a cell
+        text = _outside_quotes(text, rf"(?<=[{separator}\n]) +", "")
+    table, _ = find_table(_parse(name, text, separator, width), header)
+    table.separator, table.encoding = separator, encoding
+    return table

@@ -1,0 +1,224 @@
+"""A table's columns by name, as text, numbers or categories, with errors that name the cell."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..terminal import InputError, quoted, suggestion
+from .cells import Numerals, category_key, matching, name_key, numerals, plain_numbers
+
+MAX_BYTES = 2_000_000_000
+MAX_COLUMNS = 20_000
+MAX_CELLS = 500_000_000
+
+_FEW_CATEGORIES = 12
+
+
+def check_size(name: str, rows: int, columns: int, most_cells: int = MAX_CELLS) -> None:
+    if columns > MAX_COLUMNS or rows * columns > most_cells:
+        raise InputError(
+            f"{name} spans {rows:,} rows and {columns:,} columns; the limit is {MAX_COLUMNS:,} columns and "
+            f"{most_cells:,} cells. Remove what is not needed, or use nearwood from Python."
+        )
+
+
+class Categories(NamedTuple):
+    codes: np.ndarray  #: for each row, an index into the lists
+    keys: list[str]  #: sorted; the empty key stands for no value
+    spellings: list[list[str]]  #: of each, the commonest first
+
+
+@dataclass
+class Table:
+    name: str
+    names: list[str]
+    columns: list[pa.Array]  #: text without padding, or whatever type a Parquet or npy file gave
+    lines: np.ndarray  #: where each row is in the file, from 1
+    has_header: bool = True
+    separator: str | None = None  #: None unless the file is text
+    encoding: str | None = None
+    decimal: str | None = None  #: the mark that the user named
+    stored_fractions: frozenset[int] = frozenset()  #: columns in which a workbook holds true numbers
+    _scans: dict[int, np.ndarray | Numerals] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def row_word(self) -> str:
+        return "line" if self.separator else "row"
+
+    def problem(self, row: int, column: int, what: str) -> InputError:
+        cell = self.text(column)[int(row)].as_py()
+        place = f"{self.name}, {self.row_word} {self.lines[row]}, column {quoted(self.names[column])}"
+        return InputError(f"{place}: {quoted(cell) if cell else 'the empty cell'} {what}")
+
+    # ---- Finding columns
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for column, name in enumerate(self.names):
+            found.setdefault(name_key(name), []).append(column)
+        return found
+
+    def named(self, name: str) -> int | None:
+        """The column of this name, whatever its case and punctuation."""
+        similar = self._by_name.get(name_key(name), [])
+        found = [column for column in similar if self.names[column] == name] or similar
+        if len(found) > 1:
+            raise InputError(f"{self.name} has {len(found)} columns named {quoted(name)}. Rename one.")
+        return found[0] if found else None
+
+    def find(self, wanted: str) -> int:
+        """The column with this name, or at this position: 1 is the first and -1 the last."""
+        if (column := self.named(wanted)) is not None:
+            return column
+        if not (wanted.removeprefix("-").isdecimal() and len(wanted) < 10):
+            raise InputError(f"{self.name} has no column {quoted(wanted)}. {suggestion(wanted, self.names)}")
+        if not 1 <= abs(position := int(wanted)) <= len(self.names):
+            raise InputError(f"{self.name} has no column {position}. Count from 1 to {len(self.names)}.")
+        return position - 1 if position > 0 else position + len(self.names)
+
+    def find_all(self, wanted: Iterable[str]) -> list[int]:
+        """Each item is a column, or a list of columns and ranges of positions such as `age,3-7`."""
+        found: list[int] = []
+        for item in wanted:
+            for part in [item] if self.named(item) is not None else map(str.strip, item.split(",")):
+                first, _, last = part.partition("-")
+                if first.isdecimal() and last.isdecimal() and self.named(part) is None:
+                    low, high = sorted((self.find(first), self.find(last)))
+                    found += range(low, high + 1)
+                else:
+                    found.append(self.find(part))
+        return list(dict.fromkeys(found))
+
+    def counterparts(self, layout: list[str], wanted: list[int], label: int | None, source: str) -> list[int]:
+        """Our columns for those `wanted` of another table, whose names are `layout`.
+
+        They match by name. If either table has no header, they match by position, and this one may lack
+        the label, or have only the wanted columns.
+        """
+        if self.has_header and layout != default_names(len(layout)):
+            found = [self.named(layout[column]) for column in wanted]
+            if None in found:
+                lacking = layout[wanted[found.index(None)]]
+                raise InputError(
+                    f"{self.name} has no column {quoted(lacking)}, which {source} uses. "
+                    f"Add it, or leave it out of {source} with --ignore."
+                )
+            return [column for column in found if column is not None]
+        unlabelled = [column for column in range(len(layout)) if column != label]
+        for present in (list(range(len(layout))), unlabelled, sorted(wanted)):
+            if len(present) == len(self.names):
+                position = {column: place for place, column in enumerate(present)}
+                return [position[column] for column in wanted]
+        raise InputError(
+            f"{self.name} has {len(self.names)} columns and {source} has {len(layout)}, and without headers "
+            "they cannot be matched. Give both a header row."
+        )
+
+    # ---- Text
+
+    def text(self, column: int) -> pa.Array:
+        return pc.fill_null(pc.cast(self.columns[column], pa.string()), "")
+
+    def categories(self, column: int) -> Categories:
+        encoded = self.text(column).dictionary_encode()
+        cells, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        cell_keys = [category_key(cell) for cell in cells]
+        keys = sorted(set(cell_keys))
+        code_of = {key: code for code, key in enumerate(keys)}
+        spellings: list[list[str]] = [[] for _ in keys]
+        for cell in np.argsort(-np.bincount(codes), kind="stable").tolist():
+            spellings[code_of[cell_keys[cell]]].append(cells[cell])
+        return Categories(np.array([code_of[key] for key in cell_keys])[codes], keys, spellings)
+
+    def typed(self, column: int) -> pa.Array:
+        """For formats with types: numbers, if every cell is one that would be shown the same again."""
+        cells = self.columns[column]
+        if not pa.types.is_string(cells.type) or self.decimal_mark == ",":
+            return cells
+        filled = pc.if_else(pc.equal(cells, ""), None, cells)
+        if matching(cells, r"|0|-?[1-9]\d{0,14}").all():
+            return cells if filled.null_count == len(cells) else pc.cast(filled, pa.int64())
+        if matching(cells, r"|-?(?:0|[1-9]\d{0,14})(?:\.\d*[1-9]|\.0)?(?:e-\d\d)?").all():
+            return pc.cast(filled, pa.float64())
+        return cells
+
+    # ---- Numbers
+
+    def _scan(self, column: int) -> np.ndarray | Numerals:
+        if column not in self._scans:
+            cells, numbers = self.columns[column], None
+            if any(is_a(cells.type) for is_a in (pa.types.is_integer, pa.types.is_floating)):
+                numbers = pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            elif self.decimal != ",":
+                numbers = plain_numbers(self.text(column))
+            self._scans[column] = numerals(self.text(column)) if numbers is None else numbers
+        return self._scans[column]
+
+    def is_numeric(self, column: int) -> bool:
+        """Whether the column is meant to hold numbers. `numbers` reports any stray text in it."""
+        scan = self._scan(column)
+        if isinstance(scan, np.ndarray) or not scan.words.any():
+            return True
+        counts = np.bincount(scan.codes)
+        words, numbers = counts[scan.words], counts[~scan.words & ~scan.blank]
+        share = numbers.sum() / (numbers.sum() + words.sum())
+        if len(words) + len(numbers) <= _FEW_CATEGORIES and words.min() > 2 and share < 0.98:
+            return False  # such as 1, 2, 3+
+        return bool(share >= 0.9 or (share >= 0.5 and len(words) <= max(2, len(numbers) // 10)))
+
+    @cached_property
+    def decimal_mark(self) -> str | None:
+        """The mark that the user named, or that the columns of numbers agree on."""
+        marks = set()
+        for column in range(0 if self.decimal else len(self.names)):
+            if isinstance(scan := self._scan(column), np.ndarray):
+                marks |= {"."} if (np.nan_to_num(scan, posinf=0, neginf=0) % 1).any() else set()
+            elif not scan.words.any():
+                marks |= {mark for mark in ".," if scan.votes(mark)}
+        return self.decimal or (marks.pop() if len(marks) == 1 else None)
+
+    def _mark_of(self, column: int, scan: Numerals) -> str:
+        if column in self.stored_fractions:
+            return "."
+        if self.decimal or scan.votes(".") or scan.votes(","):
+            return self.decimal or max(".,", key=scan.votes)
+        marked = matching(scan.digits, r".*[.,].*") & ~scan.blank
+        if not marked.any():
+            return "."
+        # Every mark has three digits after it, so it could be either. The rest of the file may tell.
+        points = matching(scan.digits, r".*\..*")[marked].all()
+        if self.decimal_mark and not (points and self.decimal_mark == self.separator == ","):
+            return self.decimal_mark
+        if points and self.decimal_mark is None and self.separator in (",", " "):
+            return "."
+        what = "could be a fraction or a number of thousands. Say which with --decimal . or --decimal ,"
+        raise self.problem(int(marked[scan.codes].argmax()), column, what)
+
+    def numbers(self, column: int, advice: str = "Correct it.") -> np.ndarray:
+        """Finite float64 values, with NaN for blanks."""
+        values = self._scan(column)
+        if isinstance(scan := values, Numerals):
+            if scan.words.any():
+                raise self.problem(scan.words[scan.codes].argmax(), column, f"is not a number. {advice}")
+            mark = self._mark_of(column, scan)
+            if (misfits := ~scan.fits[mark] & ~scan.blank).any():
+                what = f'is not a number where the decimal mark is "{mark}". {advice}'
+                raise self.problem(misfits[scan.codes].argmax(), column, what)
+            values = scan.values(mark)
+        assert isinstance(values, np.ndarray)
+        if (huge := np.abs(values) > 1e100).any():
+            raise self.problem(huge.argmax(), column, f"is outside the range of -1e100 to 1e100. {advice}")
+        return values
+
+
+def default_names(count: int) -> list[str]:
+    return [f"column {position + 1}" for position in range(count)]

@@ -1,0 +1,181 @@
+"""Writes rows as CSV, TSV, xlsx or Parquet: whole or not at all, and with text that stays text."""
+
+import io
+import os
+import sys
+import tempfile
+from collections.abc import Generator, Iterable
+from contextlib import closing, suppress
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..._runtime.files import replacing
+from ..terminal import InputError, counted, note
+from .cells import NUMBER, matching
+from .reading import split_sheet
+from .table import Table
+
+Columns = list[pa.Array]
+Batches = Generator[Columns, None, None]
+
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
+_CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+
+
+def check_paths(inputs: Iterable[str | None], outputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work, outputs that cannot be written or would replace another file in use."""
+    sources = [split_sheet(source)[0] for source in inputs if source is not None]
+    if sources.count("-") > 1:
+        raise InputError("Only one table can come from standard input.")
+    read = [os.stat(source) for source in sources if source != "-"]
+    if "-" in sources:
+        with suppress(OSError):
+            read.append(os.fstat(sys.stdin.fileno()))
+    targets = [path for path in outputs if path is not None]
+    for path in targets:
+        folder = path.resolve().parent
+        if path.exists() and any(os.path.samestat(path.stat(), source) for source in read):
+            raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
+        if [other.resolve() for other in targets].count(path.resolve()) > 1:
+            raise InputError(f"{path} is named for two outputs. Choose another name for one.")
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a file. Name a file to write.")
+        if not folder.is_dir():
+            raise InputError(f"There is no folder {path.parent}. Create it first.")
+        if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+            raise InputError(f"{path} may not be written. Choose another name or folder.")
+
+
+class Output:
+    """Where rows go: a file, whose extension gives the format, or CSV on standard output."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = None if str(path) == "-" else path
+        self.format = self.path.suffix.lower() if self.path else ".csv"
+        if self.format not in (".csv", ".tsv", ".txt", ".xlsx", ".parquet"):
+            raise InputError(f"The format of {path} is unknown. End it in .csv, .tsv, .xlsx or .parquet.")
+        self.separator = "\t" if self.format == ".tsv" else ","
+        self.decimal, self.byte_order_mark = ".", False
+        #: If so, a progress bar would be drawn among the rows.
+        self.is_terminal = self.path is None and sys.stdout.isatty()
+
+    def follow(self, table: Table) -> None:
+        """Write text the way that this table was written, so that the same spreadsheet program opens it."""
+        self.decimal = table.decimal_mark or "."
+        if self.format != ".tsv" and self.decimal == ",":
+            self.separator = ";"
+        self.byte_order_mark = bool(self.path) and table.encoding not in (None, "ascii", "utf-8")
+
+    def cells_of(self, table: Table, column: int) -> pa.Array:
+        return table.typed(column) if self.format in (".xlsx", ".parquet") else table.columns[column]
+
+    def check_fits(self, rows: int, columns: int) -> None:
+        if self.format == ".xlsx" and (rows > _SHEET_ROWS or columns > _SHEET_COLUMNS):
+            raise InputError(
+                f"{rows:,} rows of {columns:,} columns do not fit a sheet. Use .csv or .parquet."
+            )
+
+    def write(self, names: list[str], batches: Batches) -> None:
+        """`batches` has at least one item, and is consumed as it is written."""
+        with closing(batches):  # so that its progress bar is gone before any error is shown
+            self._write(names, batches)
+
+    def _write(self, names: list[str], batches: Iterable[Columns]) -> None:
+        if self.path is None:
+            sys.stdout.flush()
+            self._write_text(sys.stdout.buffer, names, batches)
+            sys.stdout.buffer.flush()
+            return
+        writers = {".xlsx": self._write_sheet, ".parquet": self._write_parquet}
+        with replacing(self.path) as file:
+            rows = writers.get(self.format, self._write_text)(file, names, batches)
+        note(f"Wrote {counted(rows, 'row')} to {self.path}")
+
+    def _fields(self, cells: pa.Array) -> pa.Array:
+        text = pc.cast(cells, pa.string())
+        if pa.types.is_floating(cells.type) and self.decimal == ",":
+            return pc.replace_substring(text, ".", ",")
+        if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+            return text
+        if self.path is None:  # it may well end up on a terminal
+            text = pc.replace_substring_regex(text, _CONTROLS, "\ufffd")
+        if (formulas := matching(text, r"(?s)\s*[=+\-@].+")).any():
+            formulas &= ~matching(text, rf"[+-]?[$€£¥₹]?{NUMBER} ?[%€]?|-+")
+            text = pc.if_else(pa.array(formulas), pc.binary_join_element_wise("'", text, ""), text)
+        # A spreadsheet program may split at any of these, and find a formula after it.
+        special = pc.match_substring_regex(text, rf'["\n\r\t;{self.separator}]')
+        if pc.any(special).as_py():
+            enclosed = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+            text = pc.if_else(special, enclosed, text)
+        return text
+
+    def _write_text(self, file: BinaryIO, names: list[str], batches: Iterable[Columns]) -> int:
+        header = self.separator.join(self._fields(pa.array(names)).to_pylist())
+        file.write(f"{header}\n".encode("utf-8-sig" if self.byte_order_mark else "utf-8"))
+        rows = 0
+        for batch in batches:
+            if len(batch[0]):
+                fields = map(self._fields, batch)
+                lines = pc.binary_join_element_wise(*fields, self.separator, null_handling="replace")
+                whole = pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines)
+                file.write(pc.binary_join(whole, "\n")[0].as_buffer())
+                file.write(b"\n")
+                rows += len(lines)
+        return rows
+
+    def _write_parquet(self, file: BinaryIO, names: list[str], batches: Iterable[Columns]) -> int:
+        import pyarrow.parquet
+
+        tables, rows = (pa.table(batch, names) for batch in batches), 0
+        first = next(tables)
+        with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+                rows += len(table)
+        return rows
+
+    def _write_sheet(self, file: BinaryIO, names: list[str], batches: Iterable[Columns]) -> int:
+        import xlsxwriter
+
+        content, row = io.BytesIO(), 0
+        with tempfile.TemporaryDirectory() as scratch:
+            book = xlsxwriter.Workbook(
+                content, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
+            )
+            sheet = book.add_worksheet()
+            sheet.freeze_panes(1, 0)
+            for column, name in enumerate(names):
+                sheet.set_column(column, column, min(max(len(name) + 2, 10), 40))
+            values = (zip(*map(_sheet_values, batch), strict=True) for batch in batches)
+            for row, cells in enumerate(chain([names], chain.from_iterable(values))):
+                self.check_fits(row, len(names))
+                for column, cell in enumerate(cells):
+                    if isinstance(cell, str) and len(cell) > _CELL_CHARACTERS:
+                        raise InputError(
+                            f"Row {row + 1} has a text too long for a sheet. Use .csv or .parquet."
+                        )
+                    if cell is not None and cell != "":
+                        # The general `write` would turn some texts into formulas or links.
+                        (sheet.write_string if isinstance(cell, str) else sheet.write_number)(
+                            row, column, cell
+                        )
+            try:
+                book.close()
+            except xlsxwriter.exceptions.FileCreateError as error:
+                raise error.args[0] from None
+        file.write(content.getbuffer())
+        return row
+
+
+def _sheet_values(cells: pa.Array) -> list:
+    """Numbers where a sheet can hold them exactly, and text otherwise."""
+    if pa.types.is_floating(cells.type):
+        return [n if n is None or abs(n) < np.inf else str(n) for n in cells.to_pylist()]
+    if pa.types.is_integer(cells.type):
+        return [n if n is None or abs(n) < 10**15 else str(n) for n in cells.to_pylist()]
+    return pc.cast(cells, pa.string()).to_pylist()

@@ -1,0 +1,72 @@
+"""Notes, errors and progress. They go to standard error, so that results can be piped."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+#: Characters that a terminal would obey, or that reorder the text around them.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class InputError(ValueError):
+    """Something that the user can put right. The message says what and how."""
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), text)
+
+
+def quoted(text: str) -> str:
+    return f'"{text}"' if len(text) <= 50 else f'"{text[:47]}..."'
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(wanted: str, choices: list[str]) -> str:
+    if close := get_close_matches(wanted, choices, 1):
+        return f"Did you mean {quoted(close[0])}?"
+    return f"Choose from {listed(map(quoted, choices))}."
+
+
+def note(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def announce_compiling() -> None:
+    """Say so, once, when a kernel is not in the cache."""
+    from .._runtime.compiler import compile_listeners
+
+    def announce(_kernel: str) -> None:
+        if not told:
+            told.append(True)
+            note("Compiling for this machine. This takes some seconds, and later runs skip it.")
+
+    told: list[bool] = []
+    compile_listeners[:] = [announce]
+
+
+@contextmanager
+def progress(
+    description: str, total: int | None = None, wanted: bool = True
+) -> Iterator[Callable[[int], None]]:
+    """A bar that shows only on a terminal, and goes when the work is done. Yields `show(done)`."""
+    if not (wanted and sys.stderr.isatty()):
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    parts = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    console = Console(stderr=True, soft_wrap=True)
+    with Progress(*parts, TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(description), total=total)
+        yield lambda done: bar.update(task, completed=done)
