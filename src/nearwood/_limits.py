@@ -27,10 +27,16 @@ def too_large(nbytes: int, what: str, way_out: str) -> ValueError:
     return ValueError(f"{what} would take {nbytes / 1e9:,.1f} GB, more memory than is available; {way_out}")
 
 
+def require_memory(nbytes: int, what: str, way_out: str) -> None:
+    """The system would promise more than it has, and kill us later."""
+    if nbytes >= _WORTH_CHECKING and nbytes > _available_memory():
+        raise too_large(nbytes, what, way_out)
+
+
 def result_arrays(size: int, dtypes: tuple[DTypeLike, ...], what: str, way_out: str) -> list[np.ndarray]:
-    """An uninitialised array of each type. The system would promise more than it has, and kill us later."""
+    """An uninitialised array of each type."""
     nbytes = 8 * size * len(dtypes)
-    if nbytes < _WORTH_CHECKING or nbytes <= _available_memory():
-        with suppress(MemoryError):
-            return [np.empty(size, dtype) for dtype in dtypes]
+    require_memory(nbytes, what, way_out)
+    with suppress(MemoryError):
+        return [np.empty(size, dtype) for dtype in dtypes]
     raise too_large(nbytes, what, way_out)

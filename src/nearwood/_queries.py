@@ -2,6 +2,8 @@
 
 import copy
 import math
+import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +15,7 @@ from ._results import Hits, Neighbors
 from ._search.answers import Answers
 from ._search.batch import NO_LABELS, Batch, OutOfRangeError
 from ._search.best import best_collector
+from ._search.histogram import Weights, new_histogram
 from ._search.integers import mark_integer_rows
 from ._search.measure import Near
 from ._search.metrics import Chebyshev
@@ -20,6 +23,7 @@ from ._search.pile import new_pile
 from ._search.ranges import Count, Within
 from ._search.spaces import Integers, Outside
 from ._tree.index import TreeIndex
+from ._tree.sums import box_sums
 from ._validate import as_allowed, as_radii, as_rows, check_coordinates, place_of
 
 _NO_DISTANCES = np.empty(0)
@@ -77,6 +81,12 @@ class Search:
         self.batch = self.batch._replace(**{"radius" if isinstance(radii, float) else "radii": radii})
         return self
 
+    def limit_to_keys(self, keys: Any) -> "Search":
+        """Like `limit_to`, with the greatest key in place of the radius. Not for integer keys."""
+        limit = {"radii": -keys} if np.ndim(keys) else {"radius": -float(keys)}
+        self.batch = self.batch._replace(**limit)
+        return self
+
     def with_own_queries(self) -> "Search":
         """Hits are counted and then listed. Both passes must see the same queries, whoever writes to them."""
         self.batch = self.batch._replace(points=self.batch.points.copy())
@@ -129,13 +139,17 @@ class Search:
 
     # ---- The kinds of query
 
+    def new_answers(self, size: int, what: str, way_out: str, ranked: bool = True) -> Answers:
+        dtypes = (np.int64, np.float64) if ranked else (np.int64,)
+        ids, *distances = result_arrays(size, dtypes, what, way_out)
+        return Answers(distances[0] if ranked else _NO_DISTANCES, ids, self.contents.naming)
+
     def best(self, k: int, direction: Any) -> Neighbors:
         what, way_out = f"{self.rows:,} x {k:,} neighbours", "lower k, or ask for fewer queries at a time"
-        distances, ids = result_arrays(self.rows * k, (np.float64, np.int64), what, way_out)
-        answers = Answers(distances, ids, self.contents.naming)
+        answers = self.new_answers(self.rows * k, what, way_out)
         self.run(lambda key_type: best_collector(answers, k, self.candidates, key_type), direction)
         shape = (k,) if self.single else (self.rows, k)
-        return Neighbors(distances.reshape(shape), ids.reshape(shape))
+        return Neighbors(answers.distances[: len(answers.ids)].reshape(shape), answers.ids.reshape(shape))
 
     def count(self) -> np.ndarray:
         counts, batch = np.empty(self.rows, np.int64), self.batch
@@ -153,13 +167,20 @@ class Search:
             counts = self.with_own_queries().count()
         offsets = np.zeros(self.rows + 1, np.int64)
         total = int(counts.cumsum(out=offsets[1:])[-1]) if self.rows else 0
-        dtypes = (np.int64, np.float64) if ranked else (np.int64,)
-        ids, *distances = result_arrays(total, dtypes, f"{total:,} hits", way_out)
-        answers = Answers(distances[0] if ranked else _NO_DISTANCES, ids, self.contents.naming)
+        answers = self.new_answers(total, f"{total:,} hits", way_out, ranked)
         if total:
             most = int(counts.max())
             self.run(lambda key_type: Within(answers, offsets, new_pile(most, key_type)))
-        return Hits(answers.distances, ids, offsets)
+        return Hits(answers.distances[:total], answers.ids, offsets)
+
+    def histogram(self, edges: np.ndarray, of_rows: np.ndarray, of_labels: np.ndarray) -> tuple[Any, Any]:
+        """The count and the weight of the hits between these keys. Empty weights stand for ones."""
+        weights = Weights(of_rows, of_labels)
+        if len(of_labels) and isinstance(self.index, TreeIndex):
+            weights = weights._replace(of_boxes=box_sums(self.index.tree, of_labels))
+        by_thread = defaultdict(lambda: new_histogram(edges, weights), {0: new_histogram(edges, weights)})
+        self.limit_to_keys(edges[-1]).run(lambda _: by_thread[threading.get_ident()])
+        return sum(bins.counts for bins in by_thread.values()), sum(bins.sums for bins in by_thread.values())
 
     def chunks(self, counts: np.ndarray, max_hits: int) -> Iterator[tuple[slice, Hits]]:
         ends, start = counts.cumsum(), 0

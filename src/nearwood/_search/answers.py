@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.compiler import inline
-from .._runtime.lanes import prefetch
+from .._runtime.lanes import prefetch, reinterpret
 from .measure import distance_of, missing_distance
 from .protocol import MISSING
 
@@ -18,7 +18,7 @@ class Naming(NamedTuple):
 
 
 class Answers(NamedTuple):
-    distances: np.ndarray
+    distances: np.ndarray  #: if twice as long as `ids`, the second half takes the bits of the keys
     ids: np.ndarray
     naming: Naming
 
@@ -31,6 +31,8 @@ def id_of(naming: Naming, label: int) -> int:
 @inline
 def write(answers: Answers, at: int, metric: Any, key: Any, label: int) -> None:
     answers.distances[at], answers.ids[at] = distance_of(metric, key), id_of(answers.naming, label)
+    if len(answers.distances) > len(answers.ids):
+        answers.distances[len(answers.ids) + at] = reinterpret(key, np.float64)
 
 
 @inline

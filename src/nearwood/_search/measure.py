@@ -175,11 +175,12 @@ def reach_of(metric: Any, radius: float) -> Any:
     """The greatest key whose reported distance is at most `radius`.
 
     Squaring the radius would round. This starts there, then steps from key to key.
+    A negative radius is a key, negated, for callers whose boundary is on the sum and not on its root.
     """
     norm, space = metric
     last, one = key_number(space, math.inf), np.uint64(1)
-    if radius == math.inf:
-        return numbered_key(space, last)
+    if radius == math.inf or radius < 0:
+        return numbered_key(space, key_number(space, abs(radius)))
     inside, step = key_number(space, from_distance(norm, radius)), one
     while inside and to_distance(norm, np.float64(numbered_key(space, inside))) > radius:
         inside, step = inside - min(step, inside), step + step

@@ -1,0 +1,100 @@
+"""A collector that sorts the pairs of a query and a point into bins by key, counted or weighed."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._runtime.compiler import inline
+from .._runtime.instructions import either
+from .._runtime.lanes import Vector, bits, count_bits, infinity, load, lowest_bit, store
+from .measure import Boxes, greatest_keys
+from .protocol import FAN, LEAF, NO_LABEL, Query
+
+NO_WEIGHTS = np.empty(0)
+_FEW_BINS = 16
+
+
+class Weights(NamedTuple):
+    """An empty array stands for weights of one."""
+
+    of_rows: np.ndarray = NO_WEIGHTS
+    of_labels: np.ndarray = NO_WEIGHTS
+    of_boxes: np.ndarray = NO_WEIGHTS  #: the sums of `of_labels`, at block * FAN + lane
+
+
+@inline
+def _bin_of(edges: np.ndarray, key: float) -> int:
+    """The first edge that the key does not exceed, or the last."""
+    start, count = 0, len(edges)
+    while count > 1:
+        half = count >> 1
+        start, count = either(edges[start + half - 1] < key, start + half, start), count - half
+    return start
+
+
+@inline
+def _add(histogram: Any, place: int, query: Query, count: int, weight: float) -> None:
+    of_rows = histogram.weights.of_rows
+    histogram.counts[place] += count
+    histogram.sums[place] += weight * of_rows[query.row] if len(of_rows) else weight
+
+
+class Histogram(NamedTuple):
+    """A bin takes the keys above the edge before it, up to its own. The last edge is the reach."""
+
+    edges: np.ndarray
+    weights: Weights
+    counts: np.ndarray
+    sums: np.ndarray
+    keys: np.ndarray  #: room for LEAF, to read lanes from
+    labels: np.ndarray
+
+    def tightens(self) -> bool:
+        return False
+
+    def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
+        hits, edges, of_labels = bits(keys <= query.reach), self.edges, self.weights.of_labels
+        if len(edges) <= _FEW_BINS and not len(of_labels):  # peel off the bins from the outside
+            place, left = len(edges) - 1, count_bits(hits)
+            while left:
+                inner = count_bits(bits(keys <= edges[place - 1])) if place else 0
+                if inner < left:
+                    _add(self, place, query, left - inner, np.float64(left - inner))
+                place, left = place - 1, inner
+        elif hits:
+            store(self.keys, 0, keys)
+            store(self.labels, 0, labels)
+            while hits:
+                at, hits = lowest_bit(hits), hits & (hits - 1)
+                weight = of_labels[self.labels[at]] if len(of_labels) else 1.0
+                _add(self, _bin_of(edges, self.keys[at]), query, 1, weight)
+        return query.reach, NO_LABEL, 0
+
+    def take_whole(self, state: Any, metric: Any, query: Query, boxes: Boxes, keys: Vector) -> Any:
+        if not bits(keys <= query.reach):
+            return state, keys
+        greatest, weights = greatest_keys(metric, boxes, query), self.weights
+        inside = bits((keys <= query.reach) & (greatest <= query.reach))
+        if not inside:
+            return state, keys
+        store(self.keys, 0, keys)
+        store(self.keys, FAN, greatest)
+        store(self.labels, 0, boxes.counts)
+        while inside:
+            at, inside = lowest_bit(inside), inside & (inside - 1)
+            place, count = _bin_of(self.edges, self.keys[at]), np.int64(self.labels[at])
+            if self.keys[FAN + at] <= self.edges[place]:
+                weighed = len(weights.of_labels) > 0
+                weight = weights.of_boxes[boxes.block * FAN + at] if weighed else np.float64(count)
+                _add(self, place, query, count, weight)
+                self.keys[at] = infinity(keys)
+        return state, load(self.keys, 0, FAN)
+
+    def finish(self, state: Any, metric: Any, query: Query) -> None:
+        pass
+
+
+def new_histogram(edges: np.ndarray, weights: Weights) -> Histogram:
+    """Empty bins for one thread. `edges` are keys, in ascending order."""
+    totals = np.zeros(len(edges), np.int64), np.zeros(len(edges))
+    return Histogram(edges, weights, *totals, np.empty(LEAF), np.empty(LEAF, np.int32))

@@ -1,0 +1,23 @@
+"""The total weight of the points in each box, so that a weighted count can take boxes whole."""
+
+import numpy as np
+
+from .layout import CHILD, Tree
+
+
+def box_sums(tree: Tree, weights: np.ndarray) -> np.ndarray:
+    """For each slot, the sum of `weights[label]` over its points."""
+    of_leaves = np.append(weights, 0).take(tree.labels, mode="clip").sum(axis=1)  # NO_LABEL takes the 0
+    sums = np.zeros(tree.planes.shape)
+
+    def fill(nodes: np.ndarray) -> np.ndarray:
+        children = tree.links[nodes, CHILD]
+        level = np.zeros(children.shape)
+        level[children < 0] = of_leaves[~children[children < 0]]
+        if (children > 0).any():
+            level[children > 0] = fill(children[children > 0])
+        sums[nodes] = level
+        return level.sum(axis=1)
+
+    fill(np.zeros(1, np.int64))
+    return sums.reshape(-1)
