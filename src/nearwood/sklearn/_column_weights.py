@@ -1,6 +1,12 @@
-"""Learns how much each column should count, one column at a time."""
+"""Learns how much each column should count.
 
-from collections.abc import Callable, Sequence
+A greedy search multiplies and divides weights by 4, first for groups of the most telling columns and
+then for one column at a time. It goes by squared error (Brier's, for classes), which is less noisy than
+accuracy. A search of many steps can fit noise, so its result must also win on rows that it never saw.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,39 +15,159 @@ from ._folds import Fold, ScaledFold, Trial
 from ._voting import Weights
 
 _FACTOR = 4.0
-_PASSES = 3
-_SEARCH_ROWS = 2000
-_STEP_EVIDENCE = 2.5
+_WIDEST_RATIO = _FACTOR**5
+_FEWEST_ROWS = 30
+_SEARCH_ROWS, _FIRST_LOOK, _CONFIRMING_ROWS = 2000, 400, 3000
+_MOST_FOLDS, _MOST_VOTERS = 5, 30_000
+_BINS = 8
+
+#: Gains in standard errors: to keep looking at a step, to take it, and to keep the final weights.
+_PROMISING, _STEP, _BEYOND_NOISE = -0.25, 1.5, 2.0
+
+#: The search is bounded by work (queries x voters x columns), not time, so that it always ends alike.
+_WORK, _FEWEST_TRIALS, _MOST_TRIALS = 4e10, 12, 200
+
+
+class Model(NamedTuple):
+    """The settings under which column weights are compared. Each side takes its best k and weighting."""
+
+    scaling: str
+    unscaled: np.ndarray
+    metric: str
+    ks: np.ndarray
+    weightings: Sequence[Weights]
+    engine: Engine
+
+
+class _Jury:
+    """Test rows on which to compare column weights."""
+
+    def __init__(self, rows: Rows, folds: list[Fold], model: Model) -> None:
+        self.folds = [ScaledFold(rows, fold, model.scaling, model.unscaled) for fold in folds]
+        self.model, tests = model, np.concatenate([fold.test for fold in folds])
+        self.importance, self.row_of = rows.weights[tests], np.unique(tests, return_inverse=True)[1]
+        self.first_look = -(-_FIRST_LOOK // len(folds))
+        self.seen_first = np.concatenate([np.arange(len(fold.test)) < self.first_look for fold in folds])
+
+    def errors(self, weights: np.ndarray, rival: np.ndarray | None = None) -> np.ndarray:
+        """Each (setting, row)'s error. Gives `rival` back if a first look shows no promise of beating it."""
+        trials = [Trial(fold, self.model.metric, weights, self.model.engine) for fold in self.folds]
+        errors = np.zeros((len(self.model.ks) * len(self.model.weightings), len(self.row_of)))
+        errors[:, self.seen_first] = self._poll(trials, slice(self.first_look))
+        if rival is not None and self.gain(rival * self.seen_first, errors) < _PROMISING:
+            return rival
+        errors[:, ~self.seen_first] = self._poll(trials, slice(self.first_look, None))
+        return errors
+
+    def _poll(self, trials: list[Trial], part: slice) -> np.ndarray:
+        polls = [trial.poll(self.model.ks, self.model.weightings, part) for trial in trials]
+        return np.concatenate([np.vstack(poll.errors) for poll in polls], axis=1)
+
+    def gain(self, before: np.ndarray, after: np.ndarray) -> float:
+        """The fall in error, in standard errors. A row that several splits test counts once."""
+        old, new = (errors[np.einsum("sq,q", errors, self.importance).argmin()] for errors in (before, after))
+        gains = np.bincount(self.row_of, (old - new) * self.importance)
+        largest = np.abs(gains).max()
+        if not largest > 1e-9 * old.max():  # nothing but rounding
+            return 0.0
+        gains /= largest
+        return float(gains.sum() / np.sqrt(np.square(gains).sum()))
 
 
 def learn_column_weights(
-    rows: Rows, folds: list[Fold], scaling: str, unscaled: np.ndarray, metric: str, ks: np.ndarray,
-    weightings: Sequence[Weights], engine: Engine, progress: Callable[[float], None],
-) -> np.ndarray | None:  # fmt: skip
-    folds = [fold._replace(test=fold.test[: _SEARCH_ROWS // len(folds[:3])]) for fold in folds[:3]]
-    scaled = [ScaledFold(rows, fold, scaling, unscaled) for fold in folds]
-    importance = rows.weights[np.concatenate([fold.test for fold in folds])]
+    rows: Rows, folds: list[Fold], model: Model, rng: np.random.RandomState, progress: Callable[[float], None]
+) -> np.ndarray | None:
+    """None unless some weights beat equal ones beyond noise."""
+    tested = np.unique(np.concatenate([fold.test for fold in folds]))
+    if rows.points.shape[1] == 1 or len(tested) < _FEWEST_ROWS:
+        return None
+    unseen = np.zeros(len(rows.points), np.bool_)
+    unseen[rng.permutation(tested)[: min(len(tested) // 3, _CONFIRMING_ROWS)]] = True
 
-    def errors_of(weights: np.ndarray) -> np.ndarray:
-        polls = [Trial(fold, metric, weights, engine).poll(ks, weightings) for fold in scaled]
-        errors = np.concatenate([poll.errors for poll in polls], axis=-1).reshape(-1, len(importance))
-        errors = errors * importance
-        return errors[errors.sum(axis=1).argmin()]
+    # The search sees its own test rows, and as many others as it can afford.
+    searched = _first_rows(
+        [fold._replace(test=fold.test[~unseen[fold.test]]) for fold in folds], _SEARCH_ROWS
+    )
+    seen = ~unseen & (rng.random_sample(len(unseen)) * len(unseen) < _MOST_VOTERS)
+    seen[np.concatenate([fold.test for fold in searched])] = True
+    searched = [fold.among(seen) for fold in searched]
+    ks = model.ks[model.ks <= min(fold.voters(int(seen.sum())) for fold in searched)]
+    if not len(ks):
+        return None
+    weights = _search(rows.take(np.flatnonzero(seen)), searched, model._replace(ks=ks), progress)
+    if weights.min() == weights.max():
+        return None
 
+    confirming = [fold._replace(test=fold.test[unseen[fold.test]]) for fold in folds]
+    jury = _Jury(rows, _first_rows(confirming, _CONFIRMING_ROWS), model)
+    gain = jury.gain(jury.errors(np.ones_like(weights)), jury.errors(weights))
+    return weights if gain > _BEYOND_NOISE else None
+
+
+def _first_rows(folds: list[Fold], count: int) -> list[Fold]:
+    """Up to `count` test rows, from few folds, since each fold needs a tree for each trial."""
+    chosen = []
+    for fold in [fold for fold in folds if len(fold.test)][:_MOST_FOLDS]:
+        if count > 0:
+            chosen.append(fold._replace(test=fold.test[:count]))
+        count -= len(fold.test)
+    return chosen
+
+
+def _search(rows: Rows, folds: list[Fold], model: Model, progress: Callable[[float], None]) -> np.ndarray:
+    jury, columns = _Jury(rows, folds, model), _most_telling_first(rows)
+    budget = int(np.clip(_WORK / (len(jury.row_of) * rows.points.size), _FEWEST_TRIALS, _MOST_TRIALS))
     weights = np.ones(rows.points.shape[1])
-    errors = errors_of(weights)
-    for done in range(_PASSES):
+    errors, tried = jury.errors(weights), {weights.tobytes()}
+    while True:
         before = weights
-        for column in range(min(len(weights), 24)):
-            for factor in _FACTOR, 1 / _FACTOR:
-                proposal = weights.copy()
-                proposal[column] *= factor
-                proposed = errors_of(proposal)
-                gains = errors - proposed
-                if gains.mean() * len(gains) ** 0.5 > _STEP_EVIDENCE * gains.std():
+        for group, factors in _steps(columns):
+            start = weights
+            for factor in factors:
+                while len(tried) <= budget:
+                    proposal = weights.copy()
+                    proposal[group] *= factor
+                    key = (proposal / proposal.min()).tobytes()
+                    if key in tried or proposal.max() > _WIDEST_RATIO * proposal.min():
+                        break
+                    tried.add(key)
+                    proposed = jury.errors(proposal, rival=errors)
+                    progress((len(tried) - 1) / budget)
+                    if jury.gain(errors, proposed) < _STEP:
+                        break
                     weights, errors = proposal, proposed
+                if weights is not start:
                     break
-            progress((done + (column + 1) / len(weights)) / _PASSES)
         if weights is before:
-            break
-    return None if (weights == 1).all() else weights
+            return weights
+
+
+def _steps(columns: np.ndarray) -> Iterator[tuple[np.ndarray, tuple[float, ...]]]:
+    """Columns to change together, and the factors to try on them."""
+    size = len(columns) // 2
+    while size > 2:
+        yield columns[:size], (_FACTOR,)
+        size //= 2
+    for place in range(len(columns)):
+        up_first = place < len(columns) / 2
+        yield columns[place : place + 1], (_FACTOR, 1 / _FACTOR) if up_first else (1 / _FACTOR, _FACTOR)
+
+
+def _most_telling_first(rows: Rows) -> np.ndarray:
+    """The columns that vary, by how much of the target's variance a few bins of each explain."""
+    rows = rows.take(np.arange(0, len(rows.points), 1 + len(rows.points) // 5000))
+    explained = np.full(rows.points.shape[1], -np.inf)
+    for column, values in enumerate(rows.points.T):
+        ordered = np.sort(values)
+        bins = ordered[len(values) * np.arange(1, _BINS) // _BINS].searchsorted(values)
+        if rows.class_count:
+            cells = bins * rows.class_count + rows.targets
+            sums = np.bincount(cells, minlength=_BINS * rows.class_count).reshape(_BINS, -1)
+        else:
+            centred = rows.targets - rows.targets.mean(axis=0)
+            sums = np.column_stack([np.bincount(bins, output, _BINS) for output in centred.T])
+        if ordered[0] < ordered[-1]:
+            explained[column] = (
+                np.square(sums).sum(axis=1) / np.bincount(bins, minlength=_BINS).clip(1)
+            ).sum()
+    return np.argsort(-explained, kind="stable")[: np.isfinite(explained).sum()]

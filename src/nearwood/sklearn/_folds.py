@@ -1,6 +1,6 @@
 """Which rows train and which are scored, and the votes of the first on the second."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,14 +19,17 @@ class Fold(NamedTuple):
     def voters(self, row_count: int) -> int:
         return row_count - 1 if self.train is None else len(self.train)
 
+    def among(self, kept: np.ndarray) -> "Fold":
+        """This fold for a table of only the rows that the mask keeps."""
+        places = kept.cumsum() - 1
+        train = None if self.train is None else places[self.train[kept[self.train]]]
+        return Fold(train, places[self.test[kept[self.test]]])
 
-def make_folds(
-    splits: Iterable[tuple[np.ndarray, np.ndarray]] | None, rows: Rows, most: int, rng: np.random.RandomState
-) -> list[Fold]:
+
+def sampled(folds: list[Fold], rows: Rows, most: int, rng: np.random.RandomState) -> list[Fold]:
     """Folds that score about `most` rows in all. Each lists its test rows in random order."""
-    pairs = [(None, np.arange(len(rows.points)))] if splits is None else list(splits)
-    share = min(1, most / sum(len(test) for _, test in pairs))
-    return [Fold(train, _sample(rng.permutation(test), rows, share)) for train, test in pairs]
+    share = min(1, most / sum(len(fold.test) for fold in folds))
+    return [Fold(train, _sample(rng.permutation(test), rows, share)) for train, test in folds]
 
 
 def _sample(shuffled: np.ndarray, rows: Rows, share: float) -> np.ndarray:

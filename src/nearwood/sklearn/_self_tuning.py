@@ -15,7 +15,7 @@ from nearwood._limits import result_arrays
 from nearwood._validate import as_choice
 
 from ._electorate import Electorate, Engine, Poll, Rows, pull_of
-from ._folds import Fold, make_folds
+from ._folds import Fold, sampled
 from ._index import DEVICES
 from ._options import (
     METRICS,
@@ -78,14 +78,15 @@ class SelfTuning(BaseEstimator):
 
         choices = self.n_neighbors, self.scaling, self.metric, self.weights
         if learn_weights or any(map(is_list, choices)) or self.n_neighbors == "auto":
-            folds = self._folds(given, y, groups, kept, rows)
+            rng = check_random_state(self.random_state)
+            folds = self._folds(given, y, groups, rows, rng)
             scorer = None if self.scoring is None else check_scoring(self, _one_scoring(self.scoring))
             judge = Judge(
                 rows, labels, scorer, y[kept], None if sample_weight is None else sample_weight[kept]
             )
             tuning = Tuning(judge, folds, unscaled, engine)
             grid = _within_reach(grid, min(fold.voters(len(kept)) for fold in folds), len(kept))
-            tuning.run(grid, learn_weights, progress or (lambda _: None))
+            tuning.run(grid, learn_weights, rng, progress or (lambda _: None))
             self.cv_results_, self.best_index_ = tuning.results(), tuning.best
             self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
             self.n_scored_rows_ = sum(len(fold.test) for fold in folds)
@@ -122,7 +123,9 @@ class SelfTuning(BaseEstimator):
             weights,
         )
 
-    def _folds(self, given: Rows, y: np.ndarray, groups: Any, kept: np.ndarray, rows: Rows) -> list[Fold]:
+    def _folds(
+        self, given: Rows, y: np.ndarray, groups: Any, rows: Rows, rng: np.random.RandomState
+    ) -> list[Fold]:
         most = self.max_scored_rows
         if isinstance(most, str):
             as_choice(most, ("auto",), "max_scored_rows")
@@ -133,19 +136,17 @@ class SelfTuning(BaseEstimator):
                 else min(max(2 * 10**9 // rows.points.size, 1000), 10_000)
             )
         most = np.iinfo(np.int64).max if most is None else as_positive(most, "max_scored_rows")
-        rng = check_random_state(self.random_state)
         if self.cv is None or isinstance(self.cv, LeaveOneOut):
             if groups is not None:
                 raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold()")
-            return make_folds(None, rows, most, rng)
-        places = np.full(len(y), -1)
-        places[kept] = np.arange(len(kept))
-        splitter = check_cv(self.cv, y, classifier=rows.class_count > 0)
-        splits = ((places[train], places[test]) for train, test in splitter.split(given.points, y, groups))
-        usable = [(train[train >= 0], test[test >= 0]) for train, test in splits if (test >= 0).any()]
+            return sampled([Fold(None, np.arange(len(rows.points)))], rows, most, rng)
+        splits = check_cv(self.cv, y, classifier=rows.class_count > 0).split(given.points, y, groups)
+        numbers, kept = np.arange(len(y)), given.weights > 0
+        folds = (Fold(numbers[train], numbers[test]).among(kept) for train, test in splits)
+        usable = [fold for fold in folds if len(fold.test)]
         if not usable:
             raise ValueError("cv gave no split with rows to score")
-        return make_folds(usable, rows, most, rng)
+        return sampled(usable, rows, most, rng)
 
     def _queries(self, X: ArrayLike | None, k: int) -> tuple[np.ndarray, np.ndarray | None]:
         """The scaled queries, and for the training rows which row of the electorate each is."""

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._column_weights import learn_column_weights
+from ._column_weights import Model, learn_column_weights
 from ._electorate import Engine
 from ._folds import Fold, ScaledFold, Trial
 from ._scoring import Judge
 from ._voting import Weights
 
 Progress = Callable[[float], object]
+_QUICK_K = 13  # searches are cheap up to here
 
 
 class Grid(NamedTuple):
@@ -40,19 +41,18 @@ class Tuning:
         self.settings: list[dict[str, Any]] = []
         self.scores, self.errors = np.empty((0, len(folds))), np.empty(0)
 
-    def run(self, grid: Grid, learn_weights: bool, progress: Progress) -> None:
+    def run(self, grid: Grid, learn_weights: bool, rng: np.random.RandomState, progress: Progress) -> None:
         self._try(grid, _stage(progress, 0, 0.3 if learn_weights else 1))
         if learn_weights:
             best = self.settings[self.best]
+            ks = grid.ks[grid.ks <= max(2 * best["n_neighbors"], _QUICK_K)]
+            model = Model(best["scaling"], self.unscaled, best["metric"], ks, grid.weightings, self.engine)
             weights = learn_column_weights(
-                self.judge.rows, self.folds, best["scaling"], self.unscaled, best["metric"], grid.ks,
-                grid.weightings, self.engine, _stage(progress, 0.3, 0.9),
-            )  # fmt: skip
+                self.judge.rows, self.folds, model, rng, _stage(progress, 0.3, 0.9)
+            )
             if weights is not None:
-                self._try(
-                    grid._replace(scalings=[best["scaling"]], column_weights=weights),
-                    _stage(progress, 0.9, 1),
-                )
+                grid = grid._replace(scalings=[best["scaling"]], column_weights=weights)
+                self._try(grid, _stage(progress, 0.9, 1))
         progress(1.0)
 
     def _try(self, grid: Grid, progress: Callable[[float], None]) -> None:
