@@ -22,7 +22,7 @@ _MOST_FOLDS, _MOST_VOTERS = 5, 30_000
 _BINS = 8
 
 #: Gains in standard errors: to keep looking at a step, to take it, and to keep the final weights.
-_PROMISING, _STEP, _BEYOND_NOISE = -0.25, 1.5, 2.0
+_PROMISING, _STEP, _BEYOND_NOISE = -0.25, 1.0, 2.0
 
 #: The search is bounded by work (queries x voters x columns), not time, so that it always ends alike.
 _WORK, _FEWEST_TRIALS, _MOST_TRIALS = 4e10, 12, 200

@@ -143,7 +143,7 @@ class Electorate:
 def pull_of(near: Neighbourhoods, weighting: Weights) -> np.ndarray:
     """Each site's weight by its distance, or an empty array where all weigh the same."""
     pull = neighbour_weights(near.distances, weighting)
-    if pull is None or not len(pull):
+    if pull is None:
         return _UNIFORM
     if callable(weighting):
         if pull.shape != near.distances.shape or not (np.isfinite(pull) & (pull >= 0)).all():

@@ -41,8 +41,9 @@ def as_positive(value: Any, name: str) -> int:
 
 def as_weights(value: Any, count: int, name: str) -> np.ndarray:
     """`count` finite numbers, none negative and not all zero."""
-    weights = np.full(count, value) if np.isscalar(value) else value
-    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name=name, copy=True)
+    if np.isscalar(value):
+        raise ValueError(f"{name} must be {count} numbers, not {value!r:.60}")
+    weights = check_array(value, ensure_2d=False, dtype=np.float64, input_name=name, copy=True)
     if weights.shape != (count,):
         raise ValueError(f"{name} must have shape ({count},), not {weights.shape}")
     if (weights < 0).any():
