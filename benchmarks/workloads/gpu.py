@@ -20,7 +20,7 @@ def on_a_gpu(name):
     try:
         import_module("nearwood.cuda").KDTree([[0.0]])
         return import_module(name)
-    except (ImportError, RuntimeError) as error:
+    except (ImportError, OSError) as error:
         raise Skip(error) from error
 
 
@@ -140,7 +140,8 @@ group = Group(
     "gpu",
     "GPU",
     "Points and queries are CuPy arrays, results stay on the device, and a time runs until the device is "
-    "idle. The peers rank in float32 and nearwood in float64. The first 10,000 queries are checked.",
+    "idle. Up to 10,000 queries are checked. At 128 dimensions PyTorch ranks in float32, and nearwood's time "
+    "leaves out probing and coding the points, which a tree's first search does.",
     order=900,
     packages=("numba-cuda", "torch"),
     device=card,

@@ -76,11 +76,17 @@ module(
     asnumpy=asnumpy,
     cuda=SimpleNamespace(Device=Device, get_current_stream=Stream, runtime=SimpleNamespace(getDevice=int)),
 )
-module("numba.cuda.libdevice", dadd_rn=lambda x, y: x + y)
+module(
+    "numba.cuda.libdevice",
+    dadd_rn=lambda x, y: x + y,
+    double_as_longlong=lambda x: np.float64(x).view(np.int64),
+    longlong_as_double=lambda x: x.view(np.float64),
+)
 module("cuda.core.utils", StridedMemoryView=SimpleNamespace(from_dlpack=view))
 cuda.external_stream = cuda.CUSource = lambda _: 0
 cuda.declare_device = lambda *_, link: multiply_add
 kernelapi.FakeCUDAModule.ballot_sync = staticmethod(ballot_sync)
+kernelapi.FakeCUDAModule.syncwarp = staticmethod(lambda: gather(None))
 # The simulator asks this in a busy loop, which would keep the GIL from the threads.
 kernel.BlockThread.is_alive = lambda self: self.join(0.05) or threading.Thread.is_alive(self)
 

@@ -18,14 +18,15 @@ def setting(monkeypatch, tree_class):
 
 @pytest.fixture
 def calls(monkeypatch, tree_class):
-    """Counts the rows that the tree and the scan are given, by name."""
+    """Counts the rows that the tree and the scan answer, by name."""
     from nearwood.cuda import _index
 
     rows = {"walk": 0, "scan": 0}
 
     def counted(name, function, *args):
-        rows[name] += len(args[-2])
-        return function(*args)
+        given, left = args[4], function(*args)
+        rows[name] += len(given) - (0 if left is None else len(left))
+        return left
 
     for name in rows:
         monkeypatch.setattr(_index, name, partial(counted, name, getattr(_index, name)))
@@ -57,11 +58,17 @@ def every_search(rng, index, queries, k):
         ("mixed_scales", 18, np.float64, "euclidean", 3),
     ],
 )
-def test_every_search(checked, rng, name, d, dtype, metric, k):
+def test_every_search(checked, rng, setting, name, d, dtype, metric, k):
+    setting("_walk._MOST_ROWS_FOR_TEAMS", 0)
     points = GENERATORS[name](rng, 100 if d < 10 else 40, d).astype(dtype)
     index = checked(points, metric)
     index.content()
     every_search(rng, index, queries_for(rng, points, 5), k)
+
+
+def test_a_warp_as_a_team(checked, rng):
+    index = checked(generators.lattice(rng, 70, 9), "manhattan")
+    index.nearest(np.zeros(9), 2)
 
 
 def test_a_deep_tree(checked, rng):
@@ -107,7 +114,14 @@ def test_limits_and_the_forms_without_queries(checked, rng):
 def test_identical_points_are_pruned_by_id(tree_class, monkeypatch):
     from nearwood.cuda import _index
 
-    monkeypatch.setattr(_index, "walk", partial(_index.walk, budget=1))
+    walk = _index.walk
+
+    def within_one_leaf(*args):
+        left = walk(*args[:-1], 1)
+        assert not len(left)
+        return left
+
+    monkeypatch.setattr(_index, "walk", within_one_leaf)
     tree = tree_class(np.repeat([0.25, 0.75], 128)[:, None])
     assert tree.farthest([0.3], 3).ids.tolist() == [128, 129, 130]
     assert tree.nearest([0.75], 3).ids.tolist() == [128, 129, 130]
@@ -152,6 +166,7 @@ def test_rows_that_the_filter_cannot_narrow_go_elsewhere(checked, rng, setting, 
 def test_the_probe_tells_whether_boxes_prune(tree_class, rng, setting):
     setting("_index._FEWEST_TO_PROBE", 0)
     setting("_index._PROBES", 2)
+    setting("_walk._MOST_ROWS_FOR_TEAMS", 0)
     setting("_index._LEAST_LEAVES", 3)
     for points, filters in (rng.random((128, 9)), True), (np.outer(np.arange(128.0), np.ones(9)), False):
         tree = tree_class(points)

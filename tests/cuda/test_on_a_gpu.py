@@ -1,6 +1,9 @@
 """What only a device shows: full-size inputs, tensor cores, other libraries' arrays, streams and memory."""
 
+import os
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nearwood
+from nearwood.cli import run
 from tests import generators
 from tests.generators import GENERATORS, queries_for, radii_for
 
@@ -142,3 +146,29 @@ def test_host_results_may_exceed_the_devices_memory(checked, cp, rng):
         index.nearest(rng.random((1_000_000, 2)), 32)
     finally:
         pool.set_limit(0)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["KNeighborsClassifier", "RadiusNeighborsRegressor", "KNeighborsClassifierCV", "KNeighborsRegressorCV"],
+)
+def test_the_estimators_predict_as_on_the_cpu(rng, name):
+    X = rng.random((400, 3))
+    y = (3 * X[:, 0] + rng.random(400)).astype(int)
+    cpu, gpu = (getattr(nearwood.sklearn, name)(device=device).fit(X, y) for device in ("cpu", "cuda"))
+    assert_array_equal(pickle.loads(pickle.dumps(gpu)).predict(X + 0.01), cpu.predict(X + 0.01))
+
+
+@pytest.mark.parametrize("options", [["-k", "3"], ["--within", "0.1"], ["--farthest", "--within", "0.2"]])
+def test_the_command_line_lists_as_on_the_cpu(rng, tmp_path, options):
+    np.savetxt(tmp_path / "points.csv", rng.random((200, 2)), delimiter=",")
+    for device in "cpu", "cuda":
+        files = [str(tmp_path / "points.csv"), "--output", str(tmp_path / f"{device}.csv")]
+        assert run(["neighbors", *files, *options, "--device", device]) == 0
+    assert (tmp_path / "cuda.csv").read_text() == (tmp_path / "cpu.csv").read_text()
+
+
+def test_a_missing_device_says_what_is_needed():
+    command = [sys.executable, "-c", "import nearwood.cuda; nearwood.cuda.KDTree([[0.0]])"]
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    assert "needs an NVIDIA GPU" in subprocess.run(command, env=hidden, capture_output=True, text=True).stderr

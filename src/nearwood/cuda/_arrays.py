@@ -32,7 +32,7 @@ def device_of(data: Any) -> int:
     try:
         return cp.asarray(data).device.id if library == CUPY else cp.cuda.Device().id
     except cp.cuda.runtime.CUDARuntimeError as error:
-        raise RuntimeError(
+        raise OSError(
             f"nearwood.cuda found no usable GPU ({error}); it needs an NVIDIA GPU and a driver for CUDA 13. "
             "nearwood.KDTree gives the same answers on the CPU"
         ) from error

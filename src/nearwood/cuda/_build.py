@@ -198,11 +198,11 @@ def build(points: Array, ids: Array | None = None) -> tuple[Tree, Splits]:
     return tree, splits
 
 
-def in_tree_order(splits: Splits, queries: Array, rows: Array) -> tuple[Array, Array]:
-    """These rows of the queries and their home leaves, sorted so that a warp walks the same nodes."""
-    every = len(rows) == len(queries)
-    chosen = cp.ascontiguousarray((queries if every else queries[rows])[:, splits.columns])
+def find_homes(splits: Splits, queries: Array, rows: Array) -> Array:
+    """For each of these ascending rows of the queries, the node of a leaf near it."""
+    chosen = cp.ascontiguousarray(
+        (queries if len(rows) == len(queries) else queries[rows])[:, splits.columns]
+    )
     homes = cp.empty(len(rows), np.int32)
     launch(_find_homes, len(rows), splits.axes, splits.cuts, chosen, homes)
-    order = cp.argsort(homes)
-    return order if every else rows[order], homes[order]
+    return homes

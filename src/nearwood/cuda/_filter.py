@@ -15,14 +15,14 @@ from numba import cuda
 from ._build import Tree, sample_of
 from ._codes import NEAR_TERM, POINT_TILE, encode, screen, threshold
 from ._collect import COUNT, Collector, Counts, Queries, Ranking, best, precedes
-from ._device import WARP, Array, kernel_argument, launch
+from ._device import WARP, Array, has_room_for, kernel_argument, launch
 from ._measure import Metric, measures
 
 MOST_NEIGHBOURS = 1024
 
 _GROWTH = 4
 _LEAST_CAPACITY, _CAPACITY_PER_NEIGHBOUR = 2048, 32
-_SURVIVORS_AT_ONCE = 1 << 25
+_SURVIVORS_AT_ONCE, _SURVIVOR_BYTES = 1 << 25, 12
 _THREADS_PER_QUERY = 128
 
 
@@ -99,7 +99,9 @@ class Filter:
             while stops[0] > 2 * _GROWTH * max(output.most, POINT_TILE):
                 stops.insert(0, stops[0] // _GROWTH // POINT_TILE * POINT_TILE)
         measure, collect = _kernels(metric, collector)
-        step, left = 1 + _SURVIVORS_AT_ONCE // capacity, []
+        step, left = min(len(rows), _SURVIVORS_AT_ONCE // capacity), []
+        while not has_room_for(step * capacity * _SURVIVOR_BYTES):
+            step //= 2
         points, positions, labels, codes, asked, outputs = kernel_argument(
             (self.points, self.positions, self.labels, self.codes, queries, output)
         )

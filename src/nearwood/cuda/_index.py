@@ -5,7 +5,7 @@ from functools import cached_property
 import cupy as cp
 import numpy as np
 
-from .._search.metrics import Euclidean
+from .._search.metrics import Cosine, Euclidean
 from ._build import build
 from ._codes import MOST_AXES
 from ._collect import MOST_SHARED, NO_OWN, Counts, Queries, Ranking
@@ -13,12 +13,12 @@ from ._device import Array
 from ._filter import MOST_NEIGHBOURS, Filter
 from ._measure import Metric
 from ._scan import scan
-from ._walk import GAVE_UP, walk
+from ._walk import walk
 
 _FEWEST_TO_PROBE = 4096
 _PROBES, _PROBE_NEIGHBOURS = 32, 10
 _LEAST_LEAVES = 24  # that a query can scan in the time that the filter takes to measure its survivors
-_MOST_ROWS_TO_SCAN = 256
+_KEYS_PER_LEAF = 25_000  # a scan ranks this many in the time that one query takes for each leaf
 _KEYS_PER_HEAP_SLOT = 30_000  # a scan ranks this many in the time that one thread takes for each neighbour
 _TENSOR_CORES = 80  # the first compute capability with the filter's instruction
 
@@ -60,19 +60,18 @@ class Index:
                 cp.cuda.get_current_stream().synchronize()
                 self._filter = coded
             rows = self._filter.answer(metric, queries, rows, output)
-        if not len(rows):
-            return
         heavy = most > MOST_SHARED and len(rows) * self.count < _KEYS_PER_HEAP_SLOT * most
-        if heavy or (not prunes and len(rows) <= _MOST_ROWS_TO_SCAN):
+        if len(rows) and not heavy:
+            # Where boxes may not prune, walk for no longer than a scan would take.
+            budget = None if prunes else len(rows) * self.count // _KEYS_PER_LEAF
+            rows = walk(self.tree, self._splits, metric, queries, rows, output, budget)
+        if len(rows):
             scan(self.tree, self.by_id, metric, queries, rows, output)
-        else:
-            walk(self.tree, self._splits, metric, queries, rows, output)
 
     def _can_filter(self, metric: Metric) -> bool:
-        squares = getattr(metric.norm, "term", None) is Euclidean.term and not metric.integers
-        return (
-            squares and self.axes <= MOST_AXES and int(cp.cuda.Device().compute_capability) >= _TENSOR_CORES
-        )
+        squares = metric.norm in (Euclidean, Cosine) and not metric.integers
+        tensor_cores = int(cp.cuda.Device().compute_capability) >= _TENSOR_CORES
+        return squares and tensor_cores and self.axes <= MOST_AXES
 
     def _prunes(self, metric: Metric) -> bool:
         """Whether most of a few stored points find their neighbours in less time than the filter takes."""
@@ -81,12 +80,12 @@ class Index:
         if metric.far not in self._pruning:
             points = self.tree.points.reshape(self.count, self.axes)[:: 1 + self.count // _PROBES]
             rows, size = cp.arange(len(points)), len(points) * _PROBE_NEIGHBOURS
-            probes = Queries(
-                points.astype(np.float64, order="C"), cp.full(len(points), metric.last_key), NO_OWN
-            )
+            reaches = cp.full(len(points), metric.last_key)
+            probes = Queries(points.astype(np.float64, order="C"), reaches, NO_OWN)
             offsets, distances = cp.arange(0, size + 1, _PROBE_NEIGHBOURS), cp.empty(size)
             output = Ranking(offsets, distances, cp.empty(size, np.int64), distances, _PROBE_NEIGHBOURS)
+            # The filter's time for a point grows like 128 + d, and the tree's for a leaf like d.
             leaves = _LEAST_LEAVES + self.count * (128 + self.axes) // (40_000 * self.axes)
-            rows = walk(self.tree, self._splits, metric, probes, rows, output, leaves)
-            self._pruning[metric.far] = 4 * int((rows == GAVE_UP).sum()) < len(rows)
+            left = walk(self.tree, self._splits, metric, probes, rows, output, leaves)
+            self._pruning[metric.far] = 4 * len(left) < len(rows)
         return self._pruning[metric.far]

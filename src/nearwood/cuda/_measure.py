@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
-from numba.cuda.libdevice import dadd_rn
+from numba.cuda.libdevice import dadd_rn, double_as_longlong, longlong_as_double
 
 from .._search import protocol
 from .._search.integers import needs_integer_keys
@@ -23,6 +23,7 @@ from ._device import Array, on_device
 #: Up to this many axes, kernels are compiled for their number and keep a query in registers.
 MOST_FIXED_AXES = 8
 _AXES_AT_ONCE = 8
+_GREATEST_FLOAT = float(np.finfo(np.float64).max)
 #: Shared functions start with a norm or a space. Here it is chosen before compiling, and this stands in.
 IT = 0
 
@@ -53,12 +54,17 @@ def _integer_gap(x: float, coordinate: float) -> np.uint64:
 
 @on_device
 def _bits_of(key: float, _: type) -> np.uint64:
-    return np.float64(key).view(np.uint64)
+    return np.uint64(double_as_longlong(key))
 
 
 @on_device
 def _float_with(bits: np.uint64, _: type) -> float:
-    return np.uint64(bits).view(np.float64)
+    return longlong_as_double(np.int64(bits))
+
+
+# Functions, since numba-cuda-mlir cannot capture an integer of 2**63 or more in a closure.
+_last_float, _beyond_floats = on_device(lambda: _GREATEST_FLOAT), on_device(lambda: math.inf)
+_last_integer, _beyond_integers = on_device(lambda: GREATEST_INTEGER_KEY), on_device(lambda: ~np.uint64(0))
 
 
 class Metric(NamedTuple):
@@ -75,7 +81,7 @@ class Metric(NamedTuple):
 
     @property
     def last_key(self) -> Any:
-        return GREATEST_INTEGER_KEY if self.integers else float(np.finfo(np.float64).max)
+        return GREATEST_INTEGER_KEY if self.integers else _GREATEST_FLOAT
 
 
 def metric_for(norm: type, axes: int, integers: bool = False, far: bool = False) -> Metric:
@@ -90,7 +96,7 @@ class Measures(NamedTuple):
     greatest_key: Any  #: (boxes, node, query), never reversed
     worst_key: Any  #: (reach): the greatest key that a candidate can have
     distance_of: Any  #: (key)
-    beyond: Any  #: the key of what is no candidate
+    beyond: Any  #: (): the key of what is no candidate
     missing_distance: float
 
 
@@ -103,8 +109,7 @@ def measures(metric: Metric) -> Measures:
     point_gap = _method(space, "point_gap", _integer_gap=_integer_gap)
     greatest_gap = _method(space, "greatest_gap", _integer_gap=_integer_gap)
     reverse = _method(Integers, "reverse") if integers else _negative
-    beyond: Any = np.uint64(2**64 - 1) if integers else math.inf
-    last_key = metric.last_key
+    last_key, beyond = (_last_integer, _beyond_integers) if integers else (_last_float, _beyond_floats)
 
     def summed(gap_at: Any, width: int) -> Any:
         @on_device
@@ -145,20 +150,20 @@ def measures(metric: Metric) -> Measures:
     def point_key(points: Array, position: int, query: Array, reach: Any) -> Any:
         key = plain_key(points, position, query)
         if far:
-            return reverse(IT, key) if key <= reach else beyond
+            return reverse(IT, key) if key <= reach else beyond()
         return key
 
     @on_device
     def box_key(boxes: Array, node: int, query: Array, reach: Any) -> Any:
         if not far:
             return least_key(boxes, node, query)
-        if reach < last_key and least_key(boxes, node, query) > reach:
-            return beyond
+        if reach < last_key() and least_key(boxes, node, query) > reach:
+            return beyond()
         return reverse(IT, min(greatest_key(boxes, node, query), reach))
 
     @on_device
     def worst_key(reach: Any) -> Any:
-        return last_key if far else reach
+        return last_key() if far else reach
 
     @on_device
     def distance_of(key: Any) -> float:

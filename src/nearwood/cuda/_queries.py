@@ -19,6 +19,13 @@ from ._measure import Metric, integer_rows_kernel, metric_for, reach_kernel
 
 _RESULT_TYPES = np.float64, np.int64
 _SCRATCH_PER_ROW, _SCRATCH_PER_COORDINATE = 96, 24  # bytes
+_SMALLER_RADIUS = "use a smaller radius, fewer queries, or count_within to count them"
+
+
+def _short_and_long(rows: Array, sizes: Array) -> list[tuple[Array, int]]:
+    """The rows whose heaps fit shared memory and the rest, each with its greatest size. None is empty."""
+    kinds = (sizes > 0) & (sizes <= MOST_SHARED), sizes > MOST_SHARED
+    return [(rows[kind], int(sizes[kind].max())) for kind in kinds if kind.any()]
 
 
 class Search:
@@ -40,10 +47,9 @@ class Search:
 
     def _allow(self, allowed: np.ndarray) -> None:
         """A build takes milliseconds, and a tree of the allowed points alone prunes as well as any."""
+        chosen = allowed if allowed.dtype == bool else self.contents.known(allowed, "allowed")
         self.allowed = cp.zeros(self.contents.count, np.bool_)
-        self.allowed[
-            cp.asarray(allowed if allowed.dtype == bool else self.contents.known(allowed, "allowed"))
-        ] = True
+        self.allowed[cp.asarray(chosen)] = True
         ids = cp.flatnonzero(self.allowed).astype(np.int32)
         if self.index is not None and len(ids) < self.index.count:
             self.index = Index(self.index.points(ids), ids) if len(ids) else None
@@ -76,9 +82,8 @@ class Search:
         if geometry.embedder is not None:
             return contents.embed(given, "queries", part.start), False
         whole = geometry.ranks_integers and "f" not in (given.dtype.kind, contents.dtype.kind)
-        return given.astype(np.float64, copy=False), whole and magnitude > geometry.float_exact_limit(
-            contents.magnitude
-        )
+        large = whole and magnitude > geometry.float_exact_limit(contents.magnitude)
+        return given.astype(np.float64, copy=False), large
 
     def _reaches(self, part: slice, metric: Metric) -> Array:
         """For each of these queries, the greatest key within its radius."""
@@ -119,25 +124,21 @@ class Search:
 
         for part in self._parts(0, self.rows, offset_of):
             start, stop = offset_of(part.start), offset_of(part.stop)
-            wanted = [result[start:stop] for result in results]
-            distances, ids = (
-                [cp.empty(stop - start, t) for t in _RESULT_TYPES] if self.library == NUMPY else wanted
-            )
+            here = wanted = [result[start:stop] for result in results]
+            if self.library == NUMPY:
+                here = [cp.empty(stop - start, dtype) for dtype in _RESULT_TYPES]
+            distances, ids = here
             if self.index is None:
                 distances[:], ids[:] = -math.inf if far else math.inf, MISSING
             for index, metric, queries, rows in self._groups(part, far, hide_own=True):
-                arrays = distances, ids, distances.view(metric.key_type)
                 if isinstance(sizes, int):
-                    offsets = cp.arange(0, stop - start + 1, sizes)
-                    index.answer(metric, queries, rows, Ranking(offsets, *arrays, min(sizes, index.count)))
-                    continue
-                offsets = sizes[part.start : part.stop + 1] - start
-                counts = cp.diff(offsets)[rows]
-                for alike in (counts > 0) & (counts <= MOST_SHARED), counts > MOST_SHARED:
-                    if alike.any():
-                        index.answer(
-                            metric, queries, rows[alike], Ranking(offsets, *arrays, int(counts[alike].max()))
-                        )
+                    offsets, kinds = cp.arange(0, stop - start + 1, sizes), [(rows, min(sizes, index.count))]
+                else:
+                    offsets = sizes[part.start : part.stop + 1] - start
+                    kinds = _short_and_long(rows, cp.diff(offsets)[rows])
+                for alike, most in kinds:
+                    output = Ranking(offsets, distances, ids, distances.view(metric.key_type), most)
+                    index.answer(metric, queries, alike, output)
             if self.library == NUMPY and start < stop:
                 cp.asnumpy(distances, out=wanted[0])
                 cp.asnumpy(ids, out=wanted[1])
@@ -162,10 +163,7 @@ class Search:
     def hits(self) -> Hits:
         offsets = cp.zeros(self.rows + 1, np.int64)
         offsets[1:] = cp.cumsum(self.count())
-        total, way_out = (
-            int(offsets[-1]),
-            "use a smaller radius, fewer queries, or count_within to count them",
-        )
-        results = new_results(total, _RESULT_TYPES, self.library, f"{total:,} hits", way_out)
+        total = int(offsets[-1])
+        results = new_results(total, _RESULT_TYPES, self.library, f"{total:,} hits", _SMALLER_RADIUS)
         self._rank(results, offsets, far=False)
         return Hits(*(in_library(array, self.library) for array in (*results, offsets)))

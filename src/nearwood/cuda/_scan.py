@@ -28,7 +28,7 @@ def _kernels(metric: Metric) -> tuple[Any, Any]:
             row, position = rows[index], by_id[place]
             key = point_key(tree[0], position, points[row], reaches[row])
             wanted = key <= worst_key(reaches[row]) and tree[1][position] != first_own + row
-            keys[index, place] = key if wanted else beyond
+            keys[index, place] = key if wanted else beyond()
 
     @cuda.jit
     def write_best(keys: Array, order: Array, labels: Array, rows: Array, output: tuple, width: int) -> None:
@@ -38,7 +38,7 @@ def _kernels(metric: Metric) -> tuple[Any, Any]:
             place = offsets[rows[index]] + rank
             if place < offsets[rows[index] + 1]:
                 distances[place], ids[place] = missing_distance, MISSING
-                if rank < len(labels) and keys[index, order[index, rank]] != beyond:
+                if rank < len(labels) and keys[index, order[index, rank]] != beyond():
                     distances[place] = distance_of(keys[index, order[index, rank]])
                     ids[place] = labels[order[index, rank]]
 
@@ -56,7 +56,7 @@ def scan(
         keys = cp.empty((len(part), len(by_id)), metric.key_type)
         launch(measure_all, keys.size, tree, by_id, queries, part, keys)
         if isinstance(output, Counts):
-            output.counts[part] = (keys != metric.key_type(measures(metric).beyond)).sum(axis=1)
+            output.counts[part] = (keys <= metric.last_key).sum(axis=1)
         else:
             order = cp.argsort(keys if metric.integers else as_sortable(keys), axis=1, kind="stable")
             width = int(np.max(output.offsets[part + 1] - output.offsets[part]))

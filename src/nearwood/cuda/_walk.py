@@ -1,23 +1,27 @@
-"""The traversal. Each thread answers one query, depth first, best box first.
+"""The traversal. Each thread answers one query, depth first, best box first. A search for the
+nearest starts at a leaf near the query, its *home*, and the others at the root.
 
 It needs no stack. Bit i of the *trail* says that the sibling of the node's i-th ancestor has yet to be
 tried, and that sibling's box is measured when its turn comes.
+
+Where long vectors come in too few queries to fill the device, a warp answers each as a *team*: its
+threads take the same steps, but share out the points of a leaf.
 """
 
 from functools import cache
 from typing import Any
 
+import cupy as cp
 import numpy as np
 from numba import cuda, types
 
 from .._search.protocol import NO_LABEL
-from ._build import LEAF, Splits, Tree, in_tree_order
+from ._build import LEAF, Splits, Tree, find_homes
 from ._collect import COUNT, MOST_SHARED, SLOT_BYTES, Collector, Counts, Queries, Ranking, best, precedes
 from ._device import WARP, Array, launch, on_device
 from ._measure import Metric, measures
 
-#: In place of a row: it needed more leaves than it was allowed.
-GAVE_UP = -1
+_MOST_ROWS_FOR_TEAMS = 32_768
 
 
 @on_device
@@ -41,18 +45,19 @@ def _in_place(given: Array, point: Array) -> Array:
 
 
 @cache
-def _kernel(metric: Metric, collector: Collector) -> Any:
+def _kernel(metric: Metric, collector: Collector, team: bool) -> Any:
     point_key, box_key, greatest_key, worst_key, _, beyond, _ = measures(metric)
     store_for, begin, _, offer, finish = collector
     counting, key_type = collector is COUNT, types.uint64 if metric.integers else types.float64
     from_home = not (counting or metric.far)
+    threads = WARP if team else 1
     fetch, registers = (_in_registers, metric.axes) if metric.axes else (_in_place, 1)
 
     @on_device
     def node_key(tree: tuple, node: int, query: tuple) -> tuple:
         """A key and a label that no point under the node precedes."""
         key, first = box_key(tree[2], np.int64(node), query[0], query[1]), tree[3][node]
-        return beyond if first == NO_LABEL else key, first
+        return beyond() if first == NO_LABEL else key, first
 
     @on_device
     def scan_leaf(tree: tuple, node: int, query: tuple, store: Any, state: tuple) -> tuple:
@@ -62,6 +67,9 @@ def _kernel(metric: Metric, collector: Collector) -> Any:
         candidates, lane = np.uint32(0), 0
         if start + LEAF > len(labels):
             candidates = np.uint32((1 << len(labels) - start) - 1)
+        elif team:
+            key = point_key(points, start + cuda.laneid, point, reach)
+            candidates = np.uint32(cuda.ballot_sync(-1, key <= state[0]))
         else:
             while lane < LEAF:
                 if point_key(points, start + lane, point, reach) <= state[0]:
@@ -76,14 +84,26 @@ def _kernel(metric: Metric, collector: Collector) -> Any:
         return state
 
     @on_device
+    def trail_from(home: int, tree: tuple, query: tuple, bound: Any) -> np.uint32:
+        """Most siblings on the way up are too far. A warp rules those out here, in step."""
+        node, trail, bit = np.uint32(home), np.uint32(0), np.uint32(1)
+        while node > 1:
+            if node_key(tree, np.uint32(node ^ 1), query)[0] <= bound:
+                trail = np.uint32(trail | bit)
+            node, bit = np.uint32(node >> 1), np.uint32(bit << 1)
+        return trail
+
+    @on_device
     def walk_from(home: int, tree: tuple, query: tuple, store: Any, state: tuple, budget: int) -> tuple:
         """The last state, and whether the budget of leaves was enough."""
         first_leaf, node, trail, wanted = np.uint32(len(tree[3]) // 2), np.uint32(1), np.uint32(0), True
         if from_home:
-            node, trail = np.uint32(home), np.uint32(first_leaf - 1)
+            node = np.uint32(home)
         while wanted and budget:
             if node >= first_leaf:
                 state, wanted, budget = scan_leaf(tree, node, query, store, state), False, budget - 1
+                if from_home and node == home:
+                    trail = trail_from(home, tree, query, state[0])
             while (node < first_leaf) if wanted else (trail != 0):
                 if counting and wanted and greatest_key(tree[2], np.int64(node), query[0]) <= query[1]:
                     state, wanted = (
@@ -106,34 +126,43 @@ def _kernel(metric: Metric, collector: Collector) -> Any:
         return state, not wanted
 
     @cuda.jit
-    def search(tree: tuple, queries: tuple, rows: Array, homes: Array, output: tuple, budget: int) -> None:
-        points, reaches, first_own = queries
+    def search(tree: tuple, queries: tuple, work: tuple, output: tuple, budget: int) -> None:
+        (points, reaches, first_own), (rows, homes, order) = queries, work
         keys = cuda.shared.array(0, key_type)
         labels = cuda.shared.array(0, types.int32)
         point = cuda.local.array(registers, types.float64)
-        for item in range(cuda.grid(1), len(rows), cuda.gridsize(1)):
+        for turn in range(cuda.grid(1) // threads, len(rows), cuda.gridsize(1) // threads):
+            item = order[turn]
             row = rows[item]
             query = fetch(points[row], point), reaches[row], first_own + row
             store = store_for(output, row, keys, labels, cuda.threadIdx.x)
             state = begin(store, worst_key(reaches[row]))
             state, done = walk_from(homes[item], tree, query, store, state, budget)
             finish(store, state, output, row)
+            if team:
+                cuda.syncwarp()  # every thread has read its home
             if not done:
-                rows[item] = GAVE_UP
+                homes[item] = 0  # no leaf has this number
 
     return search
 
 
 def walk(
     tree: Tree, splits: Splits, metric: Metric, queries: Queries, rows: Array, output: Ranking | Counts,
-    budget: int = 2**31,
+    budget: int | None = None,
 ) -> Array:  # fmt: skip
-    """Answer these rows. Gives them in some order, with GAVE_UP for each that needs over `budget` leaves."""
+    """Answer these rows, except those that need more than `budget` leaves. Gives the latter."""
     collector, shared_bytes = COUNT, 0
+    team = not metric.axes and len(rows) <= _MOST_ROWS_FOR_TEAMS
     if isinstance(output, Ranking):
         shared = output.most <= MOST_SHARED
-        collector, shared_bytes = best(metric, shared), shared * WARP * SLOT_BYTES * output.most
-    rows, homes = in_tree_order(splits, queries.points, rows)
-    arguments = tree, queries, rows, homes, output, budget
-    launch(_kernel(metric, collector), len(rows), *arguments, block=WARP, shared_bytes=shared_bytes)
-    return rows
+        collector, team = best(metric, shared), team and shared  # a team's threads need a heap each
+        shared_bytes = WARP * SLOT_BYTES * output.most if shared else 0
+    homes = find_homes(splits, queries.points, rows)
+    order = cp.argsort(homes)  # so that neighbouring threads walk the same nodes
+    launch(
+        _kernel(metric, collector, team), len(rows) * (WARP if team else 1),
+        tree, queries, (rows, homes, order), output, len(tree.firsts) if budget is None else budget,
+        block=WARP, shared_bytes=shared_bytes,
+    )  # fmt: skip
+    return rows[:0] if budget is None else rows[homes == 0]
