@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._runtime.files import replacing
-from .report import Report, score_name, shown_score
+from .report import Report, score_name, score_range, shown_score
 from .scores import Trial
-from .terminal import InputError, note, printable
+from .terminal import InputError, naming_failures, note, printable
 
 _FORMATS = ".png", ".svg", ".pdf"
 _MOST_DOTS = 5000
@@ -41,12 +41,13 @@ def _short(text: str, most: int = 22) -> str:
 def _draw_curve(axes: Any, report: Report) -> None:
     scores, k = report["score_by_k"], report["settings"]["k"]
     axes.plot(list(scores), list(scores.values()), "o-", color=_BLUE, markersize=4)
-    axes.plot(k, scores[k], "o", color=_ORANGE, markersize=10, label=f"chosen: k = {k}")
+    axes.axvline(k, color=_ORANGE, linestyle="--", label=f"chosen: k = {k}")
+    low, high = score_range(list(scores.values()))
+    axes.set_ylim(low - (high - low) / 20, high + (high - low) / 20)
     axes.set(title="Leave-one-out on the training rows", xlabel="k", ylabel=score_name(report))
     axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     if report["task"] == "classify":
         axes.yaxis.set_major_formatter("{x:.1%}")
-        axes.set_ylim(top=min(axes.get_ylim()[1], 1.002))
     axes.grid(alpha=0.3)
     axes.legend()
 
@@ -107,7 +108,7 @@ def draw(report: Report, trials: list[Trial], path: Path) -> None:
             score, baseline = (shown_score(report, report[key]) for key in ("score", "baseline"))
             title += f". {score_name(report)} {score} on test rows, baseline {baseline}"
         figure.suptitle(title, fontsize=13)
-        with replacing(path) as file:
+        with naming_failures(path), replacing(path) as file:
             figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)
     if path.suffix.lower() != ".svg" and any("Glyph" in str(warning.message) for warning in caught):
         note("No installed font has all the letters in the picture. An .svg leaves them to the viewer.")

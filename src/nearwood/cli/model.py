@@ -11,7 +11,7 @@ from ..sklearn import KNeighborsClassifierCV, KNeighborsRegressorCV
 from .features import Feature, Inputs, fit_features, read_inputs, spans
 from .settings import CHOICES
 from .tables.table import Table
-from .terminal import InputError, counted, progress
+from .terminal import InputError, counted, naming_failures, progress
 
 KIND, VERSION = "model", 1
 _PROGRESS_STEPS = 1000
@@ -100,7 +100,8 @@ class Model:
             "parameters": self.estimator.best_params_,
         }
         arrays = {"points": self.points, "targets": self.targets, "lines": self.lines}
-        _archive.write(path, _archive.Archive(KIND, VERSION, fields, arrays))
+        with naming_failures(path):
+            _archive.write(path, _archive.Archive(KIND, VERSION, fields, arrays))
 
     @classmethod
     def load(cls, path: Path, device: str) -> "Model":

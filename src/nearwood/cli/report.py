@@ -31,6 +31,11 @@ def shown_score(report: Report, score: float | None) -> str:
     return f"{score:.1%}" if report["task"] == "classify" else f"{round(score, 3) + 0.0:.3f}"
 
 
+def score_range(scores: list[float]) -> tuple[float, float]:
+    """Wide enough that noise looks like noise."""
+    return min(*scores, max(scores) - 0.05), max(scores)
+
+
 def _amount(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= value < 1e12 else f"{value:.4g}"
 
@@ -139,10 +144,11 @@ def _curve(report: Report, block: str) -> Table:
     if len(ks) > _MOST_KS_SHOWN:  # the score moves most at small k
         places = (round(len(ks) ** (step / (_MOST_KS_SHOWN - 1))) - 1 for step in range(_MOST_KS_SHOWN))
         ks = sorted({chosen, *(ks[place] for place in places)})
-    low, high = min(scores[k] for k in ks), max(scores[k] for k in ks)
-    table = _new_table("k", score_name(report), "Worst to best", left=(2,))
+    low, high = score_range([scores[k] for k in ks])
+    scale = f"From {shown_score(report, low)} to {shown_score(report, high)}"
+    table = _new_table("k", score_name(report), scale, left=(2,))
     for k in ks:
-        bar = block * (1 + round((_BAR - 1) * (scores[k] - low) / (high - low)) if high > low else _BAR)
+        bar = block * (1 + round((_BAR - 1) * (scores[k] - low) / (high - low)))
         cells = k, shown_score(report, scores[k]), f"{bar} chosen" if k == chosen else bar
         table.add_row(*(_cell(cell, "bold" if k == chosen else "") for cell in cells))
     return table

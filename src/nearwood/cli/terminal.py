@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 #: Characters that a terminal would obey, or that reorder the text around them.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -39,6 +40,17 @@ def suggestion(wanted: str, choices: list[str]) -> str:
 
 def note(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+@contextmanager
+def naming_failures(path: Path) -> Iterator[None]:
+    """A failed write does not say which file it was for."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{path}: {error.strerror or error}. Nothing was written; try another folder."
+        ) from None
 
 
 def announce_compiling() -> None:

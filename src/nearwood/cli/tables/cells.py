@@ -31,7 +31,8 @@ def _numeral(decimal: str, thousands: str) -> str:
 NUMERALS = {".": _numeral(r"\.", ","), ",": _numeral(",", r"\.")}
 NUMBER = rf"(?:{NUMERALS['.']}|{NUMERALS[',']})"
 _UNIT = r"^(?P<sign>[+-]?)(?P<before>[$€£¥₹]?) ?(?P<digits>.*\d)(?P<after> ?[%$€£¥₹元]| [A-Za-z°μ/]{1,5}|)$"
-_LOOKS_NUMERIC = re.compile(rf"[+-]?[$€£¥₹]? ?{NUMBER}(?: ?[%$€£¥₹元])?|[+-]?inf(?:inity)?", re.IGNORECASE)
+_AMOUNT = rf"[$€£¥₹]? ?{NUMBER}(?: ?[%$€£¥₹元])?"
+_LOOKS_NUMERIC = re.compile(rf"[+\-\u2212]?{_AMOUNT}-?|\({_AMOUNT}\)|[+-]?inf(?:inity)?", re.IGNORECASE)
 _WHOLE_WITH_POINT = re.compile(r"-?\d{1,15}(?:\.0{1,2}|\.0{4,}|(?:\.\d+)?e[+-]\d\d?)")
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -81,6 +82,7 @@ class Numerals(NamedTuple):
     digits: pa.Array  #: without any unit
     blank: np.ndarray
     fits: dict[str, np.ndarray]  #: whether it is a number under each decimal mark
+    has_unit: np.ndarray  #: a number, but with a unit that not all the others have
     divisor: int
 
     @property
@@ -104,13 +106,16 @@ def numerals(cells: pa.Array) -> Numerals:
     digits = pc.utf8_normalize(pc.replace_substring_regex(encoded.dictionary, "[¹²³⁰⁴-⁹]", "^"), "NFKC")
     digits = pc.replace_substring(digits, "\u2212", "-")
     blank = pc.is_in(pc.utf8_lower(digits), pa.array(NO_NUMBER)).to_numpy(zero_copy_only=False)
+    digits = pc.replace_substring_regex(digits, r"^\((.*\d.?)\)$|^(.*\d)-$", r"-\1\2")  # as in accounts
     parts = pc.extract_regex(digits, _UNIT).flatten()
     units = pc.unique(pc.utf8_trim_whitespace(pc.binary_join_element_wise(parts[1], parts[3], "")))
     units = units.drop_null().to_pylist()
-    if len(units) == 1:  # a unit can be left out only if every number has it
-        digits = pc.coalesce(pc.binary_join_element_wise(parts[0], parts[2], ""), digits)
+    bare = pc.coalesce(pc.binary_join_element_wise(parts[0], parts[2], ""), digits)
+    if len(units) == 1 or re.fullmatch("[$€£¥₹元]", "".join(units)):  # 0.5 beside 50% or 5 kg is unclear
+        digits = bare
     fits = {mark: matching(digits, pattern) for mark, pattern in NUMERALS.items()}
-    return Numerals(encoded.indices.to_numpy(), digits, blank, fits, 100 if units == ["%"] else 1)
+    has_unit = matching(bare, NUMBER) & ~fits["."] & ~fits[","]
+    return Numerals(encoded.indices.to_numpy(), digits, blank, fits, has_unit, 100 if units == ["%"] else 1)
 
 
 def plain_numbers(cells: pa.Array) -> np.ndarray | None:

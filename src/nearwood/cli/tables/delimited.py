@@ -27,7 +27,9 @@ _MOST_RAGGED = 1000  # more than fit above and below a table, so one of them wil
 def _decode(name: str, data: bytes, encoding: str | None) -> tuple[str, str]:
     encoding = encoding or chardet.detect(data, max_bytes=len(data))["encoding"]
     if encoding is None:
-        raise InputError(f"{name} is not text, xlsx, Parquet or npy. If it is text, name its --encoding.")
+        raise InputError(
+            f"{name} does not look like text, xlsx, Parquet or npy. If it is text, name its --encoding."
+        )
     try:
         return data.decode(encoding), encoding
     except LookupError:
@@ -144,7 +146,8 @@ def read_delimited(name: str, data: bytes, encoding: str | None, header: bool | 
     if text.startswith("# "):  # as NumPy writes a header
         text = re.sub(r"\A(?:# .*\n)+", lambda lines: re.sub("(?m)^# ", "", lines[0]), text)
     head = "\n".join(text[:_HEAD_CHARACTERS].lstrip("\n").split("\n", HEAD_ROWS)[:-1])
-    check_size(name, 1, max(head.partition("\n")[0].count(mark) for mark in _SEPARATORS) + 1)
+    if not head and text.strip():
+        raise InputError(f"{name} starts with a line of over {_HEAD_CHARACTERS:,} characters. Is it a table?")
     separator, width = _separator(head)
     check_size(name, text.count("\n"), width)
     if separator == " ":

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..terminal import InputError, counted, listed, note, quoted
-from .cells import NO_NUMBER, is_word, looks_numeric, numerals, plain_numbers
+from .cells import BLANKS, NO_NUMBER, is_word, looks_numeric, numerals, plain_numbers
 from .table import Table, default_names
 
 HEAD_ROWS = 150  #: the header is looked for in these
@@ -101,7 +101,7 @@ class _Head:
             return True
         if words:
             return words < len(numbers) and not _ascending(numbers)  # a header may hold years
-        return bool(numbers) or (bool(cells) and all(cell.lower() in NO_NUMBER - {""} for cell in cells))
+        return bool(numbers) or (bool(cells) and all(cell.lower() in BLANKS - {""} for cell in cells))
 
     def could_be_names(self, row: _Row) -> bool:
         """Whether a row of numbers may well be a header, such as 0, 1, 2 or a run of years."""
@@ -152,7 +152,7 @@ def _take_header(grid: Grid, header: bool | None) -> tuple[list[str] | None, lis
         before = grid.ragged.get(start - 1, [])
         if sum(map(bool, before)) > max(1, head.width // 2):
             names = _Row(start - 1, _ragged_header(grid, start - 1))
-            if not any(map(is_word, before)):
+            if any(map(looks_numeric, before)):
                 raise grid.wrong_width(start - 1)
         elif header:
             names = full[0]
@@ -182,14 +182,16 @@ def _is_units(head: _Head, row: _Row) -> bool:
     cells = [row.cells[column] for column in head.numeric]
     texts = [row.cells[column] for column in head.texts]
     words = sum(map(is_word, cells))
+    if all(cell.strip("-:") == "" for cell in row.cells):  # no units, or a rule under the names
+        return True
     if any(map(looks_numeric, cells)) or head.is_data(row):
         return False
     # One word beside other text is more likely a slip in a row of data, which must be reported.
     return words > 1 or (words == 1 and not any(map(is_word, texts)))
 
 
-def _sums_up(column: pa.Array, or_averages: bool) -> bool | None:
-    """Whether the last cell is the sum of the others. None if they are not numbers."""
+def _sums_up(column: pa.Array, or_averages: bool) -> bool:
+    """Whether the last cell is the sum of the others."""
     if (values := plain_numbers(column)) is not None:
         readings = [values]
     else:
@@ -202,23 +204,24 @@ def _sums_up(column: pa.Array, or_averages: bool) -> bool | None:
                 return True
             if or_averages and len(rest) > 1 and np.isclose(rest.mean(), values[-1], 1e-2, 0):
                 return True
-    return False if readings else None
+    return False
 
 
 def _is_summary(grid: Grid, row: _Row, above: list[_Row]) -> bool:
     numeric = [column for column, cell in enumerate(row.cells) if looks_numeric(cell)]
     words = [cell for cell in row.filled if is_word(cell)]
-    heading = _SUMMARY.fullmatch(row.filled[0])
-    if not heading or any(row.filled[0] in other.cells for other in above):
+    heading = _SUMMARY.fullmatch(words[0]) if words else None
+    if not heading or any(words[0] in other.cells for other in above):
         # Without a heading, only sums in every column show it, and few rows can add up by chance.
         enough = not words and len(above) >= 8 and len(numeric) > 1
         return enough and all(_sums_up(grid.columns[column], False) for column in numeric)
     lacks_text = len(words) == 1 and sum(map(is_word, above[-1].cells)) > 1
-    if lacks_text or any(_sums_up(grid.columns[column], not heading[1]) for column in numeric):
+    adds_up = [_sums_up(grid.columns[column], not heading[1]) for column in numeric]
+    if lacks_text or (any(adds_up) and (heading[1] or all(adds_up))):  # one value near a mean proves little
         return True
     if heading[1] and len(words) == 1:
         raise InputError(
-            f"{grid.place(row.line)}: {quoted(row.filled[0])} looks like a row of totals, but they are not "
+            f"{grid.place(row.line)}: {quoted(words[0])} looks like a row of totals, but they are not "
             "the sums of the rows above. Delete it, or if it is data, move it up."
         )
     return False
@@ -239,7 +242,8 @@ def _take_footer(grid: Grid) -> list[int]:
                 break
             del grid.ragged[row.line]
         else:
-            is_note = lone_text and len(grid.columns) > 1 and (set_apart or " " in row.filled[0])
+            out_of_place = len(row.cells[0]) > 2 * max(len(other.cells[0]) for other in tail) + 4
+            is_note = lone_text and len(grid.columns) > 1 and (set_apart or out_of_place)
             if not ((is_note and row.cells[0]) or _is_summary(grid, row, tail)):
                 break
             grid.keep(slice(len(grid.lines) - 1))

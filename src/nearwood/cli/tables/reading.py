@@ -91,6 +91,8 @@ def _read_npy(name: str, data: bytes) -> Table:
         part.astype(np.float32 if part.dtype.char == "e" else part.dtype.newbyteorder("=")) for part in parts
     ]
     columns = [pa.array(part.tolist() if part.dtype.kind == "U" else part) for part in native]
+    for column in columns:
+        column.validate(full=True)
     names = list(dtype.names or default_names(len(columns)))
     return Table(name, names, columns, np.arange(1, len(array) + 1), has_header=bool(fields))
 

@@ -169,11 +169,16 @@ class Table:
         if isinstance(scan, np.ndarray) or not scan.words.any():
             return True
         counts = np.bincount(scan.codes)
-        words, numbers = counts[scan.words], counts[~scan.words & ~scan.blank]
-        share = numbers.sum() / (numbers.sum() + words.sum())
-        if len(words) + len(numbers) <= _FEW_CATEGORIES and words.min() > 2 and share < 0.98:
-            return False  # such as 1, 2, 3+
-        return bool(share >= 0.9 or (share >= 0.5 and len(words) <= max(2, len(numbers) // 10)))
+        filled, words = counts[~scan.blank], counts[scan.words & ~scan.has_unit]
+        if (
+            len(filled) <= _FEW_CATEGORIES
+            and counts[scan.words].min() > 2
+            and not scan.votes(".") + scan.votes(",")
+        ):
+            return bool(counts[scan.words].sum() < 0.02 * filled.sum())  # such as 1, 2, 3+
+        # Codes such as ticket numbers are whole, and their words are as varied as their numbers.
+        measured = scan.votes(".") + scan.votes(",") > 1 or len(words) <= max(2, len(filled) // 10)
+        return bool(words.sum() <= (0.5 if measured else 0.1) * filled.sum())
 
     @cached_property
     def decimal_mark(self) -> str | None:

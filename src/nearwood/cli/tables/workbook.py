@@ -39,10 +39,10 @@ def _choose_sheet(name: str, book: CalamineWorkbook, wanted: str | None) -> Any:
     if wanted is not None:
         for title in book.sheet_names:
             if title.casefold() == wanted.casefold():
-                return book.get_sheet_by_name(title)
+                return book.get_sheet_by_name(title, load_merged_cells=True)
         raise InputError(f"{name} has no sheet {quoted(wanted)}. {suggestion(wanted, book.sheet_names)}")
     sheets = [
-        book.get_sheet_by_name(sheet.name)
+        book.get_sheet_by_name(sheet.name, load_merged_cells=True)
         for sheet in book.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
@@ -54,6 +54,18 @@ def _choose_sheet(name: str, book: CalamineWorkbook, wanted: str | None) -> Any:
     if others := [quoted(s.name) for s, size in zip(sheets, sizes, strict=True) if size and s is not chosen]:
         note(f"{name}: read sheet {quoted(chosen.name)}, not {listed(others)}; name another as {name}:SHEET")
     return chosen
+
+
+def _columns(sheet: Any) -> list[list[Any]]:
+    """A cell that is merged over several rows holds for each of them."""
+    columns, budget = [list(cells) for cells in zip(*sheet.to_python(), strict=True)], MAX_SHEET_CELLS
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if columns else ():
+        column, first, last = left - sheet.start[1], top - sheet.start[0], bottom - sheet.start[0]
+        if 0 <= column < len(columns) and 0 <= first < (last := min(last, len(columns[0]) - 1)):
+            columns[column][first : last + 1] = [columns[column][first]] * (last + 1 - first)
+            if (budget := budget - (last - first)) < 0:
+                raise ValueError("its merged cells overlap")
+    return columns
 
 
 def _text(value: Any) -> str:
@@ -68,7 +80,7 @@ def read_workbook(name: str, data: bytes, sheet_name: str | None, header: bool |
     try:
         _check_extent(name, data)
         sheet = _choose_sheet(name, CalamineWorkbook.from_filelike(io.BytesIO(data)), sheet_name)
-        columns = list(zip(*sheet.to_python(), strict=True))
+        columns = _columns(sheet)
     except (InputError, KeyboardInterrupt, SystemExit, MemoryError):
         raise
     except BaseException as error:  # a panic in the Rust reader is not an Exception

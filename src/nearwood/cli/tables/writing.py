@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._runtime.files import replacing
-from ..terminal import InputError, counted, note
+from ..terminal import InputError, counted, naming_failures, note
 from .cells import NUMBER, matching
 from .reading import split_sheet
 from .table import Table
@@ -92,7 +92,7 @@ class Output:
             sys.stdout.buffer.flush()
             return
         writers = {".xlsx": self._write_sheet, ".parquet": self._write_parquet}
-        with replacing(self.path) as file:
+        with naming_failures(self.path), replacing(self.path) as file:
             rows = writers.get(self.format, self._write_text)(file, names, batches)
         note(f"Wrote {counted(rows, 'row')} to {self.path}")
 
