@@ -16,7 +16,8 @@ from ._contents import Contents, checked_contents
 from ._queries import Search, in_boxes
 from ._results import Hits, Neighbors
 from ._search.measure import Far, Near
-from ._shortcuts import Shortcuts
+from ._shortcuts import NO_SHORTCUTS, Shortcuts
+from ._tree.index import FEW_ROWS
 from ._validate import as_count, as_ids, as_rows, as_workers
 
 _COPY_BYTES_PER_SECOND = 2e9
@@ -65,7 +66,7 @@ class KDTree:
 
     def _start(self, contents: Contents) -> None:
         self._contents, self._lock = contents, threading.Lock()
-        self._shortcuts: Shortcuts | None = None
+        self._shortcuts = NO_SHORTCUTS
         _trees.add(self)
 
     # ---- Searches and updates take turns
@@ -84,15 +85,17 @@ class KDTree:
 
     def _update(self, change: Callable[[Contents], Contents]) -> None:
         """Call with the lock held. Waits for readers about as long as a copy takes, then makes the copy."""
-        contents, self._shortcuts = self._contents, None
+        contents, self._shortcuts = self._contents, NO_SHORTCUTS
         if contents.readers:
             deadline = time.monotonic() + contents.nbytes / _COPY_BYTES_PER_SECOND
             while contents.readers and time.monotonic() < deadline:
                 time.sleep(1e-4)
         self._contents = change(contents.copy() if contents.readers else contents)
 
-    def _new_shortcuts(self) -> Shortcuts:
-        self._shortcuts = Shortcuts(self._contents)
+    def _current_shortcuts(self) -> Shortcuts:
+        """Call with the lock held."""
+        if self._shortcuts is NO_SHORTCUTS:
+            self._shortcuts = Shortcuts(self._contents)
         return self._shortcuts
 
     # ---- Queries
@@ -117,10 +120,10 @@ class KDTree:
         Returns:
             `distances, ids`, each (m, k), or (k,) for one query.
         """
-        if max_distance is None and allowed is None:
-            with self._lock:
-                found = (self._shortcuts or self._new_shortcuts()).best(queries, k, Near)
-            if found is not None:
+        shortcuts = self._shortcuts
+        if max_distance is None and allowed is None and type(k) is int and k in shortcuts.nearest:
+            found = shortcuts.nearest[k](queries)
+            if found is not None and shortcuts is self._shortcuts:
                 return found
         return self._best(queries, k, max_distance, allowed, Near)
 
@@ -133,10 +136,10 @@ class KDTree:
         allowed: ArrayLike | None = None,
     ) -> Neighbors:
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
-        if max_distance is None and allowed is None:
-            with self._lock:
-                found = (self._shortcuts or self._new_shortcuts()).best(queries, k, Far)
-            if found is not None:
+        shortcuts = self._shortcuts
+        if max_distance is None and allowed is None and type(k) is int and k in shortcuts.farthest:
+            found = shortcuts.farthest[k](queries)
+            if found is not None and shortcuts is self._shortcuts:
                 return found
         return self._best(queries, k, max_distance, allowed, Far)
 
@@ -146,7 +149,11 @@ class KDTree:
             search = Search(contents, queries, allowed)
             if max_distance is not None:
                 search.limit_to(max_distance, "max_distance")
-            return search.best(k, direction)
+            found = search.best(k, direction)
+        if search.rows <= FEW_ROWS:  # more calls like this one are likely
+            with self._lock:
+                self._current_shortcuts().add_route(k, direction)
+        return found
 
     def within(
         self,
@@ -220,7 +227,7 @@ class KDTree:
     def insert(self, points: ArrayLike) -> Any:
         """Add (m, d) points and give their ids, or one (d,) point and give its id."""
         with self._lock:
-            new_id = (self._shortcuts or self._new_shortcuts()).insert(points)
+            new_id = self._current_shortcuts().insert(points)
             if new_id is not None:
                 return new_id
             rows, single = as_rows(points, self.dimensions, "points")

@@ -135,6 +135,27 @@ def part(_: Any, array: Any, start: Any, length: Any) -> Any:
 
 
 @intrinsic
+def copy(_: Any, source: Any, target: Any) -> Any:
+    """Copy all of a contiguous array to the start of another that it does not overlap."""
+    if source.dtype != target.dtype:
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> None:
+        old, new = (context.make_array(signature.args[i])(context, builder, args[i]) for i in (0, 1))
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, old.nitems, builder.add(new.nitems, new.nitems.type(1)))
+        cgutils.raw_memcpy(builder, new.data, old.data, old.nitems, source.dtype.bitwidth // 8)
+
+    return types.void(source, target), emit
+
+
+@intrinsic
+def bit_width(_: Any, array: Any) -> Any:
+    """Of an element, as a constant."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, array.dtype.bitwidth)
+
+
+@intrinsic
 def row_of(_: Any, array: Any, row: Any) -> Any:
     """One row of a contiguous 2-D array."""
     kind, pair = View(array.dtype, 1), types.UniTuple(types.intp, 2)

@@ -7,9 +7,9 @@ import numpy as np
 from .._runtime.compiler import inline
 from .._runtime.instructions import append
 from .._runtime.lanes import bits, count_bits, infinity, like, load, positions, select, smallest, splat, store
-from .._runtime.views import on_stack
+from .._runtime.views import copy, on_stack, part
 
-STEP = 8  #: elements handled at once. Rows have room up to a multiple of this.
+STEP = 8  #: elements handled at once
 KEY_PADDING = 16  #: room that keys need after their end
 _SAMPLE = 16
 
@@ -73,12 +73,11 @@ def nth_smallest(
 
 
 @inline
-def partition(
-    rows: np.ndarray, keys: np.ndarray, count: int, pivot: Any, ties: int, spare: np.ndarray
-) -> None:
+def partition(rows: np.ndarray, keys: np.ndarray, count: int, pivot: Any, ties: int, sides: Any) -> None:
     """Put first the rows whose key is below the pivot, and the first `ties` whose key equals it.
 
-    Both sides keep their order, so equal points end up in leaves by ascending label.
+    Both sides keep their order, so equal points end up in leaves by ascending label. Up to STEP rows
+    past `count` are read, but none is written.
     """
     left = right = 0
     for at in range(0, count, STEP):
@@ -92,7 +91,7 @@ def partition(
                     surplus &= surplus - 1
                 tied -= surplus
             chosen, ties = chosen | tied, ties - count_bits(tied)
-        left = append(rows, left, these, chosen)
-        right = append(spare, right, these, valid - chosen)
-    for at in range(0, right, STEP):
-        store(rows, left + at, load(spare, at, STEP))
+        left = append(sides[0], left, these, chosen)
+        right = append(sides[1], right, these, valid - chosen)
+    copy(part(sides[0], 0, left), rows)
+    copy(part(sides[1], 0, right), part(rows, left, right))

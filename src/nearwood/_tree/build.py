@@ -18,17 +18,19 @@ from .layout import (
     DEPTH,
     FIRST,
     LINK_ROWS,
+    MAX_DEPTH,
     NO_SLOT,
     OWN,
     PARENT,
     Tree,
+    assume_layout,
     fit_leaf,
     fit_node,
     parent_of,
 )
-from .split import Cuts, Splitter, split_all
+from .split import CUT, FIRST_LEAF, LEAVES, Cuts, Splitter, entry_at, push, split_all
 
-_STACK = 4 * FAN * 64
+_STACK, _HEAP = 4 * FAN * MAX_DEPTH, 4 * 2 * FAN
 _LEAST_CREDIT = 8 * LEAF
 
 
@@ -47,42 +49,37 @@ def _clear_node(links: np.ndarray, planes: np.ndarray, node: int, parent: int, c
 
 @Kernel
 def _link(
-    cuts: Cuts, ranges: np.ndarray, fill: int, links: np.ndarray, planes: np.ndarray, slots: np.ndarray
+    splitter: Splitter, ranges: np.ndarray, links: np.ndarray, planes: np.ndarray, slots: np.ndarray
 ) -> int:
     """Make the nodes of each range, parents first, and note each leaf's slot. Gives the node count."""
-    stack = on_stack(0, _STACK)
-    heap_cut, heap_leaf, heap_count = on_stack(0, 16), on_stack(0, 16), on_stack(0, 16)
-    nodes = 0
+    cuts, starts = splitter.cuts, splitter.starts
+    stack, heap, nodes = on_stack(0, _STACK), on_stack(0, _HEAP), 0
     for i in range(len(ranges)):
-        stack[0], stack[1], stack[2], stack[3] = ranges[i, 0], ranges[i, 1] // fill, ranges[i, 2], NO_SLOT
-        top = 4
+        top = push(stack, 0, (ranges[i, CUT], ranges[i, FIRST_LEAF], ranges[i, LEAVES], NO_SLOT))
         while top:
             top -= 4
-            heap_cut[1], heap_leaf[1], heap_count[1] = stack[top], stack[top + 1], stack[top + 2]
+            cut, leaf, leaves, parent = entry_at(stack, top)
             node, nodes = nodes, nodes + 1
-            _clear_node(links, planes, node, stack[top + 3], heap_count[1])
-            # Split no further than whole lower levels need: the few spare lanes are then near the root.
-            enough = fill
-            while enough * FAN < heap_count[1]:
+            _clear_node(links, planes, node, parent, starts[leaf + leaves] - starts[leaf])
+            # Split no further than whole lower levels need: the spare lanes are then near the root.
+            enough = 1
+            while enough * FAN < leaves:
                 enough *= FAN
+            push(heap, 4, (cut, leaf, leaves, 0))
             for split in range(1, FAN):
-                cut, leaf, count = heap_cut[split], heap_leaf[split], heap_count[split]
-                left, right = 2 * split, 2 * split + 1
-                heap_cut[left], heap_leaf[left], heap_count[left], heap_count[right] = cut, leaf, count, 0
-                if count > enough:
-                    leaves = np.int64(cuts.left_leaves[cut])
-                    links[node, AXIS, split], planes[node, split] = cuts.axes[cut], cuts.planes[cut]
-                    heap_cut[left], heap_count[left] = cut + 1, leaves * fill
-                    heap_cut[right], heap_leaf[right] = cut + leaves, leaf + leaves
-                    heap_count[right] = count - leaves * fill
+                cut, leaf, leaves, _ = entry_at(heap, 4 * split)
+                left = leaves
+                if leaves > enough:
+                    left, cut = np.int64(cuts.left_leaves[cut]), cut + 1
+                    links[node, AXIS, split], planes[node, split] = cuts.axes[cut - 1], cuts.planes[cut - 1]
+                push(heap, 8 * split, (cut, leaf, left, 0))
+                push(heap, 8 * split + 4, (cut + left - 1, leaf + left, leaves - left, 0))
             for lane in range(FAN - 1, -1, -1):
-                leaf, count = heap_leaf[FAN + lane], heap_count[FAN + lane]
-                links[node, COUNT, lane] = count
-                if count > fill:
-                    stack[top], stack[top + 1], stack[top + 2] = heap_cut[FAN + lane], leaf, count
-                    stack[top + 3] = node * FAN + lane
-                    top += 4
-                elif count:
+                cut, leaf, leaves, _ = entry_at(heap, 4 * (FAN + lane))
+                links[node, COUNT, lane] = starts[leaf + leaves] - starts[leaf]
+                if leaves > 1:
+                    top = push(stack, top, (cut, leaf, leaves, node * FAN + lane))
+                elif leaves:
                     links[node, CHILD, lane], slots[leaf] = ~leaf, node * FAN + lane
     return nodes
 
@@ -91,20 +88,20 @@ def _link(
 def _fill_leaves(
     tree: Tree, splitter: Splitter, labels: np.ndarray, slots: np.ndarray, start: int, stop: int
 ) -> None:
+    assume_layout(tree)
     for leaf in range(start, stop):
-        slot = np.int64(slots[leaf])
-        rows = load(splitter.rows, leaf * splitter.fill, LEAF)
-        used = positions(rows) < tree.links[slot >> 3, COUNT, slot & 7]
-        store(
-            tree.labels, (leaf, 0), select(used, gather(labels, rows, 0) if len(labels) else rows, NO_LABEL)
-        )
+        rows = load(splitter.rows, splitter.starts[leaf], LEAF)
+        used = positions(rows) < splitter.starts[leaf + 1] - splitter.starts[leaf]
+        names = gather(labels, rows, 0) if len(labels) else rows
+        store(tree.labels, (leaf, 0), select(used, names, NO_LABEL))
         for axis in range(tree.points.shape[1]):
             store(tree.points, (leaf, axis, 0), select(used, gather(splitter.points, rows, axis), math.inf))
-        fit_leaf(tree, leaf, slot)
+        fit_leaf(tree, leaf, np.int64(slots[leaf]))
 
 
 @Kernel
 def _fit_nodes(tree: Tree) -> None:
+    assume_layout(tree)
     for node in range(len(tree.links) - 1, -1, -1):
         if parent_of(tree, node) != NO_SLOT:
             fit_node(tree, node, parent_of(tree, node))
@@ -113,30 +110,29 @@ def _fit_nodes(tree: Tree) -> None:
 def build_forest(
     points: np.ndarray, labels: np.ndarray, sizes: np.ndarray, fill: int, cycle: bool, workers: int
 ) -> Tree:
-    """One tree for each run of `sizes` rows, in shared arrays. Without `labels`, rows are their own."""
+    """One tree for each run of `sizes` rows, in shared arrays, with at most `fill` points to a leaf.
+
+    Without `labels`, rows are their own.
+    """
     axes = points.shape[1]
     leaf_counts = -(-sizes // fill)
+    ends = leaf_counts.cumsum()
+    leaves = int(ends[-1])
     ranges = np.zeros((len(sizes), 4), np.int64)
-    ranges[:, 0] = leaf_counts.cumsum() - leaf_counts
-    ranges[:, 1], ranges[:, 2] = ranges[:, 0] * fill, sizes
-    leaves = int(leaf_counts.sum())
-
-    # Each run starts on a leaf boundary. The padding between runs only has to name valid rows.
-    rows = np.arange(leaves * fill + LEAF, dtype=np.int32)
-    if len(sizes) > 1:
-        padding = (ranges[:, 1] - (sizes.cumsum() - sizes)).astype(np.int32)
-        rows[:-LEAF] -= padding.repeat(leaf_counts * fill)
-        np.minimum(rows, len(points) - 1, out=rows)
-    else:
-        rows[len(points) :] = 0
+    ranges[:, CUT] = ranges[:, FIRST_LEAF] = ends - leaf_counts
+    ranges[:, LEAVES] = leaf_counts
+    starts = np.zeros(leaves + 1, np.int32)
+    starts[ends] = sizes.cumsum()
+    rows = np.arange(len(points) + LEAF, dtype=np.int32)
+    rows[len(points) :] = 0  # read by vectors that run past the end
     cuts = Cuts(np.empty(leaves, np.int32), np.empty(leaves, np.int32), np.empty(leaves))
-    splitter = Splitter(points, rows, cuts, fill, cycle)
+    splitter = Splitter(points, rows, starts, cuts, cycle)
     split_all(splitter, ranges, workers)
 
     most_nodes = leaves + len(sizes)
     links, planes = np.empty((most_nodes, LINK_ROWS, FAN), np.int32), np.empty((most_nodes, FAN))
     slots = np.empty(leaves, np.int32)
-    nodes = _link(cuts, ranges, fill, links, planes, slots)
+    nodes = _link(splitter, ranges, links, planes, slots)
     tree = Tree(
         aligned_empty((leaves, axes, LEAF), points.dtype),
         aligned_empty((leaves, LEAF), np.int32),

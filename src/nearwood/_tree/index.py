@@ -14,13 +14,13 @@ from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN, LEAF
 from . import update
 from .build import build_forest
-from .layout import CHILD, COUNT, CREDIT, DEPTH, MAX_DEPTH, NO_SLOT, OWN, Tree
-from .order import HOME, find_homes, sorted_by_home
+from .layout import CHILD, COUNT, CREDIT, DEPTH, MAX_DEPTH, NO_SLOT, OWN, PARENT, Tree
+from .order import HOME, ROW, find_homes, sorted_by_home
 from .traverse import NO_VISITS, search_rows
 
 FEW_ROWS = 32  #: up to here, sorting a batch costs more than it saves
 
-_ROOMY_FILL = 24  # points in a leaf once inserts are expected
+_ROOMY_FILL = 26  # the most points built into a leaf once inserts are expected
 _MOST_ROOM = 1.9  # places for each point, beyond which the tree is built anew
 _MOST_IN_PLACE = 1 << 21  # points in one atomic change, which Ctrl-C cannot interrupt
 _COORDINATES_ALONE = 12_000  # block rows that take about as long as waking a thread is worth
@@ -58,14 +58,17 @@ class TreeIndex(Index):
 
     # ---- Reading
 
-    def _filled_slots(self, tops: np.ndarray, points: int) -> np.ndarray:
+    def _filled_slots(self, tops: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
+        """The filled slots from each of `tops` down, which hold so many points, and where each top starts."""
         found = np.empty(min(len(self.tree.links) * FAN, MAX_DEPTH * points), np.int32)
-        return found[: update.list_slots(self.tree, tops, found)]
+        starts = np.zeros(len(tops) + 1, np.int64)
+        update.list_slots(self.tree, tops, found, starts)
+        return found[: starts[-1]], starts
 
     def _slots(self) -> np.ndarray:
         if not len(self.ledger.slots):
             slots = np.full(self.issued + 1, NO_SLOT, np.int32)
-            update.note_all_slots(self.tree, self._filled_slots(_ROOT, len(self)), slots)
+            update.note_all_slots(self.tree, self._filled_slots(_ROOT, len(self))[0], slots)
             self.ledger = self.ledger._replace(slots=slots)
         return self.ledger.slots
 
@@ -81,7 +84,7 @@ class TreeIndex(Index):
         rows = np.full(self.issued, len(labels), np.int32)  # unwanted points go to a spare row
         rows[labels] = np.arange(len(labels), dtype=np.int32)
         points = np.empty((len(labels) + 1, tree.points.shape[1]), self.dtype)
-        update.copy_points(tree, self._filled_slots(_ROOT, len(self)), rows, points, NO_LABELS)
+        update.copy_points(tree, self._filled_slots(_ROOT, len(self))[0], rows, points, NO_LABELS)
         return points[:-1] if (labels[1:] > labels[:-1]).all() else points[rows[labels]]
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -102,10 +105,10 @@ class TreeIndex(Index):
             visits = sorted_by_home(tree, visits if rows is None else visits[rows])
             count = len(visits)
         axes = tree.points.shape[1]
-        kernel = search_rows.specialise(tree, metric, new_collector(), batch, visits, 0, 0, 0)
+        kernel = search_rows.specialise(tree, metric, new_collector(), batch, visits, 0, 0, 0, True)
 
         def step(start: int, stop: int, blocks: int = 1 + _COORDINATES_PER_CALL // axes) -> int:
-            reached = kernel(tree, metric, new_collector(), batch, visits, start, stop, blocks)
+            reached = kernel(tree, metric, new_collector(), batch, visits, start, stop, blocks, True)
             if reached == OUT_OF_RANGE:
                 raise OutOfRangeError
             return reached
@@ -126,49 +129,72 @@ class TreeIndex(Index):
         if count > min(tree.links[0, OWN, CREDIT], len(self) // 4, _MOST_IN_PLACE):
             return False
         visits = find_homes(tree, points.reshape(-1).astype(np.float64, copy=False), points.shape[1], workers)
-        slot_count, rebuilt = len(tree.links) * FAN, np.empty(count, np.int32)
+        visits = sorted_by_home(tree, visits)
+        homes, counts = np.unique(visits[:, HOME], return_counts=True)
+        slot_count, rebuilt = len(tree.links) * FAN, np.empty(len(homes), np.int32)
         arrivals = np.zeros(slot_count, np.int32)
-        update.choose_rebuilds(tree, visits, arrivals, np.zeros(slot_count, np.bool_), rebuilt)
+        update.choose_rebuilds(tree, homes, counts, arrivals, np.zeros(slot_count, np.bool_), rebuilt)
+        no_graft = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int64)
+        graft, room = update.Graft(tree, *no_graft), (0, 0)
+        if rebuilt.max() != NO_SLOT:
+            destination = np.empty(slot_count, np.int32)
+            destination[homes] = rebuilt
+            tops = destination[visits[:, HOME]]
+            moving = tops != NO_SLOT
+            planned = self._plan_graft(points, visits[:, ROW][moving], tops[moving], workers)
+            if planned is None:
+                return False
+            (graft, room), visits = planned, visits.compress(~moving, axis=0)
+        self._reserve(*room, count)
+        update.insert_batch(self.tree, self.ledger, points, visits, graft)
+        return True
 
-        moving = np.flatnonzero(rebuilt != NO_SLOT)
-        moving = moving[rebuilt[moving].argsort(kind="stable")]
-        tops = np.unique(rebuilt[moving])
-        old_sizes, new_sizes = tree.links[tops >> 3, COUNT, tops & 7].astype(np.int64), arrivals[tops]
+    def _plan_graft(
+        self, points: np.ndarray, rows: np.ndarray, destinations: np.ndarray, workers: int
+    ) -> tuple[update.Graft, tuple[int, int]] | None:
+        """Rebuild subtrees with these rows added. Also gives the free leaves and nodes that grafting needs."""
+        tree, rows = self.tree, rows[destinations.argsort(kind="stable")]
+        tops, new_sizes = np.unique(destinations, return_counts=True)
+        old_sizes = tree.links[tops >> 3, COUNT, tops & 7].astype(np.int64)
         old_total = int(old_sizes.sum())
         if old_total > min(len(self) // 2, _MOST_IN_PLACE):
-            return False
+            return None
         # Each subtree's old points, then its new ones.
-        old_rows = np.arange(old_total) + (new_sizes.cumsum() - new_sizes).repeat(old_sizes)
-        new_rows = np.arange(len(moving)) + old_sizes.cumsum().repeat(new_sizes)
-        members = np.empty((old_total + len(moving), points.shape[1]), self.dtype)
+        old_rows = np.arange(old_total, dtype=np.int32)
+        old_rows += (new_sizes.cumsum() - new_sizes).astype(np.int32).repeat(old_sizes)
+        new_rows = np.arange(len(rows)) + old_sizes.cumsum().repeat(new_sizes)
+        members = np.empty((old_total + len(rows), points.shape[1]), self.dtype)
         labels = np.empty(len(members), np.int32)
-        replaced = self._filled_slots(tops, old_total)
-        update.copy_points(tree, replaced, old_rows.astype(np.int32), members, labels)
-        members[new_rows], labels[new_rows] = points[moving], moving + self.issued
-        forest = build_forest(members, labels, old_sizes + new_sizes, _ROOMY_FILL, self.cycle, workers)
-        depth = tree.links[tops >> 3, OWN, DEPTH].max(initial=0) + forest.links[:, OWN, DEPTH].max(initial=0)
-        if depth + 2 >= MAX_DEPTH:
-            return False
+        replaced, starts = self._filled_slots(tops, old_total)
+        update.copy_points(tree, replaced, old_rows, members, labels)
+        members[new_rows], labels[new_rows] = points.take(rows, axis=0), rows + self.issued
+        sizes = old_sizes + new_sizes
+        forest = build_forest(members, labels, sizes, _ROOMY_FILL, self.cycle, workers)
+        if tree.links[tops >> 3, OWN, DEPTH].max() + forest.links[:, OWN, DEPTH].max() + 2 >= MAX_DEPTH:
+            return None
 
-        freed_leaves = np.count_nonzero(tree.links[replaced >> 3, CHILD, replaced & 7] < 0)
-        self._reserve(
-            len(forest.points) - freed_leaves, len(forest.links) - (len(replaced) - freed_leaves), count
+        children = tree.links[replaced >> 3, CHILD, replaced & 7]
+        old_leaves = np.diff(np.concatenate([[0], (children < 0).cumsum()])[starts])
+        new_nodes = np.diff(np.flatnonzero(forest.links[:, OWN, PARENT] == NO_SLOT), append=len(forest.links))
+        gained = -(-sizes // _ROOMY_FILL) - old_leaves, new_nodes - (np.diff(starts) - old_leaves)
+        leaves, nodes = (int(np.maximum(gain, 0).sum()) for gain in gained)
+        return update.Graft(forest, tops, children, starts, np.empty(len(forest.links), np.int64)), (
+            leaves,
+            nodes,
         )
-        homes = np.where(rebuilt == NO_SLOT, visits[:, HOME], NO_SLOT)
-        places = np.empty(len(forest.links), np.int64)
-        update.insert_batch(self.tree, self.ledger, points, homes, replaced, forest, tops, places)
-        return True
 
     def _reserve(self, leaves: int, nodes: int, labels: int) -> None:
         """Make room for so many more, and let the free lists hold every leaf and node."""
         tree, ledger = self.tree, self.ledger
-        leaf_arrays, free_leaves = _with_free(tree[:2], ledger.free_leaves, leaves)
-        node_arrays, free_nodes = _with_free(tree[2:], ledger.free_nodes, nodes)
+        leaves, free_leaves = _with_free(len(tree.points), ledger.free_leaves, leaves)
+        nodes, free_nodes = _with_free(len(tree.links), ledger.free_nodes, nodes)
         slots, wanted = ledger.slots, self.tally[ISSUED] + labels
         if 0 < len(slots) < wanted:
             slots = enlarged(slots, wanted + wanted // 8 + LEAF)
         # In this order, an interrupt in between only wastes the new room.
-        self.tree = Tree(*leaf_arrays, *node_arrays)
+        if (leaves, nodes) != (len(tree.points), len(tree.links)):
+            # All are copied, so that a shortcut still holding the old arrays sees a whole tree.
+            self.tree = Tree(*map(enlarged, tree, (leaves, leaves, nodes, nodes, nodes)))
         self.ledger = update.Ledger(self.tally, slots, free_leaves, free_nodes)
 
     def remove(self, labels: np.ndarray) -> bool:
@@ -181,12 +207,12 @@ class TreeIndex(Index):
         return True
 
 
-def _with_free(arrays: tuple, free: np.ndarray, wanted: int) -> tuple[tuple, np.ndarray]:
-    """The arrays with at least `wanted` free rows, and their free list."""
-    size, lacking = len(arrays[0]), wanted - int(free[0])
+def _with_free(size: int, free: np.ndarray, wanted: int) -> tuple[int, np.ndarray]:
+    """A number of rows, from `size` up, of which at least `wanted` are free, and their free list."""
+    lacking = wanted - int(free[0])
     added = lacking + size // 12 + FAN if lacking > 0 else 0
     if len(free) <= size + added:
         unused = np.concatenate([np.arange(size + added - 1, size - 1, -1), free[1 : 1 + free[0]]])
         free = np.empty(size + added + 1, np.int32)
         free[0], free[1 : 1 + len(unused)] = len(unused), unused
-    return tuple(enlarged(array, size + added) for array in arrays) if added else arrays, free
+    return size + added, free

@@ -20,8 +20,8 @@ import numpy as np
 
 from .._runtime.compiler import inline
 from .._runtime.instructions import assume
-from .._runtime.lanes import bits, largest, load, select, smallest
-from .._runtime.views import part, row_of
+from .._runtime.lanes import bits, largest, load, prefetch, select, smallest
+from .._runtime.views import CACHE_LINE, bit_width, part, row_of
 from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN, LEAF
 
@@ -115,3 +115,16 @@ def fit_node(tree: Tree, node: int, slot: int) -> bool:
 def lanes_holding(tree: Tree, leaf: int, label: int) -> int:
     """A bit for each lane of the leaf with this label. NO_LABEL finds the free ones."""
     return bits(load(tree.labels, (leaf, 0), LEAF) == label)
+
+
+@inline
+def expect_visit(tree: Tree, slot: int) -> None:
+    """Start fetching the leaf in this slot and the boxes beside it, as far as the first few axes."""
+    leaf, step = ~child_at(tree, slot), CACHE_LINE * 8 // bit_width(tree.points)
+    axes = min(tree.points.shape[1], 4)
+    for at in range(0, axes * LEAF, step):
+        prefetch(tree.points, leaf * tree.points.shape[1] * LEAF + at)
+    for at in range(0, axes * 2 * FAN, step):
+        prefetch(tree.boxes, (slot >> 3) * tree.points.shape[1] * 2 * FAN + at)
+    prefetch(tree.labels, leaf * LEAF)
+    prefetch(tree.labels, leaf * LEAF + LEAF - 1)

@@ -1,7 +1,7 @@
 """The first half of a build: order the rows by binary splits, without moving the points.
 
-Every cut falls on a leaf boundary, so the leaves of a range are known before it is split, and
-threads share nothing. Cuts are stored in preorder: a range of L leaves has L - 1 of them.
+A range knows its leaves before it is split, so threads share nothing. Cuts are stored in preorder:
+a range of L leaves has L - 1 of them.
 """
 
 from typing import Any, NamedTuple
@@ -11,11 +11,12 @@ import numpy as np
 from .._runtime.compiler import Kernel, inline
 from .._runtime.lanes import convert, gather, lane_sum, load, splat, store
 from .._runtime.threads import in_parallel
-from .._runtime.views import on_stack, part
+from .._runtime.views import on_stack, part, row_of
+from .._search.protocol import LEAF
 from .._search.select import KEY_PADDING, STEP, nth_smallest, partition, scattered
 
-# The columns of a range.
-CUT, START, COUNT, LEVEL = range(4)
+# The columns of a range: its first cut, its first leaf, how many leaves it has, and its depth.
+CUT, FIRST_LEAF, LEAVES, LEVEL = range(4)
 
 MAX_LEVELS = 48  #: lopsided cuts stop where a range could otherwise end deeper than this
 _MOST_SAMPLES = 128
@@ -33,8 +34,8 @@ class Cuts(NamedTuple):
 class Splitter(NamedTuple):
     points: np.ndarray
     rows: np.ndarray  #: the order being made
+    starts: np.ndarray  #: where in it each leaf starts; known at both ends of a range
     cuts: Cuts
-    fill: int  #: points in a leaf; a multiple of STEP
     cycle: bool  #: take axes in turn, not by variance
 
 
@@ -64,52 +65,51 @@ def _widest_axis(points: np.ndarray, rows: np.ndarray, count: int, seed: int) ->
 
 
 @inline
-def _cut_beside_ties(count: int, middle: int, below: int, not_above: int, fill: int) -> int:
-    """A cut at the nearer end of a run of equal keys, where that run fills leaves on both sides.
+def _cut_beside_ties(leaves: int, before: int, after: int) -> int:
+    """Cut at an end of a run of equal keys, if it covers the leaves from `before` to `after` around the middle.
 
     A cut through the run would leave both boxes spanning it. In sparse data, all would hold zero.
     """
-    before, after = -(-below // fill) * fill, not_above // fill * fill
-    least = max(count >> 7, 1)
-    cut = middle
-    if min(before, count - before) >= least and before < middle:
-        cut = before
-    if (
-        min(after, count - after) >= least
-        and after > middle
-        and (cut == middle or after - middle < middle - cut)
-    ):
-        cut = after
-    return cut if before < middle < after else middle
+    middle, least = leaves // 2, max(leaves >> 7, 1)
+    cut = before if middle - before <= after - middle else after  # the nearer end is the more even
+    return cut if before < middle < after and least <= cut <= leaves - least else middle
 
 
 @inline
-def _split(splitter: Splitter, cut: int, rows: np.ndarray, count: int, level: int, room: Any) -> int:
-    """Split the rows in two and record the cut. Gives the size of the left side."""
-    points, fill = splitter.points, splitter.fill
-    keys, work, spare = room
-    left = (count + fill - 1) // fill // 2 * fill
+def _split(splitter: Splitter, cut: int, leaf: int, leaves: int, level: int, room: Any) -> int:
+    """Split a range's rows in two and record the cut. Gives the leaves on the left."""
+    points, start = splitter.points, np.int64(splitter.starts[leaf])
+    count = splitter.starts[leaf + leaves] - start
+    rows, (keys, work, sides) = part(splitter.rows, start, count + STEP), room
+    left_leaves = leaves // 2
     axis = level % points.shape[1] if splitter.cycle else _widest_axis(points, rows, count, cut)
     plane = np.float64(points[rows[0], 0])
     if axis >= 0:
         for at in range(0, count, STEP):
             store(keys, at, gather(points, load(rows, at, STEP), axis))
-        pivot, below, not_above = nth_smallest(keys, count, left - 1, work, cut)
-        if not_above - below > 2 * fill and count < 1 << MAX_LEVELS - level:
-            left = _cut_beside_ties(count, left, below, not_above, fill)
-        partition(rows, keys, count, pivot, left - below, spare)
+        pivot, below, not_above = nth_smallest(keys, count, count * left_leaves // leaves - 1, work, cut)
+        if not_above - below > 2 * LEAF and count < 1 << MAX_LEVELS - level:
+            left_leaves = _cut_beside_ties(leaves, -(-below * leaves // count), not_above * leaves // count)
+        ties = count * left_leaves // leaves - below
+        partition(rows, keys, count, pivot, ties, sides)
         plane = np.float64(pivot)
-        if 4 * (left - below) < not_above - left:  # most points on the plane went right: follow them
+        if 5 * ties < not_above - below:  # most points on the plane went right: follow them
             plane -= abs(plane) * 2.0**-52 + 5e-324
+    splitter.starts[leaf + left_leaves] = start + count * left_leaves // leaves
     cuts = splitter.cuts
-    cuts.left_leaves[cut], cuts.axes[cut], cuts.planes[cut] = left // fill, max(axis, 0), plane
-    return left
+    cuts.left_leaves[cut], cuts.axes[cut], cuts.planes[cut] = left_leaves, max(axis, 0), plane
+    return left_leaves
 
 
 @inline
-def _push(stack: np.ndarray, top: int, cut: int, start: int, count: int, level: int) -> int:
-    stack[top + CUT], stack[top + START], stack[top + COUNT], stack[top + LEVEL] = cut, start, count, level
+def push(stack: np.ndarray, top: int, entry: tuple[int, int, int, int]) -> int:
+    stack[top], stack[top + 1], stack[top + 2], stack[top + 3] = entry
     return top + 4
+
+
+@inline
+def entry_at(stack: np.ndarray, at: int) -> tuple[int, int, int, int]:
+    return stack[at], stack[at + 1], stack[at + 2], stack[at + 3]
 
 
 @Kernel
@@ -117,20 +117,14 @@ def _split_ranges(splitter: Splitter, room: Any, ranges: np.ndarray, halves: np.
     """Split each range down to its leaves, or only once if there are `halves` to write."""
     stack = on_stack(0, _STACK)
     for i in range(len(ranges)):
-        top = _push(stack, 0, ranges[i, CUT], ranges[i, START], ranges[i, COUNT], ranges[i, LEVEL])
+        top = push(stack, 0, entry_at(row_of(ranges, i), 0))
         while top:
             top -= 4
-            cut, start, count, level = (
-                stack[top + CUT],
-                stack[top + START],
-                stack[top + COUNT],
-                stack[top + LEVEL],
-            )
-            if count > splitter.fill:
-                rows = part(splitter.rows, start, (count + STEP - 1) // STEP * STEP)
-                left = _split(splitter, cut, rows, count, level, room)
-                top = _push(stack, top, cut + left // splitter.fill, start + left, count - left, level + 1)
-                top = _push(stack, top, cut + 1, start, left, level + 1)
+            cut, leaf, leaves, level = entry_at(stack, top)
+            if leaves > 1:
+                left = _split(splitter, cut, leaf, leaves, level, room)
+                top = push(stack, top, (cut + left, leaf + left, leaves - left, level + 1))
+                top = push(stack, top, (cut + 1, leaf, left, level + 1))
                 if len(halves):
                     store(halves, (2 * i, 0), load(stack, 0, 8))
                     top = 0
@@ -144,20 +138,20 @@ def split_all(splitter: Splitter, ranges: np.ndarray, workers: int) -> None:
     total = len(splitter.rows)
     weight = 1 + splitter.points.shape[1] // 64
     workers = min(workers, 1 + total * weight // (2 * _ROWS_PER_THREAD))
-    most_rows = min(_ROWS_PER_CALL // weight, total if workers == 1 else total // (4 * workers))
+    most_rows = min(_ROWS_PER_CALL // weight, total if workers == 1 else total // (2 * workers))
 
     def run(ranges: np.ndarray, halves: np.ndarray) -> None:
         def step(start: int, stop: int) -> int:
             stop = min(stop, start + max(1, _ROWS_PER_CALL // (weight * size)))
             keys, work = np.empty((2, size + KEY_PADDING), splitter.points.dtype)
-            room = keys, work, np.empty(size + STEP, np.int32)
+            room = keys, work, tuple(np.empty((2, size + STEP), np.int32))
             _split_ranges(splitter, room, ranges[start:stop], halves[2 * start : 2 * stop])
             return stop
 
-        size = int(ranges[:, COUNT].max(initial=1))
+        size = LEAF * int(ranges[:, LEAVES].max(initial=1))
         in_parallel(step, 0, len(ranges), workers)
 
-    while (large := ranges[:, COUNT] > max(most_rows, splitter.fill)).any():
+    while (large := ranges[:, LEAVES] > 1 + most_rows // LEAF).any():
         halves = np.empty((2 * np.count_nonzero(large), 4), np.int64)
         run(ranges[large], halves)
         ranges = np.concatenate([ranges[~large], halves])

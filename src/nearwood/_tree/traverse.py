@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.compiler import Kernel, inline, outline
+from .._runtime.compiler import AtomicKernel, inline, outline
+from .._runtime.gil import acquire_gil, release_gil
 from .._runtime.instructions import assume
 from .._runtime.lanes import (
     Vector,
@@ -24,11 +25,22 @@ from .._runtime.views import on_stack
 from .._search.batch import OUT_OF_RANGE, Batch, hides_points, in_range, query_at, radius_of, screen
 from .._search.measure import Boxes, Points, box_keys, point_keys, reach_of, worst_key
 from .._search.protocol import FAN, LEAF, NO_LABEL, Query, begin, expect, finish, offer, take_whole, tightens
-from .layout import CHILD, COUNT, FIRST, MAX_DEPTH, NO_SLOT, Tree, assume_layout, child_at, parent_of
+from .layout import (
+    CHILD,
+    COUNT,
+    FIRST,
+    MAX_DEPTH,
+    NO_SLOT,
+    Tree,
+    assume_layout,
+    child_at,
+    expect_visit,
+    parent_of,
+)
 from .order import HOME, ROW
 
 _STACKED_KEYS = MAX_DEPTH * FAN
-_ROWS_AHEAD = 8
+_ROWS_AHEAD, _HOMES_AHEAD = 8, 2
 
 NO_VISITS = np.empty((0, 2), np.int32)
 
@@ -124,7 +136,7 @@ def answer_rows(
     """
     assume_layout(tree)
     assume(visits.shape[1] == 2)
-    radius, reach, at = batch.radius, reach_of(metric, batch.radius), start
+    radius, reach, at, expected = batch.radius, reach_of(metric, batch.radius), start, NO_SLOT
     while at < stop and budget > 0:
         row, home = at, NO_SLOT
         if len(visits):
@@ -133,6 +145,10 @@ def answer_rows(
             prefetch(batch.points, coming * batch.width)
             prefetch(batch.points, coming * batch.width + batch.width - 1)
             expect(collector, coming)
+            coming = np.int64(visits[min(at + _HOMES_AHEAD, stop - 1), HOME])
+            if coming != expected:
+                expect_visit(tree, coming)
+                expected = coming
         if radius_of(batch, row) != radius:
             radius = radius_of(batch, row)
             reach = reach_of(metric, radius)
@@ -145,4 +161,13 @@ def answer_rows(
     return at
 
 
-search_rows = Kernel(answer_rows)
+@AtomicKernel
+def search_rows(
+    tree: Tree, metric: Any, collector: Any, batch: Batch, visits: np.ndarray, start: int, stop: int, budget: int,
+    registered: bool,
+) -> int:  # fmt: skip
+    """`answer_rows`. Other threads may run meanwhile only if updates know of this search."""
+    thread = release_gil(registered)
+    reached = answer_rows(tree, metric, collector, batch, visits, start, stop, budget)
+    acquire_gil(thread)
+    return reached

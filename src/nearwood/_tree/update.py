@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import AtomicKernel, Kernel, inline, outline
+from .._runtime.compiler import AtomicKernel, Kernel, inline
 from .._runtime.lanes import bits, load, lowest_bit, prefetch, select, smallest
-from .._runtime.views import on_stack, part, row_of
+from .._runtime.views import copy, on_stack, part, row_of
 from .._search.index import ISSUED, LIVE
 from .._search.measure import HIGH, LOW, Boxes, Near, least_keys
 from .._search.metrics import Manhattan
@@ -30,17 +30,19 @@ from .layout import (
     OWN,
     PARENT,
     Tree,
+    assume_layout,
     child_at,
+    expect_visit,
     fit_leaf,
     fit_node,
     lanes_holding,
     parent_of,
     step_down,
 )
-from .order import HOME
+from .order import HOME, ROW
 
 _STACK = MAX_DEPTH * FAN
-_AHEAD = 8
+_AHEAD = 4
 
 
 class Ledger(NamedTuple):
@@ -59,9 +61,10 @@ def _take(free: np.ndarray) -> int:
 
 
 @inline
-def _give_back(free: np.ndarray, place: int) -> None:
+def _give_back(ledger: Ledger, child: int) -> None:
+    free = ledger.free_leaves if child < 0 else ledger.free_nodes
     free[0] += 1
-    free[free[0]] = place
+    free[free[0]] = ~child if child < 0 else child
 
 
 @inline
@@ -76,29 +79,23 @@ def _note_slots(tree: Tree, slots: np.ndarray, leaf: int, slot: int) -> None:
             slots[tree.labels[leaf, lane]] = slot
 
 
-@outline
-def _children_under(tree: Tree, top_slot: int, found: np.ndarray) -> int:
-    """List this slot and all filled ones under it, leaves from left to right. NO_SLOT is the root."""
-    stack, top, size = on_stack(0, _STACK), 1, 0
-    stack[0] = top_slot
-    while top:
-        top -= 1
-        slot = stack[top]
-        child = 0 if slot == NO_SLOT else child_at(tree, slot)
-        if child != EMPTY:
-            found[size], size = slot, size + 1
-        if child > 0 or slot == NO_SLOT:
-            for lane in range(FAN - 1, -1, -1):
-                stack[top], top = child * FAN + lane, top + 1
-    return size
-
-
 @Kernel
-def list_slots(tree: Tree, tops: np.ndarray, found: np.ndarray) -> int:
-    size = 0
+def list_slots(tree: Tree, tops: np.ndarray, found: np.ndarray, starts: np.ndarray) -> None:
+    """List each top slot and the filled ones under it, leaves from left to right. NO_SLOT is the root."""
+    assume_layout(tree)
+    stack, size = on_stack(0, _STACK), 0
     for i in range(len(tops)):
-        size += _children_under(tree, np.int64(tops[i]), part(found, size, len(found) - size))
-    return size
+        stack[0], top = tops[i], 1
+        while top:
+            top -= 1
+            slot = stack[top]
+            child = 0 if slot == NO_SLOT else child_at(tree, slot)
+            if child != EMPTY:
+                found[size], size = slot, size + 1
+            if child > 0 or slot == NO_SLOT:
+                for lane in range(FAN - 1, -1, -1):
+                    stack[top], top = child * FAN + lane, top + 1
+        starts[i + 1] = size
 
 
 @Kernel
@@ -113,6 +110,7 @@ def copy_points(
     tree: Tree, filled: np.ndarray, rows: np.ndarray, points: np.ndarray, labels: np.ndarray
 ) -> None:
     """Copy out these slots' leaves. The i-th point goes to row `rows[i]`, or without `labels` `rows[label]`."""
+    assume_layout(tree)
     copied = 0
     for i in range(len(filled)):
         leaf = ~child_at(tree, filled[i])
@@ -131,25 +129,31 @@ def copy_points(
 
 @Kernel
 def choose_rebuilds(
-    tree: Tree, visits: np.ndarray, arrivals: np.ndarray, doomed: np.ndarray, rebuilt: np.ndarray
+    tree: Tree,
+    homes: np.ndarray,
+    counts: np.ndarray,
+    arrivals: np.ndarray,
+    doomed: np.ndarray,
+    rebuilt: np.ndarray,
 ) -> None:
-    """For each new point, the slot whose subtree must be rebuilt to take it, or NO_SLOT."""
-    for i in range(len(visits)):
-        slot = np.int64(visits[i, HOME])
+    """For each home with its count of new points, the slot whose subtree must be rebuilt, or NO_SLOT."""
+    assume_layout(tree)
+    for i in range(len(homes)):
+        slot = np.int64(homes[i])
         while slot != NO_SLOT:
-            arrivals[slot] += 1
+            arrivals[slot] += counts[i]
             slot = parent_of(tree, slot >> 3)
-    for i in range(len(visits)):
-        slot = np.int64(visits[i, HOME])
+    for i in range(len(homes)):
+        slot = np.int64(homes[i])
         above = parent_of(tree, slot >> 3)
-        if child_at(tree, slot) == EMPTY or _count_at(tree, slot) + arrivals[slot] > LEAF:
+        if child_at(tree, slot) == EMPTY or _count_at(tree, slot) + counts[i] > LEAF:
             small_parent = above != NO_SLOT and _count_at(tree, above) <= FAN * LEAF
             doomed[above if small_parent else slot] = True
         while above != NO_SLOT:
             doomed[above] |= arrivals[above] > tree.links[slot >> 3, OWN, CREDIT]
             slot, above = above, parent_of(tree, above >> 3)
-    for i in range(len(visits)):
-        slot, rebuilt[i] = np.int64(visits[i, HOME]), NO_SLOT
+    for i in range(len(homes)):
+        slot, rebuilt[i] = np.int64(homes[i]), NO_SLOT
         while slot != NO_SLOT:
             rebuilt[i] = slot if doomed[slot] else rebuilt[i]
             slot = parent_of(tree, slot >> 3)
@@ -184,16 +188,28 @@ def _put(tree: Tree, ledger: Ledger, slot: int, point: np.ndarray, label: int) -
 @inline
 def _copy_block(source: np.ndarray, index: int, target: np.ndarray, place: int) -> None:
     size = source.size // len(source)
-    old, new = part(source, index * size, size), part(target, place * size, size)
-    for i in range(size):
-        new[i] = old[i]
+    copy(part(source, index * size, size), part(target, place * size, size))
+
+
+class Graft(NamedTuple):
+    """New subtrees, and what they replace."""
+
+    forest: Tree
+    tops: np.ndarray  #: the slot for each
+    old_children: np.ndarray  #: the leaves and nodes that they replace, subtree by subtree
+    old_starts: np.ndarray  #: where each subtree starts in that list, and the end
+    places: np.ndarray  #: room for the place that each of the forest's nodes gets
 
 
 @inline
-def _graft(tree: Tree, ledger: Ledger, forest: Tree, tops: np.ndarray, places: np.ndarray) -> None:
-    """Copy the forest's trees into the slots `tops`."""
+def _graft(tree: Tree, ledger: Ledger, graft: Graft) -> None:
+    forest, tops, old_children, old_starts, places = graft
     grafted = 0
-    for source in range(len(forest.links)):
+    for source in range(len(places)):
+        if parent_of(forest, source) == NO_SLOT:
+            # Freed last to first, the old places are taken again in order, and neighbours stay close.
+            for i in range(old_starts[grafted + 1] - 1, old_starts[grafted] - 1, -1):
+                _give_back(ledger, np.int64(old_children[i]))
         node = places[source] = _take(ledger.free_nodes)
         _copy_block(forest.boxes, source, tree.boxes, node)
         _copy_block(forest.links, source, tree.links, node)
@@ -222,35 +238,16 @@ def _graft(tree: Tree, ledger: Ledger, forest: Tree, tops: np.ndarray, places: n
 
 
 @AtomicKernel
-def insert_batch(
-    tree: Tree, ledger: Ledger, points: np.ndarray, homes: np.ndarray, replaced: np.ndarray,
-    forest: Tree, tops: np.ndarray, places: np.ndarray,
-) -> None:  # fmt: skip
-    """Swap the `replaced` slots' contents for the forest, and put the points that have a home there."""
-    for i in range(len(replaced)):
-        child = child_at(tree, replaced[i])
-        _give_back(ledger.free_leaves if child < 0 else ledger.free_nodes, ~child if child < 0 else child)
-    _graft(tree, ledger, forest, tops, places)
-    for i in range(len(points)):
-        coming = homes[min(i + _AHEAD, len(homes) - 1)]
-        if coming != NO_SLOT:
-            _expect_change(tree, coming)
-        if homes[i] != NO_SLOT:
-            _put(tree, ledger, np.int64(homes[i]), row_of(points, i), ledger.tally[ISSUED] + i)
+def insert_batch(tree: Tree, ledger: Ledger, points: np.ndarray, visits: np.ndarray, graft: Graft) -> None:
+    """Insert all of `points`: those that `visits` lists into their homes, the others with the graft."""
+    assume_layout(tree)
+    _graft(tree, ledger, graft)
+    for i in range(len(visits)):
+        expect_visit(tree, visits[min(i + _AHEAD, len(visits) - 1), HOME])
+        row = visits[i, ROW]
+        _put(tree, ledger, np.int64(visits[i, HOME]), row_of(points, row), ledger.tally[ISSUED] + row)
     ledger.tally[LIVE] += len(points)
     ledger.tally[ISSUED] += len(points)
-
-
-@inline
-def _expect_change(tree: Tree, slot: int) -> None:
-    leaf = ~child_at(tree, slot)
-    prefetch(tree.labels, (leaf, 0))
-    prefetch(tree.labels, (leaf, LEAF - 1))
-    for axis in range(min(tree.points.shape[1], 4)):
-        prefetch(tree.boxes, (slot >> 3, axis, LOW, slot & 7))
-        prefetch(tree.boxes, (slot >> 3, axis, HIGH, slot & 7))
-        for lane in range(0, LEAF, 8):
-            prefetch(tree.points, (leaf, axis, lane))
 
 
 @AtomicKernel
@@ -307,7 +304,7 @@ def _remove(tree: Tree, ledger: Ledger, slot: int, label: int) -> None:
         node, child = slot >> 3, child_at(tree, slot)
         tree.links[node, COUNT, slot & 7] -= 1
         if _count_at(tree, slot) == 0:
-            _give_back(ledger.free_leaves if child < 0 else ledger.free_nodes, ~child if child < 0 else child)
+            _give_back(ledger, child)
             tree.links[node, CHILD, slot & 7] = EMPTY
         slot = parent_of(tree, node)
         if shrinking and slot != NO_SLOT:
@@ -316,11 +313,12 @@ def _remove(tree: Tree, ledger: Ledger, slot: int, label: int) -> None:
 
 @AtomicKernel
 def remove_batch(tree: Tree, ledger: Ledger, labels: np.ndarray) -> None:
+    assume_layout(tree)
     slots = ledger.slots
     for i in range(len(labels)):
         prefetch(tree.links, (slots[labels[min(i + 2 * _AHEAD, len(labels) - 1)]] >> 3, CHILD, 0))
         if i + _AHEAD < len(labels):
-            _expect_change(tree, slots[labels[i + _AHEAD]])
+            expect_visit(tree, slots[labels[i + _AHEAD]])
         slot, slots[labels[i]] = np.int64(slots[labels[i]]), NO_SLOT
         _remove(tree, ledger, slot, labels[i])
     ledger.tally[LIVE] -= len(labels)
