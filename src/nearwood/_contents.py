@@ -5,15 +5,15 @@ same order, so labels always order like ids, and memory follows the points, not 
 """
 
 import copy
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
+from ._engines import ALGORITHMS, SPLITS, Chooser, Settings, build_index, first_engine
 from ._geometry import Geometry
 from ._limits import MAX_ID, MAX_POINTS
-from ._runtime.threads import default_workers
 from ._runtime.views import enlarged
-from ._search.answers import Naming
+from ._search.answers import NO_NAMES, Naming
 from ._search.index import Index
 from ._search.protocol import NO_LABEL
 from ._search.spaces import GREATEST_EXACT_INTEGER, Flat
@@ -21,29 +21,14 @@ from ._tree.index import TreeIndex
 from ._tree.snapshot import Snapshot
 from ._validate import as_choice, as_numbers, as_workers, check_coordinates, check_table_shape, unknown_id
 
-SPLITS = "variance", "cycle"
-ALGORITHMS = "auto", "tree"
-
-_NO_IDS = np.empty(0, np.int64)
 _FLOAT32_INTEGERS = 2**24
 _SPARE_LABELS = 1024  # dead labels that are never worth a rebuild
-
-
-class Settings(NamedTuple):
-    geometry: Geometry
-    split: str
-    algorithm: str
-    workers: int | None
-
-    @property
-    def threads(self) -> int:
-        return self.workers or default_workers()
 
 
 def naming_for(ids: np.ndarray, next_id: int) -> Naming:
     """Ascending ids by label. Those that run without a gap up to `next_id` need no table."""
     offset = next_id - len(ids)
-    return Naming(_NO_IDS if not len(ids) or ids[0] == offset else ids, offset)
+    return Naming(NO_NAMES.table if not len(ids) or ids[0] == offset else ids, offset)
 
 
 def _holds(dtype: np.dtype, values: np.ndarray) -> bool:
@@ -65,15 +50,10 @@ class Contents:
     ) -> None:  # fmt: skip
         """`points` have been checked. Their values fit `dtype`, and are no larger than `magnitude`."""
         self.settings, self.dtype, self.magnitude, self.naming = settings, dtype, magnitude, naming
-        geometry, threads = settings.geometry, settings.threads
-        #: The points as given, by label, where the index holds other coordinates.
-        self.originals: np.ndarray | None = None
-        if geometry.embedder is None:
-            measured = np.require(points, storage_for(dtype, magnitude), "CA")
-        else:
-            self.originals = np.array(points, dtype, order="C")
-            measured = geometry.embed(self.originals, "points", threads)
-        self.index: Index = TreeIndex(measured, settings.split == "cycle", threads, roomy)
+        given = np.require(points, storage_for(dtype, magnitude), "CA")
+        #: A reader may swap it for one of the other engine, with the same labels.
+        self.index = build_index(settings, first_engine(settings, given), given, roomy)
+        self.chooser = Chooser()
         self.built = len(points)
         self._given_index: tuple[list[int], Index | None] = [], None
         #: A token for each search or snapshot that is reading. Updates must leave these contents alone.
@@ -82,11 +62,11 @@ class Contents:
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin.index, twin.readers = self.index.copy(), set()
-        return twin  # `originals` may be shared, since rows are only ever appended
+        return twin  # the index's originals may be shared, since they are only ever appended to
 
     @property
     def nbytes(self) -> int:
-        return self.index.nbytes + self.naming.table.nbytes + getattr(self.originals, "nbytes", 0)
+        return self.index.nbytes + self.naming.table.nbytes + getattr(self.index.originals, "nbytes", 0)
 
     @property
     def next_id(self) -> int:
@@ -95,10 +75,7 @@ class Contents:
     # ---- Labels and ids
 
     def labels(self) -> np.ndarray:
-        """The live labels, ascending."""
-        if len(self.index) == self.index.issued:
-            return np.arange(len(self.index), dtype=np.int32)
-        return np.flatnonzero(self.index.live(slice(None))).astype(np.int32)
+        return self.index.labels()
 
     def ids_of(self, labels: np.ndarray) -> np.ndarray:
         table, offset = self.naming
@@ -121,14 +98,14 @@ class Contents:
 
     def given_points(self, labels: np.ndarray) -> np.ndarray:
         """A new array of these points as they were given, in some type that holds them."""
-        return self.index.points(labels) if self.originals is None else self.originals[labels]
+        return self.index.given_points(labels)
 
     def index_of_originals(self) -> Index:
         """An index of the points as they were given, kept until the next update."""
         version, index = self._given_index
         if index is None or version != self.index.tally.tolist():
             labels = self.labels()
-            points = self.given_points(labels).astype(storage_for(self.dtype, self.magnitude), copy=False)
+            points = self.given_points(labels)
             index = TreeIndex(points, False, self.settings.threads, labels=labels)
             self._given_index = self.index.tally.tolist(), index
         return index
@@ -136,6 +113,8 @@ class Contents:
     def snapshot(self) -> Snapshot:
         self.readers.add(Snapshot)  # for good: compiled code may keep the arrays longer than the snapshot
         index, geometry = self.index, self.settings.geometry
+        if not isinstance(index, TreeIndex):
+            index = build_index(self.settings, "tree", index.given_points(index.labels()), like=index)
         assert isinstance(index, TreeIndex)
         bounds = None
         if geometry.ranks_integers and self.dtype.kind != "f":
@@ -158,14 +137,15 @@ class Contents:
             dtype = np.dtype(np.int64 if whole else np.float64)
 
         issued, stop = index.issued, index.issued + len(points)
-        if dtype == self.dtype and stop < NO_LABEL and _holds(index.dtype, measured):
-            if self.originals is not None:
-                if len(self.originals) < stop:
-                    self.originals = enlarged(self.originals, stop + stop // 8)
-                self.originals[issued:stop] = points
+        storage = index.dtype if index.originals is None else index.originals.dtype
+        if dtype == self.dtype and stop < NO_LABEL and _holds(storage, points):
+            if index.originals is not None:
+                if len(index.originals) < stop:
+                    index.originals = enlarged(index.originals, stop + stop // 8)
+                index.originals[issued:stop] = points
             if magnitude > self.magnitude:  # with headroom, so that rising input stays on the short route
                 self.magnitude = 2 * magnitude
-            if index.insert(np.require(measured, index.dtype, "CA"), threads):
+            if index.insert(points, measured, threads):
                 return self
         labels = self.labels()
         everything = np.empty((len(labels) + len(points), geometry.axes), dtype)
@@ -204,4 +184,4 @@ def checked_contents(
     magnitude = check_coordinates(points, "points", geometry.limit)
     if naming is None:  # removals may have left only tiny points, and what was saved must load
         geometry.check_magnitude(magnitude, "points")
-    return Contents(settings, points, points.dtype, magnitude, naming or Naming(_NO_IDS, 0))
+    return Contents(settings, points, points.dtype, magnitude, naming or NO_NAMES)

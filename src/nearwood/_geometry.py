@@ -104,9 +104,12 @@ class Geometry:
             return rows.stop
 
         in_parallel(step, 0, len(points), workers, grain)
+        self.refuse_rows(accepted, name, first_row)
+        return embedded
+
+    def refuse_rows(self, accepted: np.ndarray, name: str, first_row: int = 0) -> None:
         if not accepted.all():
             raise ValueError(f"row {first_row + accepted.argmin()} of {name} {self.embedder.rejects}")
-        return embedded
 
     def float_exact_limit(self, magnitude: float) -> float:
         """The size of integer query up to which float64 keys are exact, for points up to `magnitude`."""

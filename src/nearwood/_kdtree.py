@@ -94,7 +94,7 @@ class KDTree:
 
     def _current_shortcuts(self) -> Shortcuts:
         """Call with the lock held."""
-        if self._shortcuts is NO_SHORTCUTS:
+        if self._shortcuts.index is not self._contents.index:
             self._shortcuts = Shortcuts(self._contents)
         return self._shortcuts
 
@@ -150,8 +150,10 @@ class KDTree:
             if max_distance is not None:
                 search.limit_to(max_distance, "max_distance")
             found = search.best(k, direction)
-        if search.rows <= FEW_ROWS:  # more calls like this one are likely
-            with self._lock:
+        with self._lock:
+            if self._shortcuts.index is not self._contents.index:  # let go of a replaced index
+                self._shortcuts = NO_SHORTCUTS
+            if search.rows <= FEW_ROWS:  # more calls like this one are likely
                 self._current_shortcuts().add_route(k, direction)
         return found
 

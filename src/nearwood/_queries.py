@@ -5,6 +5,7 @@ import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ class Search:
         self.batch = Batch(flat, geometry.embedded_axes, geometry.limit, own=own)
         #: Marks the rows that are ranked by integer keys, if there may be any.
         self.integer_rows = self._integer_rows() if self.whole else None
-        self.candidates = len(self.index)
+        self.candidates, self.narrowed = len(self.index), False
         if allowed is not None:
             self._allow(allowed)
 
@@ -93,15 +94,11 @@ class Search:
         return self
 
     def part(self, rows: slice) -> "Search":
-        part, batch = copy.copy(self), self.batch
-        points = batch.points.reshape(-1, batch.width)[rows]
-        part.batch = batch._replace(
-            points=points.reshape(-1).copy(), radii=batch.radii[rows].copy(), own=batch.own[rows].copy()
-        )
-        part.rows, part.integer_rows = (
-            len(points),
-            None if self.integer_rows is None else self.integer_rows[rows],
-        )
+        part = copy.copy(self)
+        part.batch, part.integer_rows = self.batch.part(rows), self.integer_rows
+        part.rows = part.batch.rows
+        if self.integer_rows is not None:
+            part.integer_rows = self.integer_rows[rows]
         return part
 
     # ---- Running
@@ -125,17 +122,27 @@ class Search:
     def _run(
         self, metric: Any, new_collector: Callable[[], Any], batch: Batch, rows: np.ndarray | None
     ) -> None:
-        if len(batch.allowed):
-            # Skipping hidden points is cheap for a few queries, but can mean scanning most of the index
+        if len(batch.allowed) and isinstance(self.index, TreeIndex):
+            # Skipping hidden points is cheap for a few queries, but can mean scanning most of the tree
             # for each. Try it for as long as indexing the allowed points alone would take.
-            budget = 1024 + self.candidates // 2
-            if self.index is self.contents.index:
-                if self.rows < budget and self.index.search(metric, new_collector, batch, rows, 1, budget):
+            if not self.narrowed:
+                budget = 1024 + self.candidates // 2
+                few = rows is None and self.rows < budget
+                if few and self.index.answer_within(metric, new_collector(), batch, budget) == self.rows:
                     return
                 labels = np.flatnonzero(batch.allowed).astype(np.int32)
                 self.index = TreeIndex(self.index.points(labels), False, self.threads, labels=labels)
+                self.narrowed = True
             batch = batch._replace(allowed=batch.allowed[:0])
         self.index.search(metric, new_collector, batch, rows, self.threads)
+
+    def choose_engine(self, k: int, direction: Any = Near) -> None:
+        """Let `algorithm="auto"` see this search before it runs. `k` is 0 within a radius."""
+        contents, metric = self.contents, direction(self.norm, self.space)
+        if self.rows and self.index is contents.index:
+            with suppress(OutOfRangeError):  # the search itself says where
+                index = contents.chooser.review(contents.settings, self.index, metric, self.batch, k)
+                self.index = contents.index = index
 
     # ---- The kinds of query
 
@@ -147,12 +154,14 @@ class Search:
     def best(self, k: int, direction: Any) -> Neighbors:
         what, way_out = f"{self.rows:,} x {k:,} neighbours", "lower k, or ask for fewer queries at a time"
         answers = self.new_answers(self.rows * k, what, way_out)
+        self.choose_engine(k, direction)
         self.run(lambda key_type: best_collector(answers, k, self.candidates, key_type), direction)
         shape = (k,) if self.single else (self.rows, k)
         return Neighbors(answers.distances[: len(answers.ids)].reshape(shape), answers.ids.reshape(shape))
 
     def count(self) -> np.ndarray:
         counts, batch = np.empty(self.rows, np.int64), self.batch
+        self.choose_engine(0)
         if batch.only_later or not len(batch.own):
             self.run(lambda _: Count(counts))
         else:  # with nothing hidden, whole subtrees can be counted at once
@@ -221,7 +230,7 @@ def in_boxes(contents: Contents, low: Any, high: Any) -> np.ndarray | list[np.nd
     search.batch = Batch(
         np.hstack([lows, highs], dtype=np.float64).reshape(-1), 2 * geometry.axes, math.inf, 0.0
     )
-    if contents.originals is not None:
+    if geometry.embedder is not None:
         search.index = contents.index_of_originals()
     hits = search.hits(ranked=False, way_out="ask for fewer or smaller boxes")
     return hits.ids if single else [row.ids for row in hits]

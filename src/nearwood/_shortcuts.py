@@ -16,7 +16,7 @@ from ._results import Neighbors
 from ._search.answers import Answers
 from ._search.batch import NO_RADII, Batch
 from ._search.best import SEVERAL, best_collector
-from ._search.measure import Far, Near
+from ._search.measure import Far
 from ._search.spaces import GREATEST_EXACT_INTEGER
 from ._tree.index import FEW_ROWS, TreeIndex
 from ._tree.traverse import NO_VISITS, search_rows
@@ -44,15 +44,16 @@ class Shortcuts:
     #: A route for each k that has been asked for.
     nearest: dict[int, Route] = {}  # noqa: RUF012 (the empty defaults serve NO_SHORTCUTS)
     farthest: dict[int, Route] = {}  # noqa: RUF012
+    index: Any = None
 
     def __init__(self, contents: Contents) -> None:
         self.contents, geometry = contents, contents.settings.geometry
         self.shape, self.nearest, self.farthest = (geometry.axes,), {}, {}
+        self.index = contents.index
         self.insert_kernel: Any = None
         #: The batch, but for its points, for each type of query that is taken.
         self.batches: dict[np.dtype, tuple] = {}
-        if isinstance(contents.index, TreeIndex) and geometry.embedder is None:
-            self.tree = contents.index.tree
+        if isinstance(self.index, TreeIndex) and geometry.embedder is None:
             self.whole = contents.dtype.kind != "f"
             # Larger integers may have been rounded on the way here, or need integer keys.
             limit = integer_limit = GREATEST_EXACT_INTEGER - 1.0
@@ -75,7 +76,7 @@ class Shortcuts:
 
     def _route(self, k: int, direction: Any) -> Route:
         geometry, naming = self.contents.settings.geometry, self.contents.naming
-        tree, metric, shape = self.tree, direction(geometry.norm, geometry.space), self.shape
+        tree, metric, shape = self.index.tree, direction(geometry.norm, geometry.space), self.shape
         budget, batch_for = 1 + _COORDINATES // geometry.axes, self.batches.get
         collector = best_collector(Answers(np.empty(0), np.empty(0, np.int64), naming), k, 0, np.float64)
         example = (
@@ -120,7 +121,7 @@ class Shortcuts:
             return None
         if point.shape != self.shape or point.dtype not in self.batches or self.contents.readers:
             return None
-        index: Any = self.contents.index
+        index = self.index
         args = (
             index.tree,
             index.ledger,

@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from .lanes import I32, I64, call_llvm, shuffle
+from .lanes import I32, I64, Lanes, broadcast, call_llvm, joined, shuffle
 from .views import address
 
 
@@ -108,7 +108,74 @@ def sorted_lanes(_: Any, vector: Any) -> Any:
                     order = (lane + width * bool((4 * lane + at) & decider) for lane in range(width))
                     exchanged.append(shuffle(builder, low, high, order))
                 registers = exchanged
-        halves = [shuffle(builder, *registers[at : at + 2], range(2 * width)) for at in (0, 2)]
-        return shuffle(builder, *halves, (rank % 4 * width + rank // 4 for rank in range(vector.count)))
+        ranks = joined(builder, registers)
+        return shuffle(builder, ranks, ranks, (rank % 4 * width + rank // 4 for rank in range(vector.count)))
 
     return vector(vector), emit
+
+
+def _suffix(kind: Any) -> str:
+    """How LLVM's overloaded intrinsics spell a float or a vector of floats."""
+    return f"v{kind.count}f{kind.dtype.bitwidth}" if isinstance(kind, Lanes) else f"f{kind.bitwidth}"
+
+
+@intrinsic
+def square_root(_: Any, x: Any) -> Any:
+    return x(x), lambda ctx, b, sig, args: call_llvm(b, f"llvm.sqrt.{_suffix(x)}", args[0].type, *args)
+
+
+@intrinsic
+def multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
+    """x * y + z, rounded once or twice as suits the CPU. Never for keys."""
+    return x(x, x, x), lambda ctx, b, sig, args: call_llvm(
+        b, f"llvm.fmuladd.{_suffix(x)}", args[0].type, *args
+    )
+
+
+@intrinsic(prefer_literal=True)
+def load_up_to(_: Any, array: Any, start: Any, count: Any) -> Any:
+    """`count` floats from `start`, with zeros past the end of the array."""
+    vector = Lanes(array.dtype, count.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
+        kind = context.get_value_type(vector)
+        at = address(context, builder, array, args[0], types.intp, args[1], 1)
+        left = builder.sub(context.make_array(array)(context, builder, args[0]).nitems, args[1])
+        result = cgutils.alloca_once(builder, kind)
+        with builder.if_else(builder.icmp_signed(">=", left, I64(vector.count)), likely=True) as (
+            whole,
+            partial,
+        ):
+            with whole:
+                builder.store(builder.load(builder.bitcast(at, kind.as_pointer()), align=1), result)
+            with partial:
+                lanes = ir.VectorType(I32, vector.count)(list(range(vector.count)))
+                mask = builder.icmp_signed(
+                    "<", lanes, broadcast(builder, builder.trunc(left, I32), vector.count)
+                )
+                name = f"llvm.masked.load.{_suffix(vector)}.p0"
+                builder.store(call_llvm(builder, name, kind, at, I32(1), mask, kind(None)), result)
+        return builder.load(result)
+
+    return vector(array, types.intp, count), emit
+
+
+@intrinsic
+def store_transposed(_: Any, array: Any, start: Any, stride: Any, vectors: Any) -> Any:
+    """From a square of vectors, store all their lanes j together at `start + j * stride`."""
+    size = len(vectors)
+
+    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> None:
+        rows = cgutils.unpack_tuple(builder, args[3])
+        for step in (1 << bit for bit in range(size.bit_length() - 1)):
+            for upper in (row for row in range(size) if not row & step):
+                pair = rows[upper], rows[upper + step]
+                order = [size + lane - step if lane & step else lane for lane in range(size)]
+                rows[upper] = shuffle(builder, *pair, order)
+                rows[upper + step] = shuffle(builder, *pair, (lane + step for lane in order))
+        for lane, row in enumerate(rows):
+            offset = builder.add(args[1], builder.mul(args[2], I64(lane)))
+            at = address(context, builder, array, args[0], types.intp, offset, size)
+            builder.store(row, builder.bitcast(at, row.type.as_pointer()), align=1)
+
+    return types.void(array, types.intp, types.intp, vectors), emit

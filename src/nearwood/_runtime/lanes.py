@@ -44,6 +44,14 @@ def shuffle(builder: Any, x: Any, y: Any, order: Any) -> Any:
     return builder.shuffle_vector(x, y, ir.Constant(ir.VectorType(I32, len(order)), order))
 
 
+def joined(builder: Any, vectors: list) -> Any:
+    """A power of two of equal vectors, end to end."""
+    while len(vectors) > 1:
+        order = range(2 * vectors[0].type.count)
+        vectors = [shuffle(builder, x, y, order) for x, y in zip(vectors[::2], vectors[1::2], strict=True)]
+    return vectors[0]
+
+
 def broadcast(builder: Any, scalar: Any, count: int) -> Any:
     first = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, count), None), scalar, I32(0))
     return shuffle(builder, first, first, [0] * count)

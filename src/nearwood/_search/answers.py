@@ -1,13 +1,14 @@
 """Where collectors write neighbours, turning keys into distances and labels into ids."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._runtime.compiler import inline
 from .._runtime.lanes import prefetch, reinterpret
-from .measure import distance_of, missing_distance
-from .protocol import MISSING
+from .measure import plain_key, sign_of
+from .protocol import MISSING, to_distance
 
 
 class Naming(NamedTuple):
@@ -15,6 +16,9 @@ class Naming(NamedTuple):
 
     table: np.ndarray
     offset: int
+
+
+NO_NAMES = Naming(np.empty(0, np.int64), 0)
 
 
 class Answers(NamedTuple):
@@ -30,7 +34,8 @@ def id_of(naming: Naming, label: int) -> int:
 
 @inline
 def write(answers: Answers, at: int, metric: Any, key: Any, label: int) -> None:
-    answers.distances[at], answers.ids[at] = distance_of(metric, key), id_of(answers.naming, label)
+    answers.distances[at] = to_distance(metric.norm, np.float64(plain_key(metric, key)))
+    answers.ids[at] = id_of(answers.naming, label)
     if len(answers.distances) > len(answers.ids):
         answers.distances[len(answers.ids) + at] = reinterpret(key, np.float64)
 
@@ -38,7 +43,7 @@ def write(answers: Answers, at: int, metric: Any, key: Any, label: int) -> None:
 @inline
 def write_missing(answers: Answers, start: int, stop: int, metric: Any) -> None:
     for at in range(start, stop):
-        answers.distances[at], answers.ids[at] = missing_distance(metric), MISSING
+        answers.distances[at], answers.ids[at] = sign_of(metric) * math.inf, MISSING
 
 
 @inline

@@ -36,6 +36,10 @@ class Batch(NamedTuple):
     def rows(self) -> int:
         return len(self.points) // self.width
 
+    def part(self, rows: slice) -> "Batch":
+        points = self.points.reshape(-1, self.width)[rows].flatten()
+        return self._replace(points=points, radii=self.radii[rows].copy(), own=self.own[rows].copy())
+
 
 @inline
 def radius_of(batch: Batch, row: int) -> float:

@@ -36,6 +36,9 @@ class One(NamedTuple):
     answers: Answers
     k: int
 
+    def wanted(self) -> int:
+        return self.k
+
     def expect(self, row: int) -> None:
         expect_writes(self.answers, row, 1)
 
@@ -68,6 +71,8 @@ class Many(NamedTuple):
     answers: Answers
     k: int
     pile: Pile
+
+    wanted = One.wanted  # type: ignore[misc]
 
     def begin(self, query: Query, worst: Any) -> Any:
         return worst, NO_LABEL, 0, self.k
@@ -115,6 +120,8 @@ class Several(NamedTuple):
     answers: Answers
     k: int
     pile: Pile
+
+    wanted = One.wanted  # type: ignore[misc]
 
     def expect(self, row: int) -> None:
         expect_writes(self.answers, row * self.k, self.k)

@@ -19,6 +19,8 @@ class Index(ABC):
 
     tally: np.ndarray
     dtype: np.dtype  #: how coordinates are stored
+    #: The points as they were given, by label, where the index holds other coordinates.
+    originals: np.ndarray | None = None
 
     def __len__(self) -> int:
         return int(self.tally[LIVE])
@@ -38,9 +40,19 @@ class Index(ABC):
     def live(self, labels: np.ndarray | slice) -> np.ndarray:
         """Whether each of these issued labels is still there."""
 
+    def labels(self) -> np.ndarray:
+        """The live labels, ascending."""
+        if len(self) == self.issued:
+            return np.arange(len(self), dtype=np.int32)
+        return np.flatnonzero(self.live(slice(None))).astype(np.int32)
+
+    def given_points(self, labels: np.ndarray) -> np.ndarray:
+        """A new array of these points as they were given."""
+        return self.points(labels) if self.originals is None else self.originals.take(labels, axis=0)
+
     @abstractmethod
     def points(self, labels: np.ndarray) -> np.ndarray:
-        """A new array with the coordinates of these labels."""
+        """A new array with the measured coordinates of these labels."""
 
     @abstractmethod
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -54,13 +66,12 @@ class Index(ABC):
         batch: Batch,
         rows: np.ndarray | None,
         workers: int,
-        budget: int = UNLIMITED,
-    ) -> bool:
-        """Search for the batch's `rows`, or all. False if it gave up after measuring `budget` blocks."""
+    ) -> None:
+        """Search for the batch's `rows`, or for all."""
 
     @abstractmethod
-    def insert(self, points: np.ndarray, workers: int) -> bool:
-        """Add the points, or change nothing and give False where building anew is better."""
+    def insert(self, given: np.ndarray, measured: np.ndarray, workers: int) -> bool:
+        """Add points that `dtype` holds, or change nothing and give False where building anew is better."""
 
     @abstractmethod
     def remove(self, labels: np.ndarray) -> bool:

@@ -135,11 +135,11 @@ class Far(NamedTuple):
     def worst_key(self, query: Query) -> Any:
         return numbered_key(self.space, key_number(self.space, math.inf))
 
-    def distance_of(self, key: Any) -> float:
-        return to_distance(self.norm, np.float64(reverse(self.space, key)))
+    def plain_key(self, key: Any) -> Any:
+        return reverse(self.space, key)
 
-    def missing_distance(self) -> float:
-        return -math.inf
+    def sign_of(self) -> float:
+        return -1.0
 
 
 @by_type
@@ -161,13 +161,15 @@ def worst_key(metric: Any, query: Query) -> Any:
 
 
 @by_type
-def distance_of(metric: Any, key: Any) -> float:
-    return to_distance(metric.norm, np.float64(key))
+def plain_key(metric: Any, key: Any) -> Any:
+    """The key that the norm gave."""
+    return key
 
 
 @by_type
-def missing_distance(metric: Any) -> float:
-    return math.inf
+def sign_of(metric: Any) -> float:
+    """1 if better is nearer, -1 if it is farther."""
+    return 1.0
 
 
 @outline

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._runtime.lanes import Vector, like, select
 from .._runtime.powers import power
-from .protocol import combine
+from .protocol import combine, divisors_of
 
 EARTH_RADIUS_KM = 6371.0088
 GREATEST_WHOLE_POWER = 8
@@ -44,16 +44,19 @@ class Cosine(NamedTuple):
     term = Euclidean.term  # type: ignore[misc]
     rejects = "is all zeros, so it has no direction for the cosine metric"  # type: ignore[misc]
 
-    def embed(self, given: np.ndarray, point: np.ndarray) -> bool:
+    def divisors_of(self, given: np.ndarray) -> tuple[float, float]:
         greatest = total = 0.0
         for axis in range(len(given)):
             greatest = max(greatest, abs(np.float64(given[axis])))
         for axis in range(len(given)):
-            point[axis] = np.float64(given[axis]) / greatest
-            total = combine(self, total, point[axis] * point[axis])  # `+` would be fused on a GPU
-        length = math.sqrt(total)
+            scaled = np.float64(given[axis]) / greatest
+            total = combine(self, total, scaled * scaled)  # `+` would be fused on a GPU
+        return greatest, math.sqrt(total)
+
+    def embed(self, given: np.ndarray, point: np.ndarray) -> bool:
+        greatest, length = divisors_of(self, given)
         for axis in range(len(given)):
-            point[axis] /= length
+            point[axis] = np.float64(given[axis]) / greatest / length
         return greatest > 0
 
     def to_distance(self, key: float) -> float:

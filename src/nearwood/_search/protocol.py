@@ -73,6 +73,12 @@ def embed(norm_or_space: Any, given: np.ndarray, point: np.ndarray) -> bool:
     return True
 
 
+@by_type
+def divisors_of(norm: Any, given: np.ndarray) -> tuple[float, float]:
+    """For a norm that embeds a point by dividing it by two numbers in turn: those numbers."""
+    return 1.0, 1.0
+
+
 # ---- A space measures gaps. The defaults are those of ordinary coordinates.
 
 
@@ -149,6 +155,12 @@ def finish(collector: Any, state: Any, metric: Any, query: Query) -> None:
 def tightens(collector: Any) -> bool:
     """Whether the worst key of interest falls during a search, so that near boxes should come first."""
     return True
+
+
+@by_type
+def wanted(collector: Any) -> int:
+    """How many of the best points are kept, or 0 for all that are within the radius."""
+    return 0
 
 
 @by_type

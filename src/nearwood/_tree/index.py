@@ -9,7 +9,7 @@ import numpy as np
 from .._runtime.threads import in_parallel
 from .._runtime.views import enlarged
 from .._search.batch import NO_LABELS, OUT_OF_RANGE, Batch, OutOfRangeError
-from .._search.index import ISSUED, UNLIMITED, Index
+from .._search.index import ISSUED, Index
 from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN, LEAF
 from . import update
@@ -37,12 +37,13 @@ class TreeIndex(Index):
         workers: int,
         roomy: bool = False,
         labels: np.ndarray = NO_LABELS,
+        issued: int | None = None,
     ) -> None:
-        """With `labels` of its own, the index can only be searched."""
+        """Without `labels`, rows are their own. With them, `issued` is needed for more than searching."""
         self.cycle, self.roomy, self.dtype = cycle, roomy, points.dtype
         fill = _ROOMY_FILL if roomy else LEAF
         self.tree = build_forest(points, labels, np.array([len(points)]), fill, cycle, workers)
-        self.tally = np.array([len(points), len(points)])
+        self.tally = np.array([len(points), len(points) if issued is None else issued])
         self.ledger = update.Ledger(self.tally, NO_LABELS, *np.zeros((2, 1), np.int32))
 
     @property
@@ -97,8 +98,7 @@ class TreeIndex(Index):
         batch: Batch,
         rows: np.ndarray | None,
         workers: int,
-        budget: int = UNLIMITED,
-    ) -> bool:
+    ) -> None:
         tree, count, visits = self.tree, batch.rows, NO_VISITS
         if rows is not None or count > FEW_ROWS:
             visits = find_homes(tree, batch.points, batch.width, workers)
@@ -113,17 +113,22 @@ class TreeIndex(Index):
                 raise OutOfRangeError
             return reached
 
-        if budget != UNLIMITED:
-            return step(0, count, min(budget, 1 + _COORDINATES_PER_CALL // axes)) == count
         done = step(0, count, 1 + _COORDINATES_ALONE // axes)
         if done < count:
             in_parallel(step, done, count, workers, grain=done)
-        return True
+
+    def answer_within(self, metric: Any, collector: Any, batch: Batch, blocks: int) -> int:
+        """How many of the batch's first rows this thread answers by measuring about so many blocks."""
+        blocks = min(blocks, 10 * _COORDINATES_PER_CALL // self.tree.points.shape[1]) + 1
+        reached = search_rows(self.tree, metric, collector, batch, NO_VISITS, 0, batch.rows, blocks, True)
+        if reached == OUT_OF_RANGE:
+            raise OutOfRangeError
+        return reached
 
     # ---- Changing
 
-    def insert(self, points: np.ndarray, workers: int) -> bool:
-        tree, count = self.tree, len(points)
+    def insert(self, given: np.ndarray, measured: np.ndarray, workers: int) -> bool:
+        tree, points, count = self.tree, np.require(measured, self.dtype, "CA"), len(measured)
         if not self.roomy:  # many small rebuilds cost more than making room everywhere
             tree.links[0, OWN, CREDIT] -= _REBUILD_OVERHEAD
         if count > min(tree.links[0, OWN, CREDIT], len(self) // 4, _MOST_IN_PLACE):

@@ -209,7 +209,7 @@ def integer_rows_kernel(norm: type) -> Any:
 @cache
 def embed_kernel(norm: type) -> Any:
     """Replaces float64 rows by the coordinates that are measured."""
-    embed = _method(norm, "embed", combine=_unfused_sum)
+    embed = _method(norm, "embed", divisors_of=_method(norm, "divisors_of", combine=_unfused_sum))
 
     @cuda.jit
     def embed_rows(points: Array, accepted: Array) -> None:

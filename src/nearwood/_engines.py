@@ -1,0 +1,148 @@
+"""Builds an index with either engine, and for `algorithm="auto"` decides which.
+
+The scan's cost follows from the sizes. The tree's depends on the data and the queries, so it is
+probed: a few real queries are given as much work as the scan would take. The other engine takes
+over once it would have saved more time than it takes to build. Costs are in CPU cycles, roughly.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._geometry import Geometry
+from ._runtime.byte_sums import PRODUCTS_PER_CYCLE
+from ._runtime.threads import default_workers
+from ._scan.codes import Unfiltered
+from ._scan.index import ScanIndex, filter_for
+from ._search.answers import NO_NAMES, Answers
+from ._search.batch import NO_LABELS, Batch
+from ._search.best import best_collector
+from ._search.index import Index
+from ._search.measure import Near
+from ._search.metrics import Cosine
+from ._search.protocol import LEAF
+from ._search.ranges import Count
+from ._tree.index import TreeIndex
+
+SPLITS = "variance", "cycle"
+ALGORITHMS = "auto", "tree", "scan"
+
+_ALWAYS_TREE, _TREE_FIRST = 6, 20  # dimensions up to which the scan is never tried, and not at first
+_FEW_POINTS = 256  # either engine is instant, and the tree has the shorter route
+_SAMPLE, _PROBES = 2048, 16
+_ROWS_PER_PROBE = 256  # so that probing adds a few percent at most
+
+
+class Settings(NamedTuple):
+    geometry: Geometry
+    split: str
+    algorithm: str
+    workers: int | None
+
+    @property
+    def threads(self) -> int:
+        return self.workers or default_workers()
+
+
+def build_index(
+    settings: Settings, engine: str, given: np.ndarray, roomy: bool = False, like: Index | None = None
+) -> Index:
+    """An index of points of a storage type, which stay the caller's. It has the labels of `like`, if any."""
+    geometry, threads = settings.geometry, settings.threads
+    labels = NO_LABELS if like is None or len(like) == like.issued else like.labels()
+
+    def by_label(points: np.ndarray) -> np.ndarray:
+        if like is None or labels is NO_LABELS:
+            return points.copy()
+        spread = np.ones((like.issued, points.shape[1]), points.dtype)
+        spread[labels] = points
+        return spread
+
+    as_given = geometry.embedder is None or (engine == "scan" and isinstance(geometry.norm, Cosine))
+    if as_given and geometry.embedder is not None:
+        geometry.refuse_rows(given.any(axis=1), "points")
+    points = given if as_given else geometry.embed(given, "points", threads)
+    if engine == "scan":
+        live = None if like is None or labels is NO_LABELS else like.live(slice(None))
+        index: Index = ScanIndex(by_label(points), geometry.norm, geometry.space, threads, live)
+    else:
+        issued = len(points) if like is None else like.issued
+        index = TreeIndex(points, settings.split == "cycle", threads, roomy, labels, issued)
+    index.originals = None if as_given else by_label(given)
+    return index
+
+
+def _may_scan(settings: Settings, points: int) -> bool:
+    geometry = settings.geometry
+    filtered = not isinstance(filter_for(geometry.norm, geometry.space), Unfiltered)
+    return settings.algorithm == "auto" and filtered and geometry.axes > _ALWAYS_TREE and points > _FEW_POINTS
+
+
+def first_engine(settings: Settings, given: np.ndarray) -> str:
+    """The engine to build before any query is known. A small tree shows whether boxes prune."""
+    geometry = settings.geometry
+    if not _may_scan(settings, len(given)) or geometry.axes <= _TREE_FIRST:
+        return "scan" if settings.algorithm == "scan" else "tree"
+    size = min(_SAMPLE, len(given) // 8 + _FEW_POINTS)
+    sample = given[np.linspace(0, len(given) - 1, size).astype(np.intp)]
+    if geometry.embedder is not None:
+        sample = geometry.embed(sample[sample.any(axis=1)], "points", 1)
+    own = np.arange(0, len(sample), 1 + len(sample) // _PROBES, dtype=np.int32)
+    batch = Batch(sample[own].astype(np.float64).reshape(-1), sample.shape[1], geometry.limit, own=own)
+    tree, blocks = TreeIndex(sample, False, 1), 4 + size // (4 * LEAF)
+    return (
+        "tree" if _rows_answered(tree, Near(geometry.norm, geometry.space), batch, 1, blocks) == 1 else "scan"
+    )
+
+
+def _rows_answered(tree: TreeIndex, metric: Any, batch: Batch, k: int, blocks: float) -> float:
+    """The share of the batch that the tree answers by measuring so many blocks for each row."""
+    collector: Any = Count(np.empty(batch.rows, np.int64))
+    if k:
+        answers = Answers(np.empty(batch.rows * k), np.empty(batch.rows * k, np.int64), NO_NAMES)
+        collector = best_collector(answers, k, len(tree), np.float64)
+    return tree.answer_within(metric, collector, batch, int(blocks * batch.rows)) / max(batch.rows, 1)
+
+
+class Chooser:
+    """Keeps the accounts for one index's life."""
+
+    def __init__(self) -> None:
+        self.unprobed_rows = _ROWS_PER_PROBE
+        self.regret = 0.0  #: on the tree, cycles lost to the scan; on the scan, cycles spent
+        self.patience = 4  #: builds of a tree that the scan must spend before one is tried
+
+    def review(self, settings: Settings, index: Index, metric: Any, batch: Batch, k: int) -> Index:
+        """The index that should answer this batch, for the best k or (k = 0) within a radius."""
+        points, axes, rows = len(index), batch.width, batch.rows
+        if not _may_scan(settings, points) or isinstance(filter_for(*metric), Unfiltered):
+            return index
+        k = min(k, points)
+        swept = 0.45 + axes / min(PRODUCTS_PER_CYCLE, 12 * rows)
+        scan_cost = points * swept + (k + LEAF) * (1.5 * axes + 150)
+        blocks = scan_cost / ((axes * (7.5 if points * axes < 2e6 else 11)) + 60)  # as costly, in the tree
+
+        def tree_over_scan(tree: TreeIndex) -> float:
+            sample = batch.part(slice(None, None, 1 + rows // _PROBES))
+            return 1 / max(_rows_answered(tree, metric, sample, k, blocks), 1e-9)
+
+        def built(engine: str) -> Any:
+            return build_index(settings, engine, index.given_points(index.labels()), like=index)
+
+        if isinstance(index, TreeIndex):
+            self.unprobed_rows += rows
+            if self.unprobed_rows < _ROWS_PER_PROBE:
+                return index
+            served, self.unprobed_rows = max(rows, self.unprobed_rows - _ROWS_PER_PROBE), 0
+            self.regret += (tree_over_scan(index) - 1) * scan_cost * served
+            if self.regret < points * (100 + 4 * axes):
+                return index
+            self.regret, self.patience = 0.0, 4 * self.patience
+            return built("scan")
+
+        self.regret += scan_cost * rows
+        if self.regret < self.patience * points * (250 + 6 * axes):
+            return index
+        tree, blocks = built("tree"), 0.8 * blocks
+        self.regret, self.patience = 0.0, 4 * self.patience
+        return tree if tree_over_scan(tree) == 1 else index

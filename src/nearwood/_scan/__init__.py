@@ -1,0 +1,1 @@
+"""The scan engine, for dimensions where boxes no longer prune."""

@@ -1,0 +1,234 @@
+"""The scan: sweep the codes for a group of queries, then measure each query's shortlist exactly.
+
+The group takes each block in turn, while it is in the cache. A query whose list fills up, with ties
+or within a wide radius, drops out and later goes on alone, emptying its list into the collector.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._runtime.compiler import Kernel, inline, outline
+from .._runtime.instructions import assume
+from .._runtime.lanes import Vector, bits, infinity, load, lowest_bit, positions, select, splat, store
+from .._runtime.views import on_stack, part, row_of
+from .._search.batch import OUT_OF_RANGE, Batch, hides_points, in_range, query_at, radius_of, screen
+from .._search.measure import Points, plain_key, point_keys, reach_of, sign_of, worst_key
+from .._search.protocol import LEAF, NO_LABEL, Query, begin, finish, offer, wanted
+from .._search.select import STEP
+from .codes import BLOCK, SLACK, Codes, add_word, encode, estimates, length_of, query_bias, raised
+from .rows import Rows, fill_leaf
+from .shortlist import Shortlists, add, refine, tighten
+
+TILE = 4  #: queries that share each load of a block's words
+_TILE_LANES = TILE * BLOCK
+_GATHERED = LEAF + STEP
+
+
+class Scan(NamedTuple):
+    """What stays the same throughout a search."""
+
+    kind: Any
+    metric: Any
+    rows: Rows
+    codes: Codes
+    issued: int
+    batch: Batch
+    queries: Rows  #: the batch's points again
+
+
+class Group(NamedTuple):
+    """One thread's room for a group of queries."""
+
+    words: np.ndarray  #: [query, group of four axes]
+    starts: np.ndarray  #: of each query's sums
+    terms: np.ndarray  #: [query, term]
+    resume: np.ndarray  #: the first block that each query has not seen
+    held_cuts: np.ndarray  #: of those that dropped out
+    lists: Shortlists
+    scaled: np.ndarray
+    leaf: np.ndarray  #: has room for its axes rounded up
+
+
+@inline
+def _measure_exactly(
+    scan: Scan,
+    collector: Any,
+    state: Any,
+    query: Query,
+    candidates: np.ndarray,
+    room: np.ndarray,
+    leaf: np.ndarray,
+) -> Any:
+    """Offer the collector these candidates."""
+    some = on_stack(NO_LABEL, LEAF)
+    for at in range(0, len(candidates), LEAF):
+        count = min(LEAF, len(candidates) - at)
+        for lane in range(LEAF):
+            some[lane] = candidates[at + min(lane, count - 1)]
+        fill_leaf(scan.rows, some, count, room)
+        keys, labels = point_keys(scan.metric, Points(leaf, 0), query), load(some, 0, LEAF)
+        if hides_points(scan.batch):
+            keys = screen(scan.batch, query, keys, labels)
+        used = positions(labels) < count
+        state = offer(
+            collector, state, query, select(used, keys, infinity(keys)), select(used, labels, NO_LABEL)
+        )
+    return state
+
+
+@inline
+def _query(scan: Scan, row: int) -> Query:
+    return query_at(scan.batch, row, reach_of(scan.metric, radius_of(scan.batch, row)))
+
+
+@inline
+def _score_of(scan: Scan, key: Any) -> float:
+    length = length_of(scan.kind, np.float64(plain_key(scan.metric, key))) * scan.codes.unit
+    return length if sign_of(scan.metric) > 0 else -min(length, 1e38)
+
+
+@inline
+def _passing(scan: Scan, group: Group, i: int, block: int, sums: Vector) -> tuple[Vector, int]:
+    """The raised estimates, and a bit for each point whose interval may reach the cut."""
+    estimated = estimates(scan.kind, sums, scan.codes.terms, block, row_of(group.terms, i))
+    reach = load(scan.codes.terms, (block, SLACK, 0), BLOCK) + np.float32(
+        group.lists.cuts[i] + group.terms[i, SLACK]
+    )
+    if sign_of(scan.metric) > 0:
+        return estimated, bits(estimated <= raised(scan.kind, reach))
+    return estimated, bits((reach >= 0) | (estimated >= raised(scan.kind, reach)))
+
+
+@inline
+def _admit(scan: Scan, group: Group, row: int, i: int, block: int, estimated: Vector, chosen: int) -> bool:
+    """Put the chosen points on a list. True if it is now due to be thinned."""
+    lists, labels = group.lists, positions(estimated) + block * BLOCK
+    scores = length_of(scan.kind, max(estimated, 0)) * sign_of(scan.metric)
+    chosen &= bits(labels < scan.issued)
+    if hides_points(scan.batch):
+        chosen &= bits(screen(scan.batch, query_at(scan.batch, row, 0.0), scores, labels) < math.inf)
+    slacks = load(scan.codes.terms, (block, SLACK, 0), BLOCK) + group.terms[i, SLACK]
+    lists.sizes[i] = add(lists, i, lists.sizes[i], scores - slacks, scores + slacks, labels, chosen)
+    return lists.sizes[i] >= lists.dues[i]
+
+
+@outline
+def _thin(scan: Scan, group: Group, row: int, i: int, k: int, enough: int) -> bool:
+    """Try to bring a list down to `enough` candidates."""
+    tighten(group.lists, i, k)
+    if k and group.lists.sizes[i] > enough:
+        point = row_of(scan.queries.points, row)
+        refine(scan.kind, scan.metric, group.lists, i, k, scan.rows, point, scan.codes.unit)
+    return group.lists.sizes[i] <= enough
+
+
+@inline
+def _sweep_together(scan: Scan, group: Group, order: np.ndarray, k: int) -> None:
+    kind, words, cuts = scan.kind, scan.codes.words, group.lists.cuts
+    estimated, chosen = on_stack(np.float32(0), _TILE_LANES), on_stack(0, TILE)
+    for block in range((scan.issued + BLOCK - 1) // BLOCK):
+        for first in range(0, len(order), TILE):
+            a, b = splat(group.starts[first], BLOCK), splat(group.starts[first + 1], BLOCK)
+            c, d = splat(group.starts[first + 2], BLOCK), splat(group.starts[first + 3], BLOCK)
+            for word in range(words.shape[1]):
+                x = load(words, (block, word, 0), BLOCK)
+                a = add_word(kind, a, x, group.words[first, word])
+                b = add_word(kind, b, x, group.words[first + 1, word])
+                c = add_word(kind, c, x, group.words[first + 2, word])
+                d = add_word(kind, d, x, group.words[first + 3, word])
+            passed = 0
+            for member, sums in enumerate((a, b, c, d)):
+                estimates_now, chosen[member] = _passing(scan, group, first + member, block, sums)
+                store(estimated, member * BLOCK, estimates_now)
+                passed |= (chosen[member] != 0) << member
+            while passed:
+                member, passed = lowest_bit(passed), passed & (passed - 1)
+                i, these = first + member, load(estimated, member * BLOCK, BLOCK)
+                if _admit(scan, group, order[i], i, block, these, chosen[member]):  # noqa: SIM102
+                    if not _thin(scan, group, order[i], i, k, group.lists.capacity // 2):
+                        group.resume[i], group.held_cuts[i], cuts[i] = block + 1, cuts[i], math.nan
+
+
+@inline
+def _sweep_alone(scan: Scan, group: Group, row: int, i: int, k: int, block: int) -> int:
+    """Go on from this block until the list is full. Gives the first block not seen."""
+    words, blocks = scan.codes.words, (scan.issued + BLOCK - 1) // BLOCK
+    while block < blocks:
+        sums = splat(group.starts[i], BLOCK)
+        for word in range(words.shape[1]):
+            sums = add_word(scan.kind, sums, load(words, (block, word, 0), BLOCK), group.words[i, word])
+        estimated, chosen = _passing(scan, group, i, block, sums)
+        due, block = chosen != 0 and _admit(scan, group, row, i, block, estimated, chosen), block + 1
+        if due and not _thin(scan, group, row, i, k, group.lists.capacity // 2):
+            return block
+    _thin(scan, group, row, i, k, k + STEP)
+    return blocks
+
+
+@Kernel
+def scan_group(
+    scan: Scan, collector: Any, group: Group, leaf: np.ndarray, order: np.ndarray, levels: int, budget: int
+) -> int:
+    """Answer the rows in `order`, until `budget` points have been measured. Gives how many it did."""
+    batch, lists, blocks = scan.batch, group.lists, (scan.issued + BLOCK - 1) // BLOCK
+    assume(scan.codes.words.shape[2] == BLOCK)
+    assume(scan.codes.terms.shape[1] == 3)
+    assume(scan.codes.terms.shape[2] == BLOCK)
+    assume(group.terms.shape[1] == 3)
+    assume(leaf.shape[2] == LEAF)
+    # The farthest candidates may be beyond the radius, so there the k-th of a list bounds nothing.
+    limited = len(batch.radii) > 0 or batch.radius < math.inf
+    k = 0 if limited and sign_of(scan.metric) < 0 else wanted(collector)
+    together = len(order) > 1
+    for i in range(len(order)):
+        query, bias = _query(scan, order[i]), query_bias(scan.kind)
+        if not in_range(query.point, batch.limit):
+            return OUT_OF_RANGE
+        words, terms = row_of(group.words, i), row_of(group.terms, i)
+        group.starts[i] = encode(
+            scan.kind, scan.codes, scan.queries, order[i], levels, bias, group.scaled, words, terms
+        )
+        lists.sizes[i], lists.dues[i], lists.cuts[i] = 0, k, _score_of(scan, worst_key(scan.metric, query))
+        group.resume[i], group.held_cuts[i] = blocks if together else 0, math.nan
+    if together:
+        for i in range(len(order), (len(order) + TILE - 1) // TILE * TILE):
+            lists.cuts[i] = math.nan
+        _sweep_together(scan, group, order, k)
+
+    for i in range(len(order)):
+        query, block = _query(scan, order[i]), group.resume[i]
+        state = begin(collector, query, worst_key(scan.metric, query))
+        if not math.isnan(group.held_cuts[i]):
+            lists.cuts[i] = group.held_cuts[i]
+        while True:
+            if 2 * lists.sizes[i] <= lists.capacity:
+                block = _sweep_alone(scan, group, order[i], i, k, block)
+            candidates = part(row_of(lists.labels, i), 0, lists.sizes[i])
+            state = _measure_exactly(scan, collector, state, query, candidates, group.leaf, leaf)
+            budget -= len(candidates)
+            if block == blocks:
+                break
+            lists.sizes[i], lists.cuts[i] = 0, min(lists.cuts[i], np.float32(_score_of(scan, state[0])))
+        finish(collector, state, scan.metric, query)
+        if budget <= 0:
+            return i + 1
+    return len(order)
+
+
+@Kernel
+def scan_unfiltered(
+    scan: Scan, collector: Any, room: np.ndarray, leaf: np.ndarray, live: np.ndarray, order: np.ndarray
+) -> int:
+    """Measure every live point for each of the rows in `order`."""
+    assume(leaf.shape[2] == LEAF)
+    for i in range(len(order)):
+        query = _query(scan, order[i])
+        if not in_range(query.point, scan.batch.limit):
+            return OUT_OF_RANGE
+        state = begin(collector, query, worst_key(scan.metric, query))
+        finish(
+            collector, _measure_exactly(scan, collector, state, query, live, room, leaf), scan.metric, query
+        )
+    return len(order)
