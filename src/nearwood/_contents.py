@@ -12,7 +12,7 @@ import numpy as np
 from ._engines import ALGORITHMS, SPLITS, Chooser, Settings, build_index, first_engine
 from ._geometry import Geometry
 from ._limits import MAX_ID, MAX_POINTS
-from ._runtime.views import enlarged
+from ._runtime.views import as_kernel_array, enlarged
 from ._search.answers import NO_NAMES, Naming
 from ._search.index import Index
 from ._search.protocol import NO_LABEL
@@ -50,7 +50,7 @@ class Contents:
     ) -> None:  # fmt: skip
         """`points` have been checked. Their values fit `dtype`, and are no larger than `magnitude`."""
         self.settings, self.dtype, self.magnitude, self.naming = settings, dtype, magnitude, naming
-        given = np.require(points, storage_for(dtype, magnitude), "CA")
+        given = as_kernel_array(points, storage_for(dtype, magnitude))
         #: A reader may swap it for one of the other engine, with the same labels.
         self.index = build_index(settings, first_engine(settings, given), given, roomy)
         self.chooser = Chooser()

@@ -123,7 +123,7 @@ class Chooser:
         blocks = scan_cost / ((axes * (7.5 if points * axes < 2e6 else 11)) + 60)  # as costly, in the tree
 
         def tree_over_scan(tree: TreeIndex) -> float:
-            sample = batch.part(slice(None, None, 1 + rows // _PROBES))
+            sample = batch.part(np.arange(_PROBES) * rows // _PROBES)
             return 1 / max(_rows_answered(tree, metric, sample, k, blocks), 1e-9)
 
         def built(engine: str) -> Any:

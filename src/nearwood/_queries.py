@@ -13,6 +13,7 @@ import numpy as np
 from ._contents import Contents
 from ._limits import result_arrays
 from ._results import Hits, Neighbors
+from ._runtime.views import as_kernel_array
 from ._search.answers import Answers
 from ._search.batch import NO_LABELS, Batch, OutOfRangeError
 from ._search.best import best_collector
@@ -49,10 +50,11 @@ class Search:
                 check_coordinates(points, "queries", geometry.limit)
                 points = geometry.embed(points, "queries", self.threads)
         self.rows = len(points)
-        flat = np.require(points, np.float64, "CA").reshape(-1)
+        flat = as_kernel_array(points, np.float64).reshape(-1)
         self.batch = Batch(flat, geometry.embedded_axes, geometry.limit, own=own)
         #: Marks the rows that are ranked by integer keys, if there may be any.
         self.integer_rows = self._integer_rows() if self.whole else None
+        self.orders: dict[tuple, np.ndarray] = {}  # kept from the pass that counts for the one that lists
         self.candidates, self.narrowed = len(self.index), False
         if allowed is not None:
             self._allow(allowed)
@@ -96,7 +98,7 @@ class Search:
     def part(self, rows: slice) -> "Search":
         part = copy.copy(self)
         part.batch, part.integer_rows = self.batch.part(rows), self.integer_rows
-        part.rows = part.batch.rows
+        part.rows, part.orders = part.batch.rows, {}
         if self.integer_rows is not None:
             part.integer_rows = self.integer_rows[rows]
         return part
@@ -134,7 +136,10 @@ class Search:
                 self.index = TreeIndex(self.index.points(labels), False, self.threads, labels=labels)
                 self.narrowed = True
             batch = batch._replace(allowed=batch.allowed[:0])
-        self.index.search(metric, new_collector, batch, rows, self.threads)
+        group = self.index, type(metric.space)
+        if group not in self.orders:
+            self.orders[group] = self.index.order_for(batch, rows, self.threads)
+        self.index.search(metric, new_collector, batch, self.orders[group], self.threads)
 
     def choose_engine(self, k: int, direction: Any = Near) -> None:
         """Let `algorithm="auto"` see this search before it runs. `k` is 0 within a radius."""

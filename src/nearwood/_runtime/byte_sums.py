@@ -16,8 +16,8 @@ REGISTER_BITS = 512 if cpu_has("avx512bw") else 256 if cpu_has("avx2") else 128
 _VNNI = cpu_has("avx512vnni") or (REGISTER_BITS == 256 and cpu_has("avxvnni"))
 _SIGNED_DOT = cpu_has("dotprod")
 
-#: The size that `add_products` allows a signed byte. Without VNNI, x86 adds pairs in 16 bits.
-GREATEST_SIGNED = 64 if REGISTER_BITS > 128 and not _VNNI else 127
+#: Without VNNI, x86 adds products in pairs, in 16 bits: two signed bytes must sum to at most 128 in size.
+ADDS_PAIRS = REGISTER_BITS > 128 and not _VNNI
 #: What `add_products` subtracts from each unsigned byte, where the CPU only multiplies signed ones.
 UNSIGNED_SHIFT = 128 if _SIGNED_DOT else 0
 #: Roughly, for choosing between engines.

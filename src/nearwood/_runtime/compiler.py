@@ -8,7 +8,7 @@ use for the types of its arguments, and kept on disk.
 Compiled code never allocates, so reference counting is off. A kernel must not return an array.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache
 from types import FunctionType
 from typing import Any, TypeVar
@@ -130,15 +130,18 @@ class Kernel:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._by_fingerprint: dict[bytes, Callable[..., Any]] = {}
+        self._by_fingerprint: dict[Hashable, Callable[..., Any]] = {}
         self._by_types: dict[tuple, Any] = {}
 
     def __call__(self, *args: Any) -> Any:
         return self.specialise(*args)(*args)
 
-    def specialise(self, *args: Any) -> Callable[..., Any]:
-        """The compiled code for arguments like these. It checks no types, and takes plain tuples too."""
-        fingerprint = compute_fingerprint(args)
+    def specialise(self, *args: Any, key: Hashable = None) -> Callable[..., Any]:
+        """The compiled code for arguments like these. It checks no types, and takes plain tuples too.
+
+        Working out the types takes microseconds. A `key` that determines them saves that.
+        """
+        fingerprint = key or compute_fingerprint(args)
         entry = self._by_fingerprint.get(fingerprint)
         if entry is None:
             arg_types = tuple(as_views(numba.typeof(arg)) for arg in args)

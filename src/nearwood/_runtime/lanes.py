@@ -304,6 +304,12 @@ def first(_: Any, vector: Any, count: Any) -> Any:
 
 
 @intrinsic
+def swap_pairs(_: Any, vector: Any) -> Any:
+    order = [position ^ 1 for position in range(vector.count)]
+    return vector(vector), lambda context, b, signature, args: shuffle(b, args[0], args[0], order)
+
+
+@intrinsic
 def running_sum(_: Any, vector: Any) -> Any:
     """In each integer lane, the sum of the lanes up to it."""
 

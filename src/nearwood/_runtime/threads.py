@@ -77,6 +77,11 @@ def in_parallel(step: Step, start: int, stop: int, workers: int, grain: int = 1)
 
     Ctrl-C is noticed between steps, so a step should return within a fraction of a second.
     """
+    if stop - start <= grain or workers == 1:
+        while start < stop:
+            reached = step(start, stop)
+            start = stop if reached is None else reached
+        return
     chunks = range(start, stop, max(grain, -(-(stop - start) // (workers * _CHUNKS_PER_WORKER)), 1))
     job = _Job(step, chunks)
     try:

@@ -1,5 +1,6 @@
 """Arrays as kernels see them: contiguous, and indexed with no test for negative indices."""
 
+import math
 import operator
 from typing import Any
 
@@ -11,6 +12,7 @@ from numba.extending import NativeValue, intrinsic, lower_builtin, models, regis
 from numpy.typing import DTypeLike
 
 CACHE_LINE = 64
+_WORTH_ALIGNING = 16384
 
 
 class View(types.Array):
@@ -186,11 +188,17 @@ def on_stack(_: Any, example: Any, length: Any) -> Any:
     return kind(example, length), emit
 
 
+def as_kernel_array(array: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """The array, or a copy if it is of another type, strided or misaligned."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.aligned else array.copy()
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """An array that starts on a cache line, so that no vector load straddles two."""
-    size = np.dtype(dtype).itemsize
-    for length in shape:
-        size *= length
+    size = np.dtype(dtype).itemsize * math.prod(shape)
+    if size < _WORTH_ALIGNING:
+        return np.empty(shape, dtype)
     room = np.empty(size + CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, room, -room.ctypes.data % CACHE_LINE)
 

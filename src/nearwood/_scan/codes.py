@@ -12,10 +12,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime.byte_sums import REGISTER_BITS, UNSIGNED_SHIFT, add_products, byte_gaps, packed_bytes
+from .._runtime.byte_sums import (
+    ADDS_PAIRS,
+    REGISTER_BITS,
+    UNSIGNED_SHIFT,
+    add_products,
+    byte_gaps,
+    packed_bytes,
+)
 from .._runtime.compiler import Kernel, by_type, inline
 from .._runtime.instructions import multiply_add, square_root
-from .._runtime.lanes import Vector, convert, lane_sum, largest, like, load, reinterpret, splat, store
+from .._runtime.lanes import (
+    Vector,
+    convert,
+    lane_sum,
+    largest,
+    like,
+    load,
+    reinterpret,
+    splat,
+    store,
+    swap_pairs,
+)
 from .._runtime.views import on_stack
 from .rows import AXES_AT_ONCE, Rows, measured
 
@@ -139,6 +157,8 @@ def encode(
         x = (measured(rows, row, at) - load(codes.centre, at, AXES_AT_ONCE)) * codes.unit
         store(scaled, at, min(max(x, -_WILD), _WILD))
         greatest = max(greatest, abs(x))
+        if ADDS_PAIRS and bias == 0:
+            greatest = max(greatest, abs(x + swap_pairs(x)))
     step = step_for(kind, min(largest(greatest), _WILD), levels)
     errors = squares = totals = splat(0.0, AXES_AT_ONCE)
     for at in range(0, len(codes.centre), AXES_AT_ONCE):

@@ -7,12 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._runtime.byte_sums import GREATEST_SIGNED
 from .._runtime.compiler import AtomicKernel
 from .._runtime.threads import in_parallel
 from .._runtime.views import aligned_empty, enlarged
 from .._search.batch import OUT_OF_RANGE, Batch, OutOfRangeError
-from .._search.index import LIVE, Index
+from .._search.index import LIVE, Index, kernel_key
 from .._search.metrics import Cosine, Euclidean, Haversine, Manhattan
 from .._search.protocol import LEAF
 from .._search.select import KEY_PADDING
@@ -136,22 +135,19 @@ class ScanIndex(Index):
             self._bounds = self.tally.tolist(), bounds
         return bounds
 
+    def order_for(self, batch: Batch, rows: np.ndarray | None, workers: int) -> np.ndarray:
+        return np.arange(batch.rows) if rows is None else rows
+
     def search(
-        self,
-        metric: Any,
-        new_collector: Callable[[], Any],
-        batch: Batch,
-        rows: np.ndarray | None,
-        workers: int,
+        self, metric: Any, new_collector: Callable[[], Any], batch: Batch, order: np.ndarray, workers: int
     ) -> None:
-        order = np.arange(batch.rows) if rows is None else rows
         kind = self.kind if filter_for(*metric) is self.kind else Unfiltered()
         queries = Rows(batch.points.reshape(-1, batch.width), _NO_DIVISORS)
         scan = Scan(kind, metric, self.rows, self.codes, self.issued, batch, queries)
         axes, padded = self.rows.points.shape[1], len(self.codes.centre)
         coordinates = max(self.issued * padded, 1)
         # A query's bytes are kept small enough that no sum passes 31 bits.
-        levels = min(GREATEST_SIGNED, (2**31 - 1) // (127 * axes)) if isinstance(kind, Products) else 127
+        levels = min(127, (2**31 - 1) // (127 * axes)) if isinstance(kind, Products) else 127
         live = self.labels() if isinstance(kind, Unfiltered) else None
 
         def step(start: int, stop: int) -> int:
@@ -165,9 +161,8 @@ class ScanIndex(Index):
                 size = min(stop - start, most, max(_MOST_LISTED // capacity, 1))
                 group = _new_group(size, capacity, padded, room)
                 some = order[start : start + size]
-                done = scan_group(
-                    scan, collector, group, leaf, some, levels, 1 + _MEASURED_PER_CALL // padded
-                )
+                args = scan, collector, group, leaf, some, levels, 1 + _MEASURED_PER_CALL // padded
+                done = scan_group.specialise(*args, key=kernel_key(metric, collector, self.dtype))(*args)
             if done == OUT_OF_RANGE:
                 raise OutOfRangeError
             return start + done

@@ -36,9 +36,9 @@ class Batch(NamedTuple):
     def rows(self) -> int:
         return len(self.points) // self.width
 
-    def part(self, rows: slice) -> "Batch":
-        points = self.points.reshape(-1, self.width)[rows].flatten()
-        return self._replace(points=points, radii=self.radii[rows].copy(), own=self.own[rows].copy())
+    def part(self, rows: slice | np.ndarray) -> "Batch":
+        radii, own = (array[rows].copy() if len(array) else array for array in (self.radii, self.own))
+        return self._replace(points=self.points.reshape(-1, self.width)[rows].flatten(), radii=radii, own=own)
 
 
 @inline

@@ -14,6 +14,11 @@ LIVE, ISSUED = 0, 1
 UNLIMITED = 1 << 62
 
 
+def kernel_key(metric: Any, collector: Any, storage: np.dtype) -> tuple:
+    """All that the types of a search kernel's arguments depend on."""
+    return type(metric), type(metric.norm), type(metric.space), type(collector), storage
+
+
 class Index(ABC):
     """Labels start as row numbers and count on at each insert. Arguments have been validated."""
 
@@ -59,15 +64,14 @@ class Index(ABC):
         """The corners of the tightest box around the points, of which there is at least one."""
 
     @abstractmethod
+    def order_for(self, batch: Batch, rows: np.ndarray | None, workers: int) -> np.ndarray:
+        """What `search` takes to answer these rows of the batch, or all of them."""
+
+    @abstractmethod
     def search(
-        self,
-        metric: Any,
-        new_collector: Callable[[], Any],
-        batch: Batch,
-        rows: np.ndarray | None,
-        workers: int,
+        self, metric: Any, new_collector: Callable[[], Any], batch: Batch, order: np.ndarray, workers: int
     ) -> None:
-        """Search for the batch's `rows`, or for all."""
+        """Answer with a new collector for each thread. Raises OutOfRangeError for a bad coordinate."""
 
     @abstractmethod
     def insert(self, given: np.ndarray, measured: np.ndarray, workers: int) -> bool:

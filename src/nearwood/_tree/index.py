@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from .._runtime.threads import in_parallel
-from .._runtime.views import enlarged
+from .._runtime.views import as_kernel_array, enlarged
 from .._search.batch import NO_LABELS, OUT_OF_RANGE, Batch, OutOfRangeError
-from .._search.index import ISSUED, Index
+from .._search.index import ISSUED, Index, kernel_key
 from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN, LEAF
 from . import update
@@ -91,27 +91,19 @@ class TreeIndex(Index):
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return self.tree.boxes[0, :, LOW].min(1), self.tree.boxes[0, :, HIGH].max(1)
 
+    def order_for(self, batch: Batch, rows: np.ndarray | None, workers: int) -> np.ndarray:
+        if rows is None and batch.rows <= FEW_ROWS:
+            return NO_VISITS
+        visits = find_homes(self.tree, batch.points, batch.width, workers)
+        return sorted_by_home(self.tree, visits if rows is None else visits[rows])
+
     def search(
-        self,
-        metric: Any,
-        new_collector: Callable[[], Any],
-        batch: Batch,
-        rows: np.ndarray | None,
-        workers: int,
+        self, metric: Any, new_collector: Callable[[], Any], batch: Batch, order: np.ndarray, workers: int
     ) -> None:
-        tree, count, visits = self.tree, batch.rows, NO_VISITS
-        if rows is not None or count > FEW_ROWS:
-            visits = find_homes(tree, batch.points, batch.width, workers)
-            visits = sorted_by_home(tree, visits if rows is None else visits[rows])
-            count = len(visits)
-        axes = tree.points.shape[1]
-        kernel = search_rows.specialise(tree, metric, new_collector(), batch, visits, 0, 0, 0, True)
+        count, axes = len(order) or batch.rows, self.tree.points.shape[1]
 
         def step(start: int, stop: int, blocks: int = 1 + _COORDINATES_PER_CALL // axes) -> int:
-            reached = kernel(tree, metric, new_collector(), batch, visits, start, stop, blocks, True)
-            if reached == OUT_OF_RANGE:
-                raise OutOfRangeError
-            return reached
+            return self._answer(metric, new_collector(), batch, order, start, stop, blocks)
 
         done = step(0, count, 1 + _COORDINATES_ALONE // axes)
         if done < count:
@@ -120,7 +112,11 @@ class TreeIndex(Index):
     def answer_within(self, metric: Any, collector: Any, batch: Batch, blocks: int) -> int:
         """How many of the batch's first rows this thread answers by measuring about so many blocks."""
         blocks = min(blocks, 10 * _COORDINATES_PER_CALL // self.tree.points.shape[1]) + 1
-        reached = search_rows(self.tree, metric, collector, batch, NO_VISITS, 0, batch.rows, blocks, True)
+        return self._answer(metric, collector, batch, NO_VISITS, 0, batch.rows, blocks)
+
+    def _answer(self, metric: Any, collector: Any, *work: Any) -> int:
+        args = self.tree, metric, collector, *work, True
+        reached = search_rows.specialise(*args, key=kernel_key(metric, collector, self.dtype))(*args)
         if reached == OUT_OF_RANGE:
             raise OutOfRangeError
         return reached
@@ -128,7 +124,7 @@ class TreeIndex(Index):
     # ---- Changing
 
     def insert(self, given: np.ndarray, measured: np.ndarray, workers: int) -> bool:
-        tree, points, count = self.tree, np.require(measured, self.dtype, "CA"), len(measured)
+        tree, points, count = self.tree, as_kernel_array(measured, self.dtype), len(measured)
         if not self.roomy:  # many small rebuilds cost more than making room everywhere
             tree.links[0, OWN, CREDIT] -= _REBUILD_OVERHEAD
         if count > min(tree.links[0, OWN, CREDIT], len(self) // 4, _MOST_IN_PLACE):
