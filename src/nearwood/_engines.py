@@ -115,7 +115,17 @@ class Chooser:
     def review(self, settings: Settings, index: Index, metric: Any, batch: Batch, k: int) -> Index:
         """The index that should answer this batch, for the best k or (k = 0) within a radius."""
         points, axes, rows = len(index), batch.width, batch.rows
-        if not _may_scan(settings, points) or isinstance(filter_for(*metric), Unfiltered):
+
+        def built(engine: str) -> Any:
+            return build_index(settings, engine, index.given_points(index.labels()), like=index)
+
+        if (
+            isinstance(index, ScanIndex)
+            and settings.algorithm == "auto"
+            and filter_for(*metric) is not index.kind
+        ):
+            return built("tree")  # its codes were made for another norm
+        if not _may_scan(settings, points):
             return index
         k = min(k, points)
         swept = 0.45 + axes / min(PRODUCTS_PER_CYCLE, 12 * rows)
@@ -125,9 +135,6 @@ class Chooser:
         def tree_over_scan(tree: TreeIndex) -> float:
             sample = batch.part(np.arange(_PROBES) * rows // _PROBES)
             return 1 / max(_rows_answered(tree, metric, sample, k, blocks), 1e-9)
-
-        def built(engine: str) -> Any:
-            return build_index(settings, engine, index.given_points(index.labels()), like=index)
 
         if isinstance(index, TreeIndex):
             self.unprobed_rows += rows

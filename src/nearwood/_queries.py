@@ -144,7 +144,7 @@ class Search:
     def choose_engine(self, k: int, direction: Any = Near) -> None:
         """Let `algorithm="auto"` see this search before it runs. `k` is 0 within a radius."""
         contents, metric = self.contents, direction(self.norm, self.space)
-        if self.rows and self.index is contents.index:
+        if self.rows and self.index is contents.index and self.space is contents.settings.geometry.space:
             with suppress(OutOfRangeError):  # the search itself says where
                 index = contents.chooser.review(contents.settings, self.index, metric, self.batch, k)
                 self.index = contents.index = index

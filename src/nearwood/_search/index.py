@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from .batch import Batch
+from .best import Many, One, Several
+from .ranges import Count, Within
 
 # The entries of an index's tally. Kernels update it, so that it changes in one step with the points.
 LIVE, ISSUED = 0, 1
@@ -14,8 +16,10 @@ LIVE, ISSUED = 0, 1
 UNLIMITED = 1 << 62
 
 
-def kernel_key(metric: Any, collector: Any, storage: np.dtype) -> tuple:
-    """All that the types of a search kernel's arguments depend on."""
+def kernel_key(metric: Any, collector: Any, storage: np.dtype) -> tuple | None:
+    """All that the types of a search kernel's arguments depend on, where a call may be very short."""
+    if not isinstance(collector, One | Several | Many | Count | Within):
+        return None
     return type(metric), type(metric.norm), type(metric.space), type(collector), storage
 
 
