@@ -24,6 +24,7 @@ from .sweep import TILE, Group, Scan, scan_group, scan_unfiltered
 _FILTERS = {Euclidean: Products(), Cosine: Products(), Haversine: Products(), Manhattan: Differences()}
 _NO_DIVISORS = np.empty((0, 2))
 _SAMPLE = 65  # rows that set the centre and the unit
+_MOST_ROWS = 1.4  # for each live point, beyond which the index is built anew
 _MOST_IN_GROUP = 128
 _MOST_LISTED = 1 << 21  # candidates in all of a group's lists
 # Coordinates swept, and measured exactly, in well under a second; and swept before a thread is worth waking.
@@ -60,7 +61,7 @@ class ScanIndex(Index):
         self._encode(0, len(points), workers)
         self.built, self._bounds = len(points), ([], None)
         if live is not None:
-            self.remove(np.flatnonzero(~live).astype(np.int32))
+            _remove(terms, self.tally, np.flatnonzero(~live).astype(np.int32))
 
     def _frame(self, sample: np.ndarray) -> tuple[np.ndarray, float]:
         """A centre and a unit that suit most of the points. Any others would be right, only slower."""
@@ -193,6 +194,8 @@ class ScanIndex(Index):
         return True
 
     def remove(self, labels: np.ndarray) -> bool:
+        if self.issued > _MOST_ROWS * (len(self) - len(labels)) + 4 * BLOCK:
+            return False
         _remove(self.codes.terms, self.tally, labels)
         return True
 
