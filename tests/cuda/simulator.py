@@ -26,9 +26,9 @@ def gather(value):
     """This thread's lane, and every lane's value."""
     lane = threading.current_thread().threadIdx.x
     _shown[lane] = value
-    _together.wait(10)
+    _together.wait(60)
     values = list(_shown)
-    _together.wait(10)
+    _together.wait(60)
     return lane, values
 
 
