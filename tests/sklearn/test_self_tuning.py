@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
 from sklearn.base import clone
+from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut, ShuffleSplit
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
@@ -16,6 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from nearwood._votes import sites
 from nearwood.sklearn import KNeighborsClassifierCV as Classifier
 from nearwood.sklearn import KNeighborsRegressorCV as Regressor
+from nearwood.sklearn import _electorate, _folds, _scoring
 
 FIXED = {"scaling": "none", "metric": "euclidean", "weights": "uniform", "column_weights": None}
 SCALERS = {"zscore": StandardScaler(), "minmax": MinMaxScaler(), "none": "passthrough"}
@@ -83,6 +85,8 @@ def test_kneighbors_gives_k_other_rows_nearest_first(rng, levels):
             "minmax",
             "manhattan",
         ),
+        (Classifier, "f1_macro", 3, "none", "manhattan"),
+        (Classifier, "balanced_accuracy", 2, "zscore", "euclidean"),
         (Classifier, None, LeaveOneOut(), "none", "euclidean"),
         (Regressor, None, GroupKFold(3), "zscore", "euclidean"),
         (Regressor, "neg_mean_absolute_error", 2, "minmax", "euclidean"),
@@ -112,13 +116,30 @@ def test_scores_as_a_grid_search(rng, estimator, scoring, cv, scaling, metric):
     )
 
 
+@pytest.mark.parametrize(
+    ("estimator", "scoring"), [(Classifier, None), (Classifier, "neg_log_loss"), (Regressor, None)]
+)
+def test_scores_are_the_same_in_small_pieces(rng, monkeypatch, estimator, scoring):
+    points, y = rng.integers(6, size=(400, 3)), rng.integers(3, size=400)
+    model = fixed(estimator, [1, 4, 9], weights=["uniform", "distance"], scoring=scoring)
+    expected = model.fit(points, y).cv_results_["mean_test_score"]
+    monkeypatch.setattr(_electorate, "_CELLS_PER_SEARCH", 200)
+    monkeypatch.setattr(_folds, "RESULTS_AT_ONCE", 2000)
+    monkeypatch.setattr(_scoring, "RESULTS_AT_ONCE", 100)
+    assert_allclose(model.fit(points, y).cv_results_["mean_test_score"], expected)
+
+
+def test_a_constant_target_is_predicted_perfectly(rng):
+    assert Regressor().fit(rng.random((50, 3)), np.full(50, 0.1)).best_score_ == 1
+
+
 def test_sample_weights_count_in_the_score(rng):
     points, labels, weights = (
         rng.random((80, 2)),
         rng.integers(3, size=80),
         rng.random(80) * (np.arange(80) > 9),
     )
-    for scoring in None, "accuracy":
+    for scoring in None, "accuracy", "f1_micro", make_scorer(accuracy_score):
         model = fixed(Classifier, [5], scoring=scoring).fit(points, labels, weights)
         assert model.best_score_ == pytest.approx(model.score(None, labels, weights))
 

@@ -56,12 +56,14 @@ class _Jury:
         errors[:, self.seen_first] = self._poll(trials, slice(self.first_look))
         if rival is not None and self.gain(rival * self.seen_first, errors) < _PROMISING:
             return rival
-        errors[:, ~self.seen_first] = self._poll(trials, slice(self.first_look, None))
+        if not self.seen_first.all():
+            errors[:, ~self.seen_first] = self._poll(trials, slice(self.first_look, None))
         return errors
 
     def _poll(self, trials: list[Trial], part: slice) -> np.ndarray:
-        polls = [trial.poll(self.model.ks, self.model.weightings, part) for trial in trials]
-        return np.concatenate([np.vstack(poll.errors) for poll in polls], axis=1)
+        ks, weightings = self.model.ks, self.model.weightings
+        errors = [poll.errors for trial in trials for _, poll in trial.polls(ks, weightings, part)]
+        return np.concatenate(np.concatenate(errors, axis=-1))
 
     def gain(self, before: np.ndarray, after: np.ndarray) -> float:
         """The fall in error, in standard errors. A row that several splits test counts once."""
@@ -70,7 +72,7 @@ class _Jury:
         largest = np.abs(gains).max()
         if not largest > 1e-9 * old.max():  # nothing but rounding
             return 0.0
-        gains /= largest
+        gains = gains / largest
         return float(gains.sum() / np.sqrt(np.square(gains).sum()))
 
 

@@ -120,7 +120,7 @@ class Electorate:
         shares = np.empty((*shape, self.class_count if with_shares else 0))
         errors = np.empty((*shape[:2], 0 if truth is None else len(queries)))
         if isinstance(cast, ClassVotes):
-            predictions = np.empty(shape, np.int64)
+            predictions: np.ndarray = np.empty(shape, np.int64)
             known, scratch = (
                 np.empty(0, np.int64) if truth is None else truth,
                 np.zeros((2, self.class_count)),
@@ -136,7 +136,7 @@ class Electorate:
                     average(near, pull, cast, predictions[at])
         if truth is not None and isinstance(cast, TargetVotes):
             misses = predictions - truth
-            errors = np.einsum("...o,...o", misses, misses)
+            errors = np.einsum("wkqo,wkqo->wkq", misses, misses)
         return Poll(predictions, errors, shares)
 
 

@@ -1,6 +1,6 @@
 """Which rows train and which are scored, and the votes of the first on the second."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from ._electorate import Electorate, Engine, Poll, Rows
 from ._scaling import fit_scaling
 from ._voting import Weights
+
+RESULTS_AT_ONCE = 1 << 21
 
 
 class Fold(NamedTuple):
@@ -64,14 +66,20 @@ class Trial:
         self.electorate = Electorate(train, metric, engine)
 
     def poll(
-        self,
-        ks: np.ndarray,
-        weightings: Sequence[Weights],
-        part: slice = slice(None),
-        with_shares: bool = False,
+        self, ks: np.ndarray, weightings: Sequence[Weights], part: slice, with_shares: bool = False
     ) -> Poll:
         """The votes on this part of the test rows."""
         own_rows = self.fold.test[part] if self.fold.train is None else None
         return self.electorate.poll(
             self.queries[part], own_rows, ks, weightings, self.truth[part], with_shares
         )
+
+    def polls(
+        self, ks: np.ndarray, weightings: Sequence[Weights], part: slice = slice(None)
+    ) -> Iterator[tuple[slice, Poll]]:
+        """`poll`, in pieces of bounded memory."""
+        start, stop, _ = part.indices(len(self.queries))
+        step = 1 + RESULTS_AT_ONCE // (len(ks) * len(weightings) * self.truth[0].size)
+        for first in range(start, stop, step):
+            piece = slice(first, min(first + step, stop))
+            yield piece, self.poll(ks, weightings, piece)

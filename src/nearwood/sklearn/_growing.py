@@ -95,6 +95,8 @@ class GrowingRegressor(Growing):
 
 
 class GrowingClassifier(Growing):
+    classes_: Any
+
     def _outputs(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each output, its classes and the class number of each training row."""
         if self.outputs_2d_:

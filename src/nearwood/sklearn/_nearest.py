@@ -48,7 +48,7 @@ class KNeighborsClassifier(Nearest, GrowingClassifier, neighbors.KNeighborsClass
         return super()._fit(X, y)._relabelled()
 
     def _relabelled(self) -> Self:
-        self._root = None
+        self._root = 0  # found when first needed
         return self
 
     @property

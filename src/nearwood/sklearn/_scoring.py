@@ -1,17 +1,17 @@
 """Scores a trial for every weighting and k, with the default score or any of scikit-learn's scorers."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer
 
 from ._electorate import Rows
-from ._folds import Trial
+from ._folds import RESULTS_AT_ONCE, Trial
 from ._voting import Weights
 
-_SHARES_AT_ONCE = 1 << 24
+_SCORES_OF_CONFUSION = "balanced_accuracy", "f1", "jaccard", "matthews_corrcoef", "precision", "recall"
 
 
 class Labels(NamedTuple):
@@ -46,71 +46,90 @@ class _AnsweredRegressor(RegressorMixin, _Answered):
 
 
 class _AnsweredClassifier(ClassifierMixin, _Answered):
-    def __init__(self, winners: np.ndarray, labels: Labels, shares: Callable[[], np.ndarray]) -> None:
+    def __init__(self, winners: np.ndarray, labels: Labels, shares: np.ndarray) -> None:
         self.winners, self.labels, self.shares = winners, labels, shares
         self.predictions, self.classes_ = labels.named(winners), labels.classes
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self.labels.probabilities(self.shares(), self.winners)
+        return self.labels.probabilities(self.shares, self.winners)
 
 
-class Judge(NamedTuple):
-    rows: Rows
-    labels: Labels | None
-    scorer: Callable[..., float] | None
-    y: np.ndarray
-    sample_weight: np.ndarray | None
+class Judge:
+    """Gives a trial's score and mean squared error, each indexed by weighting and k.
+
+    The default score weighs rows as their votes are weighed. A named one gets `sample_weight` alone.
+    """
+
+    def __init__(
+        self, rows: Rows, labels: Labels | None, scoring: Any, y: np.ndarray, sample_weight: np.ndarray | None
+    ) -> None:
+        if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
+            raise ValueError(f"scoring must be one scorer's name or a callable, not {scoring!r:.60}")
+        self.rows, self.labels, self.y, self.sample_weight = rows, labels, y, sample_weight
+        self.scorer, self.weights = get_scorer(scoring), rows.weights
+        if scoring == ("r2" if labels is None else "accuracy"):
+            self.scorer, self.weights = None, np.ones(len(y)) if sample_weight is None else sample_weight
+        self.by_confusion = isinstance(scoring, str) and scoring.startswith(_SCORES_OF_CONFUSION)
 
     def __call__(
         self, trial: Trial, ks: np.ndarray, weightings: Sequence[Weights]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The score and the mean squared error, each indexed by weighting and k."""
-        poll, weights = trial.poll(ks, weightings), self.rows.weights[trial.fold.test]
-        errors = _mean(poll.errors, weights)
         if self.scorer is not None:
-            return self._by_scorer(self.scorer, trial, poll.predictions, ks, weightings), errors
+            return self._by_scorer(trial, ks, weightings)
+        weights = self.weights[trial.fold.test] / self.weights[trial.fold.test].sum()
+        errors: Any = 0
+        losses: Any = 0
+        for part, poll in trial.polls(ks, weightings):
+            errors += np.einsum("wkq,q->wk", poll.errors, weights[part])
+            if self.labels is None:
+                misses = poll.predictions - trial.truth[part]
+                losses += np.einsum("wkqo,wkqo,q->wko", misses, misses, weights[part])
+            else:
+                losses += np.einsum("wkq,q->wk", poll.predictions != trial.truth[part], weights[part])
         if self.labels is not None:
-            return _mean(poll.predictions == trial.truth, weights), errors
-        return _r_squared(poll.predictions, trial.truth, weights), errors
+            return 1 - losses, errors
+        # This is r2_score, for every setting at once: a call for each would take longer than the search.
+        shifted = trial.truth - trial.truth[0]
+        spread = np.average(np.square(shifted - np.average(shifted, 0, weights)), 0, weights)
+        perfect = losses <= np.square(1e-12 * trial.truth[0])
+        return 1 - np.divide(losses, spread, out=1.0 - perfect, where=spread > 0).mean(axis=-1), errors
 
     def _by_scorer(
-        self,
-        scorer: Any,
-        trial: Trial,
-        predictions: np.ndarray,
-        ks: np.ndarray,
-        weightings: Sequence[Weights],
-    ) -> np.ndarray:
+        self, trial: Trial, ks: np.ndarray, weightings: Sequence[Weights]
+    ) -> tuple[np.ndarray, np.ndarray]:
         test = trial.fold.test
         X, y = self.rows.points[test], self.y[test]
-        extras = {} if self.sample_weight is None else {"sample_weight": self.sample_weight[test]}
-        step = 1 + _SHARES_AT_ONCE // (len(test) * self.rows.class_count or 1)
+        given = None if self.sample_weight is None else self.sample_weight[test]
+        with_shares = self.labels is not None and not self.by_confusion
+        width = self.rows.class_count if with_shares else trial.truth[0].size
+        step = 1 + 8 * RESULTS_AT_ONCE // (len(weightings) * len(test) * width)
+        scores, errors = np.empty((2, len(weightings), len(ks)))
+        for start in range(0, len(ks), step):
+            block = slice(start, start + step)
+            poll = trial.poll(ks[block], weightings, slice(None), with_shares)
+            errors[:, block] = np.average(poll.errors, -1, self.weights[test])
+            for at in np.ndindex(poll.errors.shape[:2]):
+                if self.labels is None:
+                    score = self._score(
+                        _AnsweredRegressor(poll.predictions[at].reshape(y.shape)), X, y, given
+                    )
+                elif self.by_confusion:
+                    score = self._score_confusion(self.labels, trial.truth, poll.predictions[at], given)
+                else:
+                    model = _AnsweredClassifier(poll.predictions[at], self.labels, poll.shares[at])
+                    score = self._score(model, X, y, given)
+                scores[:, block][at] = score
+        return scores, errors
 
-        @lru_cache(maxsize=1)
-        def block_of_shares(weighting: int, start: int) -> np.ndarray:
-            return trial.poll(ks[start : start + step], [weightings[weighting]], with_shares=True).shares[0]
+    def _score(self, model: _Answered, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+        scorer: Any = self.scorer
+        return scorer(model, X, y) if weights is None else scorer(model, X, y, sample_weight=weights)
 
-        def shares(weighting: int, k: int) -> np.ndarray:
-            return block_of_shares(weighting, k - k % step)[k % step]
-
-        scores = np.empty(predictions.shape[:2])
-        for at in np.ndindex(scores.shape):
-            model: _Answered
-            if self.labels is None:
-                model = _AnsweredRegressor(predictions[at].reshape(y.shape))
-            else:
-                model = _AnsweredClassifier(predictions[at], self.labels, partial(shares, *at))
-            scores[at] = scorer(model, X, y, **extras)
-        return scores
-
-
-def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.einsum("...q,q", values, weights) / weights.sum()
-
-
-def _r_squared(predictions: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """`r2_score` for every setting at once; a call for each would take longer than the search."""
-    unexplained = _mean(np.square(predictions - truth).swapaxes(-1, -2), weights)
-    spread = _mean(np.square(truth - np.average(truth, 0, weights)).T, weights)
-    ratio = np.divide(unexplained, spread, out=(unexplained > 0) * 1.0, where=spread > 0)
-    return 1 - ratio.mean(axis=-1)
+    def _score_confusion(
+        self, labels: Labels, truth: np.ndarray, winners: np.ndarray, weights: np.ndarray | None
+    ) -> float:
+        """Shows the scorer one weighted row for each cell of the confusion matrix, which is far quicker."""
+        cells, cell_of_row = np.unique(truth * len(labels.classes) + winners, return_inverse=True)
+        truth, winners = np.divmod(cells, len(labels.classes))
+        model = _AnsweredClassifier(winners, labels, np.empty(0))
+        return self._score(model, cells[:, None], labels.named(truth), np.bincount(cell_of_row, weights))

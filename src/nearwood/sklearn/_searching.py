@@ -31,6 +31,8 @@ _FITTED_SEARCHES = BaseEstimator, neighbors.KDTree, neighbors.BallTree
 
 
 class OnTree(Mixin):
+    algorithm: str
+    n_neighbors: Any
     _index: Index | None = None
 
     def _fit(self, X: Any, y: Any = None) -> Any:

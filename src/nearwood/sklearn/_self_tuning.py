@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.metrics import check_scoring
 from sklearn.model_selection import LeaveOneOut, check_cv
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -71,18 +70,17 @@ class SelfTuning(BaseEstimator):
             self.unscaled, self.n_features_in_, getattr(self, "feature_names_in_", None)
         )
         kept = np.flatnonzero(given.weights)
-        rows = given.take(kept)
+        rows = given if len(kept) == len(y) else given.take(kept)
         grid, learn_weights = self._grid(rows), isinstance(self.column_weights, str)
         for name in _SEARCH_RESULTS:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
         choices = self.n_neighbors, self.scaling, self.metric, self.weights
         if learn_weights or any(map(is_list, choices)) or self.n_neighbors == "auto":
             rng = check_random_state(self.random_state)
             folds = self._folds(given, y, groups, rows, rng)
-            scorer = None if self.scoring is None else check_scoring(self, _one_scoring(self.scoring))
             judge = Judge(
-                rows, labels, scorer, y[kept], None if sample_weight is None else sample_weight[kept]
+                rows, labels, self.scoring, y[kept], None if sample_weight is None else sample_weight[kept]
             )
             tuning = Tuning(judge, folds, unscaled, engine)
             grid = _within_reach(grid, min(fold.voters(len(kept)) for fold in folds), len(kept))
@@ -202,12 +200,6 @@ class SelfTuning(BaseEstimator):
             distances[near.queries] = near.distances[query[first], place[first]]
             neighbours[near.queries] = self._kept[rows[first]]
         return (distances, neighbours) if return_distance else neighbours
-
-
-def _one_scoring(scoring: Any) -> Any:
-    if not (isinstance(scoring, str) or callable(scoring)):
-        raise ValueError(f"scoring must be one scorer's name or a callable, not {scoring!r:.60}")
-    return scoring
 
 
 def _within_reach(grid: Grid, voters: int, row_count: int) -> Grid:
