@@ -28,6 +28,11 @@ fuzz: $(VENV)/installed-test
 test-sklearn: $(VENV)/installed-test
 	$(RUN) -m tests.sklearn.upstream $(ARGS)
 
+# SciPy's own tests of its KD-trees, run against the drop-in.
+.PHONY: test-scipy
+test-scipy: $(VENV)/installed-test
+	$(RUN) -m tests.scipy.upstream $(ARGS)
+
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(RUN) -m pip install --quiet --disable-pip-version-check --editable .

@@ -9,6 +9,7 @@ import numpy as np
 import nearwood
 from nearwood import KDTree
 from tests.cuda.devices import has_gpu
+from tests.dask.eager import Eager
 
 # What a test may ask for with `@pytest.mark.needs(...)`, beyond Euclidean `nearest` on floats.
 CAPABILITIES = frozenset(
@@ -70,6 +71,9 @@ ENGINES = {
     "auto": Engine(KDTree, CAPABILITIES - {"processes"}),
     # Its decoys have used up ids, so further inserts would not match the oracle's.
     "history": Engine(through_a_history, CAPABILITIES - {"updates", "processes"}),
+    "dask": Engine(
+        Eager, CAPABILITIES - {"allowed", "listings", "numba", "processes", "saving", "updates", "workers"}
+    ),
 }
 if has_gpu():
     searches = {"allowed", "farthest", "integers", "own_points", "ranges"}

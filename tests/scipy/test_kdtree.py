@@ -136,7 +136,7 @@ def test_nothing_is_within_a_negative_radius():
 def test_an_empty_tree():
     none, x = np.empty((0, 2)), np.ones((3, 2))
     agree(none, lambda tree: (tree.query(x, 2), tree.query_ball_point(x, 1), tree.query_pairs(1), tree.mins))
-    agree(none, lambda tree: tree.count_neighbors(tree, [0, 1], weights=np.empty(0)))
+    agree(none, lambda tree: tree.count_neighbors(tree, [0, 1]))
     agree(x, lambda tree: tree.query_ball_tree(type(tree)(none), 1))
 
 

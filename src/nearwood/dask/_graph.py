@@ -1,0 +1,117 @@
+"""Writes task graphs, in which many tasks can each send something to each of many others."""
+
+import operator
+import pickle
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.core import flatten
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import List, Task, TaskRef
+
+#: Up to here each parcel is a task of its own and is never copied. Beyond, Dask's shuffle needs fewer tasks.
+MOST_DIRECT_PARCELS = 256
+
+
+def _new_name(prefix: str) -> str:
+    return f"nearwood-{prefix.strip('_')}-{uuid.uuid4().hex}"
+
+
+def _as_frame(outbox: Sequence[Any], sender: int) -> Any:
+    import pandas as pd
+    import pyarrow as pa
+
+    packed = pa.array([pickle.dumps(parcel, pickle.HIGHEST_PROTOCOL) for parcel in outbox], pa.large_binary())
+    receivers = np.arange(len(outbox))
+    return pd.DataFrame(
+        {"receiver": receivers, "sender": sender, "parcel": pd.arrays.ArrowExtensionArray(packed)}
+    )
+
+
+def _as_inbox(frame: Any) -> list[Any]:
+    parcels = frame["parcel"].array
+    return [pickle.loads(parcels[row]) for row in frame["sender"].to_numpy().argsort()]
+
+
+class Graph:
+    """Its methods take and give references to tasks."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[Any, Any] = {}
+        self._inputs: list[Any] = []
+        self._name = _new_name("tasks")
+
+    def blocks(self, array: da.Array) -> list[TaskRef]:
+        self._inputs.append(array)
+        return [TaskRef(key) for key in flatten(array.__dask_keys__())]
+
+    def map(self, function: Callable[..., Any], *columns: Iterable[Any], **constants: Any) -> list[TaskRef]:
+        """A task for each row of arguments."""
+        name, rows = _new_name(function.__name__), enumerate(zip(*columns, strict=True))
+        tasks = {(name, i): Task((name, i), function, *row, **constants) for i, row in rows}
+        self._tasks.update(tasks)
+        return [TaskRef(key) for key in tasks]
+
+    def items(self, tasks: Sequence[TaskRef], item: int) -> list[TaskRef]:
+        return self.map(operator.getitem, tasks, [item] * len(tasks))
+
+    def exchange(self, outboxes: Sequence[TaskRef], receivers: int) -> list[Any]:
+        """An outbox lists a parcel for each receiver. An inbox has one from each sender, in order."""
+        if len(outboxes) * receivers > MOST_DIRECT_PARCELS:
+            return self._shuffle(outboxes, receivers)
+        return [List(*self.items(outboxes, receiver)) for receiver in range(receivers)]
+
+    def _shuffle(self, outboxes: Sequence[TaskRef], receivers: int) -> list[TaskRef]:
+        import dask.dataframe as dd  # slow to import
+
+        keys = [frame.key for frame in self.map(_as_frame, outboxes, range(len(outboxes)))]
+        frames = dd.from_graph({}, _as_frame([], 0), (None,) * (len(keys) + 1), keys, "nearwood-parcels")
+        shuffled = frames.set_index("receiver", divisions=list(range(receivers + 1))).optimize()
+        self._tasks.update(shuffled.__dask_graph__())
+        return self.map(_as_inbox, map(TaskRef, shuffled.__dask_keys__()))
+
+    # ---- Results. No task may be added after these.
+
+    def _layers(self) -> HighLevelGraph:
+        return HighLevelGraph.from_collections(self._name, self._tasks, self._inputs)
+
+    def array(
+        self, tasks: Sequence[TaskRef], sizes: Sequence[Any], rest: tuple, dtype: Any, item: int | None = None
+    ) -> da.Array:
+        """An array with a block of shape (size, *rest) from each task, or from that item of each."""
+        name = _new_name("result")
+        layer: dict[Any, Task] = {}
+        for i, task in enumerate(tasks):
+            key = name, i, *(0 for _ in rest)
+            layer[key] = Task(key, _part_of, task, item)
+        below: Any = Delayed(self._name, self._layers())
+        chunks = tuple(sizes), *((length,) for length in rest)
+        meta = np.empty((0,) * len(chunks), dtype)
+        return da.Array(HighLevelGraph.from_collections(name, layer, [below]), name, chunks, meta=meta)
+
+    def compute(self, function: Callable[..., Any], tasks: Sequence[TaskRef], **constants: Any) -> Any:
+        """Run `function` on a list of these tasks' results, and wait for what it gives."""
+        (task,) = self.map(function, [List(*tasks)], **constants)
+        return Delayed(task.key, self._layers(), layer=self._name).compute()
+
+
+def _part_of(value: Any, item: int | None) -> Any:
+    return value if item is None else value[item]
+
+
+def starts_of(array: da.Array) -> np.ndarray:
+    """The first row of each chunk, and then the number of rows."""
+    return np.cumsum([0, *array.chunks[0]])
+
+
+def waves(chunks: int, receivers: int) -> list[slice]:
+    """Chunks are sent in groups, so that what a receiver gets at a time is about one chunk's worth."""
+    return [slice(start, min(start + receivers, chunks)) for start in range(0, chunks, receivers)]
+
+
+def starts_in(starts: np.ndarray, wave: slice) -> np.ndarray:
+    return starts[wave.start : wave.stop + 1]

@@ -1,0 +1,195 @@
+"""The public class. It checks arguments and hands back graphs; the workers do the rest."""
+
+import math
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._contents import ALGORITHMS, SPLITS, Settings
+from .._geometry import Geometry
+from .._limits import require_memory
+from .._search.measure import Far, Near
+from .._validate import as_choice, as_count, as_ids, as_workers, unknown_id
+from ._build import build, default_partitions, stored_points
+from ._inputs import as_lazy_radii, as_points, as_queries, in_rows
+from ._results import LazyHits, LazyNeighbors
+from ._searches import Plan, rows_per_chunk
+from ._stages import Job
+
+
+class KDTree:
+    """A static index of points that is spread over a Dask cluster, one ordinary tree for each region.
+
+    It gives the ids and distances of `nearwood.KDTree`, as Dask arrays. Ids are row numbers. The
+    constructor waits for the build, and the cluster holds the trees for as long as this object lives.
+
+    Args:
+        points: (n, d) numbers: a Dask array or data frame, or anything that `nearwood.KDTree` takes.
+        metric, p, period, split, algorithm: As for `nearwood.KDTree`.
+        partitions: How many trees. By default one for each chunk, of 100,000 points to 128 MiB.
+        workers: The threads that each task uses. By default one, since Dask runs many tasks at once.
+    """
+
+    def __init__(
+        self,
+        points: Any,
+        metric: str = "euclidean",
+        *,
+        p: float | None = None,
+        period: ArrayLike | None = None,
+        partitions: int | None = None,
+        split: str = "variance",
+        algorithm: str = "auto",
+        workers: int | None = None,
+    ) -> None:
+        points = as_points(points)
+        settings = Settings(
+            Geometry(points.shape[1], metric, p, period),
+            as_choice(split, SPLITS, "split"),
+            as_choice(algorithm, ALGORITHMS, "algorithm"),
+            1 if workers is None else as_workers(workers),
+        )
+        count = default_partitions(points) if partitions is None else as_count(partitions, "partitions")
+        self._chunks = points.chunks[0]
+        self._held, self._atlas = build(points, settings, count)
+
+    # ---- Queries
+
+    def _plan(
+        self, queries: Any, radius: Any, name: str, direction: Any = Near, k: int = 0
+    ) -> tuple[Plan, bool]:
+        """The search, and whether it is for one point without a row axis."""
+        own, shape = queries is None, (self.dimensions, self._atlas.partitions)
+        queries, single = (self.points(), False) if own else as_queries(queries, self.dimensions)
+        queries = in_rows(queries, rows_per_chunk(*shape, k) if k else rows_per_chunk(*shape))
+        limit = as_lazy_radii(radius, queries, name)
+        radius, radii = (limit, None) if isinstance(limit, float) else (math.inf, limit)
+        return Plan(
+            self._held, queries, radii, Job(self._atlas, direction, k + own, radius, name, own)
+        ), single
+
+    def _plan_best(self, queries: Any, k: int, max_distance: Any, direction: Any) -> tuple[Plan, bool]:
+        k = as_count(k, "k")
+        require_memory(24 * k, f"{k:,} neighbours of one query", "lower k")
+        return self._plan(
+            queries, math.inf if max_distance is None else max_distance, "max_distance", direction, k
+        )
+
+    def _best(self, queries: Any, k: int, max_distance: Any, direction: Any) -> LazyNeighbors:
+        plan, single = self._plan_best(queries, k, max_distance, direction)
+        found = plan.best()
+        return LazyNeighbors(found.distances[0], found.ids[0]) if single else found
+
+    def nearest(self, queries: Any = None, k: int = 1, *, max_distance: Any = None) -> LazyNeighbors:
+        """The k nearest points to each query, nearest first, as lazy `distances, ids`.
+
+        Args:
+            queries: (m, d) in memory or on the cluster, or (d,) for one. Without queries, every stored
+                point is one, and is not its own neighbour.
+            k: How many to find. Past the number of points, the rest are marked missing.
+            max_distance: Ignore points farther than this: one number, or one for each query.
+        """
+        return self._best(queries, k, max_distance, Near)
+
+    def farthest(self, queries: Any = None, k: int = 1, *, max_distance: Any = None) -> LazyNeighbors:
+        """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
+        return self._best(queries, k, max_distance, Far)
+
+    def within(self, queries: Any = None, r: Any = None) -> LazyHits:
+        """The points at distance `r` or less from each query, nearest first. `r` may be one for each."""
+        return self._plan(queries, r, "r")[0].hits()
+
+    def count_within(self, queries: Any = None, r: Any = None) -> da.Array:
+        """How many points `within` would give."""
+        plan, single = self._plan(queries, r, "r")
+        return plan.count()[0] if single else plan.count()
+
+    def partitions_asked(self, queries: Any = None, k: int = 1) -> float:
+        """How many partitions `nearest` asks for a query, on average. Runs its first round to find out."""
+        plan, _ = self._plan_best(queries, k, None, Near)
+        return 1 + plan.further_asks() / max(1, sum(plan.sizes))
+
+    # ---- Predictions
+
+    def _voters(self, queries: Any, k: int) -> LazyNeighbors:
+        available = len(self) - (queries is None)
+        if as_count(k, "k") > available:
+            raise ValueError(f"k is {k}, but there are only {max(available, 0)} points to vote")
+        return self.nearest(queries, k)
+
+    def classify(self, queries: Any, labels: Any, k: int = 5, *, weights: Any = "uniform") -> da.Array:
+        """The commonest label among each query's k nearest points. A tie goes to the smallest label.
+
+        Args:
+            queries: As for `nearest`. With None, each point is predicted from the others.
+            labels: One for each point: a Dask array or series, or an array in memory.
+            weights: "uniform", "distance", or a function of the distances, as in scikit-learn.
+        """
+        from . import _learning  # imports scikit-learn, which is slow
+
+        weights, found = _learning.checked_weights(weights), self._voters(queries, k)
+        return _learning.majorities(found, *_learning.as_classes(labels, len(self)), weights)
+
+    def class_shares(
+        self, queries: Any, labels: Any, k: int = 5, *, weights: Any = "uniform"
+    ) -> tuple[np.ndarray, da.Array]:
+        """The sorted classes, and each one's (m, classes) share of the votes of `classify`."""
+        from . import _learning
+
+        weights, found = _learning.checked_weights(weights), self._voters(queries, k)
+        classes, codes = _learning.as_classes(labels, len(self))
+        return classes, _learning.shares(found, classes, codes, weights)
+
+    def regress(self, queries: Any, targets: Any, k: int = 5, *, weights: Any = "uniform") -> da.Array:
+        """The mean of (n,) or (n, outputs) `targets` over each query's k nearest points, as in `classify`."""
+        from . import _learning
+
+        weights, found = _learning.checked_weights(weights), self._voters(queries, k)
+        return _learning.means(found, _learning.as_targets(targets, len(self)), weights)
+
+    # ---- Contents
+
+    def __len__(self) -> int:
+        return sum(self._atlas.sizes)
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self):,} points in {self._atlas.partitions:,} partitions, {self.dimensions} dimensions"
+        return f"<nearwood.dask.KDTree of {sizes}, {self.dtype}, {self.metric}>"
+
+    @property
+    def ids(self) -> da.Array:
+        """The row numbers."""
+        return da.arange(len(self), chunks=(self._chunks,), dtype=np.int64)
+
+    def points(self, ids: ArrayLike | None = None) -> da.Array:
+        """These points as they were given, with shape `ids.shape + (d,)`. By default, all."""
+        points = stored_points(self._held, self._atlas, self._chunks)
+        if ids is None:
+            return points
+        wanted = as_ids(ids, "ids")
+        if (unknown := wanted[(wanted < 0) | (wanted >= len(self))]).size:
+            raise unknown_id("ids", unknown[0])
+        return points[wanted.reshape(-1)].reshape(*wanted.shape, self.dimensions)
+
+    @property
+    def partition_sizes(self) -> tuple[int, ...]:
+        return self._atlas.sizes
+
+    @property
+    def dimensions(self) -> int:
+        return self._atlas.geometry.axes
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._atlas.contents.dtype
+
+    @property
+    def metric(self) -> str:
+        return self._atlas.geometry.metric
+
+    @property
+    def nbytes(self) -> int:
+        """What the trees take together, in the workers' memory or on their disks."""
+        return self._atlas.nbytes

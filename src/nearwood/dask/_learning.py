@@ -1,0 +1,113 @@
+"""Predictions from neighbours whose labels or targets are spread over the cluster too."""
+
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from .._validate import as_choice
+from ..sklearn import _voting
+from ._graph import Graph, starts_in, starts_of, waves
+from ._inputs import as_lazy_numbers, from_frame, from_memory, in_rows, with_known_sizes
+from ._parcels import Parcel, by_chunk, dealt, joined, placed
+from ._results import LazyNeighbors
+
+
+def checked_weights(weights: Any) -> Any:
+    return weights if callable(weights) else as_choice(weights, ("uniform", "distance"), "weights")
+
+
+def _one_for_each(values: Any, n: int, name: str, most_axes: int) -> da.Array:
+    if not 1 <= values.ndim <= most_axes or len(values) != n:
+        raise ValueError(f"{name} must have an entry for each of the {n} points, not shape {values.shape}")
+    return from_memory(values) if isinstance(values, np.ndarray) else in_rows(values)
+
+
+def as_targets(targets: Any, n: int) -> da.Array:
+    return _one_for_each(as_lazy_numbers(targets, "targets"), n, "targets", 2)
+
+
+def _distinct(labels: np.ndarray, start: int) -> np.ndarray:
+    import pandas as pd
+
+    if (missing := pd.isna(labels)).any():
+        raise ValueError(f"entry {start + missing.argmax()} of labels is missing")
+    return pd.unique(labels)
+
+
+def _union(parts: list[np.ndarray]) -> np.ndarray:
+    return np.unique(np.concatenate(parts))
+
+
+def as_classes(labels: Any, n: int) -> tuple[np.ndarray, da.Array]:
+    """The sorted distinct labels, and each point's place among them."""
+    if hasattr(labels, "to_dask_array"):
+        labels = from_frame(labels, object, np.asarray)
+    labels = with_known_sizes(labels) if dask.is_dask_collection(labels) else np.asarray(labels)
+    labels, graph = _one_for_each(labels, n, "labels", 1), Graph()
+    classes = graph.compute(
+        _union, graph.map(_distinct, graph.blocks(labels), starts_of(labels)[:-1].tolist())
+    )
+    return classes, labels.map_blocks(classes.searchsorted, meta=np.empty(0, np.intp))
+
+
+# ---- values[ids], where both are distributed
+
+
+def _request(ids: np.ndarray, start: int, *, value_starts: np.ndarray) -> list[Parcel]:
+    asked = {"rows": np.arange(start, start + ids.size), "ids": ids.reshape(-1)}
+    return dealt(asked, value_starts.searchsorted(asked["ids"], "right") - 1, len(value_starts) - 1)
+
+
+def _look_up(values: np.ndarray, inbox: list[Parcel], start: int, *, starts: np.ndarray) -> list[Parcel]:
+    if not (finite := np.isfinite(values)).all():
+        raise ValueError(f"row {start + np.argwhere(~finite)[0, 0]} of targets is NaN or infinite")
+    asked = joined(inbox)
+    return by_chunk({"rows": asked["rows"], "values": values.take(asked["ids"] - start, axis=0)}, starts)
+
+
+def _vote(inbox: list[Parcel], distances: np.ndarray, start: int, *, rule: Any, weights: Any) -> np.ndarray:
+    values = placed(inbox, "values", start)
+    return rule(
+        values.reshape(distances.shape + values.shape[1:]), _voting.neighbour_weights(distances, weights)
+    )
+
+
+def _voted(
+    found: LazyNeighbors, values: da.Array, rule: Any, weights: Any, rest: tuple, dtype: Any
+) -> da.Array:
+    """`rule(the neighbours' values, their weights)` for each chunk. Here a "row" is one neighbour."""
+    if found.ids.ndim == 1:
+        return _voted(
+            LazyNeighbors(found.distances[None], found.ids[None]), values, rule, weights, rest, dtype
+        )[0]
+    graph, starts, value_starts = Graph(), starts_of(found.ids) * found.ids.shape[1], starts_of(values)
+    distances, ids, blocks = map(graph.blocks, (*found, values))
+    votes = []
+    for wave in waves(len(ids), len(blocks)):
+        requests = graph.map(_request, ids[wave], starts[wave].tolist(), value_starts=value_starts)
+        columns = blocks, graph.exchange(requests, len(blocks)), value_starts[:-1].tolist()
+        inboxes = graph.exchange(graph.map(_look_up, *columns, starts=starts_in(starts, wave)), len(requests))
+        votes += graph.map(_vote, inboxes, distances[wave], starts[wave].tolist(), rule=rule, weights=weights)
+    return graph.array(votes, found.ids.chunks[0], rest, dtype)
+
+
+def majorities(found: LazyNeighbors, classes: np.ndarray, codes: da.Array, weights: Any) -> da.Array:
+    def rule(votes: np.ndarray, strengths: Any) -> np.ndarray:
+        return classes[_voting.majority(votes, strengths, len(classes))]
+
+    return _voted(found, codes, rule, weights, (), classes.dtype)
+
+
+def shares(found: LazyNeighbors, classes: np.ndarray, codes: da.Array, weights: Any) -> da.Array:
+    def rule(votes: np.ndarray, strengths: Any) -> np.ndarray:
+        return _voting.class_shares(votes, strengths, len(classes))
+
+    return _voted(found, codes, rule, weights, (len(classes),), np.float64)
+
+
+def means(found: LazyNeighbors, targets: da.Array, weights: Any) -> da.Array:
+    return _voted(
+        found, targets.astype(np.float64), _voting.weighted_mean, weights, targets.shape[1:], np.float64
+    )

@@ -1,0 +1,91 @@
+"""The graph of each kind of search."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.task_spec import TaskRef
+
+from . import _stages
+from ._graph import Graph, starts_in, starts_of, waves
+from ._results import LazyHits, LazyNeighbors
+from ._stages import Job
+
+_CELLS_PER_CHUNK = 1 << 24
+_EXPECTED_HITS = 32
+
+
+def rows_per_chunk(axes: int, partitions: int, k: int = _EXPECTED_HITS) -> int:
+    """The most queries in a chunk, so that it and its answers take a few hundred megabytes."""
+    asked = min(partitions, 2 ** min(axes // 4, 30))  # boxes rule out less as dimensions grow
+    return max(1, _CELLS_PER_CHUNK // ((k + axes) * asked))
+
+
+class Plan:
+    """One search's graph. Each method may be called once."""
+
+    def __init__(self, held: da.Array, queries: da.Array, radii: da.Array | None, job: Job) -> None:
+        self.graph, self.job, self.sizes, self.starts = Graph(), job, queries.chunks[0], starts_of(queries)
+        self.partitions, self.queries = self.graph.blocks(held), self.graph.blocks(queries)
+        self.radii = [None] * len(self.queries) if radii is None else self.graph.blocks(radii)
+        self.waves = waves(len(self.queries), len(self.partitions))
+
+    def _send(self, send: Callable[..., Any], wave: slice) -> list[Any]:
+        columns = self.queries[wave], self.radii[wave], self.starts[wave].tolist()
+        return self.graph.exchange(self.graph.map(send, *columns, job=self.job), len(self.partitions))
+
+    def _ask_homes(self, wave: slice) -> list[TaskRef]:
+        columns = self.partitions, self._send(_stages.send_home, wave), range(len(self.partitions))
+        return self.graph.map(_stages.ask_home, *columns, job=self.job, starts=starts_in(self.starts, wave))
+
+    def _answers(self, ask: Callable[..., Any], inboxes: list[Any], wave: slice) -> list[Any]:
+        outboxes = self.graph.map(
+            ask, self.partitions, inboxes, job=self.job, starts=starts_in(self.starts, wave)
+        )
+        return self.graph.exchange(outboxes, wave.stop - wave.start)
+
+    def best(self) -> LazyNeighbors:
+        graph, merged = self.graph, []
+        for wave in self.waves:
+            homes = self._ask_homes(wave)
+            from_homes = graph.exchange(graph.items(homes, 0), wave.stop - wave.start)
+            further = graph.exchange(graph.items(homes, 1), len(self.partitions))
+            from_others = self._answers(_stages.ask_further, further, wave)
+            merged += graph.map(
+                _stages.merge_best, from_homes, from_others, self.starts[wave].tolist(), job=self.job
+            )
+        shape = self.sizes, (self.job.k - self.job.own,)
+        return LazyNeighbors(
+            graph.array(merged, *shape, np.float64, 0), graph.array(merged, *shape, np.int64, 1)
+        )
+
+    def further_asks(self) -> int:
+        """Run the first round of `best`, and count the questions that it leaves for the second."""
+        outboxes = [outbox for wave in self.waves for outbox in self.graph.items(self._ask_homes(wave), 1)]
+        return self.graph.compute(sum, self.graph.map(_stages.count_asks, outboxes))
+
+    def _around(self, ask: Callable[..., Any], merge: Callable[..., Any]) -> list[TaskRef]:
+        merged = []
+        for wave in self.waves:
+            inboxes = self._answers(ask, self._send(_stages.send_around, wave), wave)
+            merged += self.graph.map(
+                merge, inboxes, self.starts[wave].tolist(), self.sizes[wave], job=self.job
+            )
+        return merged
+
+    def count(self) -> da.Array:
+        return self.graph.array(
+            self._around(_stages.ask_count, _stages.merge_counts), self.sizes, (), np.int64
+        )
+
+    def hits(self) -> LazyHits:
+        graph, merged = self.graph, self._around(_stages.ask_hits, _stages.merge_hits)
+        unknown = [math.nan] * len(merged)
+        counts = graph.array(merged, self.sizes, (), np.int64, 2)
+        return LazyHits(
+            graph.array(merged, unknown, (), np.float64, 0),
+            graph.array(merged, unknown, (), np.int64, 1),
+            da.concatenate([np.zeros(1, np.int64), counts]).cumsum(axis=0),
+        )

@@ -1,0 +1,182 @@
+"""The tasks of a search.
+
+Queries travel as parcels of "rows" (their numbers), "queries" and perhaps "radii". Points that may have
+to be merged with others travel as *entries*: "rows", "keys", "ids" and "distances". Different keys can
+share a distance, so entries are ranked by key and then by id.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._queries import Search
+from .._results import MISSING
+from .._search.measure import Near
+from .._search.regions import Survey
+from .._validate import as_radii, check_coordinates
+from ._build import measured
+from ._parcels import Parcel, by_chunk, dealt, joined, placed, taken
+from ._partition import Atlas, KeyedSearch, Partition, visits
+
+_ANY_KEY = np.uint64(2**64 - 1)
+_WAY_OUT = "use a smaller radius, smaller chunks of queries, or count_within to count them"
+
+
+class Job(NamedTuple):
+    """What all tasks of one search share."""
+
+    atlas: Atlas
+    direction: Any
+    k: int  #: including the query itself if `own`; unused in a radius search
+    radius: float  #: unless the parcels have radii
+    radius_name: str
+    own: bool  #: whether the queries are the stored points, each to be hidden from itself
+
+
+def _limited(search: Any, asked: Parcel, job: Job) -> Any:
+    return search.limit_to(asked.get("radii", job.radius), job.radius_name)
+
+
+def _surveyed(queries: np.ndarray, radii: Any, start: int, job: Job) -> tuple[Parcel, Survey]:
+    geometry = job.atlas.geometry
+    check_coordinates(queries, "queries", geometry.limit, start)
+    asked = {"rows": np.arange(start, start + len(queries)), "queries": queries}
+    if radii is not None:
+        asked["radii"] = np.asarray(as_radii(radii, len(queries), job.radius_name))
+    try:
+        search = Search(job.atlas.contents, queries)
+    except ValueError:
+        measured(geometry, queries, "queries", start)  # raises with the row's number among all queries
+        raise
+    return asked, job.atlas.survey(_limited(search, asked, job), job.direction)
+
+
+def _in_row_order(inbox: list[Parcel]) -> Parcel:
+    parcel = joined(inbox)
+    return taken(parcel, parcel["rows"].argsort(kind="stable"))
+
+
+def _entries(rows: np.ndarray, keys: np.ndarray, ids: np.ndarray, distances: np.ndarray, last: Any) -> Parcel:
+    """Of (rows, k) answers, those that were found and are no worse than each row's `last` key."""
+    kept = (ids != MISSING) & (keys <= last)
+    return {
+        "rows": rows.repeat(kept.sum(axis=1)),
+        "keys": keys[kept],
+        "ids": ids[kept],
+        "distances": distances[kept],
+    }
+
+
+def _ranked(inbox: list[Parcel]) -> Parcel:
+    """Entries by row, key and id. Each parcel is in that order, so most rows need no sorting."""
+    entries = joined(inbox)
+    order = entries["rows"].argsort(kind="stable")
+    rows, keys = entries["rows"][order], entries["keys"][order]
+    same_row = rows[1:] == rows[:-1]
+    runs = np.append(0, (~same_row).cumsum())[: len(rows)]
+    unsettled = np.zeros(len(rows), np.bool_)
+    unsettled[runs[1:][same_row & (keys[1:] <= keys[:-1])]] = True
+    places = np.flatnonzero(unsettled[runs])
+    order[places] = order[places][np.lexsort((entries["ids"][order[places]], keys[places], rows[places]))]
+    return taken(entries, order)
+
+
+# ---- The k best: the home partition first, then those that may have better
+
+
+def send_home(queries: np.ndarray, radii: Any, start: int, *, job: Job) -> list[Parcel]:
+    asked, survey = _surveyed(queries, radii, start, job)
+    return dealt(asked, survey.homes, job.atlas.partitions)
+
+
+def ask_home(partition: Partition, inbox: list[Parcel], home: int, *, job: Job, starts: np.ndarray) -> Any:
+    """Gives two outboxes: answers for the chunks, and further questions for the partitions."""
+    asked = joined(inbox)
+    search = _limited(KeyedSearch(partition, job.atlas, asked["queries"]), asked, job)
+    distances, ids = search.best(job.k, job.direction)
+    keys, last_ids = search.keys.reshape(ids.shape), ids[:, -1].copy()
+    last_keys = np.where(last_ids == MISSING, _ANY_KEY, keys[:, -1])
+
+    touched = job.atlas.survey(search, job.direction, last_keys, last_ids).touched
+    touched[:, home >> 3] &= 0xFF ^ (1 << (home & 7))
+    rows, others = visits(touched)
+    further = taken(asked | {"last_keys": last_keys}, rows)
+    if job.direction is Near:  # the last distance is infinite unless it is within the radius
+        further["radii"] = np.minimum(further.get("radii", job.radius), distances[rows, -1])
+
+    open_rows = rows[np.diff(rows, prepend=-1) > 0]
+    entries = _entries(
+        asked["rows"][open_rows], keys[open_rows], ids[open_rows], distances[open_rows], _ANY_KEY
+    )
+    answers = by_chunk({"rows": asked["rows"], "ids": ids, "distances": distances}, starts)
+    return list(zip(answers, by_chunk(entries, starts), strict=True)), dealt(
+        further, others, job.atlas.partitions
+    )
+
+
+def ask_further(partition: Partition, inbox: list[Parcel], *, job: Job, starts: np.ndarray) -> list[Parcel]:
+    asked = _in_row_order(inbox)
+    search = _limited(KeyedSearch(partition, job.atlas, asked["queries"]), asked, job)
+    distances, ids = search.best(min(job.k, max(1, search.candidates)), job.direction)
+    entries = _entries(
+        asked["rows"], search.keys.reshape(ids.shape), ids, distances, asked["last_keys"][:, None]
+    )
+    return by_chunk(entries, starts)
+
+
+def merge_best(from_homes: list[Any], from_others: list[Parcel], start: int, *, job: Job) -> Any:
+    answers, open_entries = zip(*from_homes, strict=True)
+    distances, ids = placed(answers, "distances", start), placed(answers, "ids", start)
+    entries = _ranked([*open_entries, *from_others])
+    rows = entries["rows"]
+    firsts = np.flatnonzero(np.diff(rows, prepend=-1))
+    ranks = np.arange(len(rows)) - firsts.repeat(np.diff(firsts, append=len(rows)))
+    best = ranks < job.k
+    cells = ((rows - start) * job.k + ranks)[best]
+    distances.put(cells, entries["distances"][best])
+    ids.put(cells, entries["ids"][best])
+    if not job.own:
+        return distances, ids
+    kept = ids != np.arange(start, start + len(ids))[:, None]
+    kept[kept.all(axis=1), -1] = False
+    return distances[kept].reshape(-1, job.k - 1), ids[kept].reshape(-1, job.k - 1)
+
+
+def count_asks(outbox: list[Parcel]) -> int:
+    return sum(len(parcel["rows"]) for parcel in outbox)
+
+
+# ---- Within a radius: the ball is known, so one round asks every partition that it touches
+
+
+def send_around(queries: np.ndarray, radii: Any, start: int, *, job: Job) -> list[Parcel]:
+    asked, survey = _surveyed(queries, radii, start, job)
+    rows, partitions = visits(survey.touched)
+    return dealt(taken(asked, rows), partitions, job.atlas.partitions)
+
+
+def ask_count(partition: Partition, inbox: list[Parcel], *, job: Job, starts: np.ndarray) -> list[Parcel]:
+    asked = joined(inbox)
+    counts = _limited(KeyedSearch(partition, job.atlas, asked["queries"]), asked, job).count()
+    return by_chunk({"rows": asked["rows"], "counts": counts}, starts)
+
+
+def merge_counts(inbox: list[Parcel], start: int, size: int, *, job: Job) -> np.ndarray:
+    counts = np.full(size, -1 if job.own else 0, np.int64)
+    for parcel in inbox:
+        counts[parcel["rows"] - start] += parcel["counts"]
+    return counts
+
+
+def ask_hits(partition: Partition, inbox: list[Parcel], *, job: Job, starts: np.ndarray) -> list[Parcel]:
+    asked = joined(inbox)
+    search = _limited(KeyedSearch(partition, job.atlas, asked["queries"]), asked, job)
+    hits = search.hits(way_out=_WAY_OUT)
+    rows = asked["rows"].repeat(np.diff(hits.offsets))
+    entries = {"rows": rows, "keys": search.keys, "ids": hits.ids, "distances": hits.distances}
+    return by_chunk(taken(entries, np.flatnonzero(rows != hits.ids)) if job.own else entries, starts)
+
+
+def merge_hits(inbox: list[Parcel], start: int, size: int, *, job: Job) -> tuple[np.ndarray, ...]:
+    entries = _ranked(inbox)
+    return entries["distances"], entries["ids"], np.bincount(entries["rows"] - start, minlength=size)
