@@ -129,6 +129,14 @@ def test_scores_are_the_same_in_small_pieces(rng, monkeypatch, estimator, scorin
     assert_allclose(model.fit(points, y).cv_results_["mean_test_score"], expected)
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_targets_unit_does_not_matter(rng, unit):
+    points = rng.random((100, 3))
+    plain, scaled = (Regressor(metric="euclidean").fit(points, points[:, 0] * size) for size in (1, unit))
+    assert scaled.best_params_ == plain.best_params_
+    assert_allclose(scaled.predict(None), plain.predict(None) * unit)
+
+
 def test_a_constant_target_is_predicted_perfectly(rng):
     assert Regressor().fit(rng.random((50, 3)), np.full(50, 0.1)).best_score_ == 1
 

@@ -118,7 +118,9 @@ class RadiusNeighborsRegressor(InRadius, GrowingRegressor, neighbors.RadiusNeigh
             warnings.warn(message, stacklevel=2)
             totals = np.where(totals > 0, totals, np.nan)
         outputs = self._y.reshape(len(self._y), -1).T
-        sums = [np.bincount(queries, weights * targets[hits.ids], len(hits)) for targets in outputs]
+        sums = [
+            np.bincount(queries, weights * targets[hits.ids].astype(float), len(hits)) for targets in outputs
+        ]
         means = (np.column_stack(sums) / totals[:, None]).reshape(-1, *self._y.shape[1:])
         return (
             means.astype(self._y.dtype) if self._y.dtype.kind == "f" and self.weights != "distance" else means

@@ -22,6 +22,11 @@ class Scaling(NamedTuple):
         return self if column_weights is None else Scaling(self.offsets, self.factors * column_weights)
 
 
+def unit_for(sizes: np.ndarray) -> np.ndarray:
+    """A power of two near each size. Dividing by it is exact, and keeps squares in range."""
+    return np.ldexp(0.5, np.frexp(sizes)[1])
+
+
 def fit_scaling(points: np.ndarray, name: str, unscaled: np.ndarray) -> Scaling:
     """`unscaled` marks the columns to leave alone. Any other column that is constant becomes zero."""
     if name == "none":
@@ -31,8 +36,7 @@ def fit_scaling(points: np.ndarray, name: str, unscaled: np.ndarray) -> Scaling:
     offsets, spreads = extremes.data_min_, extremes.data_range_
     varies = spreads > _ROUNDING * size
     if name == "zscore":
-        # Dividing by a power of two is exact, and keeps the squares of tiny and huge columns in range.
-        unit = np.ldexp(0.5, np.frexp(size)[1])
+        unit = unit_for(size)
         moments = StandardScaler().fit(points / unit)
         offsets, spreads = moments.mean_ * unit, np.sqrt(moments.var_) * unit
     factors = np.divide(1, spreads, out=np.zeros_like(spreads), where=varies & (spreads > 0))

@@ -31,6 +31,16 @@ class Labels(NamedTuple):
         return rivals[:, self.places.argsort()]
 
 
+class Units(NamedTuple):
+    """Regression targets are held divided by one number for each output."""
+
+    divisors: np.ndarray
+    shape: tuple[int, ...]
+
+    def restored(self, values: np.ndarray) -> np.ndarray:
+        return (values * self.divisors).reshape(-1, *self.shape)
+
+
 class _Answered(BaseEstimator):
     """Stands in for a fitted model, for a scorer that asks about the test rows."""
 
@@ -61,13 +71,18 @@ class Judge:
     """
 
     def __init__(
-        self, rows: Rows, labels: Labels | None, scoring: Any, y: np.ndarray, sample_weight: np.ndarray | None
+        self,
+        rows: Rows,
+        coding: Labels | Units,
+        scoring: Any,
+        y: np.ndarray,
+        sample_weight: np.ndarray | None,
     ) -> None:
         if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
             raise ValueError(f"scoring must be one scorer's name or a callable, not {scoring!r:.60}")
-        self.rows, self.labels, self.y, self.sample_weight = rows, labels, y, sample_weight
+        self.rows, self.coding, self.y, self.sample_weight = rows, coding, y, sample_weight
         self.scorer, self.weights = get_scorer(scoring), rows.weights
-        if scoring == ("r2" if labels is None else "accuracy"):
+        if scoring == ("accuracy" if rows.class_count else "r2"):
             self.scorer, self.weights = None, np.ones(len(y)) if sample_weight is None else sample_weight
         self.by_confusion = isinstance(scoring, str) and scoring.startswith(_SCORES_OF_CONFUSION)
 
@@ -81,12 +96,12 @@ class Judge:
         losses: Any = 0
         for part, poll in trial.polls(ks, weightings):
             errors += np.einsum("wkq,q->wk", poll.errors, weights[part])
-            if self.labels is None:
+            if isinstance(self.coding, Units):
                 misses = poll.predictions - trial.truth[part]
                 losses += np.einsum("wkqo,wkqo,q->wko", misses, misses, weights[part])
             else:
                 losses += np.einsum("wkq,q->wk", poll.predictions != trial.truth[part], weights[part])
-        if self.labels is not None:
+        if isinstance(self.coding, Labels):
             return 1 - losses, errors
         # This is r2_score, for every setting at once: a call for each would take longer than the search.
         shifted = trial.truth - trial.truth[0]
@@ -100,7 +115,7 @@ class Judge:
         test = trial.fold.test
         X, y = self.rows.points[test], self.y[test]
         given = None if self.sample_weight is None else self.sample_weight[test]
-        with_shares = self.labels is not None and not self.by_confusion
+        with_shares = isinstance(self.coding, Labels) and not self.by_confusion
         width = self.rows.class_count if with_shares else trial.truth[0].size
         step = 1 + 8 * RESULTS_AT_ONCE // (len(weightings) * len(test) * width)
         scores, errors = np.empty((2, len(weightings), len(ks)))
@@ -109,14 +124,14 @@ class Judge:
             poll = trial.poll(ks[block], weightings, slice(None), with_shares)
             errors[:, block] = np.average(poll.errors, -1, self.weights[test])
             for at in np.ndindex(poll.errors.shape[:2]):
-                if self.labels is None:
+                if isinstance(self.coding, Units):
                     score = self._score(
-                        _AnsweredRegressor(poll.predictions[at].reshape(y.shape)), X, y, given
+                        _AnsweredRegressor(self.coding.restored(poll.predictions[at])), X, y, given
                     )
                 elif self.by_confusion:
-                    score = self._score_confusion(self.labels, trial.truth, poll.predictions[at], given)
+                    score = self._score_confusion(self.coding, trial.truth, poll.predictions[at], given)
                 else:
-                    model = _AnsweredClassifier(poll.predictions[at], self.labels, poll.shares[at])
+                    model = _AnsweredClassifier(poll.predictions[at], self.coding, poll.shares[at])
                     score = self._score(model, X, y, given)
                 scores[:, block][at] = score
         return scores, errors

@@ -28,7 +28,7 @@ from ._options import (
     one_of,
 )
 from ._scaling import SCALINGS, fit_scaling
-from ._scoring import Judge, Labels
+from ._scoring import Judge, Labels, Units
 from ._tuning import Grid, Progress, Tuning
 from ._voting import square_root_rule
 
@@ -59,7 +59,7 @@ class SelfTuning(BaseEstimator):
     device: str
 
     def _fit(
-        self, given: Rows, labels: Labels | None, y: np.ndarray, sample_weight: np.ndarray | None,
+        self, given: Rows, coding: Labels | Units, y: np.ndarray, sample_weight: np.ndarray | None,
         groups: ArrayLike | None, progress: Progress | None,
     ) -> None:  # fmt: skip
         """`given` may have rows of weight zero, which take no part."""
@@ -80,7 +80,7 @@ class SelfTuning(BaseEstimator):
             rng = check_random_state(self.random_state)
             folds = self._folds(given, y, groups, rows, rng)
             judge = Judge(
-                rows, labels, self.scoring, y[kept], None if sample_weight is None else sample_weight[kept]
+                rows, coding, self.scoring, y[kept], None if sample_weight is None else sample_weight[kept]
             )
             tuning = Tuning(judge, folds, unscaled, engine)
             grid = _within_reach(grid, min(fold.voters(len(kept)) for fold in folds), len(kept))

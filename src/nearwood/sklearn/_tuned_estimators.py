@@ -14,8 +14,8 @@ from nearwood._votes.sites import fingerprints
 
 from ._electorate import Rows
 from ._options import as_weights
-from ._scaling import SCALINGS
-from ._scoring import Labels
+from ._scaling import SCALINGS, unit_for
+from ._scoring import Labels, Units
 from ._self_tuning import SelfTuning
 from ._tuning import Progress
 
@@ -186,12 +186,13 @@ class KNeighborsRegressorCV(MultiOutputMixin, RegressorMixin, SelfTuning):
         values = check_array(values, dtype=np.float64, order="C", ensure_2d=False, input_name="y")
         given = None if sample_weight is None else as_weights(sample_weight, len(values), "sample_weight")
         weights = np.ones(len(values)) if given is None else given / given.max()
-        self._fit(
-            Rows(points, values.reshape(len(values), -1), weights, 0), None, values, given, groups, progress
-        )
-        self._target_shape = values.shape[1:]
+        outputs = values.reshape(len(values), -1)
+        units = Units(unit_for(np.ptp(outputs, axis=0)), values.shape[1:])
+        self._fit(Rows(points, outputs / units.divisors, weights, 0), units, values, given, groups, progress)
+        self._units = units
         return self
 
     def predict(self, X: ArrayLike | None) -> np.ndarray:
         """The mean target of each row's neighbours. With None, for each training row with itself left out."""
-        return self._poll(X).predictions.reshape(-1, *self._target_shape)
+        means = self._poll(X).predictions
+        return self._units.restored(means)
