@@ -181,7 +181,8 @@ def checked_contents(
     geometry = Geometry(points.shape[1], metric, p, period)
     split, algorithm = as_choice(split, SPLITS, "split"), as_choice(algorithm, ALGORITHMS, "algorithm")
     settings = Settings(geometry, split, algorithm, as_workers(workers))
-    magnitude = check_coordinates(points, "points", geometry.limit)
-    if naming is None:  # removals may have left only tiny points, and what was saved must load
-        geometry.check_magnitude(magnitude, "points")
+    if naming is None:
+        magnitude = geometry.check_points(points, "points")
+    else:  # removals may have left only tiny points, and what was saved must load
+        magnitude = check_coordinates(points, "points", geometry.limit)
     return Contents(settings, points, points.dtype, magnitude, naming or NO_NAMES)

@@ -12,7 +12,7 @@ from ._runtime.views import row_of
 from ._search.metrics import INTEGER_NORMS, NORMS, Euclidean, WholePower
 from ._search.protocol import embed
 from ._search.spaces import GREATEST_EXACT_INTEGER, Flat, Periodic
-from ._validate import as_choice, as_numbers, check_coordinates
+from ._validate import as_choice, as_numbers, check_coordinates, place_of
 
 _COORDINATES_PER_CALL = 1 << 16
 
@@ -67,6 +67,8 @@ class Geometry:
         # Powers of gaps must neither overflow in a sum, nor all underflow.
         power = self.norm.p if isinstance(self.norm, WholePower) else 2
         self.limit, self.least_scale = 10.0 ** (300 // power), 10.0 ** -(280 // power)
+        #: For a stored coordinate other than 0. Between smaller ones, the power of a gap could vanish.
+        self.least_size = 10.0 ** -(240 // power) if power > 2 else 0.0
         if self.embedder is not None:
             self.limit, self.least_scale = float(np.finfo(np.float64).max), 0.0
 
@@ -82,6 +84,15 @@ class Geometry:
         """Check points that join others of this greatest coordinate size. Gives the new such size."""
         magnitude = max(magnitude, check_coordinates(points, name, self.limit))
         self.check_magnitude(magnitude, name)
+        if (
+            self.least_size
+            and (tiny := (points != 0) & (np.abs(points, dtype=np.float64) < self.least_size)).any()
+        ):
+            raise ValueError(
+                f"{place_of(name, points.shape, int(tiny.argmax()))} is {points.flat[tiny.argmax()]:g}, outside the "
+                f"supported range for p={self.p:g}, which is 0 or a size from {self.least_size:.0e} to "
+                f"{self.limit:.0e}; rescale or round the data"
+            )
         return magnitude
 
     def check_magnitude(self, magnitude: float, name: str) -> None:

@@ -122,7 +122,8 @@ class KDTree:
         """
         shortcuts = self._shortcuts
         if max_distance is None and allowed is None and type(k) is int and k in shortcuts.nearest:
-            found = shortcuts.nearest[k](queries)
+            for_one, relay, for_few = shortcuts.nearest[k]
+            found = for_one(relay, queries) or for_few(queries)
             if found is not None and shortcuts is self._shortcuts:
                 return found
         return self._best(queries, k, max_distance, allowed, Near)
@@ -138,7 +139,8 @@ class KDTree:
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
         shortcuts = self._shortcuts
         if max_distance is None and allowed is None and type(k) is int and k in shortcuts.farthest:
-            found = shortcuts.farthest[k](queries)
+            for_one, relay, for_few = shortcuts.farthest[k]
+            found = for_one(relay, queries) or for_few(queries)
             if found is not None and shortcuts is self._shortcuts:
                 return found
         return self._best(queries, k, max_distance, allowed, Far)

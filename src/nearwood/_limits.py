@@ -27,9 +27,13 @@ def too_large(nbytes: int, what: str, way_out: str) -> ValueError:
     return ValueError(f"{what} would take {nbytes / 1e9:,.1f} GB, more memory than is available; {way_out}")
 
 
-def require_memory(nbytes: int, what: str, way_out: str) -> None:
+def fits_memory(nbytes: int) -> bool:
     """The system would promise more than it has, and kill us later."""
-    if nbytes >= _WORTH_CHECKING and nbytes > _available_memory():
+    return nbytes < _WORTH_CHECKING or nbytes <= _available_memory()
+
+
+def require_memory(nbytes: int, what: str, way_out: str) -> None:
+    if not fits_memory(nbytes):
         raise too_large(nbytes, what, way_out)
 
 

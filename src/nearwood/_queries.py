@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ._contents import Contents
-from ._limits import result_arrays
+from ._limits import fits_memory, result_arrays, too_large
 from ._results import Hits, Neighbors
 from ._runtime.views import as_kernel_array
 from ._search.answers import Answers
@@ -28,6 +28,7 @@ from ._tree.index import TreeIndex
 from ._tree.sums import box_sums
 from ._validate import as_allowed, as_radii, as_rows, check_coordinates, place_of
 
+_SAMPLED_ROWS = 128
 _NO_DISTANCES = np.empty(0)
 _SMALLER_RADIUS = "use a smaller radius, count_within to count them, or iter_within to take them in chunks"
 
@@ -95,7 +96,7 @@ class Search:
         self.batch = self.batch._replace(points=self.batch.points.copy())
         return self
 
-    def part(self, rows: slice) -> "Search":
+    def part(self, rows: slice | np.ndarray) -> "Search":
         part = copy.copy(self)
         part.batch, part.integer_rows = self.batch.part(rows), self.integer_rows
         part.rows, part.orders = part.batch.rows, {}
@@ -174,10 +175,20 @@ class Search:
             counts -= batch.allowed[batch.own, 0] if len(batch.allowed) else 1
         return counts
 
+    def _refuse_if_hopeless(self, bytes_each: int, what: str, way_out: str, share: float = 1.0) -> None:
+        """Counting can take long. Refuse at once where a sample shows far more than memory holds."""
+        if self.rows > _SAMPLED_ROWS * 16 and self.rows * self.candidates > 1e9:
+            sample = self.part(np.random.default_rng(0).integers(self.rows, size=_SAMPLED_ROWS)).count()
+            size = int(sample.mean() * self.rows * share)
+            # Half of the sample has the median or more, so at least a quarter of all rows surely do.
+            if not fits_memory(int(np.median(sample) * self.rows * share / 4) * bytes_each):
+                raise too_large(size * bytes_each, f"about {size:,} {what}", way_out)
+
     def hits(
         self, counts: np.ndarray | None = None, ranked: bool = True, way_out: str = _SMALLER_RADIUS
     ) -> Hits:
         if counts is None:
+            self._refuse_if_hopeless(16, "hits", way_out)
             counts = self.with_own_queries().count()
         offsets = np.zeros(self.rows + 1, np.int64)
         total = int(counts.cumsum(out=offsets[1:])[-1]) if self.rows else 0
@@ -207,10 +218,7 @@ class Search:
     def pairs(self) -> np.ndarray:
         """For a search without queries: each pair of ids once."""
         way_out = _SMALLER_RADIUS
-        sample = self.part(slice(None, None, 1 + self.rows // 64)).count()
-        if sample.sum() > 4096 * len(sample):  # counting each pair once is slow, so refuse before that
-            total = int(self.count().sum()) // 2
-            result_arrays(total, (np.int64,) * 3, f"{total:,} pairs", way_out)
+        self._refuse_if_hopeless(24, "pairs", way_out, share=0.5)
         self.batch = self.batch._replace(only_later=True)
         counts = self.count()
         later = self.hits(counts, ranked=False).ids

@@ -7,26 +7,37 @@ that every error comes from the general route.
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ._contents import Contents
 from ._results import Neighbors
+from ._runtime.objects import AnyObject
 from ._search.answers import Answers
 from ._search.batch import NO_RADII, Batch
 from ._search.best import SEVERAL, best_collector
+from ._search.index import kernel_key
 from ._search.measure import Far
 from ._search.spaces import GREATEST_EXACT_INTEGER
 from ._tree.index import FEW_ROWS, TreeIndex
+from ._tree.relay import Relay, relay_query
 from ._tree.traverse import NO_VISITS, search_rows
 from ._tree.update import insert_one
 
-Route = Callable[[Any], Neighbors | None]
+#: For one k: a function for one plain query and its first argument, then one for any small batch.
+Route = tuple[Callable[[Any, Any], Neighbors | None], Any, Callable[[Any], Neighbors | None]]
 
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 _PLAIN_INTEGERS = [np.dtype(code) for code in "bhilqBHI"]
 _COORDINATES = 30_000  # the block rows that a shortcut may measure before threads would be better
+
+
+@cache
+def _relay_kernel() -> Callable[..., Any]:
+    arrays = np.empty(0), np.empty(0), np.empty(0, np.int64)
+    return relay_query.specialise(Relay(*[AnyObject()] * 5, *arrays), AnyObject(), key="any")
 
 
 def _from_list(point: Any) -> np.ndarray | None:
@@ -66,7 +77,9 @@ class Shortcuts:
                 dict.fromkeys(_PLAIN_INTEGERS, Batch(NO_RADII, geometry.axes, integer_limit)[1:])
             )
             held = np.iinfo(contents.dtype) if self.whole else np.finfo(contents.dtype)
-            size = min(contents.magnitude, limit) if len(contents.index) else -math.inf
+            size = (
+                min(contents.magnitude, limit) if len(self.index) and not geometry.least_size else -math.inf
+            )
             self.least, self.greatest = max(-size, float(held.min)), min(size, float(held.max))
 
     def add_route(self, k: int, direction: Any) -> None:
@@ -78,19 +91,24 @@ class Shortcuts:
         geometry, naming = self.contents.settings.geometry, self.contents.naming
         tree, metric, shape = self.index.tree, direction(geometry.norm, geometry.space), self.shape
         budget, batch_for = 1 + _COORDINATES // geometry.axes, self.batches.get
-        collector = best_collector(Answers(np.empty(0), np.empty(0, np.int64), naming), k, 0, np.float64)
-        example = (
+        point, found = np.empty(shape), (np.empty(k), np.empty(k, np.int64))
+        collector = best_collector(Answers(*found, naming), k, 0, np.float64)
+        one_row = (
             tree,
             metric,
             collector,
-            Batch(np.empty(0), *self.batches[_FLOAT64]),
+            Batch(point, *self.batches[_FLOAT64]),
             NO_VISITS,
             0,
-            0,
-            0,
+            1,
+            budget,
             False,
         )
-        kernel, rest = search_rows.specialise(*example), collector[1:]
+        kernel, rest = (
+            search_rows.specialise(*one_row, key=kernel_key(metric, collector, self.index.dtype)),
+            collector[1:],
+        )
+        relay = Relay(kernel, one_row, Neighbors, point, np.empty(shape, np.float32), point, *found)
         # Every lookup counts here.
         array, empty, contiguous, new_tuple = np.ndarray, np.empty, np.ascontiguousarray, tuple.__new__
 
@@ -114,7 +132,7 @@ class Shortcuts:
             done = kernel(tree, metric, collector, (points,) + batch, NO_VISITS, 0, rows, budget, False)  # noqa: RUF005
             return new_tuple(Neighbors, found) if done == rows else None
 
-        return route
+        return _relay_kernel(), relay, route
 
     def insert(self, point: Any) -> np.int64 | None:
         if type(point) is not np.ndarray and (point := _from_list(point)) is None:

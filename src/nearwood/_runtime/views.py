@@ -43,15 +43,17 @@ class _ViewModel(models.ArrayModel):
     from_argument = as_argument
 
 
-@unbox(View)
-def _unbox(kind: View, array: Any, c: Any) -> Any:
+def unbox_view(context: Any, builder: Any, kind: View, array: Any) -> Any:
     """Read NumPy's public struct directly. Numba's own way takes most of the time of a single query."""
-    builder, view = c.builder, c.context.make_array(kind)(c.context, c.builder)
+    view = context.make_array(kind)(context, builder)
     fields = ir.LiteralStructType([view.data.type, cgutils.int32_t, cgutils.intp_t.as_pointer()])
     after_header = cgutils.pointer_add(builder, array, object.__basicsize__, fields.as_pointer())
     data, shape = (builder.load(cgutils.gep_inbounds(builder, after_header, 0, field)) for field in (0, 2))
     lengths = [builder.load(cgutils.gep_inbounds(builder, shape, axis)) for axis in range(kind.ndim)]
-    return NativeValue(_new_view(c.context, builder, kind, data, *lengths))
+    return _new_view(context, builder, kind, data, *lengths)
+
+
+unbox(View)(lambda kind, array, c: NativeValue(unbox_view(c.context, c.builder, kind, array)))
 
 
 def as_views(kind: Any) -> Any:

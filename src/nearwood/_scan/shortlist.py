@@ -11,7 +11,7 @@ import numpy as np
 
 from .._runtime.compiler import inline, outline
 from .._runtime.instructions import append, load_up_to
-from .._runtime.lanes import Vector, bits, lane_sum, load, prefetch, splat
+from .._runtime.lanes import Vector, bits, count_bits, lane_sum, load, prefetch, splat
 from .._runtime.views import row_of
 from .._search.measure import sign_of
 from .._search.select import STEP, first_lanes, nth_smallest
@@ -43,19 +43,37 @@ def add(
     return append(row_of(lists.labels, i), size, labels, chosen)
 
 
+@inline
+def _keep(lists: Shortlists, i: int, lowest_high: float) -> int:
+    """Keep the candidates that reach down to the cut and up past `lowest_high`. Gives how many."""
+    size, kept = lists.sizes[i], 0
+    for at in range(0, size, STEP):
+        lows, highs = load(lists.lows, (i, at), STEP), load(lists.highs, (i, at), STEP)
+        chosen = bits((lows <= lists.cuts[i]) & (highs > lowest_high)) & first_lanes(size - at)
+        kept = add(lists, i, kept, lows, highs, load(lists.labels, (i, at), STEP), chosen)
+    lists.sizes[i] = kept
+    return kept
+
+
 @outline
 def tighten(lists: Shortlists, i: int, k: int) -> None:
     """Lower the cut to the k-th upper end, if there is one, and drop the candidates above the cut."""
-    size, kept = lists.sizes[i], 0
+    size = lists.sizes[i]
     if 0 < k <= size:
-        lists.cuts[i] = min(
-            lists.cuts[i], nth_smallest(row_of(lists.highs, i), size, k - 1, lists.work, size)[0]
-        )
-    for at in range(0, size, STEP):
-        lows, highs = load(lists.lows, (i, at), STEP), load(lists.highs, (i, at), STEP)
-        chosen = bits(lows <= lists.cuts[i]) & first_lanes(size - at)
-        kept = add(lists, i, kept, lows, highs, load(lists.labels, (i, at), STEP), chosen)
-    lists.sizes[i], lists.dues[i] = kept, min(2 * max(kept, k, 16), lists.capacity)
+        kth = nth_smallest(row_of(lists.highs, i), size, k - 1, lists.work, size)[0]
+        lists.cuts[i] = min(lists.cuts[i], kth)
+    lists.dues[i] = min(2 * max(_keep(lists, i, -math.inf), k, 16), lists.capacity)
+
+
+@inline
+def drop_certain(lists: Shortlists, i: int) -> int:
+    """Where the cut is the radius: drop the candidates that are surely within it, and give their number."""
+    certain, cut = 0, min(lists.cuts[i], np.float32(1e38))  # an endless interval is sure of nothing
+    for at in range(0, lists.sizes[i], STEP):
+        inside = bits(load(lists.highs, (i, at), STEP) <= cut)
+        certain += count_bits(inside & first_lanes(lists.sizes[i] - at))
+    _keep(lists, i, cut)
+    return certain
 
 
 @inline

@@ -15,11 +15,11 @@ from .._runtime.lanes import Vector, bits, infinity, load, lowest_bit, positions
 from .._runtime.views import on_stack, part, row_of
 from .._search.batch import OUT_OF_RANGE, Batch, hides_points, in_range, query_at, radius_of, screen
 from .._search.measure import Points, plain_key, point_keys, reach_of, sign_of, worst_key
-from .._search.protocol import LEAF, NO_LABEL, Query, begin, finish, offer, wanted
+from .._search.protocol import LEAF, NO_LABEL, Query, begin, finish, offer, take_counted, wanted
 from .._search.select import STEP
 from .codes import BLOCK, SLACK, Codes, add_word, encode, estimates, length_of, query_bias, raised
 from .rows import Rows, fill_leaf
-from .shortlist import Shortlists, add, refine, tighten
+from .shortlist import Shortlists, add, drop_certain, refine, tighten
 
 TILE = 4  #: queries that share each load of a block's words
 _TILE_LANES = TILE * BLOCK
@@ -205,9 +205,11 @@ def scan_group(
         while True:
             if 2 * lists.sizes[i] <= lists.capacity:
                 block = _sweep_alone(scan, group, order[i], i, k, block)
+            if take_counted(collector, state, 0)[1]:
+                state = take_counted(collector, state, drop_certain(lists, i))[0]
             candidates = part(row_of(lists.labels, i), 0, lists.sizes[i])
             state = _measure_exactly(scan, collector, state, query, candidates, group.leaf, leaf)
-            budget -= len(candidates)
+            budget -= len(candidates) + LEAF
             if block == blocks:
                 break
             lists.sizes[i], lists.cuts[i] = 0, min(lists.cuts[i], np.float32(_score_of(scan, state[0])))

@@ -15,7 +15,7 @@ from .._runtime.powers import power
 from .protocol import combine, divisors_of
 
 EARTH_RADIUS_KM = 6371.0088
-GREATEST_WHOLE_POWER = 8
+GREATEST_WHOLE_POWER = 4
 
 
 class Manhattan(NamedTuple):

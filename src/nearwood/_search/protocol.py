@@ -146,6 +146,12 @@ def take_whole(collector: Any, state: Any, metric: Any, query: Query, boxes: Any
 
 
 @by_type
+def take_counted(collector: Any, state: Any, count: int) -> tuple[Any, bool]:
+    """A chance to account for points known to be within the radius, unseen: the state, and whether it did."""
+    return state, False
+
+
+@by_type
 def finish(collector: Any, state: Any, metric: Any, query: Query) -> None:
     """Write the answer."""
     raise NotImplementedError

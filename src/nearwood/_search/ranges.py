@@ -31,6 +31,9 @@ class Count(NamedTuple):
         count = state[2] + lane_sum(select(inside, boxes.counts, 0))
         return (query.reach, NO_LABEL, count), select(inside, infinity(keys), keys)
 
+    def take_counted(self, state: Any, count: int) -> tuple[Any, bool]:
+        return (state[0], NO_LABEL, state[2] + count), True
+
     def finish(self, state: Any, metric: Any, query: Query) -> None:
         self.counts[query.row] = state[2]
 

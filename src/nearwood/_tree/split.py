@@ -88,7 +88,7 @@ def _split(splitter: Splitter, cut: int, leaf: int, leaves: int, level: int, roo
         for at in range(0, count, STEP):
             store(keys, at, gather(points, load(rows, at, STEP), axis))
         pivot, below, not_above = nth_smallest(keys, count, count * left_leaves // leaves - 1, work, cut)
-        if not_above - below > 2 * LEAF and count < 1 << MAX_LEVELS - level:
+        if not_above - below > 2 * LEAF and not splitter.cycle and count < 1 << MAX_LEVELS - level:
             left_leaves = _cut_beside_ties(leaves, -(-below * leaves // count), not_above * leaves // count)
         ties = count * left_leaves // leaves - below
         partition(rows, keys, count, pivot, ties, sides)

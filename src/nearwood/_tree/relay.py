@@ -1,0 +1,41 @@
+"""Answers one query with no Python in between, which would take longer than the search."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._runtime.compiler import AtomicKernel, inline
+from .._runtime.objects import call_for_integer, elements, is_like, none, tuple_of_copies
+
+
+class Relay(NamedTuple):
+    """A search of one row that is ready to run, and the arrays that its arguments refer to."""
+
+    kernel: Any
+    arguments: Any
+    result_class: Any
+    doubles: Any  #: an example of a float64 query
+    singles: Any  #: and of a float32 one
+    point: np.ndarray
+    distances: np.ndarray
+    ids: np.ndarray
+
+
+@inline
+def _take(query: np.ndarray, point: np.ndarray) -> None:
+    for axis in range(len(point)):
+        point[axis] = query[axis]
+
+
+@AtomicKernel
+def relay_query(relay: Relay, query: Any) -> Any:
+    """The answer, or None if the query is no plain array of floats or the search did not finish."""
+    if is_like(query, relay.doubles):
+        _take(elements(query, np.float64), relay.point)
+    elif is_like(query, relay.singles):
+        _take(elements(query, np.float32), relay.point)
+    else:
+        return none()
+    if call_for_integer(relay.kernel, relay.arguments) != 1:
+        return none()
+    return tuple_of_copies(relay.result_class, (relay.distances, relay.ids))
