@@ -182,7 +182,7 @@ def checked_contents(
     split, algorithm = as_choice(split, SPLITS, "split"), as_choice(algorithm, ALGORITHMS, "algorithm")
     settings = Settings(geometry, split, algorithm, as_workers(workers))
     if naming is None:
-        magnitude = geometry.check_points(points, "points")
+        magnitude = geometry.check_points(points, "points", workers=settings.threads)
     else:  # removals may have left only tiny points, and what was saved must load
         magnitude = check_coordinates(points, "points", geometry.limit)
     return Contents(settings, points, points.dtype, magnitude, naming or NO_NAMES)

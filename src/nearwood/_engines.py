@@ -53,7 +53,7 @@ def build_index(
 
     def by_label(points: np.ndarray) -> np.ndarray:
         if like is None or labels is NO_LABELS:
-            return points.copy()
+            return points
         spread = np.ones((like.issued, points.shape[1]), points.dtype)
         spread[labels] = points
         return spread
@@ -68,7 +68,7 @@ def build_index(
     else:
         issued = len(points) if like is None else like.issued
         index = TreeIndex(points, settings.split == "cycle", threads, roomy, labels, issued)
-    index.originals = None if as_given else by_label(given)
+    index.originals = None if as_given else by_label(given).copy()
     return index
 
 

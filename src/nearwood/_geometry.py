@@ -80,9 +80,9 @@ class Geometry:
             self.embedder = self.space = Periodic(self.period)
         self.ranks_integers = isinstance(self.norm, INTEGER_NORMS) and self.embedder is None
 
-    def check_points(self, points: np.ndarray, name: str, magnitude: float = 0.0) -> float:
+    def check_points(self, points: np.ndarray, name: str, magnitude: float = 0.0, workers: int = 1) -> float:
         """Check points that join others of this greatest coordinate size. Gives the new such size."""
-        magnitude = max(magnitude, check_coordinates(points, name, self.limit))
+        magnitude = max(magnitude, check_coordinates(points, name, self.limit, workers=workers))
         self.check_magnitude(magnitude, name)
         if (
             self.least_size

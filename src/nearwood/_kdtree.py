@@ -122,8 +122,8 @@ class KDTree:
         """
         shortcuts = self._shortcuts
         if max_distance is None and allowed is None and type(k) is int and k in shortcuts.nearest:
-            for_one, relay, for_few = shortcuts.nearest[k]
-            found = for_one(relay, queries) or for_few(queries)
+            for_one, relay, for_others = shortcuts.nearest[k]
+            found = for_one(relay, queries) or for_others(queries)
             if found is not None and shortcuts is self._shortcuts:
                 return found
         return self._best(queries, k, max_distance, allowed, Near)
@@ -139,8 +139,8 @@ class KDTree:
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
         shortcuts = self._shortcuts
         if max_distance is None and allowed is None and type(k) is int and k in shortcuts.farthest:
-            for_one, relay, for_few = shortcuts.farthest[k]
-            found = for_one(relay, queries) or for_few(queries)
+            for_one, relay, for_others = shortcuts.farthest[k]
+            found = for_one(relay, queries) or for_others(queries)
             if found is not None and shortcuts is self._shortcuts:
                 return found
         return self._best(queries, k, max_distance, allowed, Far)

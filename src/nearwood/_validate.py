@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from ._limits import MAX_DIMENSIONS, MAX_POINTS
+from ._runtime.threads import in_parallel
 from ._search.spaces import GREATEST_EXACT_INTEGER
+
+_CHECKED_AT_ONCE = 1 << 18
 
 
 def place_of(name: str, shape: tuple[int, ...], flat_index: int) -> str:
@@ -100,13 +103,28 @@ def as_rows(data: Any, axes: int, name: str) -> tuple[np.ndarray, bool]:
     return array.reshape(rows, axes), single
 
 
-def check_coordinates(points: np.ndarray, name: str, limit: float, first_row: int = 0) -> float:
+def _extremes(points: np.ndarray, workers: int) -> tuple[Any, Any]:
+    """The least and the greatest coordinate, both NaN if there is one."""
+    grain, found = 1 + _CHECKED_AT_ONCE // points.shape[1], []
+    if workers == 1 or len(points) <= grain:
+        return points.min().item(), points.max().item()
+
+    def step(start: int, stop: int) -> int:
+        some = points[start : min(stop, start + grain)]
+        found.append((some.min(), some.max()))
+        return start + len(some)
+
+    in_parallel(step, 0, len(points), workers, grain)
+    return _extremes(np.array(found), 1)
+
+
+def check_coordinates(points: np.ndarray, name: str, limit: float, first_row: int = 0, workers: int = 1) -> float:
     """Refuse NaN and anything larger than `limit`. Gives the greatest size of a coordinate."""
     if not points.size:
         return 0.0
     whole = points.dtype.kind != "f"
     limit = min(limit, GREATEST_EXACT_INTEGER) if whole else limit
-    low, high = points.min().item(), points.max().item()
+    low, high = _extremes(points, workers)
     if -limit <= low and high <= limit:
         return float(max(-low, high))
     exact = points if whole else points.astype(np.float64)

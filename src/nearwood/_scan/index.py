@@ -11,15 +11,16 @@ from .._runtime.compiler import AtomicKernel
 from .._runtime.threads import in_parallel
 from .._runtime.views import aligned_empty, enlarged
 from .._search.batch import OUT_OF_RANGE, Batch, OutOfRangeError
-from .._search.index import LIVE, Index, kernel_key
+from .._search.index import LIVE, Call, Index, kernel_key
 from .._search.metrics import Cosine, Euclidean, Haversine, Manhattan
 from .._search.protocol import LEAF
 from .._search.select import KEY_PADDING
 from .._search.spaces import Flat, Integers
 from .codes import BLOCK, SLACK, Codes, Differences, Products, Unfiltered, encode_points
+from .refine import Scan
 from .rows import AXES_AT_ONCE, Rows, find_divisors
 from .shortlist import Shortlists
-from .sweep import TILE, Group, Scan, scan_group, scan_unfiltered
+from .sweep import TILE, Group, scan_group, scan_unfiltered
 
 _FILTERS = {Euclidean: Products(), Cosine: Products(), Haversine: Products(), Manhattan: Differences()}
 _NO_DIVISORS = np.empty((0, 2))
@@ -29,7 +30,7 @@ _MOST_IN_GROUP = 128
 _MOST_LISTED = 1 << 21  # candidates in all of a group's lists
 # Coordinates swept, and measured exactly, in well under a second; and swept before a thread is worth waking.
 _SWEPT_PER_CALL, _MEASURED_PER_CALL, _SWEPT_ALONE = 5_000_000_000, 200_000_000, 8_000_000
-_ENCODED_PER_THREAD = 100_000
+_ENCODED_AT_ONCE = 200_000
 
 
 def filter_for(norm: Any, space: Any) -> Any:
@@ -47,18 +48,20 @@ class ScanIndex(Index):
     def __init__(
         self, points: np.ndarray, norm: Any, space: Any, workers: int, live: np.ndarray | None = None
     ) -> None:
-        """Takes over `points`, which are as given under cosine, and else as measured. `live` flags them."""
+        """`points` are as given under cosine, and else as measured. `live` flags them."""
         self.norm, self.kind, self.dtype = norm, filter_for(norm, space), points.dtype
         self.tally = np.array([len(points), len(points)])
-        self.rows = Rows(points, np.empty((len(points), 2)) if isinstance(norm, Cosine) else _NO_DIVISORS)
-        self._find_divisors(0, len(points), workers)
-        sample = self.points(np.arange(0, len(points), 1 + len(points) // _SAMPLE))
+        self.rows = Rows(np.empty_like(points), np.empty((len(points), 2)) if isinstance(norm, Cosine) else _NO_DIVISORS)
+        sample = points[:: 1 + len(points) // _SAMPLE].astype(np.float64)
+        if isinstance(norm, Cosine):  # roughly will do
+            sample /= np.abs(sample).max(axis=1, keepdims=True)
+            sample /= np.linalg.norm(sample, axis=1, keepdims=True)
         words = 0 if isinstance(self.kind, Unfiltered) else -(-points.shape[1] // 4)
         blocks = -(-len(points) // BLOCK)
         terms = aligned_empty((blocks, 3, BLOCK), np.float32)
         terms[:] = 0
         self.codes = Codes(aligned_empty((blocks, words, BLOCK), np.int32), terms, *self._frame(sample))
-        self._encode(0, len(points), workers)
+        self._store(points, 0, workers)
         self.built, self._bounds = len(points), ([], None)
         if live is not None:
             _remove(terms, self.tally, np.flatnonzero(~live).astype(np.int32))
@@ -67,37 +70,29 @@ class ScanIndex(Index):
         """A centre and a unit that suit most of the points. Any others would be right, only slower."""
         centre, size = np.zeros(-(-sample.shape[1] // AXES_AT_ONCE) * AXES_AT_ONCE), 0.0
         if len(sample):
-            ordered, trim = np.sort(np.ascontiguousarray(sample.T)).astype(np.float64), len(sample) // 32
+            ordered, trim = np.sort(np.ascontiguousarray(sample.T)), len(sample) // 32
             low, middle, high = ordered[:, trim], ordered[:, len(sample) // 2], ordered[:, -1 - trim]
             centre[: len(middle)] = (low + high) / 2 if isinstance(self.kind, Differences) else middle
             size = (high - low).max() or (ordered[:, -1] - ordered[:, 0]).max()
         return centre, min(max(180 / float(size), 2.0**-500), 2.0**400) if size > 1e-300 else 1.0
 
-    def _in_chunks(self, step: Callable[[int, int], None], start: int, stop: int, workers: int) -> None:
-        grain = 1 + _ENCODED_PER_THREAD // self.rows.points.shape[1]
+    def _store(self, points: np.ndarray, first: int, workers: int) -> None:
+        """Copy and encode points from this label on, a few at a time, while they are in the cache."""
+        axes = len(self.codes.centre)
+        grain = 1 + _ENCODED_AT_ONCE // axes
 
-        def some(start: int, stop: int) -> int:
-            stop = min(stop, start + 100 * grain)
-            step(start, stop)
+        def step(start: int, stop: int) -> int:
+            stop = min(stop, start + grain)
+            self.rows.points[start:stop] = points[start - first : stop - first]
+            if isinstance(self.norm, Cosine):
+                find_divisors(self.norm, self.rows, start, stop)
+            if isinstance(self.kind, Unfiltered):
+                self.codes.terms[:, SLACK][np.divmod(np.arange(start, stop), BLOCK)] = 0
+            else:
+                encode_points(self.kind, self.codes, self.rows, np.empty(axes), np.empty(axes // 4, np.int32), start, stop)
             return stop
 
-        in_parallel(some, start, stop, workers, grain)
-
-    def _find_divisors(self, start: int, stop: int, workers: int) -> None:
-        if isinstance(self.norm, Cosine):
-            self._in_chunks(lambda *span: find_divisors(self.norm, self.rows, *span), start, stop, workers)
-
-    def _encode(self, start: int, stop: int, workers: int) -> None:
-        def step(start: int, stop: int) -> None:
-            axes = len(self.codes.centre)
-            encode_points(
-                self.kind, self.codes, self.rows, np.empty(axes), np.empty(axes // 4, np.int32), start, stop
-            )
-
-        if isinstance(self.kind, Unfiltered):
-            self.codes.terms[:, SLACK][np.divmod(np.arange(start, stop), BLOCK)] = 0
-        else:
-            self._in_chunks(step, start, stop, workers)
+        in_parallel(step, first, first + len(points), workers, grain)
 
     @property
     def nbytes(self) -> int:
@@ -139,38 +134,54 @@ class ScanIndex(Index):
     def order_for(self, batch: Batch, rows: np.ndarray | None, workers: int) -> np.ndarray:
         return np.arange(batch.rows) if rows is None else rows
 
+    def _scan_for(self, metric: Any, batch: Batch) -> Scan:
+        kind = self.kind if filter_for(*metric) is self.kind else Unfiltered()
+        queries = Rows(batch.points.reshape(-1, batch.width), _NO_DIVISORS)
+        return Scan(kind, metric, self.rows, self.codes, self.issued, batch, queries)
+
+    def _new_leaf(self) -> tuple[np.ndarray, np.ndarray]:
+        """Room for a leaf with its axes rounded up, and the leaf in it."""
+        room, axes = np.zeros(len(self.codes.centre) * LEAF), self.rows.points.shape[1]
+        return room, room[: axes * LEAF].reshape(1, axes, LEAF)
+
+    def _group_call(self, scan: Scan, collector: Any, order: np.ndarray, registered: bool) -> Call:
+        """For as many of these rows as one group takes."""
+        axes, (room, leaf) = len(self.codes.centre), self._new_leaf()
+        capacity = min(max(6 * getattr(collector, "k", 0), 8 * axes, 1024), 2 * self.issued + 2)
+        order = order[: max(_MOST_LISTED // capacity, 1)]
+        # A query's bytes are kept small enough that no sum passes 31 bits.
+        levels = min(127, (2**31 - 1) // (127 * axes)) if isinstance(self.kind, Products) else 127
+        group = _new_group(len(order), capacity, axes, room)
+        args = scan, collector, group, leaf, order, levels, 1 + _MEASURED_PER_CALL // axes, registered
+        return scan_group.specialise(*args, key=kernel_key(scan.metric, collector, self.dtype)), args
+
+    def one_row_call(self, metric: Any, collector: Any, batch: Batch) -> Call | None:
+        scan = self._scan_for(metric, batch)
+        if isinstance(scan.kind, Unfiltered) or self.rows.points.size > _SWEPT_ALONE:
+            return None
+        return self._group_call(scan, collector, np.zeros(1, np.int64), registered=False)
+
     def search(
         self, metric: Any, new_collector: Callable[[], Any], batch: Batch, order: np.ndarray, workers: int
     ) -> None:
-        kind = self.kind if filter_for(*metric) is self.kind else Unfiltered()
-        queries = Rows(batch.points.reshape(-1, batch.width), _NO_DIVISORS)
-        scan = Scan(kind, metric, self.rows, self.codes, self.issued, batch, queries)
-        axes, padded = self.rows.points.shape[1], len(self.codes.centre)
-        coordinates = max(self.issued * padded, 1)
-        # A query's bytes are kept small enough that no sum passes 31 bits.
-        levels = min(127, (2**31 - 1) // (127 * axes)) if isinstance(kind, Products) else 127
-        live = self.labels() if isinstance(kind, Unfiltered) else None
+        scan, coordinates = self._scan_for(metric, batch), max(self.issued * len(self.codes.centre), 1)
+        live = self.labels() if isinstance(scan.kind, Unfiltered) else None
 
         def step(start: int, stop: int) -> int:
-            collector, room = new_collector(), np.zeros(padded * LEAF)
-            leaf = room[: axes * LEAF].reshape(1, axes, LEAF)
-            if live is not None:
-                some = order[start : min(stop, start + 1 + _MEASURED_PER_CALL // coordinates)]
-                done = scan_unfiltered(scan, collector, room, leaf, live, some)
+            if live is None:
+                kernel, args = self._group_call(scan, new_collector(), order[start:stop][:most], registered=True)
+                done = kernel(*args)
             else:
-                capacity = min(max(6 * getattr(collector, "k", 0), 1024), 2 * self.issued + 2)
-                size = min(stop - start, most, max(_MOST_LISTED // capacity, 1))
-                group = _new_group(size, capacity, padded, room)
-                some = order[start : start + size]
-                args = scan, collector, group, leaf, some, levels, 1 + _MEASURED_PER_CALL // padded
-                done = scan_group.specialise(*args, key=kernel_key(metric, collector, self.dtype))(*args)
+                some = order[start:stop][: 1 + _MEASURED_PER_CALL // coordinates]
+                done = scan_unfiltered(scan, new_collector(), *self._new_leaf(), live, some)
             if done == OUT_OF_RANGE:
                 raise OutOfRangeError
             return start + done
 
+        # Equal groups, as large as may be, and as many for each thread.
         most = min(_MOST_IN_GROUP, TILE + _SWEPT_PER_CALL // coordinates // TILE * TILE)
-        share = -(-len(order) // (workers * TILE)) * TILE
-        grain = max(-(-share // (-(-share // most) * TILE)) * TILE, _SWEPT_ALONE // coordinates)
+        groups = -(-len(order) // (workers * most)) * workers
+        grain = max(-(-len(order) // (groups * TILE)) * TILE, _SWEPT_ALONE // coordinates)
         in_parallel(step, 0, len(order), workers, grain if live is None else 1)
 
     # ---- Changing
@@ -187,9 +198,7 @@ class ScanIndex(Index):
             )
             self.codes.terms[len(codes.terms) :] = 0
             self.rows = Rows(enlarged(points, room), enlarged(divisors, room) if len(divisors) else divisors)
-        self.rows.points[start:stop] = given if isinstance(self.norm, Cosine) else measured
-        self._find_divisors(start, stop, workers)
-        self._encode(start, stop, workers)
+        self._store(given if isinstance(self.norm, Cosine) else measured, start, workers)
         self.tally += len(given)  # both entries, in one step
         return True
 
@@ -202,10 +211,10 @@ class ScanIndex(Index):
 
 def _new_group(size: int, capacity: int, axes: int, leaf: np.ndarray) -> Group:
     rows, room = -(-size // TILE) * TILE, capacity + 2 * BLOCK + KEY_PADDING
-    floats, integers = np.zeros((2, rows), np.float32), np.empty((3, rows), np.int64)
+    floats, integers = np.zeros((2, rows), np.float32), np.empty((4, rows), np.int64)
     ends, labels = np.empty((2, size, room), np.float32), np.empty((size, room), np.int32)
     lists = Shortlists(
-        ends[0], ends[1], labels, integers[0], integers[1], floats[0], np.empty(room, np.float32), capacity
+        ends[0], ends[1], labels, integers[0], integers[1], floats[0], integers[3], np.empty(room, np.float32), capacity
     )
     coded = np.zeros((rows, axes // 4), np.int32), np.zeros(rows, np.int32), np.zeros((rows, 3), np.float32)
     return Group(*coded, integers[2], floats[1], lists, np.empty(axes), leaf)

@@ -5,20 +5,15 @@ A *score* is a distance in the codes' units, negated for farthest, so lower is a
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._runtime.compiler import inline, outline
-from .._runtime.instructions import append, load_up_to
-from .._runtime.lanes import Vector, bits, count_bits, lane_sum, load, prefetch, splat
+from .._runtime.instructions import append
+from .._runtime.lanes import Vector, bits, count_bits, load
 from .._runtime.views import row_of
-from .._search.measure import sign_of
 from .._search.select import STEP, first_lanes, nth_smallest
-from .codes import length_of, raised
-from .rows import AXES_AT_ONCE, Rows, stored
-
-_RELATIVE_ERROR, _LEAST_ERROR, _UNIT_VECTOR_ERROR = 1e-6, 2.0**-40, 1e-12
 
 
 class Shortlists(NamedTuple):
@@ -30,6 +25,7 @@ class Shortlists(NamedTuple):
     sizes: np.ndarray
     dues: np.ndarray  #: the size at which to lower the cut again
     cuts: np.ndarray
+    cursors: np.ndarray  #: the next candidate to refine
     work: np.ndarray  #: room for one selection
     capacity: int
 
@@ -76,33 +72,3 @@ def drop_certain(lists: Shortlists, i: int) -> int:
     return certain
 
 
-@inline
-def _distance(kind: Any, rows: Rows, label: int, point: np.ndarray) -> float:
-    """Summed in any order, so it is quick, but only within a hair of what the metric will find."""
-    scale = 1 / rows.divisors[label, 1] if len(rows.divisors) else 1.0
-    shrink = 1 / rows.divisors[label, 0] if len(rows.divisors) else 1.0
-    total = other = splat(0.0, AXES_AT_ONCE)
-    for axis in range(0, rows.points.shape[1], AXES_AT_ONCE):
-        gaps = stored(rows, label, axis) * (shrink * scale) - load_up_to(point, axis, AXES_AT_ONCE)
-        total, other = other + raised(kind, gaps), total
-    return length_of(kind, lane_sum(total + other)) if 1e-300 < shrink < 1e300 else math.nan
-
-
-@outline
-def refine(
-    kind: Any, metric: Any, lists: Shortlists, i: int, k: int, rows: Rows, point: np.ndarray, unit: float
-) -> None:
-    """Shrink the intervals by measuring the rows. The likeliest go first, as they may rule out the rest."""
-    floor = _LEAST_ERROR + (_UNIT_VECTOR_ERROR * unit if len(rows.divisors) else 0.0)
-    for likeliest in (True, False):
-        size, cut = lists.sizes[i], lists.cuts[i]
-        for at in range(size):
-            low, high = lists.lows[i, at], lists.highs[i, at]
-            if high <= cut or not likeliest:
-                prefetch(rows.points, (lists.labels[i, min(at + 2, size - 1)], 0))
-                if not high - low <= 4 * _RELATIVE_ERROR * abs(high) + 4 * floor < math.inf:
-                    distance = _distance(kind, rows, lists.labels[i, at], point) * unit
-                    if distance < 1e37:
-                        score, error = sign_of(metric) * distance, distance * _RELATIVE_ERROR + floor
-                        lists.lows[i, at], lists.highs[i, at] = score - error, score + error
-        tighten(lists, i, k)

@@ -9,33 +9,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import Kernel, inline, outline
+from .._runtime.compiler import AtomicKernel, Kernel, inline
+from .._runtime.gil import acquire_gil, release_gil
 from .._runtime.instructions import assume
 from .._runtime.lanes import Vector, bits, infinity, load, lowest_bit, positions, select, splat, store
 from .._runtime.views import on_stack, part, row_of
-from .._search.batch import OUT_OF_RANGE, Batch, hides_points, in_range, query_at, radius_of, screen
+from .._search.batch import OUT_OF_RANGE, hides_points, in_range, query_at, radius_of, screen
 from .._search.measure import Points, plain_key, point_keys, reach_of, sign_of, worst_key
 from .._search.protocol import LEAF, NO_LABEL, Query, begin, finish, offer, take_counted, wanted
 from .._search.select import STEP
-from .codes import BLOCK, SLACK, Codes, add_word, encode, estimates, length_of, query_bias, raised
-from .rows import Rows, fill_leaf
-from .shortlist import Shortlists, add, drop_certain, refine, tighten
+from .codes import BLOCK, SLACK, add_word, encode, estimates, length_of, query_bias, raised
+from .refine import Scan, refine
+from .rows import fill_leaf
+from .shortlist import Shortlists, add, drop_certain
 
 TILE = 4  #: queries that share each load of a block's words
 _TILE_LANES = TILE * BLOCK
 _GATHERED = LEAF + STEP
-
-
-class Scan(NamedTuple):
-    """What stays the same throughout a search."""
-
-    kind: Any
-    metric: Any
-    rows: Rows
-    codes: Codes
-    issued: int
-    batch: Batch
-    queries: Rows  #: the batch's points again
 
 
 class Group(NamedTuple):
@@ -114,14 +104,10 @@ def _admit(scan: Scan, group: Group, row: int, i: int, block: int, estimated: Ve
     return lists.sizes[i] >= lists.dues[i]
 
 
-@outline
-def _thin(scan: Scan, group: Group, row: int, i: int, k: int, enough: int) -> bool:
-    """Try to bring a list down to `enough` candidates."""
-    tighten(group.lists, i, k)
-    if k and group.lists.sizes[i] > enough:
-        point = row_of(scan.queries.points, row)
-        refine(scan.kind, scan.metric, group.lists, i, k, scan.rows, point, scan.codes.unit)
-    return group.lists.sizes[i] <= enough
+@inline
+def _make_room(scan: Scan, lists: Shortlists, order: np.ndarray, i: int, k: int) -> bool:
+    refine(scan, lists, order, i, i + 1, k, lists.capacity // 2)
+    return lists.sizes[i] <= lists.capacity // 2
 
 
 @inline
@@ -147,12 +133,12 @@ def _sweep_together(scan: Scan, group: Group, order: np.ndarray, k: int) -> None
                 member, passed = lowest_bit(passed), passed & (passed - 1)
                 i, these = first + member, load(estimated, member * BLOCK, BLOCK)
                 if _admit(scan, group, order[i], i, block, these, chosen[member]):  # noqa: SIM102
-                    if not _thin(scan, group, order[i], i, k, group.lists.capacity // 2):
+                    if not _make_room(scan, group.lists, order, i, k):
                         group.resume[i], group.held_cuts[i], cuts[i] = block + 1, cuts[i], math.nan
 
 
 @inline
-def _sweep_alone(scan: Scan, group: Group, row: int, i: int, k: int, block: int) -> int:
+def _sweep_alone(scan: Scan, group: Group, order: np.ndarray, i: int, k: int, block: int) -> int:
     """Go on from this block until the list is full. Gives the first block not seen."""
     words, blocks = scan.codes.words, (scan.issued + BLOCK - 1) // BLOCK
     while block < blocks:
@@ -160,15 +146,15 @@ def _sweep_alone(scan: Scan, group: Group, row: int, i: int, k: int, block: int)
         for word in range(words.shape[1]):
             sums = add_word(scan.kind, sums, load(words, (block, word, 0), BLOCK), group.words[i, word])
         estimated, chosen = _passing(scan, group, i, block, sums)
-        due, block = chosen != 0 and _admit(scan, group, row, i, block, estimated, chosen), block + 1
-        if due and not _thin(scan, group, row, i, k, group.lists.capacity // 2):
+        due, block = chosen != 0 and _admit(scan, group, order[i], i, block, estimated, chosen), block + 1
+        if due and not _make_room(scan, group.lists, order, i, k):
             return block
-    _thin(scan, group, row, i, k, k + STEP)
+    refine(scan, group.lists, order, i, i + 1, k, k + STEP)
     return blocks
 
 
-@Kernel
-def scan_group(
+@inline
+def _answer_group(
     scan: Scan, collector: Any, group: Group, leaf: np.ndarray, order: np.ndarray, levels: int, budget: int
 ) -> int:
     """Answer the rows in `order`, until `budget` points have been measured. Gives how many it did."""
@@ -181,7 +167,7 @@ def scan_group(
     # The farthest candidates may be beyond the radius, so there the k-th of a list bounds nothing.
     limited = len(batch.radii) > 0 or batch.radius < math.inf
     k = 0 if limited and sign_of(scan.metric) < 0 else wanted(collector)
-    together = len(order) > 1
+    together = len(order) > 1 or not blocks
     for i in range(len(order)):
         query, bias = _query(scan, order[i]), query_bias(scan.kind)
         if not in_range(query.point, batch.limit):
@@ -196,6 +182,7 @@ def scan_group(
         for i in range(len(order), (len(order) + TILE - 1) // TILE * TILE):
             lists.cuts[i] = math.nan
         _sweep_together(scan, group, order, k)
+        refine(scan, lists, order, 0, len(order), k, k + STEP)
 
     for i in range(len(order)):
         query, block = _query(scan, order[i]), group.resume[i]
@@ -203,8 +190,8 @@ def scan_group(
         if not math.isnan(group.held_cuts[i]):
             lists.cuts[i] = group.held_cuts[i]
         while True:
-            if 2 * lists.sizes[i] <= lists.capacity:
-                block = _sweep_alone(scan, group, order[i], i, k, block)
+            if block < blocks and 2 * lists.sizes[i] <= lists.capacity:
+                block = _sweep_alone(scan, group, order, i, k, block)
             if take_counted(collector, state, 0)[1]:
                 state = take_counted(collector, state, drop_certain(lists, i))[0]
             candidates = part(row_of(lists.labels, i), 0, lists.sizes[i])
@@ -217,6 +204,18 @@ def scan_group(
         if budget <= 0:
             return i + 1
     return len(order)
+
+
+@AtomicKernel
+def scan_group(
+    scan: Scan, collector: Any, group: Group, leaf: np.ndarray, order: np.ndarray, levels: int, budget: int,
+    registered: bool,
+) -> int:  # fmt: skip
+    """`_answer_group`. Other threads may run meanwhile only if updates know of this search."""
+    thread = release_gil(registered)
+    done = _answer_group(scan, collector, group, leaf, order, levels, budget)
+    acquire_gil(thread)
+    return done
 
 
 @Kernel

@@ -15,6 +15,9 @@ LIVE, ISSUED = 0, 1
 
 UNLIMITED = 1 << 62
 
+#: A kernel and its arguments.
+Call = tuple[Callable[..., int], tuple]
+
 
 def kernel_key(metric: Any, collector: Any, storage: np.dtype) -> tuple | None:
     """All that the types of a search kernel's arguments depend on, where a call may be very short."""
@@ -76,6 +79,10 @@ class Index(ABC):
         self, metric: Any, new_collector: Callable[[], Any], batch: Batch, order: np.ndarray, workers: int
     ) -> None:
         """Answer with a new collector for each thread. Raises OutOfRangeError for a bad coordinate."""
+
+    @abstractmethod
+    def one_row_call(self, metric: Any, collector: Any, batch: Batch) -> Call | None:
+        """A short search of a batch of one row that keeps the GIL, and gives 1 if it finished."""
 
     @abstractmethod
     def insert(self, given: np.ndarray, measured: np.ndarray, workers: int) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from .._runtime.threads import in_parallel
 from .._runtime.views import as_kernel_array, enlarged
 from .._search.batch import NO_LABELS, OUT_OF_RANGE, Batch, OutOfRangeError
-from .._search.index import ISSUED, Index, kernel_key
+from .._search.index import ISSUED, Call, Index, kernel_key
 from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN, LEAF
 from . import update
@@ -114,9 +114,17 @@ class TreeIndex(Index):
         blocks = min(blocks, 10 * _COORDINATES_PER_CALL // self.tree.points.shape[1]) + 1
         return self._answer(metric, collector, batch, NO_VISITS, 0, batch.rows, blocks)
 
+    def one_row_call(self, metric: Any, collector: Any, batch: Batch) -> Call:
+        blocks = 1 + _COORDINATES_ALONE // self.tree.points.shape[1]
+        return self._call(metric, collector, batch, NO_VISITS, 0, 1, blocks, False)
+
+    def _call(self, metric: Any, collector: Any, *work: Any) -> Call:
+        args = self.tree, metric, collector, *work
+        return search_rows.specialise(*args, key=kernel_key(metric, collector, self.dtype)), args
+
     def _answer(self, metric: Any, collector: Any, *work: Any) -> int:
-        args = self.tree, metric, collector, *work, True
-        reached = search_rows.specialise(*args, key=kernel_key(metric, collector, self.dtype))(*args)
+        kernel, args = self._call(metric, collector, *work, True)
+        reached = kernel(*args)
         if reached == OUT_OF_RANGE:
             raise OutOfRangeError
         return reached

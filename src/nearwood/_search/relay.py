@@ -6,6 +6,8 @@ import numpy as np
 
 from .._runtime.compiler import AtomicKernel, inline
 from .._runtime.objects import call_for_integer, elements, is_like, none, tuple_of_copies
+from .batch import in_range
+from .protocol import embed
 
 
 class Relay(NamedTuple):
@@ -16,26 +18,26 @@ class Relay(NamedTuple):
     result_class: Any
     doubles: Any  #: an example of a float64 query
     singles: Any  #: and of a float32 one
+    limit: float  #: on the size of a coordinate
+    embedder: Any
     point: np.ndarray
     distances: np.ndarray
     ids: np.ndarray
 
 
 @inline
-def _take(query: np.ndarray, point: np.ndarray) -> None:
-    for axis in range(len(point)):
-        point[axis] = query[axis]
+def _take(relay: Relay, query: np.ndarray) -> bool:
+    return in_range(query, relay.limit) and embed(relay.embedder, query, relay.point)
 
 
 @AtomicKernel
 def relay_query(relay: Relay, query: Any) -> Any:
     """The answer, or None if the query is no plain array of floats or the search did not finish."""
+    taken = False
     if is_like(query, relay.doubles):
-        _take(elements(query, np.float64), relay.point)
+        taken = _take(relay, elements(query, np.float64))
     elif is_like(query, relay.singles):
-        _take(elements(query, np.float32), relay.point)
-    else:
-        return none()
-    if call_for_integer(relay.kernel, relay.arguments) != 1:
+        taken = _take(relay, elements(query, np.float32))
+    if not taken or call_for_integer(relay.kernel, relay.arguments) != 1:
         return none()
     return tuple_of_copies(relay.result_class, (relay.distances, relay.ids))
