@@ -58,7 +58,9 @@ class Shortcuts:
         self.shape, self.nearest, self.farthest = (geometry.axes,), {}, {}
         self.plain_tree = isinstance(self.index, TreeIndex) and geometry.embedder is None
         whole = contents.dtype.kind != "f"
-        integer_limit = geometry.float_exact_limit(contents.magnitude) if whole and geometry.ranks_integers else _LIMIT
+        integer_limit = (
+            geometry.float_exact_limit(contents.magnitude) if whole and geometry.ranks_integers else _LIMIT
+        )
         #: The size of coordinate that is taken, for each type of query that is.
         self.limits = dict.fromkeys(_PLAIN_FLOATS, _LIMIT) | dict.fromkeys(_PLAIN_INTEGERS, integer_limit)
         held = np.iinfo(contents.dtype) if whole else np.finfo(contents.dtype)
@@ -67,7 +69,10 @@ class Shortcuts:
         self.insert_kernel: Any = None
 
     def add_route(self, k: int, direction: Any) -> None:
-        routes, geometry = self.farthest if direction is Far else self.nearest, self.contents.settings.geometry
+        routes, geometry = (
+            self.farthest if direction is Far else self.nearest,
+            self.contents.settings.geometry,
+        )
         if k > _GREATEST_K or k in routes:
             return
         point, found = np.empty(geometry.embedded_axes), (np.empty(k), np.empty(k, np.int64))
@@ -78,7 +83,9 @@ class Shortcuts:
         embedder = Flat() if geometry.embedder is None else geometry.embedder
         examples = np.empty(self.shape), np.empty(self.shape, np.float32)
         relay = Relay(*call, Neighbors, *examples, _LIMIT, embedder, point, *found)
-        for_one = relay_query.specialise(Relay(*[AnyObject()] * 5, *relay[5:]), AnyObject(), key=type(embedder))
+        for_one = relay_query.specialise(
+            Relay(*[AnyObject()] * 5, *relay[5:]), AnyObject(), key=type(embedder)
+        )
         relays = {limit: relay._replace(limit=limit) for limit in set(self.limits.values())}
 
         def for_others(given: Any) -> Neighbors | None:

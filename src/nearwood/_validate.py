@@ -118,7 +118,9 @@ def _extremes(points: np.ndarray, workers: int) -> tuple[Any, Any]:
     return _extremes(np.array(found), 1)
 
 
-def check_coordinates(points: np.ndarray, name: str, limit: float, first_row: int = 0, workers: int = 1) -> float:
+def check_coordinates(
+    points: np.ndarray, name: str, limit: float, first_row: int = 0, workers: int = 1
+) -> float:
     """Refuse NaN and anything larger than `limit`. Gives the greatest size of a coordinate."""
     if not points.size:
         return 0.0

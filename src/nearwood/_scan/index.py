@@ -51,7 +51,9 @@ class ScanIndex(Index):
         """`points` are as given under cosine, and else as measured. `live` flags them."""
         self.norm, self.kind, self.dtype = norm, filter_for(norm, space), points.dtype
         self.tally = np.array([len(points), len(points)])
-        self.rows = Rows(np.empty_like(points), np.empty((len(points), 2)) if isinstance(norm, Cosine) else _NO_DIVISORS)
+        self.rows = Rows(
+            np.empty_like(points), np.empty((len(points), 2)) if isinstance(norm, Cosine) else _NO_DIVISORS
+        )
         sample = points[:: 1 + len(points) // _SAMPLE].astype(np.float64)
         if isinstance(norm, Cosine):  # roughly will do
             sample /= np.abs(sample).max(axis=1, keepdims=True)
@@ -89,7 +91,15 @@ class ScanIndex(Index):
             if isinstance(self.kind, Unfiltered):
                 self.codes.terms[:, SLACK][np.divmod(np.arange(start, stop), BLOCK)] = 0
             else:
-                encode_points(self.kind, self.codes, self.rows, np.empty(axes), np.empty(axes // 4, np.int32), start, stop)
+                encode_points(
+                    self.kind,
+                    self.codes,
+                    self.rows,
+                    np.empty(axes),
+                    np.empty(axes // 4, np.int32),
+                    start,
+                    stop,
+                )
             return stop
 
         in_parallel(step, first, first + len(points), workers, grain)
@@ -169,7 +179,9 @@ class ScanIndex(Index):
 
         def step(start: int, stop: int) -> int:
             if live is None:
-                kernel, args = self._group_call(scan, new_collector(), order[start:stop][:most], registered=True)
+                kernel, args = self._group_call(
+                    scan, new_collector(), order[start:stop][:most], registered=True
+                )
                 done = kernel(*args)
             else:
                 some = order[start:stop][: 1 + _MEASURED_PER_CALL // coordinates]
@@ -214,7 +226,15 @@ def _new_group(size: int, capacity: int, axes: int, leaf: np.ndarray) -> Group:
     floats, integers = np.zeros((2, rows), np.float32), np.empty((4, rows), np.int64)
     ends, labels = np.empty((2, size, room), np.float32), np.empty((size, room), np.int32)
     lists = Shortlists(
-        ends[0], ends[1], labels, integers[0], integers[1], floats[0], integers[3], np.empty(room, np.float32), capacity
+        ends[0],
+        ends[1],
+        labels,
+        integers[0],
+        integers[1],
+        floats[0],
+        integers[3],
+        np.empty(room, np.float32),
+        capacity,
     )
     coded = np.zeros((rows, axes // 4), np.int32), np.zeros(rows, np.int32), np.zeros((rows, 3), np.float32)
     return Group(*coded, integers[2], floats[1], lists, np.empty(axes), leaf)

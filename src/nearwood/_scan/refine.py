@@ -46,7 +46,11 @@ def _distance(scan: Scan, label: int, point: np.ndarray, next_label: int) -> flo
         prefetch(rows.points, (next_label, axis))
         gaps = stored(rows, label, axis) * scale - load_up_to(point, axis, AXES_AT_ONCE)
         total, other = other + raised(scan.kind, gaps), total
-    return length_of(scan.kind, lane_sum(total + other)) * scan.codes.unit if 1e-300 < scale < 1e300 else math.nan
+    return (
+        length_of(scan.kind, lane_sum(total + other)) * scan.codes.unit
+        if 1e-300 < scale < 1e300
+        else math.nan
+    )
 
 
 @outline
@@ -69,7 +73,9 @@ def _refine_some(scan: Scan, lists: Shortlists, i: int, row: int, end_label: int
 
 
 @outline
-def refine(scan: Scan, lists: Shortlists, order: np.ndarray, first: int, stop: int, k: int, enough: int) -> None:
+def refine(
+    scan: Scan, lists: Shortlists, order: np.ndarray, first: int, stop: int, k: int, enough: int
+) -> None:
     """Thin the lists from `first` to `stop`, refining those that still have more than `enough`.
 
     The likeliest candidates go first, as they may rule out many others. The rest go by ranges of

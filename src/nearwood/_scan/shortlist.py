@@ -70,5 +70,3 @@ def drop_certain(lists: Shortlists, i: int) -> int:
         certain += count_bits(inside & first_lanes(lists.sizes[i] - at))
     _keep(lists, i, cut)
     return certain
-
-

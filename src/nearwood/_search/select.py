@@ -6,7 +6,19 @@ import numpy as np
 
 from .._runtime.compiler import inline
 from .._runtime.instructions import append
-from .._runtime.lanes import bits, count_bits, infinity, like, load, positions, select, smallest, splat, store
+from .._runtime.lanes import (
+    bits,
+    count_bits,
+    infinity,
+    lane_sum,
+    like,
+    load,
+    positions,
+    select,
+    smallest,
+    splat,
+    store,
+)
 from .._runtime.views import copy, on_stack, part
 
 STEP = 8  #: elements handled at once
@@ -56,20 +68,23 @@ def nth_smallest(
         pivot = _of_rank(sample, aim)
 
         store(source, count, splat(infinity(pivot), STEP))
-        below = not_above = 0
+        tallies = splat(0, STEP)
         for at in range(0, count, STEP):
-            values = load(source, at, STEP)
-            below += count_bits(bits(values < pivot))
-            not_above += count_bits(bits(values <= pivot))
-        if below <= rank < not_above:
-            return pivot, passed + below, passed + not_above
-
-        lower, size = rank < below, 0
-        for at in range(0, count, STEP):
-            values = load(source, at, STEP)
-            size = append(work, size, values, bits(values < pivot) if lower else bits(values > pivot))
-        dropped, count = (0, below) if lower else (not_above, count - not_above)  # the padding is last
-        source, rank, passed = work, rank - dropped, passed + dropped
+            tallies = select(load(source, at, STEP) < pivot, tallies + 1, tallies)
+        below, size = lane_sum(tallies), 0
+        if rank < below:
+            for at in range(0, count, STEP):
+                values = load(source, at, STEP)
+                size = append(work, size, values, bits(values < pivot))
+        else:
+            for at in range(0, count, STEP):
+                values = load(source, at, STEP)
+                size = append(work, size, values, bits(values > pivot))
+            size = max(size - (-count & (STEP - 1)), 0)  # without the padding, which comes last
+            if rank < count - size:
+                return pivot, passed + below, passed + count - size
+            rank, passed = rank - (count - size), passed + count - size
+        source, count = work, size
 
 
 @inline
@@ -79,19 +94,20 @@ def partition(rows: np.ndarray, keys: np.ndarray, count: int, pivot: Any, ties: 
     Both sides keep their order, so equal points end up in leaves by ascending label. Up to STEP rows
     past `count` are read, but none is written.
     """
+    store(keys, count, splat(infinity(pivot), STEP))
     left = right = 0
     for at in range(0, count, STEP):
-        values, these, valid = load(keys, at, STEP), load(rows, at, STEP), first_lanes(count - at)
-        chosen = bits(values < pivot) & valid
-        if ties:
-            tied = bits(values == pivot) & valid
-            if count_bits(tied) > ties:
-                surplus = tied
+        values, these = load(keys, at, STEP), load(rows, at, STEP)
+        chosen = bits(values < pivot)
+        if ties and bits(values == pivot):
+            tied = surplus = bits(values == pivot)
+            if ties >= count_bits(tied):
+                surplus = 0
+            else:
                 for _ in range(ties):
                     surplus &= surplus - 1
-                tied -= surplus
-            chosen, ties = chosen | tied, ties - count_bits(tied)
+            chosen, ties = chosen | tied - surplus, ties - count_bits(tied - surplus)
         left = append(sides[0], left, these, chosen)
-        right = append(sides[1], right, these, valid - chosen)
+        right = append(sides[1], right, these, ~chosen)
     copy(part(sides[0], 0, left), rows)
-    copy(part(sides[1], 0, right), part(rows, left, right))
+    copy(part(sides[1], 0, count - left), part(rows, left, count - left))

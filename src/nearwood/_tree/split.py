@@ -81,21 +81,23 @@ def _split(splitter: Splitter, cut: int, leaf: int, leaves: int, level: int, roo
     points, start = splitter.points, np.int64(splitter.starts[leaf])
     count = splitter.starts[leaf + leaves] - start
     rows, (keys, work, sides) = part(splitter.rows, start, count + STEP), room
-    left_leaves = leaves // 2
+    left_leaves = leaves >> 1
+    left = count * left_leaves // leaves
     axis = level % points.shape[1] if splitter.cycle else _widest_axis(points, rows, count, cut)
     plane = np.float64(points[rows[0], 0])
     if axis >= 0:
         for at in range(0, count, STEP):
             store(keys, at, gather(points, load(rows, at, STEP), axis))
-        pivot, below, not_above = nth_smallest(keys, count, count * left_leaves // leaves - 1, work, cut)
+        pivot, below, not_above = nth_smallest(keys, count, left - 1, work, cut)
         if not_above - below > 2 * LEAF and not splitter.cycle and count < 1 << MAX_LEVELS - level:
             left_leaves = _cut_beside_ties(leaves, -(-below * leaves // count), not_above * leaves // count)
-        ties = count * left_leaves // leaves - below
+            left = count * left_leaves // leaves
+        ties = left - below
         partition(rows, keys, count, pivot, ties, sides)
         plane = np.float64(pivot)
         if 5 * ties < not_above - below:  # most points on the plane went right: follow them
             plane -= abs(plane) * 2.0**-52 + 5e-324
-    splitter.starts[leaf + left_leaves] = start + count * left_leaves // leaves
+    splitter.starts[leaf + left_leaves] = start + left
     cuts = splitter.cuts
     cuts.left_leaves[cut], cuts.axes[cut], cuts.planes[cut] = left_leaves, max(axis, 0), plane
     return left_leaves
