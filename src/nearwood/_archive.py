@@ -35,13 +35,9 @@ def write(path: FilePath, archive: Archive) -> None:
     listing = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
     header = json.dumps({**archive._asdict(), "arrays": listing}).encode()
     checksum = hashlib.sha256()
+    pieces: list[Any] = [_MAGIC, len(header).to_bytes(8, "little"), header]
     with replacing(path) as file:
-        for piece in (
-            _MAGIC,
-            len(header).to_bytes(8, "little"),
-            header,
-            *(a.reshape(-1).data for a in arrays.values()),
-        ):
+        for piece in pieces + [array.reshape(-1).data for array in arrays.values()]:
             checksum.update(piece)
             file.write(piece)
         file.write(checksum.digest())

@@ -60,7 +60,7 @@ def build_index(
 
     as_given = geometry.embedder is None or (engine == "scan" and isinstance(geometry.norm, Cosine))
     if as_given and geometry.embedder is not None:
-        geometry.refuse_rows(given.any(axis=1), "points")
+        geometry.refuse_rows(np.asarray(given.any(axis=1)), "points")
     points = given if as_given else geometry.embed(given, "points", threads)
     if engine == "scan":
         live = None if like is None or labels is NO_LABELS else like.live(slice(None))

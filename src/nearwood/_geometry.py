@@ -89,9 +89,9 @@ class Geometry:
             and (tiny := (points != 0) & (np.abs(points, dtype=np.float64) < self.least_size)).any()
         ):
             raise ValueError(
-                f"{place_of(name, points.shape, int(tiny.argmax()))} is {points.flat[tiny.argmax()]:g}, outside the "
-                f"supported range for p={self.p:g}, which is 0 or a size from {self.least_size:.0e} to "
-                f"{self.limit:.0e}; rescale or round the data"
+                f"{place_of(name, points.shape, int(tiny.argmax()))} is {points.flat[tiny.argmax()]:g}, "
+                f"outside the supported range for p={self.p:g}, which is 0 or a size from "
+                f"{self.least_size:.0e} to {self.limit:.0e}; rescale or round the data"
             )
         return magnitude
 

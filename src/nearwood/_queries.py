@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,8 @@ class Search:
 
     def limit_to(self, radius: Any, name: str) -> "Search":
         radii = as_radii(radius, self.rows, name)
-        self.batch = self.batch._replace(**{"radius" if isinstance(radii, float) else "radii": radii})
+        batch = self.batch
+        self.batch = batch._replace(radius=radii) if isinstance(radii, float) else batch._replace(radii=radii)
         return self
 
     def limit_to_keys(self, keys: Any) -> "Search":
@@ -117,7 +119,7 @@ class Search:
             groups += [] if marks.all() else [(self.space, np.float64, np.flatnonzero(~marks))]
         try:
             for space, key_type, rows in groups if self.rows else ():
-                self._run(direction(self.norm, space), lambda kind=key_type: new_collector(kind), batch, rows)
+                self._run(direction(self.norm, space), partial(new_collector, key_type), batch, rows)
         except OutOfRangeError:
             check_coordinates(self.given, "queries", batch.limit)
             raise ValueError("queries changed during the search") from None

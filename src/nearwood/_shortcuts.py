@@ -82,10 +82,9 @@ class Shortcuts:
             return
         embedder = Flat() if geometry.embedder is None else geometry.embedder
         examples = np.empty(self.shape), np.empty(self.shape, np.float32)
-        relay = Relay(*call, Neighbors, *examples, _LIMIT, embedder, point, *found)
-        for_one = relay_query.specialise(
-            Relay(*[AnyObject()] * 5, *relay[5:]), AnyObject(), key=type(embedder)
-        )
+        relay = Relay._make((*call, Neighbors, *examples, _LIMIT, embedder, point, *found))
+        with_objects = Relay._make((*[AnyObject()] * 5, *relay[5:]))
+        for_one = relay_query.specialise(with_objects, AnyObject(), key=type(embedder))
         relays = {limit: relay._replace(limit=limit) for limit in set(self.limits.values())}
 
         def for_others(given: Any) -> Neighbors | None:

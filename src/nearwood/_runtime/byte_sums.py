@@ -4,9 +4,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from .instructions import cpu_has
+from .intrinsics import intrinsic
 from .lanes import I32, call_llvm, joined, shuffle
 
 _I8, _I16 = ir.IntType(8), ir.IntType(16)

@@ -49,7 +49,7 @@ class _IntermediateLibrary(JITCodeLibrary):
 class _KernelLibrary(JITCodeLibrary):
     """Optimises once. Kernels spell out their vectors, and vectorising their short loops only slows them."""
 
-    _optimize_functions = _IntermediateLibrary._optimize_functions  # type: ignore[assignment]
+    _optimize_functions = _IntermediateLibrary._optimize_functions
 
     def _optimize_final_module(self) -> None:
         passes, builder = self._codegen._module_pass_manager(loop_vectorize=False, slp_vectorize=False)
@@ -136,7 +136,7 @@ class Kernel:
     def __call__(self, *args: Any) -> Any:
         return self.specialise(*args)(*args)
 
-    def specialise(self, *args: Any, key: Hashable = None) -> Callable[..., Any]:
+    def specialise(self, *args: Any, key: Any = None) -> Callable[..., Any]:
         """The compiled code for arguments like these. It checks no types, and takes plain tuples too.
 
         Working out the types takes microseconds. A `key` that determines them saves that.

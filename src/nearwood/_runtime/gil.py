@@ -4,7 +4,8 @@ from typing import Any
 
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from .intrinsics import intrinsic
 
 
 @intrinsic

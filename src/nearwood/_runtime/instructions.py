@@ -7,8 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic
 
+from .intrinsics import intrinsic
 from .lanes import I32, I64, Lanes, broadcast, call_llvm, joined, shuffle
 from .views import address
 

@@ -5,9 +5,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import NativeValue, box, intrinsic, models, register_model, unbox
+from numba.extending import NativeValue, box, models, register_model, unbox
 from numba.np.numpy_support import as_dtype
 
+from .intrinsics import intrinsic
 from .lanes import I32, call_llvm
 from .views import View, unbox_view
 

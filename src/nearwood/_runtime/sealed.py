@@ -7,8 +7,9 @@ from typing import Any
 
 import numba
 from numba import types
-from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+from numba.extending import NativeValue, models, register_model, unbox
 
+from .intrinsics import intrinsic
 from .kernel_cache import build_id
 from .views import as_views
 

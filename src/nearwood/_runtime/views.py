@@ -8,8 +8,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, unbox
+from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
 from numpy.typing import DTypeLike
+
+from .intrinsics import intrinsic
 
 CACHE_LINE = 64
 _WORTH_ALIGNING = 16384

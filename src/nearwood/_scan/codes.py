@@ -22,6 +22,7 @@ from .._runtime.byte_sums import (
 )
 from .._runtime.compiler import Kernel, by_type, inline
 from .._runtime.instructions import multiply_add, square_root
+from .._runtime.intrinsics import as_int
 from .._runtime.lanes import (
     Vector,
     convert,
@@ -175,7 +176,7 @@ def encode(
     slack = slack_for(kind, errors, square, len(codes.centre)) + _LEAST_SLACK
     terms[STEP_SIZE], terms[SQUARE] = step, square
     terms[SLACK] = slack if largest(greatest) < _WILD else math.inf  # too far for float32: never ruled out
-    return start_for(kind, np.int64(lane_sum(totals)), codes.words.shape[1])
+    return start_for(kind, as_int(lane_sum(totals)), codes.words.shape[1])
 
 
 @Kernel

@@ -64,7 +64,8 @@ class ScanIndex(Index):
         terms[:] = 0
         self.codes = Codes(aligned_empty((blocks, words, BLOCK), np.int32), terms, *self._frame(sample))
         self._store(points, 0, workers)
-        self.built, self._bounds = len(points), ([], None)
+        self.built = len(points)
+        self._bounds: tuple[list[int], Any] = [], None  #: the tally when they were found, and they
         if live is not None:
             _remove(terms, self.tally, np.flatnonzero(~live).astype(np.int32))
 

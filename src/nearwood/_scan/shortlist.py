@@ -5,7 +5,7 @@ A *score* is a distance in the codes' units, negated for farthest, so lower is a
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def add(
 
 
 @inline
-def _keep(lists: Shortlists, i: int, lowest_high: float) -> int:
+def _keep(lists: Shortlists, i: int, lowest_high: Any) -> int:
     """Keep the candidates that reach down to the cut and up past `lowest_high`. Gives how many."""
     size, kept = lists.sizes[i], 0
     for at in range(0, size, STEP):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.compiler import inline
+from .._runtime.intrinsics import as_int
 from .._runtime.lanes import Vector, bits, gather, infinity, select
 from .._runtime.views import part
 from .protocol import Query
@@ -48,7 +49,7 @@ def radius_of(batch: Batch, row: int) -> float:
 
 @inline
 def query_at(batch: Batch, row: int, reach: Any) -> Query:
-    own = np.int64(batch.own[row]) if len(batch.own) else -1
+    own = as_int(batch.own[row]) if len(batch.own) else -1
     return Query(row, part(batch.points, row * batch.width, batch.width), reach, own)
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.compiler import by_type, inline, outline
+from .._runtime.intrinsics import as_int
 from .._runtime.lanes import (
     Vector,
     bits,
@@ -72,7 +73,8 @@ class Many(NamedTuple):
     k: int
     pile: Pile
 
-    wanted = One.wanted  # type: ignore[misc]
+    def wanted(self) -> int:
+        return self.k
 
     def begin(self, query: Query, worst: Any) -> Any:
         return worst, NO_LABEL, 0, self.k
@@ -121,7 +123,8 @@ class Several(NamedTuple):
     k: int
     pile: Pile
 
-    wanted = One.wanted  # type: ignore[misc]
+    def wanted(self) -> int:
+        return self.k
 
     def expect(self, row: int) -> None:
         expect_writes(self.answers, row * self.k, self.k)
@@ -147,7 +150,7 @@ class Several(NamedTuple):
                 codes = min(codes, max(shift_in(codes, 0), code))
                 size, hits = size + 1, hits & (hits - 1)
 
-        kth = _grade(np.int64(lane(codes, k - 1)))
+        kth = _grade(as_int(lane(codes, k - 1)))
         bound = reinterpret(kth << 32 | 0xFFFFFFFF, worst)  # not finite while there are fewer than k
         if bound < worst:
             worst, worst_label = bound, NO_LABEL

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._runtime.compiler import inline
 from .._runtime.instructions import either
+from .._runtime.intrinsics import as_int
 from .._runtime.lanes import Vector, bits, count_bits, infinity, load, lowest_bit, store
 from .measure import Boxes, greatest_keys
 from .protocol import FAN, LEAF, NO_LABEL, Query
@@ -82,7 +83,7 @@ class Histogram(NamedTuple):
         store(self.labels, 0, boxes.counts)
         while inside:
             at, inside = lowest_bit(inside), inside & (inside - 1)
-            place, count = _bin_of(self.edges, self.keys[at]), np.int64(self.labels[at])
+            place, count = _bin_of(self.edges, self.keys[at]), as_int(self.labels[at])
             if self.keys[FAN + at] <= self.edges[place]:
                 weighed = len(weights.of_labels) > 0
                 weight = weights.of_boxes[boxes.block * FAN + at] if weighed else np.float64(count)

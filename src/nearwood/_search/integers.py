@@ -11,7 +11,7 @@ from .spaces import GREATEST_EXACT_INTEGER, GREATEST_INTEGER_KEY
 
 
 @inline
-def needs_integer_keys(norm: Any, low: np.ndarray, high: np.ndarray, point: np.ndarray) -> bool:
+def needs_integer_keys(norm: Any, low: np.ndarray, high: np.ndarray, point: np.ndarray) -> Any:
     """Whether the key of the box's far corner is past what float64 holds, but fits uint64."""
     rounded, wrapped = 0.0, np.uint64(0)
     for axis in range(len(point)):

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._runtime.compiler import allocating, inline, outline
 from .._runtime.instructions import append, sorted_lanes
+from .._runtime.intrinsics import as_int
 from .._runtime.lanes import (
     Vector,
     bits,
@@ -117,7 +118,7 @@ def _sort_roughly_by_buckets(pile: Pile, size: int, keep: int) -> None:
     crowded[0], crowded[1], top = 0, size, 2
     while top:
         top -= 2
-        start, count = np.int64(crowded[top]), np.int64(crowded[top + 1])
+        start, count = as_int(crowded[top]), as_int(crowded[top + 1])
         buckets = (2 * count + STEP - 1) // STEP * STEP
         if not _choose_buckets(pile.keys, start, count, bucket_of, buckets):
             _choose_buckets(pile.labels, start, count, bucket_of, buckets)

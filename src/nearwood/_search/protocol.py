@@ -4,7 +4,8 @@ Each function runs the method of the same name on its first argument, a NamedTup
 body where there is no such method. The choice is made at compile time, so it costs nothing.
 
 A *key* orders like a distance but skips the final root. It is a float64 from zero up, or a uint64
-where integers are ranked exactly. A *label* is a point's int32 number inside one index; labels order like ids.
+where integers are ranked exactly. A *label* is a point's int32 number inside one index; labels
+order like ids.
 """
 
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from .._runtime.lanes import Vector, reinterpret
 
 LEAF = 32  #: points measured at once
 FAN = 8  #: boxes measured at once
-NO_LABEL = np.int32(2**31 - 1)
+NO_LABEL: Any = np.int32(2**31 - 1)
 MISSING = 2**52 + 2**31 - 1
 
 _GREATEST_FLOAT = float(np.finfo(np.float64).max)

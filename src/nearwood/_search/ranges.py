@@ -45,7 +45,8 @@ class Within(NamedTuple):
     offsets: np.ndarray
     pile: Pile
 
-    tightens = Count.tightens  # type: ignore[misc]
+    def tightens(self) -> bool:
+        return False
 
     def expect(self, row: int) -> None:
         prefetch(self.offsets, row)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._runtime.compiler import inline
 from .._runtime.instructions import append
+from .._runtime.intrinsics import as_int
 from .._runtime.lanes import (
     bits,
     count_bits,
@@ -60,7 +61,7 @@ def nth_smallest(
             seed = seed * 69069 + 1 & 0xFFFFFF
             for i in range(_SAMPLE):
                 sample[i] = source[scattered(i, seed, count)]
-            aim = np.int64(np.float32(rank) * np.float32(_SAMPLE - 2) / np.float32(count)) + 1
+            aim = as_int(np.float32(rank) * np.float32(_SAMPLE - 2) / np.float32(count)) + 1
         else:
             values = load(source, 0, _SAMPLE)
             store(sample, 0, select(positions(values) < count, values, infinity(values)))

@@ -87,4 +87,5 @@ class Outside(NamedTuple):
     def greatest_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
         return max(max(point[axis] - low, high - point[len(point) // 2 + axis]), 0)
 
-    hide_absent = Integers.hide_absent  # type: ignore[misc]
+    def hide_absent(self, keys: Vector, present: Vector) -> Vector:
+        return select(present, keys, math.inf)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .._runtime.compiler import Kernel, inline
+from .._runtime.intrinsics import as_int
 from .._runtime.lanes import gather, load, positions, select, splat, store
 from .._runtime.threads import in_parallel
 from .._runtime.views import aligned_empty, on_stack
@@ -70,7 +71,7 @@ def _link(
                 cut, leaf, leaves, _ = entry_at(heap, 4 * split)
                 left = leaves
                 if leaves > enough:
-                    left, cut = np.int64(cuts.left_leaves[cut]), cut + 1
+                    left, cut = as_int(cuts.left_leaves[cut]), cut + 1
                     links[node, AXIS, split], planes[node, split] = cuts.axes[cut - 1], cuts.planes[cut - 1]
                 push(heap, 8 * split, (cut, leaf, left, 0))
                 push(heap, 8 * split + 4, (cut + left - 1, leaf + left, leaves - left, 0))
@@ -96,7 +97,7 @@ def _fill_leaves(
         store(tree.labels, (leaf, 0), select(used, names, NO_LABEL))
         for axis in range(tree.points.shape[1]):
             store(tree.points, (leaf, axis, 0), select(used, gather(splitter.points, rows, axis), math.inf))
-        fit_leaf(tree, leaf, np.int64(slots[leaf]))
+        fit_leaf(tree, leaf, as_int(slots[leaf]))
 
 
 @Kernel

@@ -161,7 +161,7 @@ class TreeIndex(Index):
     def _plan_graft(
         self, points: np.ndarray, rows: np.ndarray, destinations: np.ndarray, workers: int
     ) -> tuple[update.Graft, tuple[int, int]] | None:
-        """Rebuild subtrees with these rows added. Also gives the free leaves and nodes that grafting needs."""
+        """Rebuild subtrees with these rows added. Also gives the free leaves and nodes that it needs."""
         tree, rows = self.tree, rows[destinations.argsort(kind="stable")]
         tops, new_sizes = np.unique(destinations, return_counts=True)
         old_sizes = tree.links[tops >> 3, COUNT, tops & 7].astype(np.int64)

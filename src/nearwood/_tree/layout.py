@@ -20,6 +20,7 @@ import numpy as np
 
 from .._runtime.compiler import inline
 from .._runtime.instructions import assume
+from .._runtime.intrinsics import as_int
 from .._runtime.lanes import bits, largest, load, prefetch, select, smallest
 from .._runtime.views import CACHE_LINE, bit_width, part, row_of
 from .._search.measure import HIGH, LOW
@@ -65,12 +66,12 @@ def assume_layout(tree: Tree) -> None:
 
 @inline
 def child_at(tree: Tree, slot: int) -> int:
-    return np.int64(tree.links[slot >> 3, CHILD, slot & 7])
+    return as_int(tree.links[slot >> 3, CHILD, slot & 7])
 
 
 @inline
 def parent_of(tree: Tree, node: int) -> int:
-    return np.int64(tree.links[node, OWN, PARENT])
+    return as_int(tree.links[node, OWN, PARENT])
 
 
 @inline
@@ -80,7 +81,7 @@ def step_down(tree: Tree, node: int, point: np.ndarray) -> tuple[int, int]:
     split = 1
     for _ in range(3):
         split = 2 * split + (point[links[AXIS * FAN + split]] > planes[split])
-    return node * FAN + split - FAN, np.int64(links[CHILD * FAN + split - FAN])
+    return node * FAN + split - FAN, as_int(links[CHILD * FAN + split - FAN])
 
 
 @inline

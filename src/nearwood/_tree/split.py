@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.compiler import Kernel, inline
+from .._runtime.intrinsics import as_int
 from .._runtime.lanes import convert, gather, lane_sum, load, splat, store
 from .._runtime.threads import in_parallel
 from .._runtime.views import on_stack, part, row_of
@@ -66,7 +67,7 @@ def _widest_axis(points: np.ndarray, rows: np.ndarray, count: int, seed: int) ->
 
 @inline
 def _cut_beside_ties(leaves: int, before: int, after: int) -> int:
-    """Cut at an end of a run of equal keys, if it covers the leaves from `before` to `after` around the middle.
+    """Cut at an end of the run of equal keys that fills the leaves from `before` to `after`.
 
     A cut through the run would leave both boxes spanning it. In sparse data, all would hold zero.
     """
@@ -78,7 +79,7 @@ def _cut_beside_ties(leaves: int, before: int, after: int) -> int:
 @inline
 def _split(splitter: Splitter, cut: int, leaf: int, leaves: int, level: int, room: Any) -> int:
     """Split a range's rows in two and record the cut. Gives the leaves on the left."""
-    points, start = splitter.points, np.int64(splitter.starts[leaf])
+    points, start = splitter.points, as_int(splitter.starts[leaf])
     count = splitter.starts[leaf + leaves] - start
     rows, (keys, work, sides) = part(splitter.rows, start, count + STEP), room
     left_leaves = leaves >> 1

@@ -7,6 +7,7 @@ import numpy as np
 from .._runtime.compiler import AtomicKernel, inline, outline
 from .._runtime.gil import acquire_gil, release_gil
 from .._runtime.instructions import assume
+from .._runtime.intrinsics import as_int
 from .._runtime.lanes import (
     Vector,
     bits,
@@ -116,7 +117,7 @@ def traverse(
                 home = parent_of(tree, node)
             else:
                 return state, work
-        keys, child = _without(keys, lane), np.int64(tree.links[node, CHILD, lane])
+        keys, child = _without(keys, lane), as_int(tree.links[node, CHILD, lane])
 
 
 @outline
@@ -140,12 +141,12 @@ def answer_rows(
     while at < stop and budget > 0:
         row, home = at, NO_SLOT
         if len(visits):
-            row, home = np.int64(visits[at, ROW]), np.int64(visits[at, HOME])
-            coming = np.int64(visits[min(at + _ROWS_AHEAD, stop - 1), ROW])
+            row, home = as_int(visits[at, ROW]), as_int(visits[at, HOME])
+            coming = as_int(visits[min(at + _ROWS_AHEAD, stop - 1), ROW])
             prefetch(batch.points, coming * batch.width)
             prefetch(batch.points, coming * batch.width + batch.width - 1)
             expect(collector, coming)
-            coming = np.int64(visits[min(at + _HOMES_AHEAD, stop - 1), HOME])
+            coming = as_int(visits[min(at + _HOMES_AHEAD, stop - 1), HOME])
             if coming != expected:
                 expect_visit(tree, coming)
                 expected = coming
@@ -163,8 +164,8 @@ def answer_rows(
 
 @AtomicKernel
 def search_rows(
-    tree: Tree, metric: Any, collector: Any, batch: Batch, visits: np.ndarray, start: int, stop: int, budget: int,
-    registered: bool,
+    tree: Tree, metric: Any, collector: Any, batch: Batch, visits: np.ndarray, start: int, stop: int,
+    budget: int, registered: bool,
 ) -> int:  # fmt: skip
     """`answer_rows`. Other threads may run meanwhile only if updates know of this search."""
     thread = release_gil(registered)

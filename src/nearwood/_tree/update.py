@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime.compiler import AtomicKernel, Kernel, inline
+from .._runtime.intrinsics import as_int
 from .._runtime.lanes import bits, load, lowest_bit, prefetch, select, smallest
 from .._runtime.views import copy, on_stack, part, row_of
 from .._search.index import ISSUED, LIVE
@@ -57,7 +58,7 @@ class Ledger(NamedTuple):
 @inline
 def _take(free: np.ndarray) -> int:
     free[0] -= 1
-    return np.int64(free[free[0] + 1])
+    return as_int(free[free[0] + 1])
 
 
 @inline
@@ -69,7 +70,7 @@ def _give_back(ledger: Ledger, child: int) -> None:
 
 @inline
 def _count_at(tree: Tree, slot: int) -> int:
-    return np.int64(tree.links[slot >> 3, COUNT, slot & 7])
+    return as_int(tree.links[slot >> 3, COUNT, slot & 7])
 
 
 @inline
@@ -109,7 +110,7 @@ def note_all_slots(tree: Tree, filled: np.ndarray, slots: np.ndarray) -> None:
 def copy_points(
     tree: Tree, filled: np.ndarray, rows: np.ndarray, points: np.ndarray, labels: np.ndarray
 ) -> None:
-    """Copy out these slots' leaves. The i-th point goes to row `rows[i]`, or without `labels` `rows[label]`."""
+    """Copy out these slots' leaves: the i-th point to `rows[i]`, or without `labels` to `rows[label]`."""
     assume_layout(tree)
     copied = 0
     for i in range(len(filled)):
@@ -139,12 +140,12 @@ def choose_rebuilds(
     """For each home with its count of new points, the slot whose subtree must be rebuilt, or NO_SLOT."""
     assume_layout(tree)
     for i in range(len(homes)):
-        slot = np.int64(homes[i])
+        slot = as_int(homes[i])
         while slot != NO_SLOT:
             arrivals[slot] += counts[i]
             slot = parent_of(tree, slot >> 3)
     for i in range(len(homes)):
-        slot = np.int64(homes[i])
+        slot = as_int(homes[i])
         above = parent_of(tree, slot >> 3)
         if child_at(tree, slot) == EMPTY or _count_at(tree, slot) + counts[i] > LEAF:
             small_parent = above != NO_SLOT and _count_at(tree, above) <= FAN * LEAF
@@ -153,7 +154,7 @@ def choose_rebuilds(
             doomed[above] |= arrivals[above] > tree.links[slot >> 3, OWN, CREDIT]
             slot, above = above, parent_of(tree, above >> 3)
     for i in range(len(homes)):
-        slot, rebuilt[i] = np.int64(homes[i]), NO_SLOT
+        slot, rebuilt[i] = as_int(homes[i]), NO_SLOT
         while slot != NO_SLOT:
             rebuilt[i] = slot if doomed[slot] else rebuilt[i]
             slot = parent_of(tree, slot >> 3)
@@ -209,7 +210,7 @@ def _graft(tree: Tree, ledger: Ledger, graft: Graft) -> None:
         if parent_of(forest, source) == NO_SLOT:
             # Freed last to first, the old places are taken again in order, and neighbours stay close.
             for i in range(old_starts[grafted + 1] - 1, old_starts[grafted] - 1, -1):
-                _give_back(ledger, np.int64(old_children[i]))
+                _give_back(ledger, as_int(old_children[i]))
         node = places[source] = _take(ledger.free_nodes)
         _copy_block(forest.boxes, source, tree.boxes, node)
         _copy_block(forest.links, source, tree.links, node)
@@ -224,7 +225,7 @@ def _graft(tree: Tree, ledger: Ledger, graft: Graft) -> None:
                 tree.links[node, CHILD, lane] = ~leaf
                 if len(ledger.slots):
                     _note_slots(tree, ledger.slots, leaf, node * FAN + lane)
-        slot = np.int64(tops[grafted]) if above == NO_SLOT else places[above >> 3] * FAN + (above & 7)
+        slot = as_int(tops[grafted]) if above == NO_SLOT else places[above >> 3] * FAN + (above & 7)
         tree.links[slot >> 3, CHILD, slot & 7], tree.links[node, OWN, PARENT] = node, slot
         tree.links[node, OWN, DEPTH] = tree.links[slot >> 3, OWN, DEPTH] + 1
         if above == NO_SLOT:
@@ -245,7 +246,7 @@ def insert_batch(tree: Tree, ledger: Ledger, points: np.ndarray, visits: np.ndar
     for i in range(len(visits)):
         expect_visit(tree, visits[min(i + _AHEAD, len(visits) - 1), HOME])
         row = visits[i, ROW]
-        _put(tree, ledger, np.int64(visits[i, HOME]), row_of(points, row), ledger.tally[ISSUED] + row)
+        _put(tree, ledger, as_int(visits[i, HOME]), row_of(points, row), ledger.tally[ISSUED] + row)
     ledger.tally[LIVE] += len(points)
     ledger.tally[ISSUED] += len(points)
 
@@ -319,6 +320,6 @@ def remove_batch(tree: Tree, ledger: Ledger, labels: np.ndarray) -> None:
         prefetch(tree.links, (slots[labels[min(i + 2 * _AHEAD, len(labels) - 1)]] >> 3, CHILD, 0))
         if i + _AHEAD < len(labels):
             expect_visit(tree, slots[labels[i + _AHEAD]])
-        slot, slots[labels[i]] = np.int64(slots[labels[i]]), NO_SLOT
+        slot, slots[labels[i]] = as_int(slots[labels[i]]), NO_SLOT
         _remove(tree, ledger, slot, labels[i])
     ledger.tally[LIVE] -= len(labels)
