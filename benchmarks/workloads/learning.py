@@ -31,18 +31,17 @@ def algorithms_for(points):
     return ["kd_tree"] * short + ["brute"] * (points.shape[1] >= 10)
 
 
-def fit_and_predict(shape, n, d, m, dtype):
+def fit_and_predict(shape, n, d, m, dtype, names=range(5)):
     points, queries = data.synthetic(shape, n, d, m, dtype)
-    labels = labelled(points)
+    names = np.array(names)
+    labels = names[labelled(points)]
 
     def contender(name, setting, model):
         def prepare(share):
             return lambda: model.fit(head(points, share), head(labels, share)).predict(head(queries, share))
 
         # A peer that ranks in float32 may swap near-ties, so compare how often each class is predicted.
-        return Contender(
-            name, setting, prepare, lambda found: 1 + np.bincount(found, minlength=5) / len(found)
-        )
+        return Contender(name, setting, prepare, lambda found: 1 + (found[:, None] == names).mean(axis=0))
 
     peers = [
         contender("scikit-learn", name, neighbors.KNeighborsClassifier(algorithm=name, n_jobs=THREADS))
@@ -114,6 +113,8 @@ for shape, n, d, m, dtype in (
     (data.clustered, 20_000, 784, 5000, np.float32),
 ):
     group.add(f"{n}x{d}", f"Fit and predict, {shape.__name__}", fit_and_predict, shape, n, d, m, dtype)
+TEXT = data.uniform, 200_000, 3, 50_000, np.float64, np.array(["ash", "elm", "fir", "oak", "yew"], object)
+group.add("text-labels", "Fit and predict, text labels", fit_and_predict, *TEXT)
 group.add("iris", "Fit and predict, iris", on_iris, False, target=faster(1))
 group.add("one-row", "Predict one row", on_iris, True, target=faster(1))
 

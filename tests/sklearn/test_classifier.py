@@ -1,7 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import neighbors
 
 from nearwood.sklearn import KNeighborsClassifier
 
@@ -41,6 +42,28 @@ def test_sqrt_follows_the_smallest_class(rng, smallest, k):
     model = KNeighborsClassifier("sqrt").fit(rng.random((len(labels), 2)), labels)
     assert (model.n_neighbors, model.n_neighbors_) == ("sqrt", k)
     assert model.kneighbors([[0.5, 0.5]], return_distance=False).shape == (1, k)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        *(np.array([127, -128, 3] * 100, dtype) for dtype in (np.int8, np.int64, np.float32)),
+        np.array([2**64 - 1, 2**64 - 2] * 150, np.uint64),
+        [5, 10**12, 5] * 100,
+        [True, False] * 150,
+        ["b", "", "é", "B"] * 75,
+        *(pd.Series(["b", "a"] * 150, dtype=dtype) for dtype in (object, "string", "category")),
+        *(pd.Series([4, 2] * 150, dtype=dtype) for dtype in ("int32", "Int64", "category")),
+    ],
+)
+def test_labels_are_numbered_as_in_scikit_learn(rng, labels):
+    points = rng.random((300, 2))
+    ours, theirs = (
+        KNeighborsClassifier().fit(points, labels),
+        neighbors.KNeighborsClassifier().fit(points, labels),
+    )
+    assert_array_equal(ours.classes_, theirs.classes_, strict=True)
+    assert_array_equal(ours.predict(points), theirs.predict(points), strict=True)
 
 
 def test_data_frame_columns_are_checked_by_name():

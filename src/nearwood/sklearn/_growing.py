@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import validate_data
 
+from ._labels import numbered
 from ._searching import OnTree
 
 
@@ -96,6 +97,14 @@ class GrowingRegressor(Growing):
 
 class GrowingClassifier(Growing):
     classes_: Any
+
+    def _fit(self, X: Any, y: Any = None) -> Self:
+        if (found := numbered(y)) is None:
+            super()._fit(X, y)
+        else:  # scikit-learn checks the rows against a stand-in, which it numbers at little cost
+            super()._fit(X, np.zeros(len(y), np.uint8))
+            self.classes_, self._y = found
+        return self
 
     def _outputs(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each output, its classes and the class number of each training row."""

@@ -13,6 +13,7 @@ from sklearn.utils.validation import validate_data
 from nearwood._votes.sites import fingerprints
 
 from ._electorate import Rows
+from ._labels import numbered
 from ._options import as_weights
 from ._scaling import SCALINGS, unit_for
 from ._scoring import Labels, Units
@@ -106,8 +107,9 @@ class KNeighborsClassifierCV(ClassifierMixin, SelfTuning):
         `progress` is called with the share of the tuning that is done, from 0 to 1.
         """
         points, names = validate_data(self, X, y, dtype=np.float64, order="C")
-        check_classification_targets(names)
-        classes, places = np.unique(names, return_inverse=True)
+        if (found := numbered(names)) is None:
+            check_classification_targets(names)
+        classes, places = found or np.unique(names, return_inverse=True)
         given = None if sample_weight is None else as_weights(sample_weight, len(names), "sample_weight")
         weights = np.ones(len(names)) if given is None else given
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
