@@ -113,11 +113,8 @@ def visits(touched: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows, blocks * FAN + lanes
 
 
-class KeyedSearch(Search):
-    """A search of one partition, whose answers can be merged with those of the others."""
-
-    #: The bits of the last answers' keys, which order as the keys do. Unset for a missing neighbour.
-    keys: np.ndarray
+class PartitionSearch(Search):
+    """A search of one partition that ranks as a search of all the points would."""
 
     def __init__(self, partition: Partition, atlas: Atlas, queries: np.ndarray) -> None:
         self.atlas = atlas
@@ -126,6 +123,13 @@ class KeyedSearch(Search):
     def _integer_rows(self) -> np.ndarray | None:
         # The box around all points decides, so that every partition gives a row the same kind of key.
         return Search(self.atlas.contents, self.given).integer_rows
+
+
+class KeyedSearch(PartitionSearch):
+    """One whose answers can be merged with those of other partitions."""
+
+    #: The bits of the last answers' keys, which order as the keys do. Unset for a missing neighbour.
+    keys: np.ndarray
 
     def new_answers(self, size: int, what: str, way_out: str, ranked: bool = True) -> Answers:
         (distances,) = result_arrays(2 * size, (np.float64,), what, way_out)

@@ -16,7 +16,7 @@ from .._search.regions import Survey
 from .._validate import as_radii, check_coordinates
 from ._build import measured
 from ._parcels import Parcel, by_chunk, dealt, joined, placed, taken
-from ._partition import Atlas, KeyedSearch, Partition, visits
+from ._partition import Atlas, KeyedSearch, Partition, PartitionSearch, visits
 
 _ANY_KEY = np.uint64(2**64 - 1)
 _WAY_OUT = "use a smaller radius, smaller chunks of queries, or count_within to count them"
@@ -89,29 +89,30 @@ def send_home(queries: np.ndarray, radii: Any, start: int, *, job: Job) -> list[
     return dealt(asked, survey.homes, job.atlas.partitions)
 
 
+def _elsewhere(survey: Survey, home: int) -> tuple[np.ndarray, np.ndarray]:
+    survey.touched[:, home >> 3] &= 0xFF ^ (1 << (home & 7))
+    return visits(survey.touched)
+
+
 def ask_home(partition: Partition, inbox: list[Parcel], home: int, *, job: Job, starts: np.ndarray) -> Any:
     """Gives two outboxes: answers for the chunks, and further questions for the partitions."""
     asked = joined(inbox)
+    search = _limited(PartitionSearch(partition, job.atlas, asked["queries"]), asked, job)
+    distances, ids = search.best(job.k, job.direction)
+    answers = by_chunk({"rows": asked["rows"], "ids": ids, "distances": distances}, starts)
+    if job.direction is Near:  # the last distance is infinite unless it is within the radius
+        asked["radii"] = np.minimum(asked.get("radii", job.radius), distances[:, -1])
+        rows, _ = _elsewhere(job.atlas.survey(_limited(search, asked, job), Near), home)
+        asked = taken(asked, rows[np.diff(rows, prepend=-1) > 0])
+
+    # Few balls leave home. Answering those again, with keys, costs less than keeping keys for all.
     search = _limited(KeyedSearch(partition, job.atlas, asked["queries"]), asked, job)
     distances, ids = search.best(job.k, job.direction)
     keys, last_ids = search.keys.reshape(ids.shape), ids[:, -1].copy()
-    last_keys = np.where(last_ids == MISSING, _ANY_KEY, keys[:, -1])
-
-    touched = job.atlas.survey(search, job.direction, last_keys, last_ids).touched
-    touched[:, home >> 3] &= 0xFF ^ (1 << (home & 7))
-    rows, others = visits(touched)
-    further = taken(asked | {"last_keys": last_keys}, rows)
-    if job.direction is Near:  # the last distance is infinite unless it is within the radius
-        further["radii"] = np.minimum(further.get("radii", job.radius), distances[rows, -1])
-
-    open_rows = rows[np.diff(rows, prepend=-1) > 0]
-    entries = _entries(
-        asked["rows"][open_rows], keys[open_rows], ids[open_rows], distances[open_rows], _ANY_KEY
-    )
-    answers = by_chunk({"rows": asked["rows"], "ids": ids, "distances": distances}, starts)
-    return list(zip(answers, by_chunk(entries, starts), strict=True)), dealt(
-        further, others, job.atlas.partitions
-    )
+    asked["last_keys"] = np.where(last_ids == MISSING, _ANY_KEY, keys[:, -1])
+    rows, others = _elsewhere(job.atlas.survey(search, job.direction, asked["last_keys"], last_ids), home)
+    entries = by_chunk(_entries(asked["rows"], keys, ids, distances, _ANY_KEY), starts)
+    return list(zip(answers, entries, strict=True)), dealt(taken(asked, rows), others, job.atlas.partitions)
 
 
 def ask_further(partition: Partition, inbox: list[Parcel], *, job: Job, starts: np.ndarray) -> list[Parcel]:
@@ -157,7 +158,7 @@ def send_around(queries: np.ndarray, radii: Any, start: int, *, job: Job) -> lis
 
 def ask_count(partition: Partition, inbox: list[Parcel], *, job: Job, starts: np.ndarray) -> list[Parcel]:
     asked = joined(inbox)
-    counts = _limited(KeyedSearch(partition, job.atlas, asked["queries"]), asked, job).count()
+    counts = _limited(PartitionSearch(partition, job.atlas, asked["queries"]), asked, job).count()
     return by_chunk({"rows": asked["rows"], "counts": counts}, starts)
 
 
