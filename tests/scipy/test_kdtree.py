@@ -116,6 +116,21 @@ def test_counts_and_weights_against_brute_force(rng, name, bins):
         assert_allclose(summed[::-1], expected.cumsum(), rtol=1e-10, atol=1e-8)
 
 
+def test_hits_that_a_sample_of_the_rows_does_not_foresee(rng):
+    points = rng.random((3000, 2)) * 1e6
+    points[1::24] = points[2::24] = 0  # every 24th row is sampled
+    agree(points, lambda tree: tree.query_pairs(1))
+    agree(points, lambda tree: tree.sparse_distance_matrix(tree, 1, output_type="dict"))
+    agree(points, lambda tree: tree.query_ball_point([0, 0], 1e7, return_sorted=True))
+
+
+def test_many_dimensions(rng):
+    points = rng.integers(4, size=(400, 40))
+    agree(points, lambda tree: tree.query(points, 5, distance_upper_bound=8)[0])
+    agree(points, lambda tree: tree.query(points, p=1)[0])
+    agree(points, lambda tree: tree.count_neighbors(tree, [8, 9], weights=np.arange(400)))
+
+
 def test_the_forms_of_a_count(rng):
     for r in 0.5, [0.5], [], np.inf, [0, 0.5, 0.5, np.inf, np.inf]:
         for weights in None, np.arange(40):

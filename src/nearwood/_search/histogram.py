@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.compiler import inline
-from .._runtime.instructions import either
 from .._runtime.intrinsics import as_int
-from .._runtime.lanes import Vector, bits, count_bits, infinity, load, lowest_bit, store
+from .._runtime.lanes import Vector, bits, count_bits, infinity, load, lowest_bit, reinterpret, store
 from .measure import Boxes, greatest_keys
 from .protocol import FAN, LEAF, NO_LABEL, Query
 
 NO_WEIGHTS = np.empty(0)
 _FEW_BINS = 16
+_CELLS, _CELL_SHIFT = 8192, 44  # 256 cells to an octave
 
 
 class Weights(NamedTuple):
@@ -23,14 +23,30 @@ class Weights(NamedTuple):
     of_boxes: np.ndarray = NO_WEIGHTS  #: the sums of `of_labels`, at block * FAN + lane
 
 
+class Edges(NamedTuple):
+    """Ascending keys, with a guide to where each *cell*, the keys that agree in their top bits, begins."""
+
+    keys: np.ndarray
+    guide: np.ndarray
+    first_cell: int
+
+
+def _guided(keys: np.ndarray) -> Edges:
+    first_cell = max(int(keys[-1:].view(np.int64)[0] >> _CELL_SHIFT) - _CELLS + 1, 0)
+    least_keys = (np.arange(first_cell, first_cell + _CELLS + 1) << _CELL_SHIFT).view(np.float64)
+    least_keys[0] = 0  # the first cell takes all below it too
+    return Edges(keys, np.minimum(keys.searchsorted(least_keys), len(keys) - 1).astype(np.int32), first_cell)
+
+
 @inline
-def _bin_of(edges: np.ndarray, key: float) -> int:
-    """The first edge that the key does not exceed, or the last."""
-    start, count = 0, len(edges)
-    while count > 1:
-        half = count >> 1
-        start, count = either(edges[start + half - 1] < key, start + half, start), count - half
-    return start
+def _bin_of(edges: Edges, key: float) -> int:
+    """The first edge that the key does not exceed. There must be one."""
+    cell = max((reinterpret(key, np.int64) >> _CELL_SHIFT) - edges.first_cell, 0)
+    low, high = np.int64(edges.guide[cell]), np.int64(edges.guide[cell + 1])
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if edges.keys[middle] < key else (low, middle)
+    return low
 
 
 @inline
@@ -43,7 +59,7 @@ def _add(histogram: Any, place: int, query: Query, count: int, weight: float) ->
 class Histogram(NamedTuple):
     """A bin takes the keys above the edge before it, up to its own. The last edge is the reach."""
 
-    edges: np.ndarray
+    edges: Edges
     weights: Weights
     counts: np.ndarray
     sums: np.ndarray
@@ -54,7 +70,7 @@ class Histogram(NamedTuple):
         return False
 
     def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
-        hits, edges, of_labels = bits(keys <= query.reach), self.edges, self.weights.of_labels
+        hits, edges, of_labels = bits(keys <= query.reach), self.edges.keys, self.weights.of_labels
         if len(edges) <= _FEW_BINS and not len(of_labels):  # peel off the bins from the outside
             place, left = len(edges) - 1, count_bits(hits)
             while left:
@@ -68,7 +84,7 @@ class Histogram(NamedTuple):
             while hits:
                 at, hits = lowest_bit(hits), hits & (hits - 1)
                 weight = of_labels[self.labels[at]] if len(of_labels) else 1.0
-                _add(self, _bin_of(edges, self.keys[at]), query, 1, weight)
+                _add(self, _bin_of(self.edges, self.keys[at]), query, 1, weight)
         return query.reach, NO_LABEL, 0
 
     def take_whole(self, state: Any, metric: Any, query: Query, boxes: Boxes, keys: Vector) -> Any:
@@ -84,7 +100,7 @@ class Histogram(NamedTuple):
         while inside:
             at, inside = lowest_bit(inside), inside & (inside - 1)
             place, count = _bin_of(self.edges, self.keys[at]), as_int(self.labels[at])
-            if self.keys[FAN + at] <= self.edges[place]:
+            if self.keys[FAN + at] <= self.edges.keys[place]:
                 weighed = len(weights.of_labels) > 0
                 weight = weights.of_boxes[boxes.block * FAN + at] if weighed else np.float64(count)
                 _add(self, place, query, count, weight)
@@ -98,4 +114,4 @@ class Histogram(NamedTuple):
 def new_histogram(edges: np.ndarray, weights: Weights) -> Histogram:
     """Empty bins for one thread. `edges` are keys, in ascending order."""
     totals = np.zeros(len(edges), np.int64), np.zeros(len(edges))
-    return Histogram(edges, weights, *totals, np.empty(LEAF), np.empty(LEAF, np.int32))
+    return Histogram(_guided(edges), weights, *totals, np.empty(LEAF), np.empty(LEAF, np.int32))

@@ -191,11 +191,15 @@ class cKDTree:
         return_sorted: bool | None = None,
         return_length: bool = False,
     ) -> Any:
-        """The ascending indices within `r` of a point, as a list, or an object array of such lists.
+        """The indices within `r` of a point, as a list, or for many points an object array of such lists.
 
-        With `return_length`, how many there are.
+        They ascend, except for one point without `return_sorted`. With `return_length`, how many there are.
         """
         x, view = self._as_queries(x), self._view(p, workers)
+        if x.ndim == 1 and isinstance(r, float | int) and (ids := view.around_one(x, r)) is not None:
+            if return_length:
+                return np.intp(len(ids))
+            return np.sort(ids).tolist() if return_sorted else ids.tolist()
         rows, shape = x.reshape(-1, self.m), x.shape[:-1]
         if not isinstance(r, float | int):
             r = np.asarray(r, np.float64)
@@ -212,7 +216,7 @@ class cKDTree:
         return lists_of(self._as_other(other)._view(p).within(self._points(), float(r)), other.n)
 
     def query_pairs(self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set") -> Any:
-        """The pairs of indices i < j within `r` of each other: a "set", or an ascending "ndarray"."""
+        """The pairs of indices i < j within `r` of each other: a "set", or an "ndarray" in any order."""
         as_choice(output_type, ("set", "ndarray"), "output_type")
         pairs = self._view(p).pairs(r)
         return set_of(pairs, self.n) if output_type == "set" else pairs
@@ -256,8 +260,8 @@ class cKDTree:
         `output_type` is "dok_matrix", "coo_matrix", "dict", or "ndarray" for records of i, j and v.
         """
         as_choice(output_type, ("dok_matrix", "coo_matrix", "dict", "ndarray"), "output_type")
-        hits = self._as_other(other)._view(p).within(self._points(), float(max_distance), ranked=True)
-        return matrix_of(hits, other.n, output_type)
+        table = self._as_other(other)._view(p).entries(self._points(), float(max_distance))
+        return matrix_of(table, (self.n, other.n), output_type)
 
 
 class KDTree(cKDTree):
