@@ -11,6 +11,8 @@ test: $(VENV)/installed-test
 
 demo: $(VENV)/installed
 	$(RUN) examples/demo.py
+	$(VENV)/bin/nearwood classify examples/data/old_trades.csv --predict examples/data/new_trades.csv
+	$(VENV)/bin/nearwood neighbors examples/data/cities.csv --metric haversine --k 1
 
 lint: $(VENV)/installed-lint
 	$(RUN) -m ruff check .

@@ -94,8 +94,8 @@ def score(command, file, label):
 group = Group(
     "command",
     "Command line",
-    "The whole process, with compiled code in the cache. `neighbors` reads a CSV of uniform points, finds the "
-    "5 nearest to each and writes a CSV. Its peer does the same with `read_csv`, `KDTree` and `to_csv`.",
+    "The whole process, with compiled code in the cache. `neighbors` reads a CSV of uniform points, finds "
+    "the 5 nearest to each and writes a CSV. Its peer uses `read_csv`, `KDTree` and `to_csv`.",
     order=90,
     packages=("pyarrow", "pandas"),
 )

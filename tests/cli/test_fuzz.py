@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 
 from nearwood import _archive
-from nearwood.cli.tables.reading import Reading, read_table
+from nearwood.cli.tables.reading import read_table
 from nearwood.cli.tables.selection import Selection, learning_columns
+from nearwood.cli.tables.table import Reading
 from nearwood.cli.terminal import InputError
 from tests.cli.test_reading import SAME_TABLE, npy
 

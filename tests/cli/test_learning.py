@@ -195,6 +195,19 @@ def test_rows_without_a_header_match_by_position(nearwood, write, fruit, rows):
     assert nearwood("classify", "fruit.csv", "--predict", write("new", rows)).rows[0]["prediction"] == "lime"
 
 
+@pytest.mark.parametrize("header", ["", "sky,wind,play\n"])
+def test_a_first_row_of_words_is_a_header_only_if_it_has_the_training_names(nearwood, write, header):
+    train = write("train.csv", header + "sun,low,yes\nrain,low,no\nsun,high,yes\nrain,high,no\n" * 3)
+    for new in ["sun,low\nrain,high\n"] + ["Wind,Sky\nlow,sun\nhigh,rain\n"] * bool(header):
+        rows = nearwood("classify", train, "--predict", write("new.csv", new)).rows
+        assert [row["prediction"] for row in rows] == ["yes", "no"]
+
+
+def test_values_in_other_units_are_pointed_out(nearwood, write, fruit):
+    new = write("new.csv", "weight,width,colour\n70000,3.5,red\n")
+    assert "check the units: weight (trained on" in nearwood("classify", "fruit.csv", "--predict", new).err
+
+
 def test_cell_text_is_not_markup(nearwood, write, fruit, tmp_path):
     names = {"cherry": "[bold]x[/red]", "lime": "\x1b[2J:smile:", "plum": r"$\oops$", "kind": "[/]"}
     write("a.csv", [[*row[:3], names[row[3]]] for row in fruit])

@@ -10,7 +10,8 @@ import pyarrow.parquet
 import pytest
 import xlsxwriter
 
-from nearwood.cli.tables.reading import Reading, read_table
+from nearwood.cli.tables.reading import read_table
+from nearwood.cli.tables.table import Reading
 from nearwood.cli.terminal import InputError
 
 NAMES = ["size", "mass", "kind"]
@@ -113,6 +114,9 @@ SAME_TABLE = {
     "totals without a heading": f"{CLEAN}{TOTALS},\n",
     "totals with a heading at the end": f"{CLEAN}{TOTALS},Total\n",
     "totals with a heading over a number": f"{CLEAN}Total,{sum(EXPECTED[1]):.0f},\n",
+    "units without a space": respelt(lambda cell: f"{cell}cm"),
+    "totals with another heading": f"{CLEAN}{TOTALS},All\n",
+    "statistics below": f"{CLEAN}Total (12 rows),{sum(EXPECTED[1]):.0f},\nMax,2513,\n",
     "note below": CLEAN + "\nSource: field notes\n",
     "xlsx": workbook({"Data": TYPED}),
     "xlsx with a title, off the corner": workbook({"Data": [["Animals"], [], *TYPED]}, corner=(2, 1)),
@@ -141,6 +145,8 @@ def test_without_a_header_no_row_is_lost(read, above):
         ("1 2\n3 4\n", None, 2),
         ("1,2,3\n4,5,6\n7,8,9\n", None, 3),
         ("5.1,3.5", None, 1),
+        ("(1, 2)\n(3, 4)\n", None, 2),
+        ("name,x\nAnn,1\nTotal,5\nMin,3\nBo,2\nMax,2\n", ["name", "x"], 5),
         ("x,y\n1,2", ["x", "y"], 1),
         ("x\n1.5\n2.5\n", ["x"], 2),
         ("1.5\n2.5\n", None, 2),
@@ -214,6 +220,7 @@ def test_spellings_of_numbers(read, cells, numbers):
         (CLEAN.replace("2.61", '"2,61"'), 'line 5, column "size": "2,61" is not a number where the decimal'),
         (CLEAN.replace("2.61", "2,61"), "line 5: 4 cells where the other rows have 3"),
         (CLEAN.replace("2.61,", ""), "line 5: 2 cells where the other rows have 3"),
+        ("x,y\n" + "1,2\n" * 200 + "1,2,3\n" * 2000, "line 202: 3 cells where the other rows have 2"),
         (CLEAN[:-12], "line 13: 2 cells where the other rows have 3"),
         (joined(ROWS).replace("1.50,", "", 1), "line 1: 2 cells where the other rows have 3"),
         (respelt(with_comma), "line 1: 3 cells where the other rows have 4"),
@@ -225,6 +232,11 @@ def test_spellings_of_numbers(read, cells, numbers):
         ("name,x\na,1\nb,2\nc,4\nTotal,99\n", 'line 5: "Total" looks like a row of totals'),
         ("0,1,2\n" + "0.5,0.25,0.75\n" * 9, "line 1: 0, 1, 2 could be column names or data"),
         ("400,410,class\n" + "7,3,a\n9,2,b\n" * 5, "line 1: 400, 410, class could be column names or data"),
+        ("Country,2019,2020\nA,5,3\nB,6,1\n", "could be column names or data"),
+        ("name,x\na,1\nb,2\nTotal,3\nc,5\nd,1\nTotal,6\n", "line 4: a row of totals among the data"),
+        ("x,y\n<0.5,1\n<0.5,1\n<0.5,1\n1.5,2\n", 'line 2, column "x": "<0.5" is not a number'),
+        ("x\n1,5\n2,25\n", "line 1: 1 cell where the other rows have 2"),
+        ('{"x": 1}\n{"x": 2}\n', "not a table"),
         ("", "is empty"),
         ("\n \n,,\n", "is empty"),
         ("x,y\n", "a header but no rows"),

@@ -105,8 +105,8 @@ def _learn(
 ) -> None:
     from .learning import Results, Scoring, learn
     from .settings import estimator_parameters
-    from .tables.reading import Reading
     from .tables.selection import Selection
+    from .tables.table import Reading
 
     learn(
         context.info_name == "classify",
@@ -132,7 +132,7 @@ def _predict(
 ) -> None:
     """Predict the rows of a table with a saved model."""
     from .predictions import predict_with_saved
-    from .tables.reading import Reading
+    from .tables.table import Reading
 
     predict_with_saved(model, file, Reading(encoding, decimal, header), output, explain, device)
 
@@ -142,7 +142,7 @@ def _neighbors(
     points: Annotated[str, Argument(metavar="POINTS", help=f"The rows to search: {_TABLE}")],
     queries: Annotated[
         str | None,
-        Argument(metavar="[QUERIES]", help="The rows to find neighbours for. Default: each of POINTS."),
+        Argument(metavar="QUERIES", help="The rows to find neighbours for. Default: each of POINTS."),
     ] = None,
     k: Annotated[
         int | None,
@@ -168,8 +168,8 @@ def _neighbors(
 ) -> None:
     """List the nearest or farthest rows to each row."""
     from .neighbors import Question, list_neighbors
-    from .tables.reading import Reading
     from .tables.selection import Selection
+    from .tables.table import Reading
 
     list_neighbors(
         points,

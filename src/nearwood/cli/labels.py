@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from .tables.table import Table
 from .terminal import InputError, counted, listed, note, quoted
@@ -61,5 +62,7 @@ def read_labels(table: Table, column: int, classify: bool, known: dict[str, str]
     if not len(labels.rows):
         raise InputError(f"{table.name} has nothing in {name}. Fill it in, or choose another --label.")
     if skipped := len(table) - len(labels.rows):
-        note(f"{table.name}: skipped {counted(skipped, 'row')} with no {name}")
+        blanks = pc.unique(table.text(column).take(np.delete(np.arange(len(table)), labels.rows))).to_pylist()
+        spelt = listed((quoted(cell) if cell else "empty" for cell in blanks), 4)
+        note(f"{table.name}: skipped {counted(skipped, 'row')} with no {name} ({spelt})")
     return labels

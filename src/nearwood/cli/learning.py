@@ -10,11 +10,11 @@ from .features import note_guesses, read_inputs
 from .labels import read_labels
 from .model import Examples, Model, Schema
 from .predictions import Predictions
-from .report import print_report
+from .report import Report, print_report
 from .scores import Trial, split, summarise, try_on
-from .tables.reading import Reading, read_table
+from .tables.reading import read_table
 from .tables.selection import Selection, learning_columns
-from .tables.table import Table
+from .tables.table import Reading, Table
 from .tables.writing import Output, check_paths
 from .terminal import InputError, announce_compiling, note
 
@@ -90,7 +90,8 @@ def _evaluate(
     if test is not None or not share:
         model = Model.fit(schema, examples, parameters, "Tuning")
         return model, [] if test is None else [try_on(model, examples, test)]
-    models, trials = [], []
+    models: list[Model] = []  # the first and the latest
+    trials = []
     for repeat in range(scoring.repeats):
         rows = split(examples.targets, bool(schema.classes), share, scoring.seed + repeat)
         train, held_out = map(examples.take, rows)
@@ -98,6 +99,17 @@ def _evaluate(
         models[1:] = [Model.fit(schema, train, parameters, caption)]
         trials.append(try_on(models[-1], train, held_out))
     return models[0], trials
+
+
+def _show(report: Report, predictions: Predictions | None, as_json: bool) -> None:
+    """Standard output holds one thing that a program can read."""
+    if as_json:
+        print(json.dumps(report | ({"predictions": predictions.records()} if predictions else {}), indent=2))
+    elif predictions:
+        print_report(report, sys.stderr)
+        predictions.write(Output(None))
+    else:
+        print_report(report, sys.stdout)
 
 
 def learn(
@@ -108,6 +120,7 @@ def learn(
     output = Output(results.output)
     check_paths([source, scoring.test, results.predict], [output.path, results.save, results.plot])
     study = _Study(read_table(source, reading), selection, classify)
+    reading = reading._replace(names=study.schema.layout)
     test = None if scoring.test is None else study.test_examples(read_table(scoring.test, reading))
     asked = None if results.predict is None else read_table(results.predict, reading)
     if asked is not None:
@@ -115,7 +128,7 @@ def learn(
 
     announce_compiling()
     model, trials = _evaluate(study, test, parameters, scoring)
-    report = {
+    report: Report = {
         "task": "classify" if classify else "regress",
         "label": study.schema.layout[study.schema.label],
         "rows": len(study.examples.targets),
@@ -132,19 +145,14 @@ def learn(
         model = Model.fit(study.schema, study.examples, parameters, "Tuning on all rows")
         report["final_settings"] = model.settings
 
+    # Files come first, so that a closed pipe cannot cost them.
     predictions = None if asked is None else Predictions(model, asked, results.explain)
-    to_stdout = predictions is not None and output.path is None
-    if results.as_json:
-        if predictions and to_stdout:
-            report["predictions"] = predictions.records()
-        print(json.dumps(report, indent=2))
-    else:
-        print_report(report, sys.stderr if to_stdout else sys.stdout)
     if results.save:
         model.save(results.save)
         note(f"Saved the model to {results.save}")
     if results.plot:
         charts.draw(report, trials, results.plot)
         note(f"Drew {results.plot}")
-    if predictions and not (results.as_json and to_stdout):
+    if predictions and output.path:
         predictions.write(output)
+    _show(report, None if output.path else predictions, results.as_json)

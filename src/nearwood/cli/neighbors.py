@@ -14,9 +14,9 @@ import nearwood
 
 from .settings import one_of
 from .tables.cells import name_key
-from .tables.reading import Reading, read_table
+from .tables.reading import read_table
 from .tables.selection import Selection, counts_rows, names_rows
-from .tables.table import Table
+from .tables.table import Reading, Table
 from .tables.writing import Batches, Output, check_paths
 from .terminal import InputError, announce_compiling, counted, listed, note, progress, quoted
 
@@ -153,7 +153,7 @@ def list_neighbors(
     queries = points = _coordinates(table, axes, metric)
     query_names = point_names = names_of(table, id_column)
     if not (own := queries_file is None):
-        asked = read_table(str(queries_file), reading)
+        asked = read_table(str(queries_file), reading._replace(names=table.names))
         queries = _coordinates(asked, asked.counterparts(table.names, axes, id_column, table.name), metric)
         same_layout = len(asked.names) == len(table.names) and not (asked.has_header and table.has_header)
         named = id_column is not None and not same_layout

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from .features import Inputs, encode, note_guesses
+from .features import Inputs, encode, note_guesses, spans
 from .model import Model
-from .tables.reading import Reading, read_table
-from .tables.table import Table
+from .tables.reading import read_table
+from .tables.table import Reading, Table
 from .tables.writing import Batches, Columns, Output, check_paths
-from .terminal import announce_compiling, progress
+from .terminal import announce_compiling, listed, note, progress
 
 _CHUNK_CELLS = 5_000_000
 _MOST_VOTERS_SHOWN = 50
@@ -42,12 +42,25 @@ def predicted_columns(model: Model, inputs: Inputs, explain: bool) -> dict[str, 
     return added | ({"neighbors": pa.array(_explanations(model, points))} if explain else {})
 
 
+def _note_outliers(table_name: str, model: Model, inputs: Inputs) -> None:
+    """Grams for kilograms, or 45 for 45%, would otherwise give confident nonsense."""
+    far = []
+    for feature, span, values in zip(model.features, spans(model.features), inputs.columns, strict=True):
+        if isinstance(values, np.ndarray):
+            low, high = model.points[:, span].min().item(), model.points[:, span].max().item()
+            if ((values < low - 3 * (high - low)) | (values > high + 3 * (high - low))).any():
+                far.append(f"{feature.name} (trained on {low:g} to {high:g})")
+    if far:
+        note(f"{table_name}: far outside the training values, so check the units: {listed(far, 3)}")
+
+
 class Predictions:
     """Checks the table when it is made, so that a bad cell is reported before anything is written."""
 
     def __init__(self, model: Model, table: Table, explain: bool) -> None:
         self.model, self.table, self.explain, self.inputs = model, table, explain, model.inputs_of(table)
         note_guesses(table.name, self.inputs, model.features)
+        _note_outliers(table.name, model, self.inputs)
         self.names = list(table.names)
         for name in ["prediction"] + ["probability"] * bool(model.schema.classes) + ["neighbors"] * explain:
             while name in self.names:
@@ -83,4 +96,4 @@ def predict_with_saved(
     check_paths([str(model_file), source], [output.path])
     announce_compiling()
     model = Model.load(model_file, device)
-    Predictions(model, read_table(source, reading), explain).write(output)
+    Predictions(model, read_table(source, reading._replace(names=model.schema.layout)), explain).write(output)

@@ -30,7 +30,9 @@ def _numeral(decimal: str, thousands: str) -> str:
 #: Numbers by their decimal mark. The patterns here suit both `re` and Arrow.
 NUMERALS = {".": _numeral(r"\.", ","), ",": _numeral(",", r"\.")}
 NUMBER = rf"(?:{NUMERALS['.']}|{NUMERALS[',']})"
-_UNIT = r"^(?P<sign>[+-]?)(?P<before>[$€£¥₹]?) ?(?P<digits>.*\d)(?P<after> ?[%$€£¥₹元]| [A-Za-z°μ/]{1,5}|)$"
+# Without a space only common units count, since seats and sizes are also written 12B.
+_AFTER = r" ?[%$€£¥₹元]| [A-Za-z°μ/]{1,5}|[kcm]?m|[km]?g|m[ls]|lbs?|°[CF]?|"
+_UNIT = rf"^(?P<sign>[+-]?)(?P<before>[$€£¥₹]?) ?(?P<digits>.*\d)(?P<after>{_AFTER})$"
 _AMOUNT = rf"[$€£¥₹]? ?{NUMBER}(?: ?[%$€£¥₹元])?"
 _LOOKS_NUMERIC = re.compile(rf"[+\-\u2212]?{_AMOUNT}-?|\({_AMOUNT}\)|[+-]?inf(?:inity)?", re.IGNORECASE)
 _WHOLE_WITH_POINT = re.compile(r"-?\d{1,15}(?:\.0{1,2}|\.0{4,}|(?:\.\d+)?e[+-]\d\d?)")
@@ -82,7 +84,7 @@ class Numerals(NamedTuple):
     digits: pa.Array  #: without any unit
     blank: np.ndarray
     fits: dict[str, np.ndarray]  #: whether it is a number under each decimal mark
-    has_unit: np.ndarray  #: a number, but with a unit that not all the others have
+    decorated: np.ndarray  #: a number, but with a "<" or a unit that not all the others have
     divisor: int
 
     @property
@@ -114,8 +116,8 @@ def numerals(cells: pa.Array) -> Numerals:
     if len(units) == 1 or re.fullmatch("[$€£¥₹元]", "".join(units)):  # 0.5 beside 50% or 5 kg is unclear
         digits = bare
     fits = {mark: matching(digits, pattern) for mark, pattern in NUMERALS.items()}
-    has_unit = matching(bare, NUMBER) & ~fits["."] & ~fits[","]
-    return Numerals(encoded.indices.to_numpy(), digits, blank, fits, has_unit, 100 if units == ["%"] else 1)
+    decorated = matching(bare, f"[<>≤≥~']?=? ?{NUMBER}") & ~fits["."] & ~fits[","]
+    return Numerals(encoded.indices.to_numpy(), digits, blank, fits, decorated, 100 if units == ["%"] else 1)
 
 
 def plain_numbers(cells: pa.Array) -> np.ndarray | None:

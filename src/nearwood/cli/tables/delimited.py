@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import chardet
@@ -16,12 +17,14 @@ import pyarrow.csv
 
 from ..terminal import InputError
 from .cells import looks_numeric
-from .layout import HEAD_ROWS, Grid, find_table
-from .table import MAX_BYTES, Table, check_size
+from .grid import Grid, wrong_width
+from .header import HEAD_ROWS
+from .layout import find_table
+from .table import MAX_BYTES, Reading, Table, check_size
 
 _SEPARATORS = "\t;|,\uff0c"  # on a tie the first wins, since commas are also decimal marks
 _HEAD_CHARACTERS = 1 << 22
-_MOST_RAGGED = 1000  # more than fit above and below a table, so one of them will be reported
+_MOST_RAGGED = 1000  # more than fit above and below a table
 
 
 def _decode(name: str, data: bytes, encoding: str | None) -> tuple[str, str]:
@@ -104,27 +107,34 @@ def _parse(name: str, text: str, separator: str, width: int) -> Grid:
 
     def set_aside(row: Any) -> str:
         skipped.append(row.number - 1)
-        if len(ragged) < _MOST_RAGGED and row.text.replace(separator, "").strip(" \t\0\x1a"):
+        if row.text.replace(separator, "").strip(" \t\0\x1a"):
             rows = _head_rows(row.text, separator) or [[""]]
             cells = [cell.strip() for cell in rows[0]]
             ragged[row.number - 1] = cells if any(cells) else [row.text]
-        return "skip"
+        return "skip" if len(ragged) < _MOST_RAGGED else "error"
 
     names, data = [str(position) for position in range(width)], text.encode()
     if len(data) > MAX_BYTES:
         raise InputError(f"{name} holds over {MAX_BYTES / 1e9:.0f} GB of text. Split it, or use Parquet.")
-    parsed = pyarrow.csv.read_csv(
-        pa.BufferReader(data),
-        # Only a single thread numbers the rows that it sets aside.
-        pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=len(data) + 1),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-    )
+    try:
+        parsed = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            # Only a single thread numbers the rows that it sets aside.
+            pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=len(data) + 1),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        if len(ragged) < _MOST_RAGGED:
+            raise
+        at = min(at for at in ragged if at >= HEAD_ROWS)
+        line = next(islice(_starting_lines(name, text, separator), at, None), at + 1)
+        raise wrong_width(f"{name}, line {line}", len(ragged[at]), width) from None
     columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in parsed]
     lines = np.arange(1, len(parsed) + len(skipped) + 1)
     last_is_open = any(pc.any(pc.ends_with(column[-1:], "\n")).as_py() for column in columns)
@@ -133,18 +143,20 @@ def _parse(name: str, text: str, separator: str, width: int) -> Grid:
         if len(lines) != len(parsed) + len(skipped):
             raise InputError(f'{name} has quotes (") that do not pair up. Save it again as CSV.')
     return Grid(
-        name, columns, np.delete(lines, skipped), ragged={int(lines[at]): ragged[at] for at in ragged}
+        name, columns, np.delete(lines, skipped), separator, {int(lines[at]): ragged[at] for at in ragged}
     )
 
 
-def read_delimited(name: str, data: bytes, encoding: str | None, header: bool | None) -> Table:
-    text, encoding = _decode(name, data, encoding)
+def read_delimited(name: str, data: bytes, reading: Reading) -> Table:
+    text, encoding = _decode(name, data, reading.encoding)
     text = text.removeprefix("\ufeff")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     text += "" if text.endswith("\n") else "\n"
     if text.startswith("# "):  # as NumPy writes a header
         text = re.sub(r"\A(?:# .*\n)+", lambda lines: re.sub("(?m)^# ", "", lines[0]), text)
+    if re.match(r"(?:[(\[][^()\[\]\n]*[)\]],?\n){2}", text[:100_000]):  # points typed as (1, 2)
+        text = re.sub(r"(?m)^[(\[]([^()\[\]\n]*)[)\]],?$", r"\1", text)
     head = "\n".join(text[:_HEAD_CHARACTERS].lstrip("\n").split("\n", HEAD_ROWS)[:-1])
     if not head and text.strip():
         raise InputError(f"{name} starts with a line of over {_HEAD_CHARACTERS:,} characters. Is it a table?")
@@ -156,6 +168,6 @@ def read_delimited(name: str, data: bytes, encoding: str | None, header: bool | 
         text, separator = _outside_quotes(text, separator, ","), ","
     elif f'{separator} "' in text or '  "' in head:  # Arrow sees a quote only at the very start of a cell
         text = _outside_quotes(text, rf"(?<=[{separator}\n]) +", "")
-    table, _ = find_table(_parse(name, text, separator, width), header)
-    table.separator, table.encoding = separator, encoding
+    table, _ = find_table(_parse(name, text, separator, width), reading)
+    table.encoding = encoding
     return table

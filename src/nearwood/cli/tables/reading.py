@@ -5,29 +5,30 @@ import math
 import os
 import sys
 from tokenize import TokenError
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..terminal import InputError, counted, note, progress, quoted
-from .table import MAX_BYTES, Table, check_size, default_names
+from .table import MAX_BYTES, Reading, Table, check_size, default_names
 
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces", "|": "bars"}
-_OTHER_FORMATS = {
+_OTHER_FORMATS: dict[bytes | tuple[bytes, ...], str] = {
     b"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password. Save it as xlsx or CSV, without one.",
     b"\x1f\x8b": "compressed. Unpack it, or pipe it in: gunzip -c FILE | nearwood COMMAND -",
+    (
+        b'{"',
+        b"[{",
+        b"{\n",
+        b"[\n",
+        b"<?xml",
+        b"<html",
+        b"<!DOCTYPE",
+        b"%PDF",
+    ): "not a table. Export it as CSV.",
     b"NEARWOOD": "a saved model, not a table. The order is: nearwood predict MODEL FILE",
 }
-
-
-class Reading(NamedTuple):
-    """What the user has said about the files. None leaves it to be worked out."""
-
-    encoding: str | None = None
-    decimal: str | None = None
-    header: bool | None = None
 
 
 def split_sheet(source: str) -> tuple[str, str | None]:
@@ -43,7 +44,8 @@ def _content(name: str, path: str) -> bytes:
     content, too_large = io.BytesIO(), path != "-" and os.path.getsize(path) > MAX_BYTES
     with sys.stdin.buffer if path == "-" else open(path, "rb") as file:
         while not too_large and (piece := file.read(1 << 22)):
-            too_large = content.write(piece) and content.tell() > MAX_BYTES
+            content.write(piece)
+            too_large = content.tell() > MAX_BYTES
     if too_large:
         raise InputError(f"{name} is over {MAX_BYTES / 1e9:.0f} GB. Split it, or use nearwood from Python.")
     if not content.tell():
@@ -56,7 +58,8 @@ def _read_parquet(name: str, data: bytes) -> Table:
 
     file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
     check_size(name, file.metadata.num_rows, file.metadata.num_columns)
-    stored, names, columns = file.read(), [], []
+    stored, columns = file.read(), []
+    names: list[str] = []
     stored.validate(full=True)
     for title, chunks in zip(stored.column_names, stored.columns, strict=True):
         column = chunks.combine_chunks()
@@ -88,7 +91,7 @@ def _read_npy(name: str, data: bytes) -> Table:
     array = array.reshape(shape, order="F" if by_column else "C")
     parts = [array[title] for title in dtype.names] if dtype.names else np.atleast_2d(array.T)
     native = [
-        part.astype(np.float32 if part.dtype.char == "e" else part.dtype.newbyteorder("=")) for part in parts
+        part.astype(np.float32 if part.dtype.char in "e?" else part.dtype.newbyteorder("=")) for part in parts
     ]
     columns = [pa.array(part.tolist() if part.dtype.kind == "U" else part) for part in native]
     for column in columns:
@@ -104,12 +107,12 @@ def _read(name: str, data: bytes, sheet: str | None, reading: Reading) -> Table:
     if data.startswith(b"PK\x03\x04"):
         from .workbook import read_workbook
 
-        return read_workbook(name, data, sheet, reading.header)
+        return read_workbook(name, data, sheet, reading)
     is_parquet = data.startswith(b"PAR1") and b"\0" in data[:1000]
     if not (is_parquet or data.startswith(b"\x93NUMPY")):
         from .delimited import read_delimited
 
-        return read_delimited(name, data, reading.encoding, reading.header)
+        return read_delimited(name, data, reading)
     try:
         return _read_parquet(name, data) if is_parquet else _read_npy(name, data)
     except InputError:

@@ -17,6 +17,7 @@ MAX_COLUMNS = 20_000
 MAX_CELLS = 500_000_000
 
 _FEW_CATEGORIES = 12
+_NUMBER_TYPES = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
 
 
 def check_size(name: str, rows: int, columns: int, most_cells: int = MAX_CELLS) -> None:
@@ -25,6 +26,15 @@ def check_size(name: str, rows: int, columns: int, most_cells: int = MAX_CELLS) 
             f"{name} spans {rows:,} rows and {columns:,} columns; the limit is {MAX_COLUMNS:,} columns and "
             f"{most_cells:,} cells. Remove what is not needed, or use nearwood from Python."
         )
+
+
+class Reading(NamedTuple):
+    """What is known about a file beforehand. None leaves it to be worked out."""
+
+    encoding: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    names: list[str] | None = None  #: those of the table that this one goes with
 
 
 class Categories(NamedTuple):
@@ -53,7 +63,7 @@ class Table:
     def row_word(self) -> str:
         return "line" if self.separator else "row"
 
-    def problem(self, row: int, column: int, what: str) -> InputError:
+    def problem(self, row: int | np.integer, column: int, what: str) -> InputError:
         cell = self.text(column)[int(row)].as_py()
         place = f"{self.name}, {self.row_word} {self.lines[row]}, column {quoted(self.names[column])}"
         return InputError(f"{place}: {quoted(cell) if cell else 'the empty cell'} {what}")
@@ -156,7 +166,7 @@ class Table:
     def _scan(self, column: int) -> np.ndarray | Numerals:
         if column not in self._scans:
             cells, numbers = self.columns[column], None
-            if any(is_a(cells.type) for is_a in (pa.types.is_integer, pa.types.is_floating)):
+            if any(is_a(cells.type) for is_a in _NUMBER_TYPES):
                 numbers = pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
             elif self.decimal != ",":
                 numbers = plain_numbers(self.text(column))
@@ -169,7 +179,7 @@ class Table:
         if isinstance(scan, np.ndarray) or not scan.words.any():
             return True
         counts = np.bincount(scan.codes)
-        filled, words = counts[~scan.blank], counts[scan.words & ~scan.has_unit]
+        filled, words = counts[~scan.blank], counts[scan.words & ~scan.decorated]
         if (
             len(filled) <= _FEW_CATEGORIES
             and counts[scan.words].min() > 2
@@ -184,7 +194,7 @@ class Table:
     def decimal_mark(self) -> str | None:
         """The mark that the user named, or that the columns of numbers agree on."""
         marks = set()
-        for column in range(0 if self.decimal else len(self.names)):
+        for column in () if self.decimal else set(range(len(self.names))) - self.stored_fractions:
             if isinstance(scan := self._scan(column), np.ndarray):
                 marks |= {"."} if (np.nan_to_num(scan, posinf=0, neginf=0) % 1).any() else set()
             elif not scan.words.any():

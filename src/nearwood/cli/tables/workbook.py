@@ -11,8 +11,9 @@ import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from ..terminal import InputError, listed, note, quoted, suggestion
-from .layout import Grid, find_table
-from .table import MAX_BYTES, Table, check_size
+from .grid import Grid
+from .layout import find_table
+from .table import MAX_BYTES, Reading, Table, check_size
 
 MAX_SHEET_CELLS = 50_000_000
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]{0,80}?\br="([A-Z]{1,7})(\d{1,10})"[^<>/]*>')
@@ -76,7 +77,7 @@ def _text(value: Any) -> str:
     return value.isoformat(" ") if isinstance(value, datetime.datetime) else str(value)
 
 
-def read_workbook(name: str, data: bytes, sheet_name: str | None, header: bool | None) -> Table:
+def read_workbook(name: str, data: bytes, sheet_name: str | None, reading: Reading) -> Table:
     try:
         _check_extent(name, data)
         sheet = _choose_sheet(name, CalamineWorkbook.from_filelike(io.BytesIO(data)), sheet_name)
@@ -88,8 +89,8 @@ def read_workbook(name: str, data: bytes, sheet_name: str | None, header: bool |
     if not columns:
         raise InputError(f"{name}: sheet {quoted(sheet.name)} is empty.")
     lines = sheet.start[0] + 1 + np.arange(len(columns[0]))
-    grid = Grid(name, [pa.array(map(_text, column), pa.string()) for column in columns], lines, "row")
-    table, positions = find_table(grid, header)
+    grid = Grid(name, [pa.array(map(_text, column), pa.string()) for column in columns], lines)
+    table, positions = find_table(grid, reading)
     rows = (table.lines - lines[0]).tolist()
     table.stored_fractions = frozenset(
         column
