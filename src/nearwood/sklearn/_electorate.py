@@ -45,10 +45,12 @@ class Poll(NamedTuple):
 
 class Electorate:
     def __init__(self, rows: Rows, metric: str, engine: Engine) -> None:
-        points = rows.points
-        if metric == "cosine":  # rows that differ only in length are one site
-            lengths = np.abs(points).max(axis=1, keepdims=True)
-            points = points / np.where(lengths > 0, lengths, 1)
+        points, self.by_angle = rows.points, metric == "cosine"
+        if self.by_angle:
+            # As unit vectors, rows that differ only in length are one site, and no more kernels are compiled.
+            points, metric = _unit_vectors(points), "euclidean"
+            if (zero := ~points.any(axis=1)).any():  # at right angles to everything, by scikit-learn's rule
+                points = np.column_stack([points, zero])
         self.sites, self.class_count = find_sites(points), rows.class_count
         if len(self.sites.sizes) < len(points):
             points = points[self.sites.first_rows]
@@ -80,7 +82,7 @@ class Electorate:
             block = pending[start : start + step]
             own, ends = own_rows[block], np.empty((len(block), len(ks)), np.int64)
             own_sites = np.where(own < 0, -1, self.sites.of_row[own])
-            near = Neighbourhoods(block, own, own_sites, *self.index.nearest(queries[block], width), ends)
+            near = Neighbourhoods(block, own, own_sites, *self._nearest(queries[block], width), ends)
             complete = np.empty(len(block), np.bool_)
             find_ends(near, self.sites.sizes, ks, complete)
             if complete.all():
@@ -88,6 +90,16 @@ class Electorate:
             else:
                 yield Neighbourhoods(*(part[complete] for part in near))
                 yield from self._widening(queries, own_rows, block[~complete], ks, 3 * width)
+
+    def _nearest(self, queries: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+        if not self.by_angle:
+            return self.index.nearest(queries, width)
+        units = np.zeros((len(queries), self.index.tree.dimensions))
+        units[:, : queries.shape[1]] = _unit_vectors(queries)
+        chords, sites = self.index.nearest(units, width)
+        distances = np.minimum(chords * chords / 2, 2)
+        distances[~units.any(axis=1)] = 1
+        return distances, sites
 
     def members(self, near: Neighbourhoods, most: int | None = None) -> tuple[np.ndarray, ...]:
         """The rows that vote, up to `most` a site, as flat arrays of query, place in `near`, and row."""
@@ -138,6 +150,14 @@ class Electorate:
             misses = predictions - truth
             errors = np.einsum("wkqo,wkqo->wkq", misses, misses)
         return Poll(predictions, errors, shares)
+
+
+def _unit_vectors(points: np.ndarray) -> np.ndarray:
+    """Zero vectors stay zero. Dividing by the largest coordinate first keeps the squares in range."""
+    largest = np.maximum(points.max(axis=1), -points.min(axis=1))
+    units = points / np.where(largest > 0, largest, 1)[:, None]
+    units /= np.sqrt(np.einsum("rc,rc->r", units, units)).clip(1)[:, None]
+    return units
 
 
 def pull_of(near: Neighbourhoods, weighting: Weights) -> np.ndarray:

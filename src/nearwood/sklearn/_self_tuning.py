@@ -131,7 +131,7 @@ class SelfTuning(BaseEstimator):
             most = (
                 10_000
                 if rows.points.shape[1] <= 10
-                else min(max(2 * 10**9 // rows.points.size, 1000), 10_000)
+                else min(max(10**10 // rows.points.size, 1000), 10_000)
             )
         most = np.iinfo(np.int64).max if most is None else as_positive(most, "max_scored_rows")
         if self.cv is None or isinstance(self.cv, LeaveOneOut):
