@@ -1,8 +1,9 @@
 """Learns how much each column should count.
 
 A greedy search multiplies and divides weights by 4, first for groups of the most telling columns and
-then for one column at a time. It goes by squared error (Brier's, for classes), which is less noisy than
-accuracy. A search of many steps can fit noise, so its result must also win on rows that it never saw.
+then for one column at a time, and ends with steps of 2. It goes by squared error (Brier's, for classes),
+which is less noisy than accuracy. A search of many steps can fit noise, so its result must also win on
+rows that it never saw.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +15,7 @@ from ._electorate import Engine, Rows
 from ._folds import Fold, ScaledFold, Trial
 from ._voting import Weights
 
-_FACTOR = 4.0
+_FACTOR, _FINE_FACTOR = 4.0, 2.0
 _WIDEST_RATIO = _FACTOR**5
 _FEWEST_ROWS = 30
 _SEARCH_ROWS, _FIRST_LOOK, _CONFIRMING_ROWS = 2000, 400, 3000
@@ -121,9 +122,10 @@ def _search(rows: Rows, folds: list[Fold], model: Model, progress: Callable[[flo
     budget = int(np.clip(_WORK / (len(jury.row_of) * rows.points.size), _FEWEST_TRIALS, _MOST_TRIALS))
     weights = np.ones(rows.points.shape[1])
     errors, tried = jury.errors(weights), {weights.tobytes()}
+    stride = _FACTOR
     while True:
         before = weights
-        for group, factors in _steps(columns):
+        for group, factors in _steps(columns, stride):
             start = weights
             for factor in factors:
                 while len(tried) <= budget:
@@ -140,19 +142,20 @@ def _search(rows: Rows, folds: list[Fold], model: Model, progress: Callable[[flo
                     weights, errors = proposal, proposed
                 if weights is not start:
                     break
-        if weights is before:
+        if weights is before and stride < _FACTOR:
             return weights
+        stride = _FINE_FACTOR if weights is before else stride
 
 
-def _steps(columns: np.ndarray) -> Iterator[tuple[np.ndarray, tuple[float, ...]]]:
+def _steps(columns: np.ndarray, factor: float) -> Iterator[tuple[np.ndarray, tuple[float, ...]]]:
     """Columns to change together, and the factors to try on them."""
     size = len(columns) // 2
     while size > 2:
-        yield columns[:size], (_FACTOR,)
+        yield columns[:size], (factor,)
         size //= 2
     for place in range(len(columns)):
         up_first = place < len(columns) / 2
-        yield columns[place : place + 1], (_FACTOR, 1 / _FACTOR) if up_first else (1 / _FACTOR, _FACTOR)
+        yield columns[place : place + 1], (factor, 1 / factor) if up_first else (1 / factor, factor)
 
 
 def _most_telling_first(rows: Rows) -> np.ndarray:

@@ -129,9 +129,7 @@ class SelfTuning(BaseEstimator):
             as_choice(most, ("auto",), "max_scored_rows")
             # With many columns each query meets most rows, so large tables afford fewer queries.
             most = (
-                10_000
-                if rows.points.shape[1] <= 10
-                else min(max(10**10 // rows.points.size, 1000), 10_000)
+                10_000 if rows.points.shape[1] <= 10 else min(max(10**10 // rows.points.size, 1000), 10_000)
             )
         most = np.iinfo(np.int64).max if most is None else as_positive(most, "max_scored_rows")
         if self.cv is None or isinstance(self.cv, LeaveOneOut):
