@@ -1,6 +1,6 @@
 """Results as the Python containers that SciPy returns. Making these takes longer than the search."""
 
-from collections.abc import Iterator
+import struct
 from itertools import pairwise
 from typing import Any
 
@@ -11,32 +11,22 @@ from .._results import Hits
 
 ENTRY = np.dtype([("i", np.int64), ("j", np.int64), ("v", np.float64)], align=True)
 
-# About what CPython takes for each entry.
-_LIST_BYTES, _SET_BYTES, _DICT_BYTES = 48, 180, 240
-_CACHED_INTS, _SHORT_ROW = 1 << 15, 32
-
-
-def _shared(ids: np.ndarray, n: int) -> np.ndarray:
-    """Ids below `n`, as Python ints that are each made once if there are few enough to stay in the cache."""
-    return np.arange(n).astype(object).take(ids) if n < min(ids.size // 4, _CACHED_INTS) else ids
+_LIST_BYTES, _SET_BYTES, _DICT_BYTES = 48, 180, 240  # about what CPython takes for each entry
+_CACHED_INTS = 1 << 15
 
 
 def lists_of(hits: Hits, n: int) -> list[list[int]]:
+    """Each row's ids, which are below `n`."""
     require_memory(_LIST_BYTES * len(hits.ids), f"lists of {len(hits.ids):,} hits", "use a smaller radius")
-    ids, spans = _shared(hits.ids, n), pairwise(hits.offsets.tolist())
-    if len(ids) > _SHORT_ROW * len(hits):
-        return [ids[start:stop].tolist() for start, stop in spans]
-    flat = ids.tolist()  # slicing a list is quicker than slicing an array
-    return [flat[start:stop] for start, stop in spans]
+    # Sharing one int for each id is quicker than making them, as long as they all stay in the cache.
+    shared = n < min(len(hits.ids) // 16, _CACHED_INTS)
+    ids: Any = np.arange(n).astype(object).take(hits.ids) if shared else hits.ids.data
+    return [ids[start:stop].tolist() for start, stop in pairwise(hits.offsets.data)]
 
 
-def _tuples(table: np.ndarray, n: int, nbytes: int) -> Iterator[tuple[int, int]]:
-    require_memory(nbytes * len(table), f"{len(table):,} tuples", "use output_type='ndarray'")
-    return zip(*_shared(table[:, :2].T, n).tolist(), strict=True)
-
-
-def set_of(pairs: np.ndarray, n: int) -> set[tuple[int, int]]:
-    return set(_tuples(pairs, n, _SET_BYTES))
+def set_of(pairs: np.ndarray) -> set[tuple[int, int]]:
+    require_memory(_SET_BYTES * len(pairs), f"a set of {len(pairs):,} pairs", "use output_type='ndarray'")
+    return set(struct.iter_unpack("qq", pairs.reshape(-1).data))
 
 
 def matrix_of(table: np.ndarray, shape: tuple[int, int], output_type: str) -> Any:
@@ -47,9 +37,11 @@ def matrix_of(table: np.ndarray, shape: tuple[int, int], output_type: str) -> An
 
     import scipy.sparse  # slow to import
 
+    values = entries["v"].copy()
     if output_type == "coo_matrix":
-        return scipy.sparse.coo_matrix((entries["v"].copy(), (entries["i"], entries["j"])), shape)
-    cells = dict(zip(_tuples(table, max(shape), _DICT_BYTES), entries["v"].tolist(), strict=True))
+        return scipy.sparse.coo_matrix((values, (entries["i"], entries["j"])), shape)
+    require_memory(_DICT_BYTES * len(table), f"{len(table):,} keys", "use output_type='coo_matrix'")
+    cells = dict(zip(struct.iter_unpack("qq8x", table.reshape(-1).data), values.data, strict=True))
     if output_type == "dict":
         return cells
     matrix = scipy.sparse.dok_matrix(shape)

@@ -219,7 +219,7 @@ class cKDTree:
         """The pairs of indices i < j within `r` of each other: a "set", or an "ndarray" in any order."""
         as_choice(output_type, ("set", "ndarray"), "output_type")
         pairs = self._view(p).pairs(r)
-        return set_of(pairs, self.n) if output_type == "set" else pairs
+        return set_of(pairs) if output_type == "set" else pairs
 
     def count_neighbors(
         self, other: Any, r: ArrayLike, p: float = 2.0, weights: Any = None, cumulative: bool = True
