@@ -127,7 +127,7 @@ def test_hits_that_a_sample_of_the_rows_does_not_foresee(rng):
 def test_many_dimensions(rng):
     points = rng.integers(4, size=(400, 40))
     agree(points, lambda tree: tree.query(points, 5, distance_upper_bound=8)[0])
-    agree(points, lambda tree: tree.query(points, p=1)[0])
+    agree(points, lambda tree: tree.query_pairs(8))
     agree(points, lambda tree: tree.count_neighbors(tree, [8, 9], weights=np.arange(400)))
 
 
