@@ -12,7 +12,7 @@ import numpy as np
 
 from .._runtime.compiler import AtomicKernel, Kernel, inline
 from .._runtime.intrinsics import as_int
-from .._runtime.lanes import bits, load, lowest_bit, prefetch, select, smallest
+from .._runtime.lanes import bits, infinity, load, lowest_bit, prefetch, select, smallest
 from .._runtime.views import copy, on_stack, part, row_of
 from .._search.index import ISSUED, LIVE
 from .._search.measure import HIGH, LOW, Boxes, Near, least_keys
@@ -256,7 +256,7 @@ def insert_one(
     tree: Tree, ledger: Ledger, point: np.ndarray, least: float, greatest: float, whole: bool
 ) -> int:
     """Insert a point that needs no rebuild and no wider type. Gives its label, or -1."""
-    stored = on_stack(tree.points[0, 0, 0], 1)
+    stored = on_stack(infinity(tree.points), 1)
     for axis in range(len(point)):
         x = stored[0] = point[axis]
         if not least <= x <= greatest or stored[0] != x or (whole and x != np.floor(x)):
