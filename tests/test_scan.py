@@ -1,0 +1,127 @@
+"""The scan's filter must never rule out a right answer, and `auto` must end up on the better engine."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from nearwood import KDTree
+from nearwood._scan.codes import BLOCK, SLACK, STEP_SIZE
+from nearwood._scan.index import ScanIndex
+from nearwood._tree.index import TreeIndex
+from tests.checked import Checked
+from tests.generators import GENERATORS, queries_for
+
+scanned = partial(Checked, partial(KDTree, algorithm="scan"))
+
+
+def one_huge_column(rng, n, d):
+    points = rng.standard_normal((n, d))
+    points[:, 0] *= 1e9
+    return points
+
+
+def shell(rng, n, d):
+    """Distances from the origin that differ in the last few bits."""
+    points = rng.standard_normal((n, d))
+    return points / np.linalg.norm(points, axis=1, keepdims=True)
+
+
+def on_half_steps(rng, n, d):
+    """Every coordinate rounds by half a step, along one diagonal: the triangle inequality's worst case."""
+    points = np.repeat(rng.integers(-126, 126, (n, 1)) + 0.5, d, axis=1) + rng.normal(0, 1e-9, (n, d))
+    points[:, 0] = rng.choice([-127, 127], n)
+    return points
+
+
+def extreme_bytes(rng, n, d):
+    """Sums of neighbouring byte products are as large as they get."""
+    return rng.choice([-1.0, 1.0], (n, 1)) * (1 - 0.01 * rng.random((n, d)))
+
+
+def wild_rows(rng, n, d):
+    points = rng.standard_normal((n, d))
+    points[::7] *= 10.0 ** rng.integers(-140, 140, (len(points[::7]), 1))
+    return points
+
+
+HOSTILE = GENERATORS | {f.__name__: f for f in (one_huge_column, shell, on_half_steps, extreme_bytes, wild_rows)}
+
+
+@pytest.mark.parametrize("name", HOSTILE)
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_the_filter_keeps_every_right_answer(name, metric, rng):
+    for n, d in (3000, 13), (700, 70):
+        points = HOSTILE[name](rng, n, d)
+        far_out = np.clip(points[:3] * 1e6 + 1e3, -1e149, 1e149)
+        queries = np.concatenate([queries_for(rng, points, 14), far_out, np.zeros((1, d))])
+        both = scanned(points, metric)
+        distances = both.nearest(queries, 10).distances
+        both.nearest(queries[0], 10)
+        both.count_within(queries, distances[:, 4])
+        if metric == "euclidean":
+            both.farthest(queries, 10)
+
+
+@pytest.mark.parametrize("name", HOSTILE)
+@pytest.mark.parametrize(("metric", "order"), [("euclidean", 2), ("manhattan", 1)])
+def test_slack_covers_the_distance_to_the_rounded_point(name, metric, order, rng):
+    points = HOSTILE[name](rng, 4 * BLOCK, 24)
+    codes = KDTree(points, metric, algorithm="scan")._contents.index.codes
+    whole = codes.words.transpose(0, 2, 1).copy().view(np.uint8).reshape(points.shape) - 128.0
+    steps, slacks = (codes.terms[:, term].ravel() for term in (STEP_SIZE, SLACK))
+    coded = slacks < np.inf
+    errors = (points[coded] - codes.centre) * codes.unit - (whole * steps[:, None])[coded]
+    assert coded.any() and (np.linalg.norm(errors, order, axis=1) < slacks[coded]).all()
+
+
+def test_sums_do_not_overflow_in_very_many_dimensions(rng):
+    points = extreme_bytes(rng, 12, 300_000)
+    points[0] = 0
+    tree = KDTree(points, algorithm="scan")
+    assert_array_equal(tree.nearest(points, 2).ids[:, 0], np.arange(12))
+    assert (points[tree.farthest(points[1:], 2).ids[:, 0], 0] * points[1:, 0] < 0).all()
+
+
+def test_lists_that_overflow_lose_nothing(rng):
+    points = np.concatenate([np.ones((5000, 8)), rng.random((5000, 8))])[rng.permutation(10_000)]
+    queries = np.concatenate([np.ones((3, 8)), rng.random((6, 8))])
+    both = scanned(points)
+    both.nearest(queries, 10)
+    both.nearest(queries, 3000)
+    both.within(queries, 1.5)
+
+
+def engine_of(tree):
+    return type(tree._contents.index)
+
+
+def low_rank(rng, n, d):
+    return rng.random((n, 3)) @ rng.standard_normal((3, d))
+
+
+def test_auto_goes_by_the_data_and_not_by_the_dimension(rng):
+    assert engine_of(KDTree(rng.standard_normal((20_000, 64)))) is ScanIndex
+    assert engine_of(KDTree(low_rank(rng, 20_000, 64))) is TreeIndex
+
+
+def test_auto_leaves_a_tree_that_prunes_nothing_and_keeps_ids(rng):
+    both = Checked(KDTree, rng.standard_normal((20_000, 18)), sample=10)
+    both.remove(np.arange(0, 2000, 3))
+    both.nearest(rng.standard_normal(18), 10)
+    assert engine_of(both.tree) is TreeIndex, "one query does not pay for another index"
+    both.nearest(rng.standard_normal((1000, 18)), 10)
+    assert engine_of(both.tree) is ScanIndex
+    both.insert(rng.standard_normal(18))
+    both.content()
+    both.nearest(rng.standard_normal(18), 10)
+
+
+def test_auto_looks_again_after_updates(rng):
+    tree = KDTree(rng.standard_normal((3000, 64)))
+    tree.insert(low_rank(rng, 20_000, 64))
+    tree.remove(np.arange(3000))
+    points = tree.points()
+    assert_array_equal(tree.nearest(points, 2).ids[:, 0], tree.ids)
+    assert engine_of(tree) is TreeIndex
