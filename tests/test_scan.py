@@ -46,7 +46,9 @@ def wild_rows(rng, n, d):
     return points
 
 
-HOSTILE = GENERATORS | {f.__name__: f for f in (one_huge_column, shell, on_half_steps, extreme_bytes, wild_rows)}
+HOSTILE = GENERATORS | {
+    f.__name__: f for f in (one_huge_column, shell, on_half_steps, extreme_bytes, wild_rows)
+}
 
 
 @pytest.mark.parametrize("name", HOSTILE)

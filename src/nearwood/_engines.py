@@ -114,6 +114,8 @@ class Chooser:
 
     def review(self, settings: Settings, index: Index, metric: Any, batch: Batch, k: int) -> Index:
         """The index that should answer this batch, for the best k or (k = 0) within a radius."""
+        if batch.width <= _ALWAYS_TREE:
+            return index
         points, axes, rows = len(index), batch.width, batch.rows
 
         def built(engine: str) -> Any:

@@ -16,11 +16,11 @@ from ._contents import Contents, checked_contents
 from ._queries import Search, in_boxes
 from ._results import Hits, Neighbors
 from ._search.measure import Far, Near
-from ._shortcuts import NO_SHORTCUTS, Shortcuts
-from ._tree.index import FEW_ROWS
+from ._shortcuts import FEW_HITS, MOST_ROWS, NO_SHORTCUTS, Shortcuts
 from ._validate import as_count, as_ids, as_rows, as_workers
 
 _COPY_BYTES_PER_SECOND = 2e9
+_SEARCHES_BEFORE_HITS = 100  # the shortcut for radius searches may need a kernel of its own
 _trees: "weakref.WeakSet[KDTree]" = weakref.WeakSet()
 
 
@@ -66,7 +66,7 @@ class KDTree:
 
     def _start(self, contents: Contents) -> None:
         self._contents, self._lock = contents, threading.Lock()
-        self._shortcuts = NO_SHORTCUTS
+        self._shortcuts, self._small_searches = NO_SHORTCUTS, 0
         _trees.add(self)
 
     # ---- Searches and updates take turns
@@ -98,6 +98,15 @@ class KDTree:
             self._shortcuts = Shortcuts(self._contents)
         return self._shortcuts
 
+    def _expect_more(self, search: Search, k: int, direction: Any) -> None:
+        """After a small search, prepare a shortcut for the next one like it."""
+        with self._lock:
+            if self._shortcuts.index is not self._contents.index:  # let go of a replaced index
+                self._shortcuts = NO_SHORTCUTS
+            self._small_searches += search.rows <= MOST_ROWS
+            if search.rows <= MOST_ROWS and (k != FEW_HITS or self._small_searches > _SEARCHES_BEFORE_HITS):
+                self._current_shortcuts().add_route(k, direction)
+
     # ---- Queries
 
     def nearest(
@@ -121,9 +130,12 @@ class KDTree:
             `distances, ids`, each (m, k), or (k,) for one query.
         """
         shortcuts = self._shortcuts
-        if max_distance is None and allowed is None and type(k) is int and k in shortcuts.nearest:
+        if allowed is None and type(k) is int and k in shortcuts.nearest:
             for_one, relay, for_others = shortcuts.nearest[k]
-            found = for_one(relay, queries) or for_others(queries)
+            if max_distance is None:
+                found = for_one(relay, queries) or for_others(queries)
+            else:
+                found = for_others(queries, max_distance)
             if found is not None and shortcuts is self._shortcuts:
                 return found
         return self._best(queries, k, max_distance, allowed, Near)
@@ -138,9 +150,12 @@ class KDTree:
     ) -> Neighbors:
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
         shortcuts = self._shortcuts
-        if max_distance is None and allowed is None and type(k) is int and k in shortcuts.farthest:
+        if allowed is None and type(k) is int and k in shortcuts.farthest:
             for_one, relay, for_others = shortcuts.farthest[k]
-            found = for_one(relay, queries) or for_others(queries)
+            if max_distance is None:
+                found = for_one(relay, queries) or for_others(queries)
+            else:
+                found = for_others(queries, max_distance)
             if found is not None and shortcuts is self._shortcuts:
                 return found
         return self._best(queries, k, max_distance, allowed, Far)
@@ -152,11 +167,7 @@ class KDTree:
             if max_distance is not None:
                 search.limit_to(max_distance, "max_distance")
             found = search.best(k, direction)
-        with self._lock:
-            if self._shortcuts.index is not self._contents.index:  # let go of a replaced index
-                self._shortcuts = NO_SHORTCUTS
-            if search.rows <= FEW_ROWS:  # more calls like this one are likely
-                self._current_shortcuts().add_route(k, direction)
+        self._expect_more(search, k, direction)
         return found
 
     def within(
@@ -170,8 +181,14 @@ class KDTree:
 
         `r` is one number, or one for each query. `queries` and `allowed` are as for `nearest`.
         """
-        with self._reading() as contents:
-            return Search(contents, queries, allowed).limit_to(r, "r").hits()
+        shortcuts = self._shortcuts
+        hits = shortcuts.within(queries, r) if allowed is None else None
+        if hits is None or shortcuts is not self._shortcuts:
+            with self._reading() as contents:
+                search = Search(contents, queries, allowed).limit_to(r, "r")
+                hits = search.hits()
+            self._expect_more(search, FEW_HITS, Near)
+        return hits
 
     def iter_within(
         self,

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ._contents import Contents
-from ._results import Neighbors
+from ._results import MISSING, Hits, Neighbors
 from ._runtime.objects import AnyObject
 from ._runtime.views import as_kernel_array
 from ._search.answers import Answers
@@ -22,15 +22,17 @@ from ._search.index import Call
 from ._search.measure import Far
 from ._search.relay import Relay, relay_query
 from ._search.spaces import GREATEST_EXACT_INTEGER, Flat
-from ._tree.index import FEW_ROWS, TreeIndex
+from ._tree.index import TreeIndex
 from ._tree.update import insert_one
 
 #: For one k: a function for one plain query and its first argument, then one for other small batches.
-Route = tuple[Callable[[Any, Any], Neighbors | None], Relay, Callable[[Any], Neighbors | None]]
+Route = tuple[Callable[[Any, Any], Neighbors | None], Relay, Callable[..., Neighbors | None]]
 
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 _PLAIN_FLOATS, _PLAIN_INTEGERS = ([np.dtype(code) for code in codes] for codes in ("fd", "bhilqBHI"))
-_GREATEST_K = 256
+_GREATEST_K = 4096
+MOST_ROWS = 512  # beyond which ordering a batch, and threads, are worth preparing
+FEW_HITS = 300
 _LIMIT = GREATEST_EXACT_INTEGER - 1.0  # a larger integer may be rounded on its way to a kernel
 
 
@@ -52,6 +54,7 @@ class Shortcuts:
     nearest: dict[int, Route] = {}  # noqa: RUF012 (the empty defaults serve NO_SHORTCUTS)
     farthest: dict[int, Route] = {}  # noqa: RUF012
     index: Any = None
+    crowded: float = GREATEST_EXACT_INTEGER  #: a radius that had too many hits
 
     def __init__(self, contents: Contents) -> None:
         self.contents, self.index, geometry = contents, contents.index, contents.settings.geometry
@@ -69,6 +72,7 @@ class Shortcuts:
         self.insert_kernel: Any = None
 
     def add_route(self, k: int, direction: Any) -> None:
+        """Make the next small call for this k a short one."""
         routes, geometry = (
             self.farthest if direction is Far else self.nearest,
             self.contents.settings.geometry,
@@ -85,18 +89,46 @@ class Shortcuts:
         relay = Relay._make((*call, Neighbors, *examples, _LIMIT, embedder, point, *found))
         with_objects = Relay._make((*[AnyObject()] * 5, *relay[5:]))
         for_one = relay_query.specialise(with_objects, AnyObject(), key=type(embedder))
+        most_rows = min(MOST_ROWS, 8 * _GREATEST_K // k)
         relays = {limit: relay._replace(limit=limit) for limit in set(self.limits.values())}
 
-        def for_others(given: Any) -> Neighbors | None:
+        def for_others(given: Any, radius: Any = math.inf) -> Neighbors | None:
+            nonlocal most_rows
+            if type(radius) is not float or not radius >= 0:
+                return None
             if (queries := _as_array(given)) is None or (limit := self.limits.get(queries.dtype)) is None:
                 return None
-            if queries.shape == self.shape:
+            single = queries.shape == self.shape
+            if single and radius == math.inf:
                 return for_one(relays[limit], queries.astype(_FLOAT64))
-            if self.plain_tree and queries.shape[1:] == self.shape and len(queries) <= FEW_ROWS:
-                return _answer_few(call, as_kernel_array(queries, _FLOAT64), limit)
-            return None
+            rows = 1 if single else len(queries) if queries.shape[1:] == self.shape else math.inf
+            if not self.plain_tree or rows > most_rows:
+                return None
+            shape = *queries.shape[:-1], k
+            found, done = _answer_few(call, as_kernel_array(queries, _FLOAT64), shape, limit, radius)
+            if 0 <= done < rows:  # so that the next batch of this size does not start in vain
+                most_rows = done
+            return found if done == rows else None
 
         routes[k] = for_one, relay, for_others
+
+    def within(self, queries: Any, radius: Any) -> Hits | None:
+        """The nearest few within the radius are all of them, if the last is missing."""
+        if (
+            not (isinstance(radius, float | int) and 0 <= radius < self.crowded)
+            or FEW_HITS not in self.nearest
+        ):
+            return None
+        if (found := self.nearest[FEW_HITS][2](queries, float(radius))) is None:
+            return None
+        distances, ids = found
+        if ids.ndim == 1 and ids[-1] == MISSING:
+            count = distances.searchsorted(math.inf)
+            return Hits(distances[:count].copy(), ids[:count].copy(), np.array((0, count)))
+        if ids.ndim == 2 and not (there := found.found)[:, -1].any():
+            return Hits(distances[there], ids[there], np.concatenate([[0], there.sum(axis=1).cumsum()]))
+        self.crowded = radius
+        return None
 
     def insert(self, given: Any) -> np.int64 | None:
         if not self.plain_tree or self.contents.readers or (point := _as_array(given)) is None:
@@ -110,15 +142,15 @@ class Shortcuts:
         return None if label < 0 else np.int64(label + self.contents.naming.offset)
 
 
-def _answer_few(call: Call, queries: np.ndarray, limit: float) -> Neighbors | None:
-    """Widen a tree's call for one row to these."""
+def _answer_few(
+    call: Call, queries: np.ndarray, shape: tuple[int, ...], limit: float, radius: float
+) -> tuple[Neighbors, int]:
+    """Widen a tree's call for one row to these. Also gives how many it answered."""
     kernel, (tree, metric, collector, batch, visits, start, _, *rest) = call
-    shape = len(queries), collector.k
-    distances, ids = np.empty(shape), np.empty(shape, _INT64)
+    distances, ids, rows = np.empty(shape), np.empty(shape, _INT64), queries.size // batch.width
     collector = (distances.ravel(), ids.ravel(), collector.answers.naming), *collector[1:]
-    batch = queries.ravel(), batch.width, limit, *batch[3:]
-    done = kernel(tree, metric, collector, batch, visits, start, len(queries), *rest)
-    return Neighbors(distances, ids) if done == len(queries) else None
+    batch = queries.ravel(), batch.width, limit, radius, *batch[4:]
+    return Neighbors(distances, ids), kernel(tree, metric, collector, batch, visits, start, rows, *rest)
 
 
 NO_SHORTCUTS = object.__new__(Shortcuts)

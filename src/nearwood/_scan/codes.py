@@ -1,8 +1,8 @@
 """Points as one byte an axis, and the intervals that those bytes give for true distances.
 
-A point is centred, scaled and rounded. Its *slack* is its distance from the rounded point, plus
-room for all rounding that follows. By the triangle inequality, the distance between two rounded
-points is off by at most the sum of their slacks. docs/exactness.md has the proof.
+A point is centred, scaled and rounded. Its *slack* is its distance from the rounded point. By the
+triangle inequality, the distance between two rounded points is off by at most the sum of their
+slacks. docs/exactness.md has the proof, with the rounding of the test itself.
 
 A *filter* says how to round and compare for a norm. Lengths here are in the scaled units.
 """
@@ -35,17 +35,22 @@ from .._runtime.lanes import (
     store,
     swap_pairs,
 )
-from .._runtime.views import on_stack
 from .rows import AXES_AT_ONCE, Rows, measured
 
 BLOCK = 64 if REGISTER_BITS == 512 else 16  #: points compared at once
 
 # The terms kept for each point. A removed point's slack is NaN, which fails every test.
 STEP_SIZE, SQUARE, SLACK = range(3)
+# A query has those, with its step times -2, and three more.
+FACTOR, OTHER_FACTOR, OTHER_SQUARE = range(3, 6)
+POINT_TERMS, QUERY_TERMS = 3, 6
 
 _POINT_LEVELS = 127
 _ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, which is then in the low bits
-_LEAST_STEP, _LEAST_SLACK, _WILD = 2.0**-60, 2.0**-40, 2.0**40
+_LEAST_STEP, _LEAST_SLACK, _WILD = 2.0**-60, 2.0**-40, 2.0**28
+_ROOM = 1 + 1e-5  # for the rounding of a slack
+_DOUBT = 4e-6  # of the squared lengths, for float32 rounding in a squared distance
+_NEARLY_ORTHOGONAL_AXES = 512
 _ONES = 0x01010101
 
 
@@ -54,6 +59,15 @@ class Codes(NamedTuple):
     terms: np.ndarray  #: [block, term, lane]
     centre: np.ndarray
     unit: float  #: scaled units in one of the metric's
+    typical_length: float  #: of a scaled point
+
+
+class Rounded(NamedTuple):
+    step: float
+    slack: float
+    square: float  #: the rounded point's squared length
+    true_square: float
+    byte_sum: int
 
 
 class Unfiltered(NamedTuple):
@@ -66,8 +80,20 @@ class Products(NamedTuple):
     def step_for(self, greatest: float, levels: int) -> float:
         return np.float64(np.float32(max(greatest / levels, _LEAST_STEP)))
 
-    def slack_for(self, errors: Vector, square: float, axes: int) -> float:
-        return math.sqrt(lane_sum(errors)) * (1 + 1e-6) + 7e-4 * math.sqrt(square)
+    def set_query_terms(self, codes: Codes, query: Rounded, sign: float, terms: np.ndarray) -> int:
+        """A squared distance is in doubt by `per_square` times the point's squared length, plus `fixed`."""
+        square, slack, per_square, fixed = query.square, query.slack, _DOUBT, _DOUBT * query.square
+        far = query.true_square > 2 * codes.typical_length**2
+        if (far or len(codes.centre) >= _NEARLY_ORTHOGONAL_AXES) and slack < math.inf:
+            # Here neighbours are farther from the query than from the centre, and it is tighter to bound
+            # what the query's rounding does to the dot product: 2 |x| slack <= slack (|x|² / c + c).
+            square, slack = query.true_square, _LEAST_SLACK
+            per_square += query.slack / codes.typical_length
+            fixed = _DOUBT * (square + query.square) + query.slack * codes.typical_length
+        terms[STEP_SIZE], terms[SLACK] = -2 * query.step, slack
+        terms[FACTOR], terms[SQUARE] = 1 - sign * per_square, square - sign * fixed
+        terms[OTHER_FACTOR], terms[OTHER_SQUARE] = 2 * sign * per_square, 2 * sign * fixed
+        return (UNSIGNED_SHIFT - 128) * query.byte_sum
 
     def raised(self, length: Any) -> Any:
         return length * length
@@ -78,16 +104,17 @@ class Products(NamedTuple):
     def query_bias(self) -> int:
         return 0
 
-    def start_for(self, byte_sum: int, words: int) -> int:
-        return (UNSIGNED_SHIFT - 128) * byte_sum
-
     def add_word(self, sums: Vector, words: Vector, word: np.int32) -> Vector:
         return add_products(sums, words, like(words, word))
 
-    def estimates(self, sums: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
+    def hopeful(self, sums: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
         products = convert(sums, np.float32) * load(terms, (block, STEP_SIZE, 0), BLOCK)
-        squares = load(terms, (block, SQUARE, 0), BLOCK) + query[SQUARE]
-        return multiply_add(products, like(products, -2 * query[STEP_SIZE]), squares)
+        squares = load(terms, (block, SQUARE, 0), BLOCK)
+        squares = multiply_add(squares, like(squares, query[FACTOR]), like(squares, query[SQUARE]))
+        return multiply_add(products, like(products, query[STEP_SIZE]), squares)
+
+    def doubtful(self, hoped: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
+        return hoped + (load(terms, (block, SQUARE, 0), BLOCK) * query[OTHER_FACTOR] + query[OTHER_SQUARE])
 
 
 class Differences(NamedTuple):
@@ -100,8 +127,10 @@ def step_for(kind: Any, greatest: float, levels: int) -> float:
 
 
 @by_type
-def slack_for(kind: Any, errors: Vector, square: float, axes: int) -> float:
-    return lane_sum(errors) * (1 + 1e-6) + 1e-4 * axes
+def set_query_terms(kind: Any, codes: Codes, query: Rounded, sign: float, terms: np.ndarray) -> int:
+    """Gives the start of the query's sums, which makes up for the bias of unsigned bytes."""
+    terms[SLACK] = query.slack + 2e-4 * len(codes.centre)  # float32 rounds a sum of up to 255 an axis
+    return UNSIGNED_SHIFT * 4 * codes.words.shape[1]
 
 
 @by_type
@@ -121,20 +150,21 @@ def query_bias(kind: Any) -> int:
 
 
 @by_type
-def start_for(kind: Any, byte_sum: int, words: int) -> int:
-    return UNSIGNED_SHIFT * 4 * words
-
-
-@by_type
 def add_word(kind: Any, sums: Vector, words: Vector, word: np.int32) -> Vector:
     """`sums` with four more axes."""
     return add_products(sums, byte_gaps(words, like(words, word)), like(words, _ONES))
 
 
 @by_type
-def estimates(kind: Any, sums: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
-    """The raised distances between the rounded query and a block's rounded points."""
+def hopeful(kind: Any, sums: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
+    """The raised distances to a block's rounded points, with any doubt in the points' favour."""
     return convert(sums, np.float32)
+
+
+@by_type
+def doubtful(kind: Any, hoped: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
+    """The same, with the doubt against them."""
+    return hoped
 
 
 @inline
@@ -147,12 +177,8 @@ def encode(
     bias: int,
     scaled: np.ndarray,
     words: np.ndarray,
-    terms: np.ndarray,
-) -> int:
-    """Round a row to whole steps, at most `levels` of them. Write them plus `bias` as bytes, and its terms.
-
-    Gives the start of a query's sums, which makes up for the bias of the points' bytes.
-    """
+) -> Rounded:
+    """Round a row to whole steps, at most `levels` of them, and write them plus `bias` as bytes."""
     greatest = splat(0.0, AXES_AT_ONCE)
     for at in range(0, len(codes.centre), AXES_AT_ONCE):
         x = (measured(rows, row, at) - load(codes.centre, at, AXES_AT_ONCE)) * codes.unit
@@ -161,33 +187,30 @@ def encode(
         if ADDS_PAIRS and bias == 0:
             greatest = max(greatest, abs(x + swap_pairs(x)))
     step = step_for(kind, min(largest(greatest), _WILD), levels)
-    errors = squares = totals = splat(0.0, AXES_AT_ONCE)
+    errors = squares = true_squares = totals = splat(0.0, AXES_AT_ONCE)
     for at in range(0, len(codes.centre), AXES_AT_ONCE):
         x = load(scaled, at, AXES_AT_ONCE)
         rounded = min(max(x * (1 / step), -levels), levels) + _ROUNDER
         store(words, at // 4, packed_bytes(reinterpret(rounded, np.int64) + bias))
         whole = rounded - _ROUNDER
-        errors, squares, totals = (
-            errors + raised(kind, x - whole * step),
-            squares + whole * whole,
-            totals + whole,
-        )
-    square = lane_sum(squares) * step * step
-    slack = slack_for(kind, errors, square, len(codes.centre)) + _LEAST_SLACK
-    terms[STEP_SIZE], terms[SQUARE] = step, square
-    terms[SLACK] = slack if largest(greatest) < _WILD else math.inf  # too far for float32: never ruled out
-    return start_for(kind, as_int(lane_sum(totals)), codes.words.shape[1])
+        errors, totals = errors + raised(kind, x - whole * step), totals + whole
+        squares, true_squares = squares + whole * whole, true_squares + x * x
+    slack = length_of(kind, lane_sum(errors)) * _ROOM + _LEAST_SLACK
+    if not largest(greatest) < _WILD:
+        slack = math.inf  # too far out for float32, so never ruled out
+    return Rounded(
+        step, slack, lane_sum(squares) * step * step, lane_sum(true_squares), as_int(lane_sum(totals))
+    )
 
 
 @Kernel
 def encode_points(
     kind: Any, codes: Codes, rows: Rows, scaled: np.ndarray, words: np.ndarray, start: int, stop: int
 ) -> None:
-    terms = on_stack(np.float32(0), 3)
     for label in range(start, stop):
-        encode(kind, codes, rows, label, _POINT_LEVELS, 128, scaled, words, terms)
+        point = encode(kind, codes, rows, label, _POINT_LEVELS, 128, scaled, words)
         block, lane = label // BLOCK, label % BLOCK
         for word in range(codes.words.shape[1]):
             codes.words[block, word, lane] = words[word]
-        for term in range(3):
-            codes.terms[block, term, lane] = terms[term]
+        codes.terms[block, STEP_SIZE, lane], codes.terms[block, SQUARE, lane] = point.step, point.square
+        codes.terms[block, SLACK, lane] = point.slack

@@ -16,7 +16,17 @@ from .._search.metrics import Cosine, Euclidean, Haversine, Manhattan
 from .._search.protocol import LEAF
 from .._search.select import KEY_PADDING
 from .._search.spaces import Flat, Integers
-from .codes import BLOCK, SLACK, Codes, Differences, Products, Unfiltered, encode_points
+from .codes import (
+    BLOCK,
+    POINT_TERMS,
+    QUERY_TERMS,
+    SLACK,
+    Codes,
+    Differences,
+    Products,
+    Unfiltered,
+    encode_points,
+)
 from .refine import Scan
 from .rows import AXES_AT_ONCE, Rows, find_divisors
 from .shortlist import Shortlists
@@ -60,7 +70,7 @@ class ScanIndex(Index):
             sample /= np.linalg.norm(sample, axis=1, keepdims=True)
         words = 0 if isinstance(self.kind, Unfiltered) else -(-points.shape[1] // 4)
         blocks = -(-len(points) // BLOCK)
-        terms = aligned_empty((blocks, 3, BLOCK), np.float32)
+        terms = aligned_empty((blocks, POINT_TERMS, BLOCK), np.float32)
         terms[:] = 0
         self.codes = Codes(aligned_empty((blocks, words, BLOCK), np.int32), terms, *self._frame(sample))
         self._store(points, 0, workers)
@@ -69,15 +79,18 @@ class ScanIndex(Index):
         if live is not None:
             _remove(terms, self.tally, np.flatnonzero(~live).astype(np.int32))
 
-    def _frame(self, sample: np.ndarray) -> tuple[np.ndarray, float]:
-        """A centre and a unit that suit most of the points. Any others would be right, only slower."""
-        centre, size = np.zeros(-(-sample.shape[1] // AXES_AT_ONCE) * AXES_AT_ONCE), 0.0
-        if len(sample):
-            ordered, trim = np.sort(np.ascontiguousarray(sample.T)), len(sample) // 32
-            low, middle, high = ordered[:, trim], ordered[:, len(sample) // 2], ordered[:, -1 - trim]
-            centre[: len(middle)] = (low + high) / 2 if isinstance(self.kind, Differences) else middle
-            size = (high - low).max() or (ordered[:, -1] - ordered[:, 0]).max()
-        return centre, min(max(180 / float(size), 2.0**-500), 2.0**400) if size > 1e-300 else 1.0
+    def _frame(self, sample: np.ndarray) -> tuple[np.ndarray, float, float]:
+        """A centre, unit and length that suit most points. Any others would be right, only slower."""
+        centre = np.zeros(-(-sample.shape[1] // AXES_AT_ONCE) * AXES_AT_ONCE)
+        if not len(sample):
+            return centre, 1.0, 1.0
+        ordered, trim = np.sort(np.ascontiguousarray(sample.T)), len(sample) // 32
+        low, middle, high = ordered[:, trim], ordered[:, len(sample) // 2], ordered[:, -1 - trim]
+        centre[: len(middle)] = (low + high) / 2 if isinstance(self.kind, Differences) else middle
+        size = float((high - low).max() or (ordered[:, -1] - ordered[:, 0]).max())
+        unit = min(max(180 / size, 2.0**-500), 2.0**400) if size > 1e-300 else 1.0
+        length = float(np.sort(np.linalg.norm(sample - middle, axis=1))[len(sample) // 2]) * unit
+        return centre, unit, min(max(length, 1.0), 1e9)
 
     def _store(self, points: np.ndarray, first: int, workers: int) -> None:
         """Copy and encode points from this label on, a few at a time, while they are in the cache."""
@@ -237,5 +250,9 @@ def _new_group(size: int, capacity: int, axes: int, leaf: np.ndarray) -> Group:
         np.empty(room, np.float32),
         capacity,
     )
-    coded = np.zeros((rows, axes // 4), np.int32), np.zeros(rows, np.int32), np.zeros((rows, 3), np.float32)
+    coded = (
+        np.zeros((rows, axes // 4), np.int32),
+        np.zeros(rows, np.int32),
+        np.zeros((rows, QUERY_TERMS), np.float32),
+    )
     return Group(*coded, integers[2], floats[1], lists, np.empty(axes), leaf)

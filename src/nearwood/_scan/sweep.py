@@ -18,7 +18,20 @@ from .._search.batch import OUT_OF_RANGE, hides_points, in_range, query_at, radi
 from .._search.measure import Points, plain_key, point_keys, reach_of, sign_of, worst_key
 from .._search.protocol import LEAF, NO_LABEL, Query, begin, finish, offer, take_counted, wanted
 from .._search.select import STEP
-from .codes import BLOCK, SLACK, add_word, encode, estimates, length_of, query_bias, raised
+from .codes import (
+    BLOCK,
+    POINT_TERMS,
+    QUERY_TERMS,
+    SLACK,
+    add_word,
+    doubtful,
+    encode,
+    hopeful,
+    length_of,
+    query_bias,
+    raised,
+    set_query_terms,
+)
 from .refine import Scan, refine
 from .rows import fill_leaf
 from .shortlist import Shortlists, add, drop_certain
@@ -81,26 +94,28 @@ def _score_of(scan: Scan, key: Any) -> float:
 
 @inline
 def _passing(scan: Scan, group: Group, i: int, block: int, sums: Vector) -> tuple[Vector, int]:
-    """The raised estimates, and a bit for each point whose interval may reach the cut."""
-    estimated = estimates(scan.kind, sums, scan.codes.terms, block, row_of(group.terms, i))
+    """The hopeful raised distances, and a bit for each point whose interval may reach the cut."""
+    hopes = hopeful(scan.kind, sums, scan.codes.terms, block, row_of(group.terms, i))
     reach = load(scan.codes.terms, (block, SLACK, 0), BLOCK) + np.float32(
         group.lists.cuts[i] + group.terms[i, SLACK]
     )
     if sign_of(scan.metric) > 0:
-        return estimated, bits(estimated <= raised(scan.kind, reach))
-    return estimated, bits((reach >= 0) | (estimated >= raised(scan.kind, reach)))
+        return hopes, bits(hopes <= raised(scan.kind, reach))
+    return hopes, bits((reach >= 0) | (hopes >= raised(scan.kind, reach)))
 
 
 @inline
-def _admit(scan: Scan, group: Group, row: int, i: int, block: int, estimated: Vector, chosen: int) -> bool:
+def _admit(scan: Scan, group: Group, row: int, i: int, block: int, hopes: Vector, chosen: int) -> bool:
     """Put the chosen points on a list. True if it is now due to be thinned."""
-    lists, labels = group.lists, positions(estimated) + block * BLOCK
-    scores = length_of(scan.kind, max(estimated, 0)) * sign_of(scan.metric)
+    lists, labels = group.lists, positions(hopes) + block * BLOCK
+    lows = length_of(scan.kind, max(hopes, 0)) * sign_of(scan.metric)
     chosen &= bits(labels < scan.issued)
     if hides_points(scan.batch):
-        chosen &= bits(screen(scan.batch, query_at(scan.batch, row, 0.0), scores, labels) < math.inf)
+        chosen &= bits(screen(scan.batch, query_at(scan.batch, row, 0.0), lows, labels) < math.inf)
+    worst = doubtful(scan.kind, hopes, scan.codes.terms, block, row_of(group.terms, i))
+    highs = length_of(scan.kind, max(worst, 0)) * sign_of(scan.metric)
     slacks = load(scan.codes.terms, (block, SLACK, 0), BLOCK) + group.terms[i, SLACK]
-    lists.sizes[i] = add(lists, i, lists.sizes[i], scores - slacks, scores + slacks, labels, chosen)
+    lists.sizes[i] = add(lists, i, lists.sizes[i], lows - slacks, highs + slacks, labels, chosen)
     return lists.sizes[i] >= lists.dues[i]
 
 
@@ -113,7 +128,7 @@ def _make_room(scan: Scan, lists: Shortlists, order: np.ndarray, i: int, k: int)
 @inline
 def _sweep_together(scan: Scan, group: Group, order: np.ndarray, k: int) -> None:
     kind, words, cuts = scan.kind, scan.codes.words, group.lists.cuts
-    estimated, chosen = on_stack(np.float32(0), _TILE_LANES), on_stack(0, TILE)
+    hopes, chosen = on_stack(np.float32(0), _TILE_LANES), on_stack(0, TILE)
     for block in range((scan.issued + BLOCK - 1) // BLOCK):
         for first in range(0, len(order), TILE):
             a, b = splat(group.starts[first], BLOCK), splat(group.starts[first + 1], BLOCK)
@@ -126,12 +141,12 @@ def _sweep_together(scan: Scan, group: Group, order: np.ndarray, k: int) -> None
                 d = add_word(kind, d, x, group.words[first + 3, word])
             passed = 0
             for member, sums in enumerate((a, b, c, d)):
-                estimates_now, chosen[member] = _passing(scan, group, first + member, block, sums)
-                store(estimated, member * BLOCK, estimates_now)
+                hoped, chosen[member] = _passing(scan, group, first + member, block, sums)
+                store(hopes, member * BLOCK, hoped)
                 passed |= (chosen[member] != 0) << member
             while passed:
                 member, passed = lowest_bit(passed), passed & (passed - 1)
-                i, these = first + member, load(estimated, member * BLOCK, BLOCK)
+                i, these = first + member, load(hopes, member * BLOCK, BLOCK)
                 if _admit(scan, group, order[i], i, block, these, chosen[member]):  # noqa: SIM102
                     if not _make_room(scan, group.lists, order, i, k):
                         group.resume[i], group.held_cuts[i], cuts[i] = block + 1, cuts[i], math.nan
@@ -145,8 +160,8 @@ def _sweep_alone(scan: Scan, group: Group, order: np.ndarray, i: int, k: int, bl
         sums = splat(group.starts[i], BLOCK)
         for word in range(words.shape[1]):
             sums = add_word(scan.kind, sums, load(words, (block, word, 0), BLOCK), group.words[i, word])
-        estimated, chosen = _passing(scan, group, i, block, sums)
-        due, block = chosen != 0 and _admit(scan, group, order[i], i, block, estimated, chosen), block + 1
+        hopes, chosen = _passing(scan, group, i, block, sums)
+        due, block = chosen != 0 and _admit(scan, group, order[i], i, block, hopes, chosen), block + 1
         if due and not _make_room(scan, group.lists, order, i, k):
             return block
     refine(scan, group.lists, order, i, i + 1, k, k + STEP)
@@ -160,9 +175,9 @@ def _answer_group(
     """Answer the rows in `order`, until `budget` points have been measured. Gives how many it did."""
     batch, lists, blocks = scan.batch, group.lists, (scan.issued + BLOCK - 1) // BLOCK
     assume(scan.codes.words.shape[2] == BLOCK)
-    assume(scan.codes.terms.shape[1] == 3)
+    assume(scan.codes.terms.shape[1] == POINT_TERMS)
     assume(scan.codes.terms.shape[2] == BLOCK)
-    assume(group.terms.shape[1] == 3)
+    assume(group.terms.shape[1] == QUERY_TERMS)
     assume(leaf.shape[2] == LEAF)
     # The farthest candidates may be beyond the radius, so there the k-th of a list bounds nothing.
     limited = len(batch.radii) > 0 or batch.radius < math.inf
@@ -173,9 +188,8 @@ def _answer_group(
         if not in_range(query.point, batch.limit):
             return OUT_OF_RANGE
         words, terms = row_of(group.words, i), row_of(group.terms, i)
-        group.starts[i] = encode(
-            scan.kind, scan.codes, scan.queries, order[i], levels, bias, group.scaled, words, terms
-        )
+        rounded = encode(scan.kind, scan.codes, scan.queries, order[i], levels, bias, group.scaled, words)
+        group.starts[i] = set_query_terms(scan.kind, scan.codes, rounded, sign_of(scan.metric), terms)
         lists.sizes[i], lists.dues[i], lists.cuts[i] = 0, k, _score_of(scan, worst_key(scan.metric, query))
         group.resume[i], group.held_cuts[i] = blocks if together else 0, math.nan
     if together:

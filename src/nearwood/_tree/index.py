@@ -18,7 +18,7 @@ from .layout import CHILD, COUNT, CREDIT, DEPTH, MAX_DEPTH, NO_SLOT, OWN, PARENT
 from .order import HOME, ROW, find_homes, sorted_by_home
 from .traverse import NO_VISITS, search_rows
 
-FEW_ROWS = 32  #: up to here, sorting a batch costs more than it saves
+_FEW_ROWS = 200  #: up to here, sorting a batch costs more than it saves
 
 _ROOMY_FILL = 26  # the most points built into a leaf once inserts are expected
 _MOST_ROOM = 1.9  # places for each point, beyond which the tree is built anew
@@ -92,7 +92,7 @@ class TreeIndex(Index):
         return self.tree.boxes[0, :, LOW].min(1), self.tree.boxes[0, :, HIGH].max(1)
 
     def order_for(self, batch: Batch, rows: np.ndarray | None, workers: int) -> np.ndarray:
-        if rows is None and batch.rows <= FEW_ROWS:
+        if rows is None and batch.rows <= _FEW_ROWS:
             return NO_VISITS
         visits = find_homes(self.tree, batch.points, batch.width, workers)
         return sorted_by_home(self.tree, visits if rows is None else visits[rows])

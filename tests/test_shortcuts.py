@@ -1,0 +1,76 @@
+"""Repeated small calls take shorter routes, which must answer and refuse as the first call does."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from nearwood import KDTree
+from tests.checked import Checked
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"algorithm": "scan"}, {"metric": "cosine"}, {"period": 7.0}], ids=lambda s: str(s)
+)
+def test_every_form_of_one_query(settings, rng):
+    both = Checked(KDTree, rng.random((500, 3)) * 10, **settings)
+    query = np.array([1.0, 2.0, 3.0])
+    forms = [
+        query,
+        query.astype(np.float32),
+        query.astype(">f8"),
+        query.repeat(2)[::2],
+        query.astype(np.uint8),
+    ]
+    for form in [*forms, *forms, query[None], np.tile(query, (40, 1))]:
+        both.nearest(form, 3)
+        both.nearest(form, 3, max_distance=1.0)
+    assert both.tree.nearest([1, 2, 3], 3).ids.tolist() == both.nearest(query, 3).ids.tolist()
+    for bad in (
+        np.array([1.0, np.nan, 3.0]),
+        query[:2],
+        np.array(["1", "2", "3"]),
+        [1, 2, 2**60],
+        np.array(1.0),
+    ):
+        with pytest.raises((ValueError, TypeError), match="queries"):
+            both.tree.nearest(bad, 3)
+    with pytest.raises(ValueError, match="max_distance"):
+        both.tree.nearest(query, 3, max_distance=-1.0)
+
+
+def test_a_zero_vector_is_refused_every_time(rng):
+    tree = KDTree(rng.random((50, 3)), "cosine")
+    tree.nearest(np.ones(3), 3)
+    with pytest.raises(ValueError, match="all zeros"):
+        tree.nearest(np.zeros(3), 3)
+
+
+def test_answers_are_new_arrays_and_leak_nothing(rng):
+    tree, queries = KDTree(rng.random((50, 3))), list(rng.random((2, 3)))
+    first, second, again = (tree.nearest(queries[i], 3) for i in (0, 1, 0))
+    assert again.ids.tolist() == first.ids.tolist() != second.ids.tolist()
+    assert again.ids.flags.owndata and again.ids.flags.writeable and again.found.all()
+    blocks, references = sys.getallocatedblocks(), sys.getrefcount(queries[0])
+    for _ in range(5000):
+        tree.nearest(queries[0], 3)
+    assert sys.getallocatedblocks() < blocks + 100 and sys.getrefcount(queries[0]) == references
+
+
+def test_repeated_radius_searches_between_updates(rng):
+    both = Checked(KDTree, rng.random((2000, 2)))
+    for turn in range(200):
+        both.within(rng.random(2), 0.05)
+        both.within(rng.random((turn % 4, 2)), 0.05 if turn < 190 else 0.5)
+        both.insert(rng.random(2))
+        if turn % 30 == 0:
+            both.remove(both.tree.ids[turn])
+    both.within(rng.random(2), 0.5)
+    with pytest.raises(ValueError, match=r"\br\b"):
+        both.tree.within(rng.random(2), -1.0)
+
+
+def test_a_large_integer_query_is_still_ranked_exactly():
+    both = Checked(KDTree, np.array([[0, 1], [0, 0]]))
+    both.nearest(np.array([5, 0]), 2)
+    assert both.nearest(np.array([10**9, 0]), 2).ids.tolist() == [1, 0]
