@@ -54,7 +54,8 @@ def test_answers_are_new_arrays_and_leak_nothing(rng):
     blocks, references = sys.getallocatedblocks(), sys.getrefcount(queries[0])
     for _ in range(5000):
         tree.nearest(queries[0], 3)
-    assert sys.getallocatedblocks() < blocks + 100 and sys.getrefcount(queries[0]) == references
+    references -= sys.getrefcount(queries[0])
+    assert sys.getallocatedblocks() < blocks + 100 and references == 0
 
 
 def test_repeated_radius_searches_between_updates(rng):

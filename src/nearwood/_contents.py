@@ -90,9 +90,9 @@ class Contents:
             places = table.searchsorted(ids)
             in_table = table.take(places, mode="clip") == ids
             labels, known = np.where(in_table, places, labels), known | in_table
-        if known.all() and len(self.index) < self.index.issued:
+        if np.count_nonzero(known) == len(ids) and len(self.index) < self.index.issued:
             known = self.index.live(labels)
-        if not known.all():
+        if np.count_nonzero(known) < len(ids):  # quicker than `all` on a few
             raise unknown_id(name, ids[known.argmin()])
         return labels.astype(np.int32)
 
@@ -156,7 +156,7 @@ class Contents:
 
     def with_removed(self, ids: np.ndarray) -> "Contents":
         index, labels = self.index, self.labels_of(ids, "ids")
-        if not (ids[1:] > ids[:-1]).all():
+        if len(ids) > 1 and not (ids[1:] > ids[:-1]).all():
             ordered = np.sort(ids)
             if (repeats := ordered[1:] == ordered[:-1]).any():
                 raise ValueError(f"ids has id {ordered[repeats.argmax()]} more than once")

@@ -85,12 +85,14 @@ class KDTree:
 
     def _update(self, change: Callable[[Contents], Contents]) -> None:
         """Call with the lock held. Waits for readers about as long as a copy takes, then makes the copy."""
-        contents, self._shortcuts = self._contents, NO_SHORTCUTS
+        contents, shortcuts, self._shortcuts = self._contents, self._shortcuts, NO_SHORTCUTS
         if contents.readers:
             deadline = time.monotonic() + contents.nbytes / _COPY_BYTES_PER_SECOND
             while contents.readers and time.monotonic() < deadline:
                 time.sleep(1e-4)
         self._contents = change(contents.copy() if contents.readers else contents)
+        if shortcuts.outlived(self._contents):
+            self._shortcuts = shortcuts
 
     def _current_shortcuts(self) -> Shortcuts:
         """Call with the lock held."""

@@ -48,7 +48,7 @@ def _as_array(queries: Any) -> np.ndarray | None:
 
 
 class Shortcuts:
-    """For some contents, until the general route next changes them."""
+    """For some contents, until an update gives them new arrays."""
 
     #: A route for each k that has been asked for.
     nearest: dict[int, Route] = {}  # noqa: RUF012 (the empty defaults serve NO_SHORTCUTS)
@@ -60,6 +60,7 @@ class Shortcuts:
         self.contents, self.index, geometry = contents, contents.index, contents.settings.geometry
         self.shape, self.nearest, self.farthest = (geometry.axes,), {}, {}
         self.plain_tree = isinstance(self.index, TreeIndex) and geometry.embedder is None
+        self.tree, self.magnitude = getattr(self.index, "tree", None), contents.magnitude
         whole = contents.dtype.kind != "f"
         integer_limit = (
             geometry.float_exact_limit(contents.magnitude) if whole and geometry.ranks_integers else _LIMIT
@@ -70,6 +71,11 @@ class Shortcuts:
         size = min(contents.magnitude, _LIMIT) if len(self.index) and not geometry.least_size else -math.inf
         self.insertable = max(-size, float(held.min)), min(size, float(held.max)), whole
         self.insert_kernel: Any = None
+
+    def outlived(self, contents: Contents) -> bool:
+        """Whether these still hold after an update, which gave these contents."""
+        unchanged = self.index is contents.index and self.plain_tree and self.tree is self.index.tree
+        return unchanged and self.magnitude == contents.magnitude and len(self.index) > 0
 
     def add_route(self, k: int, direction: Any) -> None:
         """Make the next small call for this k a short one."""

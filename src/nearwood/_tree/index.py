@@ -211,8 +211,10 @@ class TreeIndex(Index):
         if len(labels) > _MOST_IN_PLACE or room > _MOST_ROOM * (len(self) - len(labels)) + 64 * LEAF:
             return False
         self._slots()
-        self._reserve(0, 0, 0)
-        update.remove_batch(self.tree, self.ledger, labels)
+        if len(self.ledger.free_leaves) <= len(self.tree.points):
+            self._reserve(0, 0, 0)
+        args = self.tree, self.ledger, labels
+        update.remove_batch.specialise(*args, key=self.dtype)(*args)
         return True
 
 
