@@ -2,12 +2,26 @@
 PYTHON ?= python3
 VENV ?= .venv
 RUN = $(VENV)/bin/python
-
-.PHONY: test demo lint bench fuzz
-
 # Whole files go to one process, since the tests of a file share compiled kernels.
+PYTEST = $(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+.PHONY: test test-portable test-bounds demo lint bench fuzz docs
+
 test: $(VENV)/installed-test
-	$(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
+
+# Other CPUs get other instructions. AVX2 needs a run of its own only where the CPU has something wider.
+PORTABLE = tests/test_scan.py tests/contract/test_neighbours.py -k "filter or slack or variance" $(ARGS)
+AVX2 = NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt
+test-portable: $(VENV)/installed-test
+	NUMBA_CPU_NAME=generic $(PYTEST) $(PORTABLE)
+	if grep -qs -e avx512f -e avx_vnni /proc/cpuinfo; then $(AVX2) $(PYTEST) $(PORTABLE); fi
+
+test-bounds: $(VENV)/installed-test
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/contract tests/test_scan.py tests/test_shortcuts.py $(ARGS)
+
+docs: $(VENV)/installed-docs
+	$(RUN) -m mkdocs build --quiet
 
 demo: $(VENV)/installed
 	$(RUN) examples/demo.py

@@ -41,14 +41,15 @@ def test_every_form_of_one_query(settings, rng):
 
 def test_a_zero_vector_is_refused_every_time(rng):
     tree = KDTree(rng.random((50, 3)), "cosine")
-    tree.nearest(np.ones(3), 3)
+    for _ in range(10):
+        tree.nearest(np.ones(3), 3)
     with pytest.raises(ValueError, match="all zeros"):
         tree.nearest(np.zeros(3), 3)
 
 
 def test_answers_are_new_arrays_and_leak_nothing(rng):
     tree, queries = KDTree(rng.random((50, 3))), list(rng.random((2, 3)))
-    first, second, again = (tree.nearest(queries[i], 3) for i in (0, 1, 0))
+    *_, first, second, again = (tree.nearest(queries[i % 2], 3) for i in range(11))
     assert again.ids.tolist() == first.ids.tolist() != second.ids.tolist()
     assert again.ids.flags.owndata and again.ids.flags.writeable and again.found.all()
     blocks, references = sys.getallocatedblocks(), sys.getrefcount(queries[0])
@@ -73,5 +74,6 @@ def test_repeated_radius_searches_between_updates(rng):
 
 def test_a_large_integer_query_is_still_ranked_exactly():
     both = Checked(KDTree, np.array([[0, 1], [0, 0]]))
-    both.nearest(np.array([5, 0]), 2)
+    for _ in range(10):
+        both.nearest(np.array([5, 0]), 2)
     assert both.nearest(np.array([10**9, 0]), 2).ids.tolist() == [1, 0]

@@ -150,8 +150,10 @@ class Contents:
         labels = self.labels()
         everything = np.empty((len(labels) + len(points), geometry.axes), dtype)
         everything[: len(labels)], everything[len(labels) :] = self.given_points(labels), points
-        ids = np.concatenate([self.ids_of(labels), np.arange(len(points)) + self.next_id])
-        naming = naming_for(ids, self.next_id + len(points))
+        naming = self.naming
+        if len(labels) < issued:
+            ids = np.concatenate([self.ids_of(labels), np.arange(len(points)) + self.next_id])
+            naming = naming_for(ids, self.next_id + len(points))
         return Contents(self.settings, everything, dtype, magnitude, naming, roomy=len(labels) > 0)
 
     def with_removed(self, ids: np.ndarray) -> "Contents":

@@ -20,7 +20,6 @@ from ._shortcuts import FEW_HITS, MOST_ROWS, NO_SHORTCUTS, Shortcuts
 from ._validate import as_count, as_ids, as_rows, as_workers
 
 _COPY_BYTES_PER_SECOND = 2e9
-_SEARCHES_BEFORE_HITS = 100  # the shortcut for radius searches may need a kernel of its own
 _trees: "weakref.WeakSet[KDTree]" = weakref.WeakSet()
 
 
@@ -100,13 +99,13 @@ class KDTree:
             self._shortcuts = Shortcuts(self._contents)
         return self._shortcuts
 
-    def _expect_more(self, search: Search, k: int, direction: Any) -> None:
-        """After a small search, prepare a shortcut for the next one like it."""
+    def _expect_more(self, search: Search, k: int, direction: Any, after: int) -> None:
+        """After so many small searches, prepare a shortcut for the next one like this."""
         with self._lock:
             if self._shortcuts.index is not self._contents.index:  # let go of a replaced index
                 self._shortcuts = NO_SHORTCUTS
             self._small_searches += search.rows <= MOST_ROWS
-            if search.rows <= MOST_ROWS and (k != FEW_HITS or self._small_searches > _SEARCHES_BEFORE_HITS):
+            if search.rows <= MOST_ROWS and self._small_searches > after:
                 self._current_shortcuts().add_route(k, direction)
 
     # ---- Queries
@@ -169,7 +168,7 @@ class KDTree:
             if max_distance is not None:
                 search.limit_to(max_distance, "max_distance")
             found = search.best(k, direction)
-        self._expect_more(search, k, direction)
+        self._expect_more(search, k, direction, after=3)
         return found
 
     def within(
@@ -189,7 +188,7 @@ class KDTree:
             with self._reading() as contents:
                 search = Search(contents, queries, allowed).limit_to(r, "r")
                 hits = search.hits()
-            self._expect_more(search, FEW_HITS, Near)
+            self._expect_more(search, FEW_HITS, Near, after=100)  # it may need another kernel
         return hits
 
     def iter_within(

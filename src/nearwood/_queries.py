@@ -194,10 +194,11 @@ class Search:
             counts = self.with_own_queries().count()
         offsets = np.zeros(self.rows + 1, np.int64)
         total = int(counts.cumsum(out=offsets[1:])[-1]) if self.rows else 0
-        answers = self.new_answers(total, f"{total:,} hits", way_out, ranked)
+        paired = self.batch.only_later
+        answers = self.new_answers(total << paired, f"{total:,} {'pairs' if paired else 'hits'}", way_out, ranked)
         if total:
             most = int(counts.max())
-            self.run(lambda key_type: Within(answers, offsets, new_pile(most, key_type)))
+            self.run(lambda key_type: Within(answers, offsets, new_pile(most, key_type), paired))
         return Hits(answers.distances[:total], answers.ids, offsets)
 
     def histogram(self, edges: np.ndarray, of_rows: np.ndarray, of_labels: np.ndarray) -> tuple[Any, Any]:
@@ -219,14 +220,9 @@ class Search:
 
     def pairs(self) -> np.ndarray:
         """For a search without queries: each pair of ids once."""
-        way_out = _SMALLER_RADIUS
-        self._refuse_if_hopeless(24, "pairs", way_out, share=0.5)
+        self._refuse_if_hopeless(16, "pairs", _SMALLER_RADIUS, share=0.5)
         self.batch = self.batch._replace(only_later=True)
-        counts = self.count()
-        later = self.hits(counts, ranked=False).ids
-        (pairs,) = result_arrays(2 * len(later), (np.int64,), f"{len(later):,} pairs", way_out)
-        pairs[0::2], pairs[1::2] = self.contents.ids_of(self.batch.own).repeat(counts), later
-        return pairs.reshape(-1, 2)
+        return self.hits(self.count(), ranked=False).ids.reshape(-1, 2)
 
 
 def in_boxes(contents: Contents, low: Any, high: Any) -> np.ndarray | list[np.ndarray]:

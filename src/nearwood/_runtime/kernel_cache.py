@@ -6,6 +6,7 @@ is never updated, only written whole. A cache that cannot be read or written cos
 """
 
 import hashlib
+import marshal
 import os
 import pickle
 import sys
@@ -49,7 +50,8 @@ def build_id() -> str:
 
 
 def name_for(function: Callable[..., Any], arg_types: tuple) -> str:
-    digest = hashlib.sha256(f"{build_id()}{function.__module__}{arg_types}".encode())
+    own_code = marshal.dumps(function.__code__.replace(co_filename=""), 2)  # it may be outside those folders
+    digest = hashlib.sha256(f"{build_id()}{function.__module__}{arg_types}".encode() + own_code)
     return f"{function.__name__}_{digest.hexdigest()[:20]}"
 
 

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.lanes import Vector, bits, count_bits, infinity, lane_sum, prefetch, select
-from .answers import Answers, id_of, write
+from .answers import Answers, expect_writes, id_of, write
 from .measure import Boxes, greatest_keys
 from .pile import Pile, add_to_pile, sort_pile
 from .protocol import NO_LABEL, Query
+
+_HITS_AHEAD = 64
 
 
 class Count(NamedTuple):
@@ -44,6 +46,7 @@ class Within(NamedTuple):
     answers: Answers
     offsets: np.ndarray
     pile: Pile
+    paired: bool = False  #: write the query's own id before each of the later ids that it finds
 
     def tightens(self) -> bool:
         return False
@@ -51,22 +54,29 @@ class Within(NamedTuple):
     def expect(self, row: int) -> None:
         prefetch(self.offsets, row)
 
+    def begin(self, query: Query, worst: Any) -> Any:
+        start, stop = self.offsets[query.row] << self.paired, self.offsets[query.row + 1] << self.paired
+        expect_writes(self.answers, start, min(stop - start, _HITS_AHEAD))
+        return worst, NO_LABEL, 0
+
     def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
-        return (
-            query.reach,
-            NO_LABEL,
-            add_to_pile(self.pile, state[2], keys, labels, bits(keys <= query.reach)),
-        )
+        size = add_to_pile(self.pile, state[2], keys, labels, bits(keys <= query.reach))
+        return query.reach, NO_LABEL, size
 
     def finish(self, state: Any, metric: Any, query: Query) -> None:
         answers, pile, start, size = self.answers, self.pile, self.offsets[query.row], state[2]
         ranked = len(answers.distances) > 0
         if not ranked:
             for i in range(size):
-                pile.keys[i] = pile.labels[i]
+                pile.keys[i] = pile.labels[i] - (query.own if self.paired else 0)
         sort_pile(pile, size, size)
-        for i in range(size):
-            if ranked:
+        if ranked:
+            for i in range(size):
                 write(answers, start + i, metric, pile.keys[i], pile.labels[i])
-            else:
+        elif self.paired:
+            for i in range(size):
+                answers.ids[2 * (start + i)] = id_of(answers.naming, query.own)
+                answers.ids[2 * (start + i) + 1] = id_of(answers.naming, pile.labels[i])
+        else:
+            for i in range(size):
                 answers.ids[start + i] = id_of(answers.naming, pile.labels[i])

@@ -12,7 +12,7 @@ from .layout import Tree, assume_layout, step_down
 
 ROW, HOME = 0, 1
 _TOGETHER = 64
-_ROWS_PER_THREAD = 8192
+_ROWS_PER_THREAD = 4096
 
 
 @Kernel

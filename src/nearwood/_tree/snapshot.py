@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.core.errors import TypingError
 
-from .._runtime.compiler import allocating, inline
+from .._runtime.compiler import TypingError, allocating, inline
 from .._runtime.sealed import SealedType, opened
 from .._runtime.views import on_stack
 from .._search.answers import Answers, Naming

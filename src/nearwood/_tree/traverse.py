@@ -145,6 +145,7 @@ def answer_rows(
             coming = as_int(visits[min(at + _ROWS_AHEAD, stop - 1), ROW])
             prefetch(batch.points, coming * batch.width)
             prefetch(batch.points, coming * batch.width + batch.width - 1)
+            prefetch(batch.own, coming)
             expect(collector, coming)
             coming = as_int(visits[min(at + _HOMES_AHEAD, stop - 1), HOME])
             if coming != expected:
