@@ -77,3 +77,16 @@ def test_a_large_integer_query_is_still_ranked_exactly():
     for _ in range(10):
         both.nearest(np.array([5, 0]), 2)
     assert both.nearest(np.array([10**9, 0]), 2).ids.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_hits_that_a_sample_of_the_queries_did_not_foresee(workers, rng):
+    """A large batch is listed in one pass, into room sized from a sample. Crowded rows take a second."""
+    points = rng.random((3000, 2))
+    both = Checked(KDTree, points, workers=workers)
+    radii = np.full(3000, 0.01)
+    radii[1::500] = 2.0
+    both.within(points, radii)
+    both.pairs_within(0.02)
+    crowd = Checked(KDTree, np.concatenate([points, np.zeros((20, 2))]), workers=workers)
+    crowd.pairs_within(0.001)

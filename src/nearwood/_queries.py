@@ -14,6 +14,7 @@ import numpy as np
 from ._contents import Contents
 from ._limits import fits_memory, result_arrays, too_large
 from ._results import Hits, Neighbors
+from ._runtime.threads import in_parallel
 from ._runtime.views import as_kernel_array
 from ._search.answers import Answers
 from ._search.batch import NO_LABELS, Batch, OutOfRangeError
@@ -23,19 +24,23 @@ from ._search.integers import mark_integer_rows
 from ._search.measure import Near
 from ._search.metrics import Chebyshev
 from ._search.pile import new_pile
-from ._search.ranges import Count, Within
+from ._search.ranges import UNWRITTEN, Count, Within, copy_rows
 from ._search.spaces import Integers, Outside
 from ._tree.index import TreeIndex
 from ._tree.sums import box_sums
 from ._validate import as_allowed, as_radii, as_rows, check_coordinates, place_of
 
 _SAMPLED_ROWS = 128
+# A draft saves the second search, but doubles the memory, and with many hits a row copying costs as much.
+_MOST_DRAFTED, _MOST_DRAFTED_EACH = 20_000_000, 1000
 _NO_DISTANCES = np.empty(0)
 _SMALLER_RADIUS = "use a smaller radius, count_within to count them, or iter_within to take them in chunks"
 
 
 class Search:
     """Queries for some contents. Without queries, they are the stored points, each hidden from itself."""
+
+    drafts = True  #: whether hits may be copied after they are written
 
     def __init__(self, contents: Contents, queries: Any, allowed: Any = None) -> None:
         self.contents, self.index, self.threads = contents, contents.index, contents.settings.threads
@@ -177,29 +182,68 @@ class Search:
             counts -= batch.allowed[batch.own, 0] if len(batch.allowed) else 1
         return counts
 
-    def _refuse_if_hopeless(self, bytes_each: int, what: str, way_out: str, share: float = 1.0) -> None:
-        """Counting can take long. Refuse at once where a sample shows far more than memory holds."""
-        if self.rows > _SAMPLED_ROWS * 16 and self.rows * self.candidates > 1e9:
-            sample = self.part(np.random.default_rng(0).integers(self.rows, size=_SAMPLED_ROWS)).count()
-            size = int(sample.mean() * self.rows * share)
-            # Half of the sample has the median or more, so at least a quarter of all rows surely do.
-            if not fits_memory(int(np.median(sample) * self.rows * share / 4) * bytes_each):
-                raise too_large(size * bytes_each, f"about {size:,} {what}", way_out)
+    def _sampled_counts(self) -> np.ndarray:
+        """Of some rows, counting both ends of each pair, since that is quicker."""
+        sample = self.part(np.arange(_SAMPLED_ROWS) * 2654435761 % self.rows)
+        sample.batch = sample.batch._replace(only_later=False)
+        return sample.count()
 
     def hits(
         self, counts: np.ndarray | None = None, ranked: bool = True, way_out: str = _SMALLER_RADIUS
     ) -> Hits:
+        """Counts the hits and then lists them, or where a sample shows few, drafts them in one pass."""
+        paired, draft = self.batch.only_later, None
+        what = "pairs" if paired else "hits"
+        if counts is None and self.rows >= 16 * _SAMPLED_ROWS:
+            sample = self._sampled_counts()
+            expected = int(sample.mean() * self.rows) >> paired
+            # Half of the sample has the median or more, so at least a quarter of all rows surely do.
+            if not fits_memory(16 * (int(np.median(sample) * self.rows / 4) >> paired)):
+                raise too_large(16 * expected, f"about {expected:,} {what}", way_out)
+            if self.drafts and expected < _MOST_DRAFTED and sample.mean() < _MOST_DRAFTED_EACH:
+                draft, starts, counts = self._draft(expected, int(sample.max()), ranked, way_out)
         if counts is None:
-            self._refuse_if_hopeless(16, "hits", way_out)
             counts = self.with_own_queries().count()
+
         offsets = np.zeros(self.rows + 1, np.int64)
         total = int(counts.cumsum(out=offsets[1:])[-1]) if self.rows else 0
-        paired = self.batch.only_later
-        answers = self.new_answers(total << paired, f"{total:,} {'pairs' if paired else 'hits'}", way_out, ranked)
-        if total:
-            most = int(counts.max())
-            self.run(lambda key_type: Within(answers, offsets, new_pile(most, key_type), paired))
+        answers = self.new_answers(total << paired, f"{total:,} {what}", way_out, ranked)
+        rest, places = self, offsets
+        if draft is not None:
+            in_parallel(
+                partial(copy_rows, draft, starts, answers, offsets, paired), 0, self.rows, self.threads, 8192
+            )
+            rows = np.flatnonzero(starts == UNWRITTEN)
+            rest, places, counts = self.part(rows), offsets[rows], counts[rows]
+        if most := int(counts.max(initial=0)):
+            rest.run(lambda key_type: Within(answers, places, new_pile(most, key_type), paired))
         return Hits(answers.distances[:total], answers.ids, offsets)
+
+    def _draft(
+        self, expected: int, most: int, ranked: bool, way_out: str
+    ) -> tuple[Answers, np.ndarray, np.ndarray]:
+        """The draft, and each row's start and count. Places that stay unused take no real memory."""
+        paired, each = self.batch.only_later, 3 * expected // max(self.threads, 2) + 1024
+        draft = self.new_answers(each * self.threads << paired, "the hits", way_out, ranked)
+        starts, counts = np.empty((2, self.rows), np.int64)
+        unclaimed = [np.array([at, at + each]) for at in range(0, each * self.threads, each)]
+        rooms: dict[int, np.ndarray] = defaultdict(
+            lambda: unclaimed.pop() if unclaimed else np.zeros(2, np.int64)
+        )
+
+        def new_collector(key_type: Any) -> Within:
+            return Within(
+                draft,
+                starts,
+                new_pile(4 * most + 256, key_type),
+                paired,
+                counts,
+                rooms[threading.get_ident()],
+            )
+
+        self.choose_engine(0)
+        self.with_own_queries().run(new_collector)
+        return draft, starts, counts
 
     def histogram(self, edges: np.ndarray, of_rows: np.ndarray, of_labels: np.ndarray) -> tuple[Any, Any]:
         """The count and the weight of the hits between these keys. Empty weights stand for ones."""
@@ -220,9 +264,8 @@ class Search:
 
     def pairs(self) -> np.ndarray:
         """For a search without queries: each pair of ids once."""
-        self._refuse_if_hopeless(16, "pairs", _SMALLER_RADIUS, share=0.5)
         self.batch = self.batch._replace(only_later=True)
-        return self.hits(self.count(), ranked=False).ids.reshape(-1, 2)
+        return self.hits(ranked=False).ids.reshape(-1, 2)
 
 
 def in_boxes(contents: Contents, low: Any, high: Any) -> np.ndarray | list[np.ndarray]:

@@ -1,16 +1,20 @@
-"""Collectors of everything within a radius: one counts, and one lists what was counted."""
+"""Collectors of everything within a radius: one counts, and one lists."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._runtime.compiler import Kernel
 from .._runtime.lanes import Vector, bits, count_bits, infinity, lane_sum, prefetch, select
+from .._runtime.views import copy, part
 from .answers import Answers, expect_writes, id_of, write
 from .measure import Boxes, greatest_keys
 from .pile import Pile, add_to_pile, sort_pile
-from .protocol import NO_LABEL, Query
+from .protocol import LEAF, NO_LABEL, Query
 
-_HITS_AHEAD = 64
+NO_DRAFT = np.empty(0, np.int64)
+UNWRITTEN = -1
+_ROWS_AHEAD = 8
 
 
 class Count(NamedTuple):
@@ -41,30 +45,39 @@ class Count(NamedTuple):
 
 
 class Within(NamedTuple):
-    """Writes each row's hits from its offset: by rank, or by id if there are no distances to write."""
+    """Writes each row's hits together: by rank, or by id if there are no distances to write.
+
+    Rows that have been counted go to their `starts`. Otherwise this makes a *draft*: it counts the rows,
+    and writes those that fit one after another, noting where each starts.
+    """
 
     answers: Answers
-    offsets: np.ndarray
+    starts: np.ndarray
     pile: Pile
-    paired: bool = False  #: write the query's own id before each of the later ids that it finds
+    paired: bool  #: write the query's own id before each of the later ids that it finds
+    counts: np.ndarray = NO_DRAFT
+    room: np.ndarray = NO_DRAFT  #: for a draft: this thread's next free place, and the end of its places
 
     def tightens(self) -> bool:
         return False
 
     def expect(self, row: int) -> None:
-        prefetch(self.offsets, row)
-
-    def begin(self, query: Query, worst: Any) -> Any:
-        start, stop = self.offsets[query.row] << self.paired, self.offsets[query.row + 1] << self.paired
-        expect_writes(self.answers, start, min(stop - start, _HITS_AHEAD))
-        return worst, NO_LABEL, 0
+        prefetch(self.starts, row)
+        prefetch(self.counts, row)
 
     def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
-        size = add_to_pile(self.pile, state[2], keys, labels, bits(keys <= query.reach))
-        return query.reach, NO_LABEL, size
+        size, hits = state[2], bits(keys <= query.reach)
+        add_to_pile(self.pile, min(size, len(self.pile.keys) - LEAF), keys, labels, hits)
+        return query.reach, NO_LABEL, size + count_bits(hits)
 
     def finish(self, state: Any, metric: Any, query: Query) -> None:
-        answers, pile, start, size = self.answers, self.pile, self.offsets[query.row], state[2]
+        answers, pile, start, size = self.answers, self.pile, self.starts[query.row], state[2]
+        if len(self.room):
+            self.counts[query.row], start = size, self.room[0]
+            if size > min(self.room[1] - start, len(pile.keys) - LEAF):
+                self.starts[query.row] = UNWRITTEN
+                return
+            self.starts[query.row], self.room[0] = start, start + size
         ranked = len(answers.distances) > 0
         if not ranked:
             for i in range(size):
@@ -80,3 +93,27 @@ class Within(NamedTuple):
         else:
             for i in range(size):
                 answers.ids[start + i] = id_of(answers.naming, pile.labels[i])
+
+
+@Kernel
+def copy_rows(
+    draft: Answers,
+    starts: np.ndarray,
+    answers: Answers,
+    offsets: np.ndarray,
+    paired: bool,
+    start: int,
+    stop: int,
+) -> None:
+    """Put a draft's rows in order."""
+    for row in range(start, stop):
+        expect_writes(draft, starts[min(row + _ROWS_AHEAD, stop - 1)] << paired, 16)
+        if starts[row] != UNWRITTEN:
+            old, new, size = (
+                starts[row] << paired,
+                offsets[row] << paired,
+                offsets[row + 1] - offsets[row] << paired,
+            )
+            copy(part(draft.ids, old, size), part(answers.ids, new, size))
+            if len(answers.distances):
+                copy(part(draft.distances, old, size), part(answers.distances, new, size))
