@@ -161,3 +161,4 @@ def test_output_follows_the_input_s_decimal_mark_and_encoding(nearwood, write, t
     nearwood("neighbors", points, "-o", "out.csv")
     expected = "query;rank;neighbor;distance\nKöln;1;Gießen;1,5\nGießen;1;Köln;1,5\n"
     assert (tmp_path / "out.csv").read_bytes() == expected.encode("utf-8-sig")
+    assert nearwood("neighbors", points).out == expected.replace(",", ".").replace(";", ",")

@@ -43,9 +43,9 @@ def main() -> int:
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    gc.set_threshold(100_000)  # by default, collecting during the imports takes a tenth of a short run
+    gc.set_threshold(100_000)  # the imports make many objects and no garbage
     status = run(sys.argv[1:])
-    gc.freeze()  # and as much again on the way out
+    gc.freeze()  # nor need they be searched on the way out
     if status:  # Python would try the failed output again as it exits, and print a second error
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return status

@@ -65,11 +65,13 @@ class Output:
         self.is_terminal = self.path is None and sys.stdout.isatty()
 
     def follow(self, table: Table) -> None:
-        """Write text the way that this table was written, so that the same spreadsheet program opens it."""
+        """Write a file the way that this table was written, so that the same spreadsheet program opens it."""
+        if self.path is None:  # programs that read a pipe expect one dialect
+            return
         self.decimal = table.decimal_mark or "."
         if self.format != ".tsv" and self.decimal == ",":
             self.separator = ";"
-        self.byte_order_mark = bool(self.path) and table.encoding not in (None, "ascii", "utf-8")
+        self.byte_order_mark = table.encoding not in (None, "ascii", "utf-8")
 
     def cells_of(self, table: Table, column: int) -> pa.Array:
         return table.typed(column) if self.format in (".xlsx", ".parquet") else table.columns[column]
