@@ -36,13 +36,12 @@ def ballot_sync(mask, vote):
     return sum(bool(vote) << lane for lane, vote in enumerate(gather(vote)[1]))
 
 
-def multiply_add(*registers):
-    """mma.m16n8k32. Lane 4g + t holds rows g and g + 8 of A and C, column g of B, and a quarter of each."""
-    lane, values = gather(np.array(registers[:6], np.int32))
-    words = np.array(values).view(np.int8).reshape(8, 4, 6, 4).astype(np.int64)  # g, t, register, byte
-    rows = words[lane // 4, :, 0:4:2], words[lane // 4, :, 1:4:2]
-    products = [(row * words[lane % 4 * 2 + c, :, 4:]).sum() for row in rows for c in (0, 1)]
-    return tuple(np.add(products, registers[6:]))
+def multiply_add(words, sums):
+    """The tensor cores' product of 16 x 16 bytes, in the layout that _tensor_cores.py describes."""
+    lane, values = gather(np.array(words, np.int32))
+    groups = np.array(values).view(np.int8).reshape(8, 4, 4, 4).astype(np.int32)  # g, t, group, byte
+    rows, columns = groups[lane // 4, :, :2], groups[lane % 4 * 2 :][:2, :, 2:]
+    return tuple(np.einsum("tix,ctjx->jic", rows, columns).ravel() + sums)
 
 
 class Stream(nullcontext):
@@ -53,7 +52,7 @@ class Stream(nullcontext):
 
 
 class Device(nullcontext):
-    id, compute_capability = 0, "90"
+    id = 0
 
 
 def asnumpy(array, out=None):
@@ -83,8 +82,10 @@ module(
     longlong_as_double=lambda x: x.view(np.float64),
 )
 module("cuda.core.utils", StridedMemoryView=SimpleNamespace(from_dlpack=view))
-cuda.external_stream = cuda.CUSource = lambda _: 0
-cuda.declare_device = lambda *_, link: multiply_add
+module("numba.cuda.extending", intrinsic=lambda _: multiply_add)
+cuda.external_stream = lambda _: 0
+_jit = cuda.jit
+cuda.jit = lambda *function, launch_bounds=None, **options: _jit(*function, **options)
 kernelapi.FakeCUDAModule.ballot_sync = staticmethod(ballot_sync)
 kernelapi.FakeCUDAModule.syncwarp = staticmethod(lambda: gather(None))
 # The simulator asks this in a busy loop, which would keep the GIL from the threads.

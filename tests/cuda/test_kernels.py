@@ -163,6 +163,19 @@ def test_rows_that_the_filter_cannot_narrow_go_elsewhere(checked, rng, setting, 
     assert filtered == {"walk": 0, "scan": 2}
 
 
+@pytest.mark.parametrize(
+    ("launch", "problem"), [(lambda *_: None, "another way"), (lambda *_: 1 / 0, "does not accept")]
+)
+def test_without_usable_tensor_cores_other_routes_answer(checked, rng, setting, filtered, launch, problem):
+    from nearwood.cuda._tensor_cores import are_usable
+
+    setting("_index.are_usable", are_usable.__wrapped__)
+    setting("_tensor_cores.launch", launch)
+    with pytest.warns(UserWarning, match=problem):
+        checked(rng.random((20, 9))).nearest(rng.random((2, 9)), 3)
+    assert filtered == {"walk": 0, "scan": 2}
+
+
 def test_the_probe_tells_whether_boxes_prune(tree_class, rng, setting):
     setting("_index._FEWEST_TO_PROBE", 0)
     setting("_index._PROBES", 2)

@@ -120,6 +120,18 @@ def test_work_waits_for_the_callers_stream(tree_class, cp, torch, library):
         assert tree.nearest(given[1]).ids[:, 0].tolist() == list(range(5000))
 
 
+def test_radii_of_another_library_wait_for_their_own_stream(tree_class, cp, torch):
+    points = torch.arange(100.0, device="cuda")[:, None]
+    tree, radii, stream = tree_class(points), cp.zeros(100), torch.cuda.Stream()
+    tree.count_within(points, radii)  # so that compiling does not hide a race
+    radii.fill(0)
+    with cp.cuda.Stream.from_external(stream):
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(10**8)
+        radii.fill(1000)
+        assert tree.count_within(points, radii).tolist() == [100] * 100
+
+
 def test_threads_share_a_tree(tree_class, rng):
     tree, batches = tree_class(rng.random((20_000, 20))), list(rng.random((16, 300, 20)))
     with ThreadPoolExecutor(4) as pool:

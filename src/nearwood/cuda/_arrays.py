@@ -73,7 +73,10 @@ def checked_numbers(data: Any, name: str) -> Any:
 
 
 def on_host(data: Any) -> Any:
-    return data if library_of(data) == NUMPY else cp.asnumpy(_as_cupy(data))
+    if library_of(data) == NUMPY:
+        return data
+    with cp.cuda.Device(device_of(data)):
+        return cp.asnumpy(_as_cupy(data))
 
 
 def in_library(array: Any, library: str) -> Any:

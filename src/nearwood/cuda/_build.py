@@ -16,7 +16,7 @@ import numpy as np
 from numba import cuda
 
 from .._search.protocol import NO_LABEL
-from ._device import WARP, Array, kernel_argument, launch
+from ._device import WARP, Array, kernel_argument, launch, on_device
 
 LEAF_BITS = 5
 LEAF = 1 << LEAF_BITS
@@ -31,6 +31,16 @@ class Tree(NamedTuple):
     labels: Array  #: the id at each position
     boxes: Array  #: flat: for each node, its low and then its high corner
     firsts: Array  #: each node's lowest id, or NO_LABEL if it is empty
+
+    @property
+    def rows(self) -> Array:
+        """A view of the points, by position."""
+        return self.points.reshape(len(self.labels), -1)
+
+    @property
+    def bounds(self) -> Array:
+        """The low and the high corner of all points."""
+        return self.boxes.reshape(len(self.firsts), 2, -1)[1].astype(np.float64)
 
 
 class Splits(NamedTuple):
@@ -108,15 +118,22 @@ def _fill_leaves(tree: tuple, source: Array, order: Array) -> None:
         firsts[node] = first
 
 
+@on_device
+def descendants(node: int, level: int) -> tuple:
+    """The start and stop of the nodes under `node`, on the level that starts at node `level`."""
+    start, stop = node, node + 1
+    while start < level:
+        start, stop = 2 * start, 2 * stop
+    return start, stop
+
+
 @cuda.jit
 def _fit_boxes(boxes: Array, firsts: Array, top: int, fitted: int) -> None:
     """Fit the nodes from `top` up to `fitted` around their descendants on the level that starts there."""
     axes = len(boxes) // (2 * len(firsts))
     for item in range(top * axes + cuda.grid(1), fitted * axes, cuda.gridsize(1)):
         node, axis = item // axes, item % axes
-        start, stop = node, node + 1
-        while start < fitted:
-            start, stop = 2 * start, 2 * stop
+        start, stop = descendants(node, fitted)
         low, high = boxes[2 * start * axes + axis], boxes[(2 * start + 1) * axes + axis]
         first = firsts[start]
         for below in range(start + 1, stop):

@@ -9,46 +9,31 @@ from typing import Any, NamedTuple
 
 import cupy as cp
 import numpy as np
-from numba import cuda, types
+from numba import cuda
 
 from ._device import WARP, Array, launch, on_device
+from ._tensor_cores import GROUP, SIDE, add_products, byte_of
 
 MOST_AXES = 1 << 16  # so that a product of codes fits int32
 STEP, ERROR, NEAR_TERM, FAR_TERM = range(4)  #: the rows of `Codes.terms`
 
-_GROUP, _DEPTH = 8, 32  # the vectors and axes in one operand, of which each thread holds 8 bytes
 _QUERY_GROUPS, _POINT_GROUPS = 8, 4  # a warp's tile
-QUERY_TILE, POINT_TILE = _GROUP * _QUERY_GROUPS, _GROUP * _POINT_GROUPS
-_STRETCH_WORDS = _POINT_GROUPS * WARP
+QUERY_TILE, POINT_TILE = GROUP * _QUERY_GROUPS, GROUP * _POINT_GROUPS
+_OPERANDS = POINT_TILE // SIDE  # in one stretch of a tile of points, which is SIDE axes
+_STRETCHES_AHEAD = 4  # point words are loaded this long before their use, which hides the wait for memory
+_WORDS_AHEAD = _STRETCHES_AHEAD * _OPERANDS * WARP
 _TILES_PER_WARP = 32
+_BLOCK, _BLOCKS_AT_ONCE = 4 * WARP, 3  # unasked, the compiler leaves registers for only two blocks
 
 _SLACK = 2.0**-19  # covers all float32 rounding in the test
 _ROUNDING = 2.0**-30  # covers all float64 rounding in a sum of squares
 _UNDERFLOW = 2.0**-1000
 _LEAST, _GREATEST = 2.0**-40, 2.0**40  # between these, float32 neither underflows nor overflows
 
-#: A warp's exact product of 16 x 32 by 32 x 8 signed bytes, added to 16 x 8 sums. Numba has no name for
-#: this one instruction, so it is linked in, and inlined.
-_INSTRUCTION = """
-extern "C" __device__ int multiply_add(int* d, int a0, int a1, int a2, int a3, int b0, int b1,
-                                       int c0, int c1, int c2, int c3) {
-    asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32"
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %11, %12, %13};"
-        : "=r"(d[0]), "=r"(d[1]), "=r"(d[2]), "=r"(d[3])
-        : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1), "r"(c0), "r"(c1), "r"(c2), "r"(c3));
-    return 0;
-}
-"""
-_multiply_add = cuda.declare_device(
-    "multiply_add", types.UniTuple(types.int32, 4)(*[types.int32] * 10), link=cuda.CUSource(_INSTRUCTION)
-)
-
 
 class Codes(NamedTuple):
-    words: Array  #: int64, flat, by tile of points, stretch of axes, vector, and axis
-    terms: (
-        Array  #: (4, padded count) float32. Padding, and a vector that cannot be coded, has infinite terms.
-    )
+    words: Array  #: int64, flat, by tile of points, stretch of axes, operand, and lane
+    terms: Array  #: (4, padded count) float32; infinite for padding, and for a vector that cannot be coded
 
 
 @cuda.jit
@@ -64,7 +49,8 @@ def _encode(vectors: Array, rows: Array, centre: Array, scale: float, codes: Arr
         for axis in range(len(vector)):
             x = (np.float64(vector[axis]) - centre[axis]) * scale
             code = math.floor(x / step + 0.5)
-            codes[item // POINT_TILE, axis // _DEPTH, item % POINT_TILE, axis % _DEPTH] = code
+            byte = byte_of(item % SIDE, axis % SIDE)
+            codes[item // POINT_TILE, axis // SIDE, item % POINT_TILE // SIDE, byte] = code
             squares += code * code
             misses += (x - step * code) * (x - step * code)
         norm = step * step * squares
@@ -76,8 +62,8 @@ def _encode(vectors: Array, rows: Array, centre: Array, scale: float, codes: Arr
 
 def encode(vectors: Array, rows: Array, centre: Array, scale: float) -> Codes:
     padded = -(-len(rows) // QUERY_TILE) * QUERY_TILE
-    stretches = -(-len(centre) // (2 * _DEPTH)) * 2
-    codes = cp.zeros((padded // POINT_TILE, stretches, POINT_TILE, _DEPTH), np.int8)
+    stretches = -(-len(centre) // (_STRETCHES_AHEAD * SIDE)) * _STRETCHES_AHEAD
+    codes = cp.zeros((padded // POINT_TILE, stretches, _OPERANDS, SIDE * SIDE), np.int8)
     terms = cp.zeros((4, padded), np.float32)
     terms[NEAR_TERM:] = math.inf
     launch(_encode, len(rows), vectors, rows, centre, scale, codes, terms, block=2 * WARP)
@@ -97,32 +83,33 @@ def threshold(terms: Array, item: int, bound: Any, scale: Any, far: bool) -> tup
 
 
 @on_device
-def _add_stretch(operands: tuple, offset: int, sums: Array) -> None:
-    queries, query_place, points, point_place, tile_words = operands
-    for pair in range(_QUERY_GROUPS // 2):
-        i = 2 * pair
-        at = query_place + i // _POINT_GROUPS * tile_words + offset + i % _POINT_GROUPS * WARP
-        upper, lower = queries[np.uint64(at)], queries[np.uint64(at + WARP)]
-        for j in range(_POINT_GROUPS):
-            point = points[np.uint64(point_place + offset + j * WARP)]
-            sums[i, j, 0], sums[i, j, 1], sums[i + 1, j, 0], sums[i + 1, j, 1] = _multiply_add(
-                np.int32(upper), np.int32(lower), np.int32(upper >> 32), np.int32(lower >> 32),
-                np.int32(point), np.int32(point >> 32),
-                sums[i, j, 0], sums[i, j, 1], sums[i + 1, j, 0], sums[i + 1, j, 1],
-            )  # fmt: skip
+def _load(points: Array, place: int, stretch: int, loaded: Array) -> None:
+    for j in range(_OPERANDS):
+        loaded[stretch, j] = points[np.uint64(place + (stretch * _OPERANDS + j) * WARP)]
 
 
 @on_device
-def _multiply(operands: tuple, sums: Array) -> None:
-    """A tile's products: `sums[i, j, c]` for the thread's query in group i and point c in group j."""
+def _multiply(operands: tuple, loaded: Array, sums: Array) -> None:
+    """A tile's products: `sums[i, j, c]` for the thread's query in group i and point c in group j.
+
+    `loaded` holds the tile's first point words, and is left with the next tile's.
+    """
+    queries, query_place, points, point_place, tile_words = operands
     for i in range(_QUERY_GROUPS):
         for j in range(_POINT_GROUPS):
             sums[i, j, 0] = sums[i, j, 1] = 0
     done = 0
-    while done < operands[-1]:  # two at a time, so that their waits for memory overlap
-        _add_stretch(operands, done, sums)
-        _add_stretch(operands, done + _STRETCH_WORDS, sums)
-        done += 2 * _STRETCH_WORDS
+    while done < tile_words:
+        ahead = point_place + done + _WORDS_AHEAD
+        ahead = ahead if ahead < len(points) else 0
+        for stretch in range(_STRETCHES_AHEAD):
+            for i in range(QUERY_TILE // SIDE):
+                at = query_place + i // _OPERANDS * tile_words + done
+                rows = queries[np.uint64(at + (stretch * _OPERANDS + i % _OPERANDS) * WARP)]
+                for j in range(_OPERANDS):
+                    add_products(sums, 2 * i, 2 * j, rows, loaded[stretch, j])
+            _load(points, ahead, stretch, loaded)
+        done += _WORDS_AHEAD
 
 
 @on_device
@@ -138,7 +125,7 @@ def _passes(sums: Array, mine: Array, theirs: Array) -> np.uint64:
     return kept
 
 
-@cuda.jit
+@cuda.jit(launch_bounds=(_BLOCK, _BLOCKS_AT_ONCE))
 def _screen(points: tuple, queries: tuple, sieve: tuple, far: bool, start: int, stop: int) -> None:
     (point_words, point_terms), (query_words, query_terms) = points, queries
     limits, counts, survivors = sieve
@@ -147,31 +134,34 @@ def _screen(points: tuple, queries: tuple, sieve: tuple, far: bool, start: int, 
     sums = cuda.local.array((_QUERY_GROUPS, _POINT_GROUPS, 2), np.int32)
     mine = cuda.local.array((_QUERY_GROUPS, 3), np.float32)
     theirs = cuda.local.array((_POINT_GROUPS, 2, 3), np.float32)
+    loaded = cuda.local.array((_STRETCHES_AHEAD, _OPERANDS), np.int64)
     lane, own_terms = cuda.threadIdx.x % WARP, point_terms[FAR_TERM if far else NEAR_TERM]
     items = query_tiles * ((stop - start + run - 1) // run)
     for item in range(cuda.grid(1) // WARP, items, cuda.gridsize(1) // WARP):
         first_query, tile = item % query_tiles * QUERY_TILE, start + item // query_tiles * run
         for i in range(_QUERY_GROUPS):
-            query = np.uint64(first_query + i * _GROUP + lane // 4)
+            query = np.uint64(first_query + i * GROUP + lane // 4)
             mine[i, 0] = query_terms[STEP, query] * np.float32(2 if far else -2)
             mine[i, 1] = limits[0, query] * np.float32(-2)
             mine[i, 2] = limits[1, query] if counts[query] <= capacity else np.float32(-math.inf)
+        for stretch in range(_STRETCHES_AHEAD):
+            _load(point_words, tile * words + lane, stretch, loaded)
         end = min(tile + run, stop)
         while tile < end:
             for j in range(_POINT_GROUPS):
                 for c in range(2):
-                    point = np.uint64(tile + lane % 4 * 2 + j * _GROUP + c)
+                    point = np.uint64(tile + lane % 4 * 2 + j * GROUP + c)
                     theirs[j, c, 0], theirs[j, c, 1] = point_terms[STEP, point], point_terms[ERROR, point]
                     theirs[j, c, 2] = own_terms[point]
             query_place, point_place = first_query * words + lane, tile * words + lane
-            _multiply((query_words, query_place, point_words, point_place, POINT_TILE * words), sums)
+            _multiply((query_words, query_place, point_words, point_place, POINT_TILE * words), loaded, sums)
             kept = _passes(sums, mine, theirs)
             while kept:
                 bit, kept = np.int64(cuda.ffs(kept)) - 1, kept & kept - np.uint64(1)
-                row = first_query + bit // (2 * _POINT_GROUPS) * _GROUP + lane // 4
+                row = first_query + bit // (2 * _POINT_GROUPS) * GROUP + lane // 4
                 slot = cuda.atomic.add(counts, row, 1)
                 if slot < capacity:
-                    survivors[row, slot] = tile + bit // 2 % _POINT_GROUPS * _GROUP + lane % 4 * 2 + bit % 2
+                    survivors[row, slot] = tile + bit // 2 % _POINT_GROUPS * GROUP + lane % 4 * 2 + bit % 2
             tile += POINT_TILE
 
 
@@ -182,4 +172,4 @@ def screen(points: tuple, queries: tuple, sieve: tuple, far: bool, start: int, s
     past a list's capacity means that the list is incomplete, and that query is left out from then on.
     """
     warps = queries[1].shape[1] // QUERY_TILE * -(-(stop - start) // (POINT_TILE * _TILES_PER_WARP))
-    launch(_screen, warps * WARP, points, queries, sieve, far, start, stop, block=4 * WARP)
+    launch(_screen, warps * WARP, points, queries, sieve, far, start, stop, block=_BLOCK)

@@ -74,15 +74,14 @@ def _kernels(metric: Metric, collector: Collector) -> tuple[Any, Any]:
 
 class Filter:
     def __init__(self, tree: Tree) -> None:
-        count, self.points = len(tree.labels), tree.points
-        points = tree.points.reshape(count, -1)
+        count, points, self.points = len(tree.labels), tree.rows, tree.points
         # A golden stride through the tree's order makes every stage a fair sample of the whole.
         stride = next(s for s in range(int(0.618 * count), count + 1) if math.gcd(s, count) == 1)
         self.positions = cp.arange(count) * stride % count
         self.labels = tree.labels[self.positions]
         sample = sample_of(points)
         self.centre = cp.sort(sample, axis=0)[len(sample) // 2].copy()
-        low, high = tree.boxes.reshape(-1, 2, points.shape[1])[1].astype(np.float64)
+        low, high = tree.bounds
         self.scale = 2.0 ** -max(math.frexp(float((high - low).max()))[1], -500)
         self.codes = encode(points, self.positions, self.centre, self.scale)
 

@@ -13,6 +13,7 @@ from ._device import Array
 from ._filter import MOST_NEIGHBOURS, Filter
 from ._measure import Metric
 from ._scan import scan
+from ._tensor_cores import are_usable
 from ._walk import walk
 
 _FEWEST_TO_PROBE = 4096
@@ -20,7 +21,6 @@ _PROBES, _PROBE_NEIGHBOURS = 32, 10
 _LEAST_LEAVES = 24  # that a query can scan in the time that the filter takes to measure its survivors
 _KEYS_PER_LEAF = 25_000  # a scan ranks this many in the time that one query takes for each leaf
 _KEYS_PER_HEAP_SLOT = 30_000  # a scan ranks this many in the time that one thread takes for each neighbour
-_TENSOR_CORES = 80  # the first compute capability with the filter's instruction
 
 
 class Index:
@@ -44,11 +44,7 @@ class Index:
 
     def points(self, places: Array | slice) -> Array:
         """A new array of the points at these places in id order."""
-        return self.tree.points.reshape(self.count, self.axes)[self.by_id[places]]
-
-    def bounds(self) -> Array:
-        """The low and the high corner of all points."""
-        return self.tree.boxes.reshape(-1, 2, self.axes)[1].astype(np.float64)
+        return self.tree.rows[self.by_id[places]]
 
     def answer(self, metric: Metric, queries: Queries, rows: Array, output: Ranking | Counts) -> None:
         """Answer these rows, which ascend."""
@@ -70,15 +66,14 @@ class Index:
 
     def _can_filter(self, metric: Metric) -> bool:
         squares = metric.norm in (Euclidean, Cosine) and not metric.integers
-        tensor_cores = int(cp.cuda.Device().compute_capability) >= _TENSOR_CORES
-        return squares and tensor_cores and self.axes <= MOST_AXES
+        return squares and self.axes <= MOST_AXES and are_usable(cp.cuda.Device().id)
 
     def _prunes(self, metric: Metric) -> bool:
         """Whether most of a few stored points find their neighbours in less time than the filter takes."""
         if metric.axes or self.count < _FEWEST_TO_PROBE:
             return True
         if metric.far not in self._pruning:
-            points = self.tree.points.reshape(self.count, self.axes)[:: 1 + self.count // _PROBES]
+            points = self.tree.rows[:: 1 + self.count // _PROBES]
             rows, size = cp.arange(len(points)), len(points) * _PROBE_NEIGHBOURS
             reaches = cp.full(len(points), metric.last_key)
             probes = Queries(points.astype(np.float64, order="C"), reaches, NO_OWN)

@@ -1,5 +1,6 @@
 """The public class."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -33,10 +34,12 @@ class KDTree:
             self._contents = Contents(points, metric)
 
     @contextmanager
-    def _search(self, queries: Any, allowed: Any) -> Iterator[Search]:
+    def _search(self, queries: Any, allowed: Any, radius: Any, radius_name: str) -> Iterator[Search]:
         library = self._library if queries is None else library_of(queries)
+        # These may come from another library than the queries, so they are read before the stream changes.
+        allowed, radius = on_host(allowed), on_host(radius)
         with working_on(self._device, library):
-            yield Search(self._contents, queries, allowed, library)
+            yield Search(self._contents, queries, allowed, library).limit_to(radius, radius_name)
 
     def nearest(
         self, queries: Any = None, k: int = 1, *, max_distance: Any = None, allowed: Any = None
@@ -52,20 +55,19 @@ class KDTree:
 
     def _best(self, queries: Any, k: int, max_distance: Any, allowed: Any, far: bool) -> Neighbors:
         k = as_count(k, "k")
-        with self._search(queries, allowed) as search:
-            if max_distance is not None:
-                search.limit_to(max_distance, "max_distance")
+        radius = math.inf if max_distance is None else max_distance
+        with self._search(queries, allowed, radius, "max_distance") as search:
             return search.best(k, far)
 
     def within(self, queries: Any = None, r: Any = None, *, allowed: Any = None) -> Hits:
         """The points at distance `r` or less from each query, nearest first. `r` may differ by query."""
-        with self._search(queries, allowed) as search:
-            return search.limit_to(r, "r").hits()
+        with self._search(queries, allowed, r, "r") as search:
+            return search.hits()
 
     def count_within(self, queries: Any = None, r: Any = None, *, allowed: Any = None) -> Any:
         """How many points `within` would give: (m,) int64, or one number for one query."""
-        with self._search(queries, allowed) as search:
-            counts = in_library(search.limit_to(r, "r").count(), search.library)
+        with self._search(queries, allowed, r, "r") as search:
+            counts = in_library(search.count(), search.library)
             return counts[0] if search.single else counts
 
     def __len__(self) -> int:
@@ -85,10 +87,11 @@ class KDTree:
 
     def points(self, ids: Any = None) -> Any:
         """A copy of these points as they were given, with shape `ids.shape + (d,)`. By default, all."""
+        ids = on_host(ids)
         with working_on(self._device, self._library):
             if ids is None:
                 return in_library(self._contents.given_points(slice(None)), self._library)
-            wanted = self._contents.known(as_ids(on_host(ids), "ids"), "ids")
+            wanted = self._contents.known(as_ids(ids, "ids"), "ids")
             points = self._contents.given_points(cp.asarray(wanted.reshape(-1)))
             return in_library(points.reshape(*wanted.shape, self.dimensions), self._library)
 

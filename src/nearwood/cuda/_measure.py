@@ -88,6 +88,10 @@ def metric_for(norm: type, axes: int, integers: bool = False, far: bool = False)
     return Metric(norm, axes if axes <= MOST_FIXED_AXES else 0, integers, far)
 
 
+def missing_distance_for(far: bool) -> float:
+    return -math.inf if far else math.inf
+
+
 class Measures(NamedTuple):
     """Device functions. Points and boxes are rows of flat arrays; a box is its low, then its high corner."""
 
@@ -169,8 +173,9 @@ def measures(metric: Metric) -> Measures:
     def distance_of(key: Any) -> float:
         return to_distance(IT, np.float64(reverse(IT, key) if far else key))
 
-    missing = -math.inf if far else math.inf
-    return Measures(point_key, box_key, greatest_key, worst_key, distance_of, beyond, missing)
+    return Measures(
+        point_key, box_key, greatest_key, worst_key, distance_of, beyond, missing_distance_for(far)
+    )
 
 
 @cache

@@ -10,12 +10,12 @@ import numpy as np
 from .._results import Hits, Neighbors
 from .._search.protocol import MISSING
 from .._validate import as_allowed, as_radii, check_coordinates, rows_in
-from ._arrays import NUMPY, checked_numbers, in_library, new_results, on_host
+from ._arrays import NUMPY, checked_numbers, in_library, new_results
 from ._collect import MOST_SHARED, NO_OWN, Counts, Queries, Ranking
 from ._contents import Contents
 from ._device import Array, has_room_for, launch
 from ._index import Index
-from ._measure import Metric, integer_rows_kernel, metric_for, reach_kernel
+from ._measure import Metric, integer_rows_kernel, metric_for, missing_distance_for, reach_kernel
 
 _RESULT_TYPES = np.float64, np.int64
 _SCRATCH_PER_ROW, _SCRATCH_PER_COORDINATE = 96, 24  # bytes
@@ -43,7 +43,7 @@ class Search:
         #: Marks the ids that may be found, unless all may.
         self.allowed: Array | None = None
         if allowed is not None:
-            self._allow(as_allowed(on_host(allowed), contents.count))
+            self._allow(as_allowed(allowed, contents.count))
 
     def _allow(self, allowed: np.ndarray) -> None:
         """A build takes milliseconds, and a tree of the allowed points alone prunes as well as any."""
@@ -55,7 +55,7 @@ class Search:
             self.index = Index(self.index.points(ids), ids) if len(ids) else None
 
     def limit_to(self, radius: Any, name: str) -> "Search":
-        self.radii = as_radii(on_host(radius), self.rows, name)
+        self.radii = as_radii(radius, self.rows, name)
         return self
 
     # ---- Preparing
@@ -106,7 +106,7 @@ class Search:
         groups = {False: cp.arange(len(points))}
         if large:
             marks = cp.empty(len(points), np.bool_)
-            launch(integer_rows_kernel(norm), len(points), *self.contents.index.bounds(), points, marks)
+            launch(integer_rows_kernel(norm), len(points), *self.contents.index.tree.bounds, points, marks)
             groups = {False: cp.flatnonzero(~marks), True: cp.flatnonzero(marks)}
         for integers, rows in groups.items():
             if len(rows):
@@ -129,7 +129,7 @@ class Search:
                 here = [cp.empty(stop - start, dtype) for dtype in _RESULT_TYPES]
             distances, ids = here
             if self.index is None:
-                distances[:], ids[:] = -math.inf if far else math.inf, MISSING
+                distances[:], ids[:] = missing_distance_for(far), MISSING
             for index, metric, queries, rows in self._groups(part, far, hide_own=True):
                 if isinstance(sizes, int):
                     offsets, kinds = cp.arange(0, stop - start + 1, sizes), [(rows, min(sizes, index.count))]

@@ -16,7 +16,7 @@ import numpy as np
 from numba import cuda, types
 
 from .._search.protocol import NO_LABEL
-from ._build import LEAF, Splits, Tree, find_homes
+from ._build import LEAF, Splits, Tree, descendants, find_homes
 from ._collect import COUNT, MOST_SHARED, SLOT_BYTES, Collector, Counts, Queries, Ranking, best, precedes
 from ._device import WARP, Array, launch, on_device
 from ._measure import Metric, measures
@@ -26,9 +26,8 @@ _MOST_ROWS_FOR_TEAMS = 32_768
 
 @on_device
 def _points_under(tree: tuple, node: int) -> int:
-    first_leaf, start, stop = len(tree[3]) // 2, node, node + 1
-    while start < first_leaf:
-        start, stop = 2 * start, 2 * stop
+    first_leaf = len(tree[3]) // 2
+    start, stop = descendants(node, first_leaf)
     return min((stop - first_leaf) * LEAF, len(tree[1])) - (start - first_leaf) * LEAF
 
 
