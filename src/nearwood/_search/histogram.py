@@ -39,7 +39,7 @@ def _guided(keys: np.ndarray) -> Edges:
 
 
 @inline
-def _bin_of(edges: Edges, key: float) -> int:
+def _bin_of(edges: Edges, key: float) -> Any:
     """The first edge that the key does not exceed. There must be one."""
     cell = max((reinterpret(key, np.int64) >> _CELL_SHIFT) - edges.first_cell, 0)
     low, high = np.int64(edges.guide[cell]), np.int64(edges.guide[cell + 1])

@@ -57,7 +57,7 @@ class Pairs(NamedTuple):
         self.total[0], ordered = start + size, len(self.order.of_labels) > 0
         if start + size <= len(table):
             for i in range(size):
-                label = np.int64(pile.labels[i])
+                label = pile.labels[i]
                 first = min(query.row, label) if ordered else query.row
                 table[start + i, 0], table[start + i, 1] = first, query.row + label - first
             for i in range(size if table.shape[1] > 2 else 0):

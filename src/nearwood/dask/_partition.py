@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .._limits import result_arrays
 from .._queries import Search
 from .._search.answers import Answers, Naming
 from .._search.batch import Batch
+from .._search.index import Index
 from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN
 from .._search.regions import Regions, Survey, survey_rows
@@ -88,7 +89,7 @@ class Atlas:
         geometry = self.geometry = settings.geometry
         self.partitions, self.nbytes = len(outlines), sum(outline.nbytes for outline in outlines)
         self.sizes = tuple(outline.size for outline in outlines)
-        self.regions: Any = _RegionIndex(outlines, geometry.embedded_axes)
+        self.regions = cast(Index, _RegionIndex(outlines, geometry.embedded_axes))
         #: Contents whose index is the regions, so that a search of them prepares queries as any other does.
         self.contents = Partition(settings, np.empty((0, geometry.axes), dtype), _NO_IDS, magnitude).contents
         self.contents.index = self.regions

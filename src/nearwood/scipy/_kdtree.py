@@ -191,15 +191,16 @@ class cKDTree:
         return_sorted: bool | None = None,
         return_length: bool = False,
     ) -> Any:
-        """The indices within `r` of a point, as a list, or for many points an object array of such lists.
+        """The ascending indices within `r` of a point, as a list, or an object array of such lists.
 
-        They ascend, except for one point without `return_sorted`. With `return_length`, how many there are.
+        With `return_length`, how many there are.
         """
         x, view = self._as_queries(x), self._view(p, workers)
         if x.ndim == 1 and isinstance(r, float | int) and (ids := view.around_one(x, r)) is not None:
             if return_length:
                 return np.intp(len(ids))
-            return np.sort(ids).tolist() if return_sorted else ids.tolist()
+            ids.sort()
+            return ids.tolist()
         rows, shape = x.reshape(-1, self.m), x.shape[:-1]
         if not isinstance(r, float | int):
             r = np.asarray(r, np.float64)
