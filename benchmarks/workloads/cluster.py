@@ -100,7 +100,7 @@ def brute_force(block, first_id, queries):
 def beyond_memory():
     """The workers' combined memory limit as a share of the index, after checking a sample by brute force."""
     if not os.environ.get("NEARWOOD_LONG_BENCHMARKS"):
-        raise Skip("takes minutes and 6 GB of disk; set NEARWOOD_LONG_BENCHMARKS=1")
+        raise Skip("takes minutes and several GB of disk; set NEARWOOD_LONG_BENCHMARKS=1")
     n, limit = 100_000_000, 1_100_000_000
     points, queries = uniform(0, n, 100, np.float32), uniform(1, 1_000_000, 2)
     with cluster(limit):
