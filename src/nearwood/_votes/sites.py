@@ -21,7 +21,7 @@ def _hash_rows(bits: np.ndarray, hashes: np.ndarray) -> None:
 def fingerprints(points: np.ndarray) -> np.ndarray:
     """A number for each float64 row, the same for identical rows."""
     hashes = np.empty(len(points), np.uint64)
-    _hash_rows(np.require(points, requirements="CAW").view(np.uint64), hashes)
+    _hash_rows(np.require(points, requirements=["C", "A", "W"]).view(np.uint64), hashes)
     return hashes
 
 
