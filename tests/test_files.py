@@ -57,6 +57,28 @@ def test_a_newer_file_asks_for_an_upgrade(load):
         load(with_header_edited(b'"version": 1', b'"version": 99'))
 
 
+@pytest.mark.parametrize("value", [b"null", b"-1", b"1" + b"0" * 400, b"NaN", b'"x"', b"[[]]", b"{}"])
+@pytest.mark.parametrize("field", ["p", "period", "split", "workers", "next_id"])
+def test_any_setting_gives_a_tree_or_a_clear_error(load, field, value):
+    fields = b'"fields": {"metric": "minkowski", "p": 1, "period": null, "split": "cycle", '
+    fields += b'"algorithm": "auto", "workers": null, "next_id": 5, "%b": %b}' % (field.encode(), value)
+    try:
+        tree = load(with_header_edited(b'"arrays":', fields + b', "arrays":'))  # the last key wins
+    except ValueError as error:
+        assert "damaged" in str(error)
+    else:
+        assert tree.ids.tolist() == [0, 2, 3]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_saving_to_a_pipe_writes_into_it(tmp_path, load):
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        KDTree([[1.0]]).save(tmp_path / "pipe")
+        assert load(reader.read()).points().tolist() == [[1.0]]
+    assert (tmp_path / "pipe").is_fifo()
+
+
 def test_a_pickle_is_not_a_saved_tree(load):
     with pytest.raises(ValueError, match="not a nearwood file"):
         load(pickle.dumps(KDTree([[1.0]])))

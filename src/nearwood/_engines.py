@@ -31,6 +31,8 @@ _ALWAYS_TREE, _TREE_FIRST = 6, 20  # dimensions up to which the scan is never tr
 _FEW_POINTS = 256  # either engine is instant, and the tree has the shorter route
 _SAMPLE, _PROBES = 2048, 16
 _ROWS_PER_PROBE = 256  # so that probing adds a few percent at most
+_PROBED_NEIGHBOURS = 1 << 20  # a larger k gets fewer probes, as each writes a whole answer
+_MOST_THREADS = 1024  # each takes memory, and `workers` may come from a file
 
 
 class Settings(NamedTuple):
@@ -41,7 +43,7 @@ class Settings(NamedTuple):
 
     @property
     def threads(self) -> int:
-        return self.workers or default_workers()
+        return min(self.workers or default_workers(), _MOST_THREADS)
 
 
 def build_index(
@@ -135,7 +137,8 @@ class Chooser:
         blocks = scan_cost / ((axes * (7.5 if points * axes < 2e6 else 11)) + 60)  # as costly, in the tree
 
         def tree_over_scan(tree: TreeIndex) -> float:
-            sample = batch.part(np.arange(_PROBES) * rows // _PROBES)
+            probes = min(_PROBES, 2 + _PROBED_NEIGHBOURS // (k + 1))
+            sample = batch.part(np.arange(probes) * rows // probes)
             return 1 / max(_rows_answered(tree, metric, sample, k, blocks), 1e-9)
 
         if isinstance(index, TreeIndex):

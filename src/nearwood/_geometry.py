@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -32,9 +33,10 @@ def _checked_p(metric: str, p: Any) -> float | None:
         return 2.0
     if isinstance(p, bool) or not isinstance(p, numbers.Real):
         raise TypeError(f"p must be a number, not {p!r:.60}")
-    if not float(p) >= 1:
-        raise ValueError(f"p must be at least 1, not {p}")
-    return float(p)
+    with suppress(OverflowError):
+        if float(p) >= 1:
+            return float(p)
+    raise ValueError(f"p must be at least 1 and fit a float, not {p!s:.60}")
 
 
 def _checked_period(period: Any, axes: int, limit: float) -> np.ndarray:

@@ -250,9 +250,10 @@ class KDTree:
         """Add (m, d) points and give their ids, or one (d,) point and give its id."""
         with self._lock:
             new_id = self._current_shortcuts().insert(points)
-            if new_id is not None:
-                return new_id
-            rows, single = as_rows(points, self.dimensions, "points")
+        if new_id is not None:
+            return new_id
+        rows, single = as_rows(points, self.dimensions, "points")  # a lazy array may search this tree
+        with self._lock:
             first = self._contents.next_id
             if len(rows):
                 self._update(lambda contents: contents.with_inserted(rows))

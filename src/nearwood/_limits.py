@@ -32,6 +32,13 @@ def fits_memory(nbytes: int) -> bool:
     return nbytes < _WORTH_CHECKING or nbytes <= _available_memory()
 
 
+def has_room(nbytes: int) -> bool:
+    """Like `fits_memory`, and also within any cap on the process. The trial touches no page."""
+    with suppress(MemoryError):
+        return fits_memory(nbytes) and np.empty(nbytes, np.uint8) is not None
+    return False
+
+
 def require_memory(nbytes: int, what: str, way_out: str) -> None:
     if not fits_memory(nbytes):
         raise too_large(nbytes, what, way_out)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ._contents import Contents
-from ._limits import fits_memory, result_arrays, too_large
+from ._limits import has_room, result_arrays, too_large
 from ._results import Hits, Neighbors
 from ._runtime.threads import in_parallel
 from ._runtime.views import as_kernel_array
@@ -182,11 +182,23 @@ class Search:
             counts -= batch.allowed[batch.own, 0] if len(batch.allowed) else 1
         return counts
 
-    def _sampled_counts(self) -> np.ndarray:
+    def _counts_of(self, rows: slice | np.ndarray) -> np.ndarray:
         """Of some rows, counting both ends of each pair, since that is quicker."""
-        sample = self.part(np.arange(_SAMPLED_ROWS) * 2654435761 % self.rows)
-        sample.batch = sample.batch._replace(only_later=False)
-        return sample.count()
+        part = self.part(rows)
+        part.batch = part.batch._replace(only_later=False)
+        return part.count()
+
+    def _refuse_hopeless(self, sample: np.ndarray, expected: int, way_out: str) -> None:
+        """Raise early if memory cannot hold the hits, of which this sample of counts expects so many."""
+        paired = self.batch.only_later
+        if has_room(16 * expected):
+            return
+        # Half of the sample has the median or more, so at least a quarter of all rows surely do.
+        if not has_room(16 * (int(np.median(sample) * self.rows / 4) >> paired)):
+            raise too_large(16 * expected, f"about {expected:,} {'pairs' if paired else 'hits'}", way_out)
+        # Counting each pair once visits all of a crowd's pairs, where counting both ends takes it whole.
+        if paired and not has_room(16 * (total := int(self._counts_of(slice(None)).sum()) // 2)):
+            raise too_large(16 * total, f"{total:,} pairs", way_out)
 
     def hits(
         self, counts: np.ndarray | None = None, ranked: bool = True, way_out: str = _SMALLER_RADIUS
@@ -195,12 +207,11 @@ class Search:
         paired, draft = self.batch.only_later, None
         what = "pairs" if paired else "hits"
         if counts is None and self.rows >= 16 * _SAMPLED_ROWS:
-            sample = self._sampled_counts()
+            sample = self._counts_of(np.arange(_SAMPLED_ROWS) * 2654435761 % self.rows)
             expected = int(sample.mean() * self.rows) >> paired
-            # Half of the sample has the median or more, so at least a quarter of all rows surely do.
-            if not fits_memory(16 * (int(np.median(sample) * self.rows / 4) >> paired)):
-                raise too_large(16 * expected, f"about {expected:,} {what}", way_out)
-            if self.drafts and expected < _MOST_DRAFTED and sample.mean() < _MOST_DRAFTED_EACH:
+            self._refuse_hopeless(sample, expected, way_out)
+            few = self.drafts and expected < _MOST_DRAFTED and sample.mean() < _MOST_DRAFTED_EACH
+            if few and has_room(2 * 16 * self._draft_places(expected) * self.threads):  # the result too
                 draft, starts, counts = self._draft(expected, int(sample.max()), ranked, way_out)
         if counts is None:
             counts = self.with_own_queries().count()
@@ -219,11 +230,15 @@ class Search:
             rest.run(lambda key_type: Within(answers, places, new_pile(most, key_type), paired))
         return Hits(answers.distances[:total], answers.ids, offsets)
 
+    def _draft_places(self, expected: int) -> int:
+        """For each thread."""
+        return 3 * expected // max(self.threads, 2) + 1024
+
     def _draft(
         self, expected: int, most: int, ranked: bool, way_out: str
     ) -> tuple[Answers, np.ndarray, np.ndarray]:
         """The draft, and each row's start and count. Places that stay unused take no real memory."""
-        paired, each = self.batch.only_later, 3 * expected // max(self.threads, 2) + 1024
+        paired, each = self.batch.only_later, self._draft_places(expected)
         draft = self.new_answers(each * self.threads << paired, "the hits", way_out, ranked)
         starts, counts = np.empty((2, self.rows), np.int64)
         unclaimed = [np.array([at, at + each]) for at in range(0, each * self.threads, each)]

@@ -31,6 +31,7 @@ Route = tuple[Callable[[Any, Any], Neighbors | None], Relay, Callable[..., Neigh
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 _PLAIN_FLOATS, _PLAIN_INTEGERS = ([np.dtype(code) for code in codes] for codes in ("fd", "bhilqBHI"))
 _GREATEST_K = 4096
+_MOST_PLACES = 1 << 16  # the sum of k over routes, since each keeps room for its own search
 MOST_ROWS = 512  # beyond which ordering a batch, and threads, are worth preparing
 FEW_HITS = 300
 _LIMIT = GREATEST_EXACT_INTEGER - 1.0  # a larger integer may be rounded on its way to a kernel
@@ -74,7 +75,7 @@ class Shortcuts:
 
     def outlived(self, contents: Contents) -> bool:
         """Whether these still hold after an update, which gave these contents."""
-        unchanged = self.index is contents.index and self.plain_tree and self.tree is self.index.tree
+        unchanged = self.plain_tree and self.tree is self.index.tree and self.index is contents.index
         return unchanged and self.magnitude == contents.magnitude and len(self.index) > 0
 
     def add_route(self, k: int, direction: Any) -> None:
@@ -83,7 +84,7 @@ class Shortcuts:
             self.farthest if direction is Far else self.nearest,
             self.contents.settings.geometry,
         )
-        if k > _GREATEST_K or k in routes:
+        if k > _GREATEST_K or k in routes or k + sum(routes) > _MOST_PLACES:
             return
         point, found = np.empty(geometry.embedded_axes), (np.empty(k), np.empty(k, np.int64))
         collector = best_collector(Answers(*found, self.contents.naming), k, 2 * k, np.float64)
@@ -137,9 +138,12 @@ class Shortcuts:
         return None
 
     def insert(self, given: Any) -> np.int64 | None:
-        if not self.plain_tree or self.contents.readers or (point := _as_array(given)) is None:
+        """Call with the tree's lock held."""
+        # In this order: until the last reader has left, one may swap the index for the other engine's.
+        busy_or_stale = self.contents.readers or self.contents.index is not self.index
+        if busy_or_stale or not self.plain_tree:
             return None
-        if point.shape != self.shape or point.dtype not in self.limits:
+        if (point := _as_array(given)) is None or point.shape != self.shape or point.dtype not in self.limits:
             return None
         args = self.index.tree, self.index.ledger, point.astype(_FLOAT64), *self.insertable
         if self.insert_kernel is None:

@@ -5,7 +5,7 @@ code. It is lowered to LLVM IR and no further, since optimising and assembling e
 on its own would triple the compile time. A `Kernel` is called from Python. It is compiled on first
 use for the types of its arguments, and kept on disk.
 
-Compiled code never allocates, so reference counting is off. A kernel must not return an array.
+Kernels never allocate, so reference counting is off in them, and they must not return an array.
 """
 
 from collections.abc import Callable, Hashable

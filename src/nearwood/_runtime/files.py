@@ -11,6 +11,10 @@ from typing import BinaryIO
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` if the block ends without an error."""
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device must stay what it is
+        with open(path, "wb") as file:
+            yield file
+        return
     target = Path(path).resolve()  # write through a symbolic link, as `open` does
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
     try:

@@ -219,11 +219,11 @@ class ScanIndex(Index):
         if stop > len(self.rows.points):
             room, (points, divisors), codes = stop + stop // 8, self.rows, self.codes
             blocks = -(-room // BLOCK)
-            self.codes = codes._replace(
-                words=enlarged(codes.words, blocks), terms=enlarged(codes.terms, blocks)
-            )
-            self.codes.terms[len(codes.terms) :] = 0
-            self.rows = Rows(enlarged(points, room), enlarged(divisors, room) if len(divisors) else divisors)
+            words, terms = enlarged(codes.words, blocks), enlarged(codes.terms, blocks)
+            terms[len(codes.terms) :] = 0
+            rows = Rows(enlarged(points, room), enlarged(divisors, room) if len(divisors) else divisors)
+            # Together, so that an interrupt or a lack of memory leaves both with their old room.
+            self.codes, self.rows = codes._replace(words=words, terms=terms), rows
         self._store(given if isinstance(self.norm, Cosine) else measured, start, workers)
         self.tally += len(given)  # both entries, in one step
         return True

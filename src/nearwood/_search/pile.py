@@ -35,6 +35,7 @@ from .select import STEP, first_lanes
 
 PLACES = 128  #: that a code can name
 _SMALL_BUCKET = 12
+_MOST_BUCKETS = 1 << 30  # their numbers pass through int32
 
 
 class Pile(NamedTuple):
@@ -119,7 +120,7 @@ def _sort_roughly_by_buckets(pile: Pile, size: int, keep: int) -> None:
     while top:
         top -= 2
         start, count = as_int(crowded[top]), as_int(crowded[top + 1])
-        buckets = (2 * count + STEP - 1) // STEP * STEP
+        buckets = min(2 * count + STEP - 1, _MOST_BUCKETS) // STEP * STEP
         if not _choose_buckets(pile.keys, start, count, bucket_of, buckets):
             _choose_buckets(pile.labels, start, count, bucket_of, buckets)
         for at in range(0, buckets, STEP):
