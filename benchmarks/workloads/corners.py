@@ -58,7 +58,7 @@ SHAPES = {
 group = Group(
     "corners",
     "Awkward data",
-    "`nearest` on each shape, with the number of points and queries, the dimension and k drawn by a seeded lot. "
+    "`nearest` on each shape, with the sizes, the dimension and k drawn by a seeded lot. "
     "A sphere patch is queried from all over the sphere.",
     faster(1.5),
     order=45,
