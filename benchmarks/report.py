@@ -123,10 +123,10 @@ def chart(rows):
     for y, line in enumerate(lines.values()):
         for offset, row in zip(np.linspace(-0.3, 0.3, len(line) + 2)[1:-1], line, strict=True):
             marks[verdict(row)].append((row["value"], y + offset))
-    axes.scatter([target for _, target in lines], range(len(lines)), 330, "black", "|", label="target")
+    axes.scatter([target for _, target in lines], range(len(lines)), 330, "black", marker="|", label="target")
     for label, (colour, marker) in STYLES.items():
         if marks[label]:
-            axes.scatter(*zip(*marks[label], strict=True), 26, colour, marker, label=label, zorder=3)
+            axes.scatter(*zip(*marks[label], strict=True), 26, colour, marker=marker, label=label, zorder=3)
     axes.axvline(1, color="grey")
     axes.set_xscale("log")
     low, high = axes.get_xlim()

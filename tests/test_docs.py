@@ -15,20 +15,16 @@ def examples_in(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", filter(examples_in, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if examples_in(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     if page.name == "gpu.md" and not has_gpu():
         pytest.skip("needs a GPU")
+    if page.name == "benchmarks.md":
+        pytest.skip("its example is a template")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
-    try:
-        for example in examples_in(page):
-            exec(compile(example, str(page), "exec"), names)
-    finally:
-        if "client" in names:
-            cluster = names["client"].cluster
-            names["client"].close()
-            cluster.close()
+    for example in examples_in(page):
+        exec(compile(example, str(page), "exec"), names)
     assert len(names) > 2
 
 

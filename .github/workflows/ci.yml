@@ -9,7 +9,7 @@ jobs:
       matrix:
         include:
           - { os: ubuntu-latest, python: "3.11" }
-          - { os: ubuntu-latest, python: "3.14" }
+          - { os: ubuntu-latest, python: "3.15" }
           - { os: ubuntu-24.04-arm, python: "3.13" }
     runs-on: ${{ matrix.os }}
     steps:

@@ -29,6 +29,7 @@ CAPABILITIES = frozenset(
         "processes",  # fork and Ctrl-C
         "ranges",
         "saving",
+        "subtree_counts",  # counts without looking at each point
         "updates",
         "workers",
     }
@@ -67,7 +68,7 @@ def on_a_gpu(points, *metric, **options):
 ENGINES = {
     "variance": Engine(partial(KDTree, algorithm="tree", split="variance")),
     "cycle": Engine(partial(KDTree, algorithm="tree", split="cycle"), CAPABILITIES - {"processes"}),
-    "scan": Engine(partial(KDTree, algorithm="scan"), CAPABILITIES - {"processes"}),
+    "scan": Engine(partial(KDTree, algorithm="scan"), CAPABILITIES - {"processes", "subtree_counts"}),
     "auto": Engine(KDTree, CAPABILITIES - {"processes"}),
     # Its decoys have used up ids, so further inserts would not match the oracle's.
     "history": Engine(through_a_history, CAPABILITIES - {"updates", "processes"}),
@@ -76,5 +77,5 @@ ENGINES = {
     ),
 }
 if has_gpu():
-    searches = {"allowed", "farthest", "integers", "own_points", "ranges"}
+    searches = {"allowed", "farthest", "integers", "own_points", "ranges", "subtree_counts"}
     ENGINES["cuda"] = Engine(on_a_gpu, frozenset({*searches, "chebyshev", "cosine", "manhattan"}))

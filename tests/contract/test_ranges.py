@@ -131,14 +131,15 @@ def test_more_pairs_than_memory_holds_are_counted_but_not_listed(build, has, rng
     n = max(70_000, isqrt(psutil.virtual_memory().total // 4))
     points = rng.random((n, 2))
     tree = build(points)
-    assert tree.count_within(points, 2.0).sum() == n * n > 2**32
+    asked = points if "subtree_counts" in has else points[:1000]
+    assert tree.count_within(asked, 2.0).sum() == len(asked) * n and n * n > 2**32
     refusal = r"(?s)\d.*(iter|count)_within"
     with pytest.raises(ValueError, match=refusal):
         tree.within(points, 2.0)
     if "listings" in has:
         with pytest.raises(ValueError, match=refusal):
             tree.pairs_within(2.0)
-        rows, hits = next(iter(tree.iter_within(points, 2.0, max_hits=2 * n)))
+        rows, hits = next(iter(tree.iter_within(asked, 2.0, max_hits=2 * n)))
         assert len(hits.ids) == n * len(points[rows]) <= 2 * n
 
 

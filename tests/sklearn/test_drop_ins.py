@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import nearwood.sklearn as ours
-from nearwood.sklearn._voting import majority
+from nearwood._votes.rules import majority
 
 NAMES = sorted(set(ours.__all__) & set(neighbors.__all__))
 ESTIMATORS = [name for name in NAMES if name[0].isupper()]

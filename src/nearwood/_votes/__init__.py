@@ -1,1 +1,1 @@
-"""The compiled part of the self-tuning estimators."""
+"""Turning neighbours into predictions: the voting rules, and the kernels that tuning counts with."""

@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 
 from .._validate import as_choice
-from ..sklearn import _voting
+from .._votes import rules
 from ._graph import Graph, starts_in, starts_of, waves
 from ._inputs import as_lazy_numbers, from_frame, from_memory, in_rows, with_known_sizes
 from ._parcels import Parcel, by_chunk, dealt, joined, placed
@@ -70,7 +70,7 @@ def _look_up(values: np.ndarray, inbox: list[Parcel], start: int, *, starts: np.
 def _vote(inbox: list[Parcel], distances: np.ndarray, start: int, *, rule: Any, weights: Any) -> np.ndarray:
     values = placed(inbox, "values", start)
     return rule(
-        values.reshape(distances.shape + values.shape[1:]), _voting.neighbour_weights(distances, weights)
+        values.reshape(distances.shape + values.shape[1:]), rules.neighbour_weights(distances, weights)
     )
 
 
@@ -95,19 +95,19 @@ def _voted(
 
 def majorities(found: LazyNeighbors, classes: np.ndarray, codes: da.Array, weights: Any) -> da.Array:
     def rule(votes: np.ndarray, strengths: Any) -> np.ndarray:
-        return classes[_voting.majority(votes, strengths, len(classes))]
+        return classes[rules.majority(votes, strengths, len(classes))]
 
     return _voted(found, codes, rule, weights, (), classes.dtype)
 
 
 def shares(found: LazyNeighbors, classes: np.ndarray, codes: da.Array, weights: Any) -> da.Array:
     def rule(votes: np.ndarray, strengths: Any) -> np.ndarray:
-        return _voting.class_shares(votes, strengths, len(classes))
+        return rules.class_shares(votes, strengths, len(classes))
 
     return _voted(found, codes, rule, weights, (len(classes),), np.float64)
 
 
 def means(found: LazyNeighbors, targets: da.Array, weights: Any) -> da.Array:
     return _voted(
-        found, targets.astype(np.float64), _voting.weighted_mean, weights, targets.shape[1:], np.float64
+        found, targets.astype(np.float64), rules.weighted_mean, weights, targets.shape[1:], np.float64
     )

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._votes.rules import Weights
 from ._electorate import Engine, Rows
 from ._folds import Fold, ScaledFold, Trial
-from ._voting import Weights
 
 _FACTOR, _FINE_FACTOR = 4.0, 2.0
 _WIDEST_RATIO = _FACTOR**5

@@ -10,8 +10,8 @@ from nearwood._limits import result_arrays
 from nearwood._votes.counting import ClassVotes, Neighbourhoods, TargetVotes, average, elect, find_ends
 from nearwood._votes.sites import Sites, find_sites
 
+from .._votes.rules import Weights, neighbour_weights
 from ._index import Index
-from ._voting import Weights, neighbour_weights
 
 _CELLS_PER_SEARCH = 1 << 21
 _FIRST_QUERIES = 256

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._votes.rules import Weights
 from ._electorate import Electorate, Engine, Poll, Rows
 from ._scaling import fit_scaling
-from ._voting import Weights
 
 RESULTS_AT_ONCE = 1 << 21
 

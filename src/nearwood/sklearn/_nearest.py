@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 from sklearn import neighbors
 from sklearn.utils._param_validation import StrOptions
 
+from .._votes.rules import Weights, class_shares, majority, neighbour_weights, square_root_rule, weighted_mean
 from ._growing import GrowingClassifier, GrowingRegressor
 from ._searching import Nearest
-from ._voting import Weights, class_shares, majority, neighbour_weights, square_root_rule, weighted_mean
 
 _CONSTRAINTS = neighbors.KNeighborsClassifier._parameter_constraints
 

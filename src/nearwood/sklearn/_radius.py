@@ -9,10 +9,10 @@ from sklearn import neighbors
 
 from nearwood import Hits
 
+from .._votes.rules import Weights
 from ._growing import GrowingClassifier, GrowingRegressor
 from ._index import queries_of
 from ._searching import InRadius
-from ._voting import Weights
 
 
 def _hit_weights(hits: Hits, queries: np.ndarray, weights: Weights) -> np.ndarray:

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
+from .._votes.rules import Weights
 from ._electorate import Rows
 from ._folds import RESULTS_AT_ONCE, Trial
-from ._voting import Weights
 
 _SCORES_OF_CONFUSION = "balanced_accuracy", "f1", "jaccard", "matthews_corrcoef", "precision", "recall"
 

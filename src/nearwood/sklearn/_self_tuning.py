@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearwood._limits import result_arrays
 from nearwood._validate import as_choice
 
+from .._votes.rules import square_root_rule
 from ._electorate import Electorate, Engine, Poll, Rows, pull_of
 from ._folds import Fold, sampled
 from ._index import DEVICES
@@ -30,7 +31,6 @@ from ._options import (
 from ._scaling import SCALINGS, fit_scaling
 from ._scoring import Judge, Labels, Units
 from ._tuning import Grid, Progress, Tuning
-from ._voting import square_root_rule
 
 _LARGEST_K = 31
 _SEARCH_RESULTS = "best_score_", "best_index_", "cv_results_", "n_scored_rows_"

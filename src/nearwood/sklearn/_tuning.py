@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._votes.rules import Weights
 from ._column_weights import Model, learn_column_weights
 from ._electorate import Engine
 from ._folds import Fold, ScaledFold, Trial
 from ._scoring import Judge
-from ._voting import Weights
 
 Progress = Callable[[float], object]
 _QUICK_K = 13  # searches are cheap up to here
