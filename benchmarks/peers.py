@@ -279,12 +279,9 @@ def _time_faiss_blas():
 def load_faiss():
     """(faiss, OPENBLAS_CORETYPE): the wheel's OpenBLAS does not know recent CPUs, so each kernel is tried."""
     needs = {"Haswell": "avx2", "Zen": "avx2", "SkylakeX": "avx512vl"}
-    if "OPENBLAS_CORETYPE" in os.environ:
-        candidates = [{"OPENBLAS_CORETYPE": os.environ["OPENBLAS_CORETYPE"]}]
-    else:
-        candidates = [
-            {"OPENBLAS_CORETYPE": core} for core, feature in needs.items() if feature in CPU_FEATURES
-        ]
+    held_to_avx2 = os.environ.get("FAISS_SIMD_LEVEL") == "AVX2"
+    features = CPU_FEATURES & {"avx2"} if held_to_avx2 else CPU_FEATURES
+    candidates = [{"OPENBLAS_CORETYPE": core} for core, feature in needs.items() if feature in features]
     best = min(candidates, key=partial(in_new_process, _time_faiss_blas), default={})
     with mock.patch.dict(os.environ, best):
         import faiss

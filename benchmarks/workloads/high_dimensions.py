@@ -46,10 +46,16 @@ def batch(name, k):
     return search(BATCHES[name][1], "nearest", k, peers=SCANS, **RULES | looser)
 
 
+def batch_on_the_widest(name, k):
+    if AVX2_IS_WIDEST:
+        raise Skip("this CPU has nothing wider than AVX2; see scan-avx2")
+    return batch(name, k)
+
+
 def batch_on_avx2(name, k):
-    if AVX2_IS_WIDEST or "avx2" not in CPU_FEATURES:
-        raise Skip("this CPU has nothing wider than AVX2")
-    return in_new_process(partial(batch, name, k), AVX2_ONLY)
+    if "avx2" not in CPU_FEATURES:
+        raise Skip("this CPU has no AVX2")
+    return batch(name, k) if AVX2_IS_WIDEST else in_new_process(partial(batch, name, k), AVX2_ONLY)
 
 
 def auto_against_engines(shape, d):
@@ -66,22 +72,20 @@ def auto_against_engines(shape, d):
     return result
 
 
-group = Group(
+widest = Group(
     "scan-batch",
     "High dimensions, batches",
-    "The peers are FAISS flat and scikit-learn's brute force. The target is 3x, or 1.5x on a CPU whose "
-    "widest instructions are AVX2. FAISS runs under the fastest `OPENBLAS_CORETYPE`. "
+    "The peers are FAISS flat and scikit-learn's brute force. "
+    "FAISS runs under the fastest `OPENBLAS_CORETYPE`. "
     f"The embeddings are {data.EMBEDDING_MODEL}'s, of sentences from Python's standard-library docstrings.",
-    faster(1.5 if AVX2_IS_WIDEST else 3),
+    faster(3),
     order=40,
 )
+on_avx2 = Group("scan-avx2", "High dimensions, batches, both sides on AVX2", "", faster(1.5), order=40)
 for name, (label, _, ks) in BATCHES.items():
     for k in ks:
-        group.add(f"{name}-k{k}", f"{label}, k={k}", batch, name, k)
-
-group = Group("scan-avx2", "High dimensions, both sides held to AVX2", "", faster(1.5), order=40)
-for name, k in (("gaussian-32", 10), ("gaussian-128", 100), ("gaussian-784", 10), ("sentences", 10)):
-    group.add(f"{name}-k{k}", f"{BATCHES[name][0]}, k={k}", batch_on_avx2, name, k)
+        widest.add(f"{name}-k{k}", f"{label}, k={k}", batch_on_the_widest, name, k)
+        on_avx2.add(f"{name}-k{k}", f"{label}, k={k}", batch_on_avx2, name, k)
 
 group = Group("scan-one-query", "High dimensions, one query per call", "", faster(3), order=40)
 for name, most in (("gaussian-128", 64), ("sift", 500), ("sentences", 300)):
