@@ -100,8 +100,9 @@ def time_finalists(contenders, trial=TRIAL_SHARE):
 
 
 def time_ours(ours, trial=TRIAL_SHARE):
-    """(seconds, answer) under the peers' rules; a run on the trial's share loads the kernels."""
+    """(seconds, answer) under the peers' rules; a first run loads the kernels and settles the engine."""
     ours.prepare(trial)()
+    ours.prepare(1)()
     timing, answer = time_finalists([ours])[ours.name]
     return timing.seconds, answer
 

@@ -90,3 +90,19 @@ def test_hits_that_a_sample_of_the_queries_did_not_foresee(workers, rng):
     both.pairs_within(0.02)
     crowd = Checked(KDTree, np.concatenate([points, np.zeros((20, 2))]), workers=workers)
     crowd.pairs_within(0.001)
+
+
+def test_a_batch_of_mostly_repeated_queries(rng):
+    both = Checked(KDTree, rng.integers(20, size=(3000, 2)).astype(float), sample=200)
+    queries = rng.integers(12, size=(6000, 2)) + 0.25
+    both.nearest(queries, 10)
+    both.nearest(queries, 10, max_distance=0.5, allowed=np.arange(1000))
+    queries[5000, 1] = np.nan
+    with pytest.raises(ValueError, match="row 5000"):
+        both.tree.nearest(queries, 10)
+
+
+def test_removing_from_a_tree_that_was_never_searched():
+    tree = KDTree([[0.0], [1.0]])
+    tree.remove(0)
+    assert tree.ids.tolist() == [1]

@@ -25,12 +25,13 @@ from ._search.measure import Near
 from ._search.metrics import Chebyshev
 from ._search.pile import new_pile
 from ._search.ranges import UNWRITTEN, Count, Within, copy_rows
+from ._search.sites import Sites, find_sites
 from ._search.spaces import Integers, Outside
 from ._tree.index import TreeIndex
 from ._tree.sums import box_sums
 from ._validate import as_allowed, as_radii, as_rows, check_coordinates, place_of
 
-_SAMPLED_ROWS = 128
+_SAMPLED_ROWS, _ROWS_TRIED_FOR_REPEATS = 128, 512
 # A draft saves the second search, but doubles the memory, and with many hits a row copying costs as much.
 _MOST_DRAFTED, _MOST_DRAFTED_EACH = 20_000_000, 1000
 _NO_DISTANCES = np.empty(0)
@@ -40,7 +41,7 @@ _SMALLER_RADIUS = "use a smaller radius, count_within to count them, or iter_wit
 class Search:
     """Queries for some contents. Without queries, they are the stored points, each hidden from itself."""
 
-    drafts = True  #: whether hits may be copied after they are written
+    copies = True  #: whether answers may be copied after they are written
 
     def __init__(self, contents: Contents, queries: Any, allowed: Any = None) -> None:
         self.contents, self.index, self.threads = contents, contents.index, contents.settings.threads
@@ -164,11 +165,31 @@ class Search:
         ids, *distances = result_arrays(size, dtypes, what, way_out)
         return Answers(distances[0] if ranked else _NO_DISTANCES, ids, self.contents.naming)
 
+    def _repeats(self) -> Sites | None:
+        """The distinct queries, where the first rows of a large batch show many repeats."""
+        batch = self.batch
+        if self.rows < 8 * _ROWS_TRIED_FOR_REPEATS or len(batch.own) or len(batch.radii) or not self.copies:
+            return None
+        points = batch.points.reshape(self.rows, -1)
+        tried = find_sites(points[:_ROWS_TRIED_FOR_REPEATS])
+        return find_sites(points) if len(tried.sizes) < 0.75 * _ROWS_TRIED_FOR_REPEATS else None
+
     def best(self, k: int, direction: Any) -> Neighbors:
         what, way_out = f"{self.rows:,} x {k:,} neighbours", "lower k, or ask for fewer queries at a time"
         answers = self.new_answers(self.rows * k, what, way_out)
-        self.choose_engine(k, direction)
-        self.run(lambda key_type: best_collector(answers, k, self.candidates, key_type), direction)
+        if (sites := self._repeats()) is None:
+            self.choose_engine(k, direction)
+            self.run(lambda key_type: best_collector(answers, k, self.candidates, key_type), direction)
+        else:
+            distinct = self.part(sites.first_rows)
+            distinct.copies = False
+            found = distinct.best(k, direction)
+
+            def spread(start: int, stop: int) -> None:
+                for source, target in zip(found, answers, strict=False):
+                    source.take(sites.of_row[start:stop], 0, target.reshape(-1, k)[start:stop], "clip")
+
+            in_parallel(spread, 0, self.rows, self.threads, 1 + 100_000 // k)
         shape = (k,) if self.single else (self.rows, k)
         return Neighbors(answers.distances[: len(answers.ids)].reshape(shape), answers.ids.reshape(shape))
 
@@ -210,7 +231,7 @@ class Search:
             sample = self._counts_of(np.arange(_SAMPLED_ROWS) * 2654435761 % self.rows)
             expected = int(sample.mean() * self.rows) >> paired
             self._refuse_hopeless(sample, expected, way_out)
-            few = self.drafts and expected < _MOST_DRAFTED and sample.mean() < _MOST_DRAFTED_EACH
+            few = self.copies and expected < _MOST_DRAFTED and sample.mean() < _MOST_DRAFTED_EACH
             if few and has_room(2 * 16 * self._draft_places(expected) * self.threads):  # the result too
                 draft, starts, counts = self._draft(expected, int(sample.max()), ranked, way_out)
         if counts is None:

@@ -55,6 +55,7 @@ class Shortcuts:
     nearest: dict[int, Route] = {}  # noqa: RUF012 (the empty defaults serve NO_SHORTCUTS)
     farthest: dict[int, Route] = {}  # noqa: RUF012
     index: Any = None
+    plain_tree = False
     crowded: float = GREATEST_EXACT_INTEGER  #: a radius that had too many hits
 
     def __init__(self, contents: Contents) -> None:
@@ -63,9 +64,8 @@ class Shortcuts:
         self.plain_tree = isinstance(self.index, TreeIndex) and geometry.embedder is None
         self.tree, self.magnitude = getattr(self.index, "tree", None), contents.magnitude
         whole = contents.dtype.kind != "f"
-        integer_limit = (
-            geometry.float_exact_limit(contents.magnitude) if whole and geometry.ranks_integers else _LIMIT
-        )
+        exact = whole and geometry.ranks_integers
+        integer_limit = float(geometry.float_exact_limit(contents.magnitude)) if exact else _LIMIT
         #: The size of coordinate that is taken, for each type of query that is.
         self.limits = dict.fromkeys(_PLAIN_FLOATS, _LIMIT) | dict.fromkeys(_PLAIN_INTEGERS, integer_limit)
         held = np.iinfo(contents.dtype) if whole else np.finfo(contents.dtype)
@@ -92,12 +92,13 @@ class Shortcuts:
         if (call := self.index.one_row_call(metric, collector, Batch(point, len(point), math.inf))) is None:
             return
         embedder = Flat() if geometry.embedder is None else geometry.embedder
-        examples = np.empty(self.shape), np.empty(self.shape, np.float32)
-        relay = Relay._make((*call, Neighbors, *examples, _LIMIT, embedder, point, *found))
-        with_objects = Relay._make((*[AnyObject()] * 5, *relay[5:]))
+        examples = [np.empty(self.shape, dtype) for dtype in (np.float64, np.float32, np.int64)]
+        relay = Relay._make(
+            (*call, Neighbors, *examples, _LIMIT, self.limits[_INT64], embedder, point, *found)
+        )
+        with_objects = Relay._make((*[AnyObject()] * 6, *relay[6:]))
         for_one = relay_query.specialise(with_objects, AnyObject(), key=type(embedder))
         most_rows = min(MOST_ROWS, 8 * _GREATEST_K // k)
-        relays = {limit: relay._replace(limit=limit) for limit in set(self.limits.values())}
 
         def for_others(given: Any, radius: Any = math.inf) -> Neighbors | None:
             nonlocal most_rows
@@ -107,7 +108,7 @@ class Shortcuts:
                 return None
             single = queries.shape == self.shape
             if single and radius == math.inf:
-                return for_one(relays[limit], queries.astype(_FLOAT64))
+                return for_one(relay, queries.astype(_FLOAT64 if queries.dtype.kind == "f" else _INT64))
             rows = 1 if single else len(queries) if queries.shape[1:] == self.shape else math.inf
             if not self.plain_tree or rows > most_rows:
                 return None

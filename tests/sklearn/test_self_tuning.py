@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from nearwood._votes import sites
+from nearwood._search import sites
 from nearwood.sklearn import KNeighborsClassifierCV as Classifier
 from nearwood.sklearn import KNeighborsRegressorCV as Regressor
 from nearwood.sklearn import _electorate, _folds, _scoring
@@ -267,9 +267,10 @@ def test_many_copies_of_few_rows_are_searched_as_few(rng):
     assert (model.best_score_, len(model._electorate.index.tree)) == (1, 4)
 
 
-def test_rows_that_share_a_fingerprint_are_not_merged(monkeypatch):
-    monkeypatch.setattr(sites, "fingerprints", lambda points: np.zeros(len(points), np.uint64))
-    assert sites.find_sites(np.array([[1.0], [2], [1], [3]])).of_row.tolist() == [0, 1, 0, 2]
+def test_rows_that_collide_in_the_table_are_not_merged():
+    found = sites.Sites(*np.empty((3, 4), np.int64))
+    sites._group_rows(np.array([[1], [2], [1], [3]], np.uint64), np.zeros(1, np.int32), found)
+    assert found.of_row.tolist() == [0, 1, 0, 2]
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def query_at(batch: Batch, row: int, reach: Any) -> Query:
 def in_range(point: np.ndarray, limit: float) -> bool:
     fits = True
     for axis in range(len(point)):
-        fits &= abs(point[axis]) <= limit  # false for NaN too
+        fits &= abs(np.float64(point[axis])) <= limit  # false for NaN too
     return fits
 
 

@@ -17,8 +17,10 @@ class Relay(NamedTuple):
     arguments: Any
     result_class: Any
     doubles: Any  #: an example of a float64 query
-    singles: Any  #: and of a float32 one
+    singles: Any  #: of a float32 one
+    integers: Any  #: and of an int64 one
     limit: float  #: on the size of a coordinate
+    integer_limit: float
     embedder: Any
     point: np.ndarray
     distances: np.ndarray
@@ -26,18 +28,20 @@ class Relay(NamedTuple):
 
 
 @inline
-def _take(relay: Relay, query: np.ndarray) -> bool:
-    return in_range(query, relay.limit) and embed(relay.embedder, query, relay.point)
+def _take(relay: Relay, query: np.ndarray, limit: float) -> bool:
+    return in_range(query, limit) and embed(relay.embedder, query, relay.point)
 
 
 @AtomicKernel
 def relay_query(relay: Relay, query: Any) -> Any:
-    """The answer, or None if the query is no plain array of floats or the search did not finish."""
+    """The answer, or None if the query is no plain array or the search did not finish."""
     taken = False
     if is_like(query, relay.doubles):
-        taken = _take(relay, elements(query, np.float64))
+        taken = _take(relay, elements(query, np.float64), relay.limit)
     elif is_like(query, relay.singles):
-        taken = _take(relay, elements(query, np.float32))
+        taken = _take(relay, elements(query, np.float32), relay.limit)
+    elif is_like(query, relay.integers):
+        taken = _take(relay, elements(query, np.int64), relay.integer_limit)
     if not taken or call_for_integer(relay.kernel, relay.arguments) != 1:
         return none()
     return tuple_of_copies(relay.result_class, (relay.distances, relay.ids))

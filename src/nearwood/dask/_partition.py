@@ -131,7 +131,7 @@ class KeyedSearch(PartitionSearch):
 
     #: The bits of the last answers' keys, which order as the keys do. Unset for a missing neighbour.
     keys: np.ndarray
-    drafts = False
+    copies = False
 
     def new_answers(self, size: int, what: str, way_out: str, ranked: bool = True) -> Answers:
         (distances,) = result_arrays(2 * size, (np.float64,), what, way_out)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwood._limits import result_arrays
+from nearwood._search.sites import Sites, find_sites
 from nearwood._votes.counting import ClassVotes, Neighbourhoods, TargetVotes, average, elect, find_ends
-from nearwood._votes.sites import Sites, find_sites
 
 from .._votes.rules import Weights, neighbour_weights
 from ._index import Index

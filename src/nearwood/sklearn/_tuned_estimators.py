@@ -10,7 +10,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from nearwood._votes.sites import fingerprints
+from nearwood._search.sites import fingerprints
 
 from ._electorate import Rows
 from ._labels import numbered
