@@ -186,7 +186,7 @@ class Search:
             found = distinct.best(k, direction)
 
             def spread(start: int, stop: int) -> None:
-                for source, target in zip(found, answers, strict=False):
+                for source, target in (found.distances, answers.distances), (found.ids, answers.ids):
                     source.take(sites.of_row[start:stop], 0, target.reshape(-1, k)[start:stop], "clip")
 
             in_parallel(spread, 0, self.rows, self.threads, 1 + 100_000 // k)
