@@ -168,11 +168,11 @@ class Search:
     def _repeats(self) -> Sites | None:
         """The distinct queries, where the first rows of a large batch show many repeats."""
         batch = self.batch
-        if self.rows < 8 * _ROWS_TRIED_FOR_REPEATS or len(batch.own) or len(batch.radii) or not self.copies:
+        if self.rows <= _ROWS_TRIED_FOR_REPEATS or len(batch.own) or len(batch.radii) or not self.copies:
             return None
         points = batch.points.reshape(self.rows, -1)
-        tried = find_sites(points[:_ROWS_TRIED_FOR_REPEATS])
-        return find_sites(points) if len(tried.sizes) < 0.75 * _ROWS_TRIED_FOR_REPEATS else None
+        tried = find_sites(points[: min(self.rows // 8, _ROWS_TRIED_FOR_REPEATS)])
+        return find_sites(points) if len(tried.sizes) < 0.75 * len(tried.of_row) else None
 
     def best(self, k: int, direction: Any) -> Neighbors:
         what, way_out = f"{self.rows:,} x {k:,} neighbours", "lower k, or ask for fewer queries at a time"

@@ -55,7 +55,7 @@ def query_at(batch: Batch, row: int, reach: Any) -> Query:
 
 @inline
 def in_range(point: np.ndarray, limit: float) -> bool:
-    fits = True
+    fits: Any = True
     for axis in range(len(point)):
         fits &= abs(np.float64(point[axis])) <= limit  # false for NaN too
     return fits

@@ -21,6 +21,7 @@ from .traverse import NO_VISITS, search_rows
 _FEW_ROWS = 200  #: up to here, sorting a batch costs more than it saves
 
 _ROOMY_FILL = 26  # the most points built into a leaf once inserts are expected
+_ROOMIEST_FILL = 20  # and where they come singly, so that each rebuild serves many
 _MOST_ROOM = 1.9  # places for each point, beyond which the tree is built anew
 _MOST_IN_PLACE = 1 << 21  # points in one atomic change, which Ctrl-C cannot interrupt
 _COORDINATES_ALONE = 12_000  # block rows that take about as long as waking a thread is worth
@@ -177,15 +178,15 @@ class TreeIndex(Index):
         replaced, starts = self._filled_slots(tops, old_total)
         update.copy_points(tree, replaced, old_rows, members, labels)
         members[new_rows], labels[new_rows] = points.take(rows, axis=0), rows + self.issued
-        sizes = old_sizes + new_sizes
-        forest = build_forest(members, labels, sizes, _ROOMY_FILL, self.cycle, workers)
+        sizes, fill = old_sizes + new_sizes, _ROOMY_FILL if len(points) > 1 else _ROOMIEST_FILL
+        forest = build_forest(members, labels, sizes, fill, self.cycle, workers)
         if tree.links[tops >> 3, OWN, DEPTH].max() + forest.links[:, OWN, DEPTH].max() + 2 >= MAX_DEPTH:
             return None
 
         children = tree.links[replaced >> 3, CHILD, replaced & 7]
         old_leaves = np.diff(np.concatenate([[0], (children < 0).cumsum()])[starts])
         new_nodes = np.diff(np.flatnonzero(forest.links[:, OWN, PARENT] == NO_SLOT), append=len(forest.links))
-        gained = -(-sizes // _ROOMY_FILL) - old_leaves, new_nodes - (np.diff(starts) - old_leaves)
+        gained = -(-sizes // fill) - old_leaves, new_nodes - (np.diff(starts) - old_leaves)
         leaves, nodes = (int(np.maximum(gain, 0).sum()) for gain in gained)
         return update.Graft(forest, tops, children, starts, np.empty(len(forest.links), np.int64)), (
             leaves,
