@@ -90,6 +90,8 @@ class Round:
         r = np.resize(radii, n if own else m) if rng.random() < 0.5 else radius
         if index.count_within(queries, r, allowed=allowed).sum() < MOST_HITS:
             index.within(queries, r, allowed=allowed)
+        if "listings" not in self.has:
+            return
         if oracle.exact and n < 300:
             index.pairs_within(radius)
         if self.metric not in ("cosine", "haversine") and "period" not in self.options:
