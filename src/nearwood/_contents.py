@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._engines import ALGORITHMS, SPLITS, Chooser, Settings, build_index, first_engine
+from ._engines import ALGORITHMS, SPLITS, Chooser, Settings, build_index, first_engine, rebuilt_as
 from ._geometry import Geometry
 from ._limits import MAX_ID, MAX_POINTS
 from ._runtime.views import as_kernel_array, enlarged
@@ -72,6 +72,11 @@ class Contents:
     def next_id(self) -> int:
         return self.index.issued + self.naming.offset
 
+    @property
+    def ranks_integers(self) -> bool:
+        """Whether integer queries are ranked exactly."""
+        return self.settings.geometry.ranks_integers and self.dtype.kind != "f"
+
     # ---- Labels and ids
 
     def labels(self) -> np.ndarray:
@@ -114,10 +119,10 @@ class Contents:
         self.readers.add(Snapshot)  # for good: compiled code may keep the arrays longer than the snapshot
         index, geometry = self.index, self.settings.geometry
         if not isinstance(index, TreeIndex):
-            index = build_index(self.settings, "tree", index.given_points(index.labels()), like=index)
+            index = rebuilt_as(self.settings, "tree", index)
         assert isinstance(index, TreeIndex)
         bounds = None
-        if geometry.ranks_integers and self.dtype.kind != "f":
+        if self.ranks_integers:
             bounds = np.array(index.bounds(), np.float64) if len(index) else np.zeros((2, geometry.axes))
         embedder = Flat() if geometry.embedder is None else geometry.embedder
         sizes = len(index), geometry.axes, geometry.limit

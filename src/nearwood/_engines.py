@@ -74,6 +74,11 @@ def build_index(
     return index
 
 
+def rebuilt_as(settings: Settings, engine: str, index: Index) -> Any:
+    """The same points under the same labels, in a new index of this engine."""
+    return build_index(settings, engine, index.given_points(index.labels()), like=index)
+
+
 def _may_scan(settings: Settings, points: int) -> bool:
     geometry = settings.geometry
     filtered = not isinstance(filter_for(geometry.norm, geometry.space), Unfiltered)
@@ -119,16 +124,12 @@ class Chooser:
         if batch.width <= _ALWAYS_TREE:
             return index
         points, axes, rows = len(index), batch.width, batch.rows
-
-        def built(engine: str) -> Any:
-            return build_index(settings, engine, index.given_points(index.labels()), like=index)
-
         if (
             isinstance(index, ScanIndex)
             and settings.algorithm == "auto"
             and filter_for(*metric) is not index.kind
         ):
-            return built("tree")  # its codes were made for another norm
+            return rebuilt_as(settings, "tree", index)  # its codes were made for another norm
         if not _may_scan(settings, points):
             return index
         k = min(k, points)
@@ -150,11 +151,11 @@ class Chooser:
             if self.regret < points * (100 + 4 * axes):
                 return index
             self.regret, self.patience = 0.0, 4 * self.patience
-            return built("scan")
+            return rebuilt_as(settings, "scan", index)
 
         self.regret += scan_cost * rows
         if self.regret < self.patience * points * (250 + 6 * axes):
             return index
-        tree, blocks = built("tree"), 0.8 * blocks
+        tree, blocks = rebuilt_as(settings, "tree", index), 0.8 * blocks
         self.regret, self.patience = 0.0, 4 * self.patience
         return tree if tree_over_scan(tree) == 1 else index

@@ -70,7 +70,7 @@ class Search:
     def _integer_rows(self) -> np.ndarray | None:
         contents, geometry = self.contents, self.contents.settings.geometry
         magnitude = check_coordinates(self.given, "queries", geometry.limit)
-        exact = geometry.ranks_integers and contents.dtype.kind != "f" and len(self.index)
+        exact = contents.ranks_integers and len(self.index)
         if not exact or magnitude <= geometry.float_exact_limit(contents.magnitude):
             return None
         marks, (low, high) = np.empty(self.rows, np.bool_), np.array(self.index.bounds(), np.float64)

@@ -64,7 +64,7 @@ class Shortcuts:
         self.plain_tree = isinstance(self.index, TreeIndex) and geometry.embedder is None
         self.tree, self.magnitude = getattr(self.index, "tree", None), contents.magnitude
         whole = contents.dtype.kind != "f"
-        exact = whole and geometry.ranks_integers
+        exact = contents.ranks_integers
         integer_limit = float(geometry.float_exact_limit(contents.magnitude)) if exact else _LIMIT
         #: The size of coordinate that is taken, for each type of query that is.
         self.limits = dict.fromkeys(_PLAIN_FLOATS, _LIMIT) | dict.fromkeys(_PLAIN_INTEGERS, integer_limit)
