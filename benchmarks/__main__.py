@@ -49,7 +49,7 @@ def main():
     try:
         for group, workload in chosen:
             options.workload = workload.name
-            print(f"{time.monotonic() - start:4.0f} s  {workload.name:38}", end="", flush=True)
+            print(f"{time.monotonic() - start:4.0f} s  {workload.name:38} ", end="", flush=True)
             try:
                 row = report.as_row(workload, workload.run())
             except Skip as reason:

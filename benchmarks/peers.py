@@ -1,14 +1,16 @@
 """The registry of peers: each library behind one small interface, with the settings worth trying.
 
 An adapter is built as `Adapter(points, metric, **setting)` and has whichever of these it can do:
-`nearest`, `farthest` and `one_by_one` (ids), `within` (a sequence of rows), `count_within`, `pairs_within`.
-Each takes the library's cheapest route: squared distances, unsorted hits, its own dtype.
+`nearest`, `nearest_within`, `farthest` and `one_by_one` (ids), `within` and `in_cubes` (sequences of rows),
+`count_within`, `pairs_within`. Each takes the library's cheapest route: squared distances, unsorted hits,
+its own dtype. `powers` lists the Minkowski powers that it has, if not all.
 """
 
 import copy
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
 
@@ -18,15 +20,23 @@ import numpy as np
 import pykdtree.kdtree
 import scipy.spatial
 import sklearn
+import sklearn.metrics
 import sklearn.neighbors
 from llvmlite.binding import get_host_cpu_features
 
 import nearwood
 from benchmarks.measure import best_time, in_new_process
-from benchmarks.registry import THREADS
+from benchmarks.registry import THREADS, options
 
 POOL = ThreadPoolExecutor(THREADS)
 CPU_FEATURES = {name for name, present in get_host_cpu_features().items() if present}
+
+
+EARTH_RADIUS = 6371.0088
+
+
+def unit_vectors(rows):
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
 
 
 class Metric(NamedTuple):
@@ -41,13 +51,15 @@ class Metric(NamedTuple):
         return self.p or {"manhattan": 1, "chebyshev": np.inf}.get(self.metric, 2)
 
     def distances(self, a, b):
-        """Along the last axis, in float64. Haversine gives a number that grows with the distance."""
+        """Along the last axis, in float64."""
         a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
         gaps = np.abs(a - b)
         if self.metric == "haversine":
             halves = np.sin(np.radians(gaps) / 2) ** 2
             cosines = np.cos(np.radians(a[..., 0])) * np.cos(np.radians(b[..., 0]))
-            return halves[..., 0] + cosines * halves[..., 1]
+            return 2 * EARTH_RADIUS * np.arcsin(np.sqrt(np.minimum(halves[..., 0] + cosines * halves[..., 1], 1)))
+        if self.metric == "cosine":
+            return np.linalg.norm(unit_vectors(a) - unit_vectors(b), axis=-1) ** 2 / 2
         if self.period:
             gaps = np.minimum(gaps, self.period - gaps)
         return np.linalg.norm(gaps, self.power, axis=-1)
@@ -62,6 +74,8 @@ def leaf_sizes(*sizes):
 
 def over_threads(search, indexes, queries):
     """For libraries with no threads of their own: `search(index, part)` with one index per thread."""
+    if len(indexes) == 1 or len(queries) < 32:
+        return search(indexes[0], queries)
     return np.concatenate(list(POOL.map(search, indexes, np.array_split(queries, len(indexes)))))
 
 
@@ -69,10 +83,22 @@ class Nearwood:
     name = "nearwood"
 
     def __init__(self, points, metric=EUCLIDEAN, **setting):
-        self.tree = nearwood.KDTree(points, **metric._asdict(), workers=THREADS, **setting)
+        self.tree = nearwood.KDTree(points, **metric._asdict(), workers=options.threads, **setting)
 
     def nearest(self, queries, k):
         return self.tree.nearest(queries, k).ids
+
+    def nearest_within(self, queries, k, r):
+        return self.tree.nearest(queries, k, max_distance=r).ids
+
+    def nearest_among(self, queries, k, mask):
+        return self.tree.nearest(queries, k, allowed=mask).ids
+
+    def nearest_to_each(self, k):
+        return self.tree.nearest(k=k).ids
+
+    def in_cubes(self, centres, r):
+        return self.tree.in_box(centres - r, centres + r)
 
     def farthest(self, queries, k):
         return self.tree.farthest(queries, k).ids
@@ -98,26 +124,33 @@ class SciPy:
         {"leafsize": 32, "balanced_tree": False, "compact_nodes": False},
         {"leafsize": 32},
     )
+    library = scipy.spatial
 
     def __init__(self, points, metric, **setting):
-        self.tree = scipy.spatial.cKDTree(points, boxsize=metric.period, **setting)
+        self.tree = self.library.cKDTree(points, boxsize=metric.period, **setting)
         self.p = metric.power
 
     def nearest(self, queries, k):
-        return self.tree.query(queries, k, p=self.p, workers=THREADS)[1]
+        return self.tree.query(queries, k, p=self.p, workers=options.threads)[1]
 
     def one_by_one(self, queries, k):
         nearest = self.tree.query
         return [nearest(query, k)[1] for query in queries]
 
+    def nearest_within(self, queries, k, r):
+        return self.tree.query(queries, k, p=self.p, distance_upper_bound=r, workers=options.threads)[1]
+
     def within(self, queries, r):
-        return self.tree.query_ball_point(queries, r, workers=THREADS, return_sorted=False)
+        return self.tree.query_ball_point(queries, r, self.p, workers=options.threads, return_sorted=False)
+
+    def in_cubes(self, centres, r):
+        return self.tree.query_ball_point(centres, r, np.inf, workers=options.threads, return_sorted=False)
 
     def count_within(self, queries, r):
-        return self.tree.query_ball_point(queries, r, workers=THREADS, return_length=True)
+        return self.tree.query_ball_point(queries, r, self.p, workers=options.threads, return_length=True)
 
     def pairs_within(self, r):
-        return self.tree.query_pairs(r, output_type="ndarray")
+        return self.tree.query_pairs(r, self.p, output_type="ndarray")
 
 
 class SklearnTree:
@@ -125,11 +158,11 @@ class SklearnTree:
     settings = leaf_sizes(20)
 
     def __init__(self, points, metric, **setting):
-        self.keep(sklearn.neighbors.KDTree(points, **setting))
+        self.keep(sklearn.neighbors.KDTree(points, metric="minkowski", p=metric.power, **setting))
 
     def keep(self, tree):
         # Shallow copies share the arrays, but not the call counters that threads would fight over.
-        self.trees = [copy.copy(tree) for _ in range(THREADS)]
+        self.trees = [copy.copy(tree) for _ in range(options.threads)]
 
     def nearest(self, queries, k):
         return over_threads(lambda tree, part: tree.query(part, k, False), self.trees, queries)
@@ -163,22 +196,59 @@ class SklearnBrute:
     settings = ({"algorithm": "brute"},)
 
     def __init__(self, points, metric, **setting):
-        self.model = sklearn.neighbors.NearestNeighbors(metric=metric.metric, **setting).fit(points)
+        self.model = sklearn.neighbors.NearestNeighbors(metric=metric.metric, p=metric.p, **setting).fit(points)
 
     def nearest(self, queries, k):
         with sklearn.config_context(assume_finite=True):
             return self.model.kneighbors(queries, k, return_distance=False)
 
+    def within(self, queries, r):
+        with sklearn.config_context(assume_finite=True):
+            return self.model.radius_neighbors(queries, r, return_distance=False)
+
+    def count_within(self, queries, r):
+        return np.array([len(row) for row in self.within(queries, r)])
+
+
+class DistanceMatrix:
+    """Brute force by hand, the only way to the farthest points that the usual libraries leave."""
+
+    name = "NumPy"
+    settings = ({},)
+
+    def __init__(self, points, metric):
+        self.points, self.measure = points, {"metric": metric.metric} | ({"p": metric.p} if metric.p else {})
+
+    def farthest(self, queries, k):
+        def search(_, part):
+            with sklearn.config_context(assume_finite=True):
+                chunks = sklearn.metrics.pairwise_distances_chunked(
+                    part, self.points, reduce_func=greatest, working_memory=32, **self.measure
+                )
+                return np.concatenate(list(chunks))
+
+        def greatest(distances, _):
+            return distances.argmax(1)[:, None] if k == 1 else distances.argpartition(-k)[:, -k:]
+
+        return over_threads(search, range(options.threads), queries)
+
 
 class Pykdtree:
     name = "pykdtree"
     settings = ({"leafsize": 16}, {"leafsize": 32})
+    powers = (2,)
 
     def __init__(self, points, metric, **setting):
         self.tree = pykdtree.kdtree.KDTree(points, **setting)
 
     def nearest(self, queries, k):
         return self.tree.query(queries, k, sqr_dists=True)[1]
+
+    def nearest_within(self, queries, k, r):
+        return self.tree.query(queries, k, distance_upper_bound=r, sqr_dists=True)[1]
+
+    def nearest_among(self, queries, k, mask):
+        return self.tree.query(queries, k, sqr_dists=True, mask=~mask)[1]
 
     def one_by_one(self, queries, k):
         nearest = self.tree.query
@@ -189,6 +259,7 @@ class Nanoflann:
     """napf and flannrust can only list hits, so counts and pairs are made from the lists."""
 
     settings = leaf_sizes(16, 32, 64)
+    powers = (1, 2)
 
     def count_within(self, queries, r):
         # In parts, so that the lists of a wide radius fit in memory.
@@ -207,40 +278,47 @@ class Napf(Nanoflann):
     name = "napf"
 
     def __init__(self, points, metric, leaf_size):
-        self.points = points
-        self.tree = napf.KDT(points, 2, leaf_size, THREADS).core_tree
+        self.points, self.p = points, metric.power
+        self.tree = napf.KDT(points, self.p, leaf_size, options.threads).core_tree
 
     def nearest(self, queries, k):
-        return self.tree.knn_search(queries, k, THREADS)[1]
+        return self.tree.knn_search(queries, k, options.threads)[1]
 
     def one_by_one(self, queries, k):
         nearest = self.tree.knn_search
         return [nearest(query[None], k, 1)[1] for query in queries]
 
     def within(self, queries, r):
-        return self.tree.query_ball_point(queries, r * r, False, THREADS)
+        return self.tree.query_ball_point(queries, r**self.p, False, options.threads)
 
 
 class Flannrust(Nanoflann):
     name = "flannrust"
 
     def __init__(self, points, metric, leaf_size):
-        self.points = points
-        self.tree = flannrust.KDTree(points, leaf_size, threads=THREADS)
+        self.points, self.p = points, metric.power
+        self.tree = flannrust.KDTree(points, leaf_size, f"l{self.p}", threads=options.threads)
 
     def nearest(self, queries, k):
-        return self.tree.query(queries, k, workers=THREADS)[1]
+        return self.tree.query(queries, k, workers=options.threads)[1]
 
     def one_by_one(self, queries, k):
         nearest = self.tree.query
         return [nearest(query, k)[1] for query in queries]
 
     def within(self, queries, r):
-        return self.tree.query_radius(queries, r * r, sorted=False, workers=THREADS)[0]
+        return self.tree.query_radius(queries, r**self.p, sorted=False, workers=options.threads)[0]
+
+    def nearest_within(self, queries, k, r):
+        return self.tree.query(queries, k, r**self.p, workers=options.threads)[1]
+
+    def in_cubes(self, centres, r):
+        return list(map(self.tree.query_box, centres - r, centres + r))
 
 
 class Mlpack:
     name = "mlpack"
+    powers = (2,)
     settings = tuple(
         {"tree_type": tree, "leaf_size": leaf, "algorithm": algorithm, "threads": threads}
         for tree, leaf, algorithm in [
@@ -257,13 +335,13 @@ class Mlpack:
         import mlpack
 
         # A model reorders and borrows the array it is given, and a search writes to the model.
-        self.copies = [points.copy() for _ in range(threads)]
+        self.copies = [points.astype(float) for _ in range(min(threads, options.threads))]
         self.kfn = partial(mlpack.kfn, algorithm=algorithm)
         self.models = [self.kfn(reference=rows, **setting)["output_model"] for rows in self.copies]
 
     def farthest(self, queries, k):
         def search(model, part):
-            return self.kfn(input_model=model, query=part.copy(), k=k)["neighbors"]
+            return self.kfn(input_model=model, query=part.astype(float), k=k)["neighbors"]
 
         return over_threads(search, self.models, queries)
 
@@ -290,14 +368,22 @@ def load_faiss():
 
 class Faiss:
     name = "FAISS flat"
+    powers = (1, 2)
 
     def __init__(self, points, metric, **_kernel):
         faiss, _ = load_faiss()
         self.index = faiss.IndexFlat(points.shape[1], {1: faiss.METRIC_L1, 2: faiss.METRIC_L2}[metric.power])
         self.index.add(points)
+        self.p = metric.power
 
     def nearest(self, queries, k):
         return self.index.search(queries, k)[1]
+
+    def count_within(self, queries, r):
+        return np.diff(self.within(queries, r).offsets)
+
+    def within(self, queries, r):
+        return SimpleNamespace(offsets=self.index.range_search(queries, r**self.p)[0].astype(int))
 
     def one_by_one(self, queries, k):
         nearest = self.index.search

@@ -22,6 +22,7 @@ class Options:
     scale: float = 1.0
     reuse_peers: bool = False
     workload: str = ""
+    threads: int = THREADS  # for the current workload
 
 
 options = Options()
@@ -87,6 +88,7 @@ class Group:
     order: int = 100
     packages: tuple[str, ...] = ()  # distributions, beyond the usual peers, whose versions are recorded
     device: Callable[[], str] | None = None  # names the accelerator, for a group that the CPU peers sit out
+    summarised: bool = False  # too many workloads to list: show them by label, and name only the misses
     workloads: list[Workload] = field(default_factory=list)
 
     def __post_init__(self):

@@ -5,9 +5,10 @@ import platform
 import re
 import tomllib
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 
 import cpuinfo
 import numpy as np
@@ -22,13 +23,19 @@ PACKAGES = "numba numpy scipy scikit-learn pykdtree napf flannrust mlpack faiss-
 STYLES = {"meets its target": ("#0072b2", "o"), "short of it": ("#e69f00", "D"), "slower": ("#c00000", "X")}
 
 
+def installed(names):
+    for name in names:
+        with suppress(PackageNotFoundError):
+            yield f"{name} {version(name)}"
+
+
 @cache
 def machine(extra_packages, device=None):
     cpu = cpuinfo.get_cpu_info()
     vectors = [flag for flag in ("asimd", "avx2", "avx512f", "avx512_vnni") if flag in cpu["flags"]]
     family = f" family {cpu['family']} model {cpu['model']}" if "family" in cpu and "model" in cpu else ""
     usual = ["numba", "numpy"] if device else PACKAGES.split()
-    versions = ", ".join(f"{name} {version(name)}" for name in (*usual, *extra_packages))
+    versions = ", ".join(installed((*usual, *extra_packages)))
     ours = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
     return (f"{device()}, on " if device else "") + (
         f"{cpu['brand_raw']}{family} ({', '.join(vectors)}), {THREADS} threads, {platform.system()}. "

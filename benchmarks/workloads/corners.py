@@ -1,77 +1,92 @@
-"""Awkward data at sizes drawn by lot, so that no cell is one that the code was tuned to."""
+"""The sweep for slow corners, through each interface."""
 
-from functools import partial
+from benchmarks.peers import SCANS, TREES, DistanceMatrix, Mlpack, Nearwood, SciPy
+from benchmarks.registry import Group, at_most, faster
+from benchmarks.sweep.libraries import Estimator, LiveFlannrust, LiveNearwood, NearwoodEstimator, NearwoodSciPy
+from benchmarks.sweep.lot import LARGE, METRICS, draw
+from benchmarks.sweep.race import race_cell
 
-import numpy as np
-
-from benchmarks import data
-from benchmarks.peers import SCANS, TREES
-from benchmarks.races import search
-from benchmarks.registry import Group, faster
-
-CELLS_PER_SHAPE = 3
-
-
-def surface(rng, n, d):
-    points = rng.standard_normal((n, d))
-    return points / np.linalg.norm(points, axis=1, keepdims=True)
-
-
-def line(rng, n, d):
-    return rng.random((n, 1)) * np.linspace(1, 2, d) + 1e-6 * rng.random((n, d))
-
-
-def lattice(rng, n, d):
-    return rng.integers(max(2, round((n / 2) ** (1 / d))), size=(n, d)).astype(float)
-
-
-def heavy_tails(rng, n, d):
-    return rng.standard_cauchy((n, d))
-
-
-def mixed_scales(rng, n, d):
-    return rng.random((n, d)) * np.logspace(-3, 3, d)
-
-
-def far_queries(n, d, m):
-    points, queries = data.synthetic(data.uniform, n, d, m)
-    return points, queries + 10
-
-
-def patch_of_a_sphere(n, d, m):
-    rng = np.random.default_rng(0)
-    points = 0.01 * rng.standard_normal((n, d)) + np.eye(d)[0]
-    return points / np.linalg.norm(points, axis=1, keepdims=True), surface(rng, m, d)
-
-
-SHAPES = {
-    "surface": partial(data.synthetic, surface),
-    "line": partial(data.synthetic, line),
-    "lattice": partial(data.synthetic, lattice),
-    "heavy-tails": partial(data.synthetic, heavy_tails),
-    "mostly-zeros": partial(data.synthetic, data.sparse),
-    "mixed-scales": partial(data.synthetic, mixed_scales),
-    "far-queries": far_queries,
-    "sphere-patch": patch_of_a_sphere,
+EUCLIDEAN_ONLY = {"metric": ["euclidean"]}
+ON_ITSELF = {"m": [0]}
+NO_QUERIES = {"m": [1], "k": [1]}
+LOW_DIMENSIONS = {"d": [1, 2, 3, 4, 6, 10]}
+OPERATIONS = {
+    "nearest": {},
+    "build": NO_QUERIES | {"d": [1, 2, 3, 3, 6, 16]},
+    "within": {},
+    "count_within": {},
+    "nearest_to_each": ON_ITSELF,
+    "nearest_within": LOW_DIMENSIONS,
+    "farthest": {"metric": [name for name in METRICS if name not in ("haversine", "periodic")]},
+    "pairs_within": ON_ITSELF | LOW_DIMENSIONS,
+    "nearest_among": {},
+    "in_cubes": EUCLIDEAN_ONLY | LOW_DIMENSIONS,
+    "update": EUCLIDEAN_ONLY | LOW_DIMENSIONS | {"k": [1, 5], "m": [1, 10, 100, 1000]},
+}
+TITLES = {
+    "nearest_to_each": "nearest, no queries",
+    "nearest_within": "nearest, max_distance",
+    "nearest_among": "nearest, allowed",
+    "in_cubes": "in_box",
+    "update": "insert, remove, nearest",
 }
 
-group = Group(
-    "corners",
-    "Awkward data",
-    "`nearest` on each shape, with the sizes, the dimension and k drawn by a seeded lot. "
-    "A sphere patch is queried from all over the sphere.",
-    faster(1.5),
-    order=45,
+
+def some(*names):
+    return {name: OPERATIONS[name] for name in names}
+
+
+def through_kdtree(cell):
+    if cell.operation == "update":
+        return race_cell(cell, LiveNearwood, [LiveFlannrust])
+    if cell.operation == "farthest":
+        return race_cell(cell, Nearwood, [Mlpack], [DistanceMatrix])
+    scans = SCANS if cell.d >= 10 and cell.operation != "build" else []
+    return race_cell(cell, Nearwood, TREES, scans)
+
+
+def through_scipy(cell):
+    return race_cell(cell, NearwoodSciPy, [SciPy])
+
+
+def through_sklearn(cell):
+    return race_cell(cell, NearwoodEstimator, [Estimator])
+
+
+def add(name, title, method, race, cells):
+    group = Group(f"corners-{name}", title, method, order=45, summarised=True)
+    for cell in cells:
+        target = faster(1.5) if cell.n >= LARGE else at_most(20, "µs behind")
+        group.add(cell.name, TITLES.get(cell.operation, cell.operation), race, cell, target=target)
+
+
+HUGE = {"n": [10_000_000], "d": [2, 3], "m": [1, 1000, 1_000_000], "dtype": ["float32", "float64"]}
+add(
+    "kdtree",
+    "Sweep: KDTree",
+    "",
+    through_kdtree,
+    draw(some("nearest"), 50) + draw(OPERATIONS, 110) + draw(some("nearest", "count_within"), 2, **HUGE),
 )
-lot = np.random.default_rng(0)
-for name, source in SHAPES.items():
-    for _ in range(CELLS_PER_SHAPE):
-        choices = (10_000, 50_000, 200_000), (2, 3, 4, 6, 10, 16), (100, 3000, 30_000), (1, 5, 20, 200)
-        n, d, m, k = (int(lot.choice(options)) for options in choices)
-        if d > 4 or k > 20 or name in ("far-queries", "sphere-patch", "mostly-zeros"):  # slow for the peers
-            m = min(m, 1000)
-        label = f"{name.replace('-', ' ').capitalize()}, k={k}"
-        peers = TREES + SCANS[1:] if d >= 10 else TREES
-        group.add(
-            f"{name}-{n}-{d}-{m}-k{k}", label, search, partial(source, n, d, m), "nearest", k, peers=peers
-        )
+add(
+    "scipy",
+    "Sweep: SciPy drop-in",
+    "",
+    through_scipy,
+    draw(
+        some("nearest", "build", "within", "count_within", "nearest_within", "pairs_within"),
+        36,
+        metric=[name for name in METRICS if name not in ("cosine", "haversine")] + ["euclidean"] * 4,
+    ),
+)
+add(
+    "sklearn",
+    "Sweep: scikit-learn drop-in",
+    "",
+    through_sklearn,
+    draw(
+        some("nearest", "within", "nearest_to_each"),
+        24,
+        metric=[name for name in METRICS if name != "periodic"] + ["euclidean"] * 4,
+    ),
+)

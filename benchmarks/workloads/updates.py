@@ -1,43 +1,20 @@
 """A tree under inserts and removals."""
 
-from collections import Counter, deque
+from collections import Counter
 from functools import cache, partial
 
-import flannrust
 import numpy as np
 
 from benchmarks import data
 from benchmarks.measure import best_time, check, compare, remembered, run_python, time_finalists, timed
 from benchmarks.peers import EUCLIDEAN, TREES, Nearwood
 from benchmarks.races import builder, describe, each_setting, neighbor_distances, short
-from benchmarks.registry import ROOT, THREADS, Group, Result, Skip, Timing, at_most, faster, scaled
+from benchmarks.registry import ROOT, Group, Result, Skip, Timing, at_most, faster, scaled
+from benchmarks.sweep.libraries import LiveFlannrust, LiveNearwood
 from benchmarks.workloads.footprint import traced
 
 ROUNDS, K = 100, 5
 SHAPES = {"uniform": data.uniform, "drifting": data.drifting}
-
-
-class LiveNearwood(Nearwood):
-    def insert(self, points):
-        self.tree.insert(points)
-
-    def remove(self, start, stop):
-        self.tree.remove(np.arange(start, stop))
-
-
-class LiveFlannrust:
-    def __init__(self, points, leaf_size):
-        self.tree = flannrust.DynamicKDTree(3, "float64", leaf_size)
-        self.insert(points)
-
-    def insert(self, points):
-        self.tree.add_points(points)
-
-    def remove(self, start, stop):
-        deque(map(self.tree.remove_point, range(start, stop)), maxlen=0)  # it has no batch form
-
-    def nearest(self, queries, k):
-        return self.tree.query(queries, k, workers=THREADS)[1]
 
 
 class Stream:
