@@ -57,7 +57,11 @@ class Metric(NamedTuple):
         if self.metric == "haversine":
             halves = np.sin(np.radians(gaps) / 2) ** 2
             cosines = np.cos(np.radians(a[..., 0])) * np.cos(np.radians(b[..., 0]))
-            return 2 * EARTH_RADIUS * np.arcsin(np.sqrt(np.minimum(halves[..., 0] + cosines * halves[..., 1], 1)))
+            return (
+                2
+                * EARTH_RADIUS
+                * np.arcsin(np.sqrt(np.minimum(halves[..., 0] + cosines * halves[..., 1], 1)))
+            )
         if self.metric == "cosine":
             return np.linalg.norm(unit_vectors(a) - unit_vectors(b), axis=-1) ** 2 / 2
         if self.period:
@@ -196,7 +200,9 @@ class SklearnBrute:
     settings = ({"algorithm": "brute"},)
 
     def __init__(self, points, metric, **setting):
-        self.model = sklearn.neighbors.NearestNeighbors(metric=metric.metric, p=metric.p, **setting).fit(points)
+        self.model = sklearn.neighbors.NearestNeighbors(metric=metric.metric, p=metric.p, **setting).fit(
+            points
+        )
 
     def nearest(self, queries, k):
         with sklearn.config_context(assume_finite=True):

@@ -46,6 +46,10 @@ def check_tree(index, live_labels):
             tight = points.min(0, initial=np.inf), points.max(0, initial=-np.inf)
             np.testing.assert_array_equal(tree.boxes[node, :, :, lane].T, tight)
             found.append((points, labels))
+        for lane in np.flatnonzero(links[CHILD] > 0):  # a search that fits in a node's box ends there
+            others = np.concatenate([points for other, (points, _) in enumerate(found) if other != lane])
+            low, high = tree.boxes[node, :, :, lane].T
+            assert not ((low < others) & (others < high)).all(axis=1).any()
         return [np.concatenate(part) for part in zip(*found, strict=True)]
 
     np.testing.assert_array_equal(np.sort(under_node(0, NO_SLOT, 0)[1]), live_labels)

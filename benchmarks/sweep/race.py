@@ -70,7 +70,9 @@ class Job:
         ranked = np.sort(distances[:, self.mask] if operation == "nearest_among" else distances)
         if operation == "nearest_within":
             ranked[ranked > self.radius] = np.inf
-        return ranked[:, -k:] if operation == "farthest" else ranked[:, operation == "nearest_to_each" :][:, :k]
+        return (
+            ranked[:, -k:] if operation == "farthest" else ranked[:, operation == "nearest_to_each" :][:, :k]
+        )
 
     def answer(self, outputs):
         """The counterpart of `expected` in the outputs of the calls."""
@@ -137,7 +139,9 @@ class Entry:
         if cell.operation == "update":
             return self.updates(queries, calls)
         if cell.operation in ("pairs_within", "nearest_to_each"):
-            search = self.on_itself(self.build(self.points[: round(len(self.points) * share) + 2 * cell.k + 2]))
+            search = self.on_itself(
+                self.build(self.points[: round(len(self.points) * share) + 2 * cell.k + 2])
+            )
             return lambda: [search() for _ in range(calls)]
         rows = cell.m if job.calls > 1 else max(round(cell.m * share), min(cell.m, 32))
         batches = [queries[call * rows :][:rows] for call in range(calls)]
@@ -202,7 +206,9 @@ def _time_peers(job, families):
     """Settings are chosen on a part of the points, in families whose costs grow alike with that part."""
     finalists = []
     for family in families:
-        entries = [Entry(job, peer, setting, _TRIAL_POINTS) for peer in family for setting in settings_of(peer)]
+        entries = [
+            Entry(job, peer, setting, _TRIAL_POINTS) for peer in family for setting in settings_of(peer)
+        ]
         by_contender = {entry.contender(): entry for entry in entries if entry.able()}
         for contender in shortlist(list(by_contender), 1 / 16)[:3] if by_contender else []:
             entry = by_contender[contender]

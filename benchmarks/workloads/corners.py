@@ -2,7 +2,13 @@
 
 from benchmarks.peers import SCANS, TREES, DistanceMatrix, Mlpack, Nearwood, SciPy
 from benchmarks.registry import Group, at_most, faster
-from benchmarks.sweep.libraries import Estimator, LiveFlannrust, LiveNearwood, NearwoodEstimator, NearwoodSciPy
+from benchmarks.sweep.libraries import (
+    Estimator,
+    LiveFlannrust,
+    LiveNearwood,
+    NearwoodEstimator,
+    NearwoodSciPy,
+)
 from benchmarks.sweep.lot import LARGE, METRICS, draw
 from benchmarks.sweep.race import race_cell
 

@@ -77,6 +77,10 @@ class Contents:
         """Whether integer queries are ranked exactly."""
         return self.settings.geometry.ranks_integers and self.dtype.kind != "f"
 
+    def footing(self) -> tuple:
+        """Stays equal for as long as shortcuts stay valid."""
+        return self.index, self.index.footing(), self.magnitude, len(self.index) > 0
+
     # ---- Labels and ids
 
     def labels(self) -> np.ndarray:
@@ -162,14 +166,13 @@ class Contents:
         return Contents(self.settings, everything, dtype, magnitude, naming, roomy=len(labels) > 0)
 
     def with_removed(self, ids: np.ndarray) -> "Contents":
-        index, labels = self.index, self.labels_of(ids, "ids")
-        if len(ids) > 1 and not (ids[1:] > ids[:-1]).all():
-            ordered = np.sort(ids)
-            if (repeats := ordered[1:] == ordered[:-1]).any():
-                raise ValueError(f"ids has id {ordered[repeats.argmax()]} more than once")
-        left = len(index) - len(labels)
-        if index.issued <= 2 * left + _SPARE_LABELS and index.remove(labels):
+        index = self.index
+        live, issued = index.tally.tolist()
+        if issued <= 2 * (live - len(ids)) + _SPARE_LABELS and index.remove(ids, self.naming):
             return self
+        labels, ordered = self.labels_of(ids, "ids"), np.sort(ids)
+        if (repeats := ordered[1:] == ordered[:-1]).any():
+            raise ValueError(f"ids has id {ordered[repeats.argmax()]} more than once")
         kept = np.zeros(index.issued, np.bool_)
         kept[self.labels()] = True
         kept[labels] = False

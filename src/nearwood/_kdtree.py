@@ -1,11 +1,11 @@
 """The public class. It orders searches and updates; the work is done in the modules below it."""
 
+import math
 import os
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike
 from . import _archive, _saving
 from ._contents import Contents, checked_contents
 from ._queries import Search, in_boxes
-from ._results import Hits, Neighbors
+from ._results import Hits, Neighbors, rows_of
+from ._runtime.views import as_kernel_array
 from ._search.measure import Far, Near
-from ._shortcuts import FEW_HITS, MOST_ROWS, NO_SHORTCUTS, Shortcuts
+from ._shortcuts import COUNTING, IDS_IN_BOXES, NO_SHORTCUTS, RANKED_HITS, Shortcuts
 from ._validate import as_count, as_ids, as_rows, as_workers
 
 _COPY_BYTES_PER_SECOND = 2e9
@@ -30,6 +31,30 @@ def _renew_locks() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_locks)
+
+
+class _Reading:
+    """Gives contents that will not change until the block ends."""
+
+    __slots__ = "readers", "tree"
+
+    def __init__(self, tree: "KDTree") -> None:
+        self.tree = tree
+
+    def __enter__(self) -> Contents:
+        with self.tree._lock:
+            contents = self.tree._contents
+            self.readers = contents.readers
+            self.readers.add(self)
+        return contents
+
+    def __exit__(self, *_: object) -> None:
+        self.readers.discard(self)
+
+
+def _corners(low: Any, high: Any) -> np.ndarray | None:
+    alike = type(low) is type(high) is np.ndarray and low.shape == high.shape and low.dtype == high.dtype
+    return np.concatenate((low, high), axis=-1) if alike and low.ndim and low.dtype.kind == "f" else None
 
 
 class KDTree:
@@ -64,23 +89,10 @@ class KDTree:
         self._start(checked_contents(points, metric, p, period, split, algorithm, workers))
 
     def _start(self, contents: Contents) -> None:
-        self._contents, self._lock = contents, threading.Lock()
-        self._shortcuts, self._small_searches = NO_SHORTCUTS, 0
+        self._contents, self._lock, self._shortcuts = contents, threading.Lock(), NO_SHORTCUTS
         _trees.add(self)
 
     # ---- Searches and updates take turns
-
-    @contextmanager
-    def _reading(self) -> Iterator[Contents]:
-        """Contents that will not change until the block ends."""
-        token = object()
-        with self._lock:
-            contents = self._contents
-            contents.readers.add(token)
-        try:
-            yield contents
-        finally:
-            contents.readers.discard(token)
 
     def _update(self, change: Callable[[Contents], Contents]) -> None:
         """Call with the lock held. Waits for readers about as long as a copy takes, then makes the copy."""
@@ -90,7 +102,7 @@ class KDTree:
             while contents.readers and time.monotonic() < deadline:
                 time.sleep(1e-4)
         self._contents = change(contents.copy() if contents.readers else contents)
-        if shortcuts.outlived(self._contents):
+        if shortcuts.hold_for(self._contents):
             self._shortcuts = shortcuts
 
     def _current_shortcuts(self) -> Shortcuts:
@@ -99,14 +111,16 @@ class KDTree:
             self._shortcuts = Shortcuts(self._contents)
         return self._shortcuts
 
-    def _expect_more(self, search: Search, k: int, direction: Any, after: int) -> None:
-        """After so many small searches, prepare a shortcut for the next one like this."""
+    def _learn(self, purpose: Any, rows: int, places: int = 0) -> None:
         with self._lock:
-            if self._shortcuts.index is not self._contents.index:  # let go of a replaced index
-                self._shortcuts = NO_SHORTCUTS
-            self._small_searches += search.rows <= MOST_ROWS
-            if search.rows <= MOST_ROWS and self._small_searches > after:
-                self._current_shortcuts().add_route(k, direction)
+            self._current_shortcuts().learn(purpose, rows, places)
+
+    def _ask(self, purpose: Any, queries: Any, radius: Any, allowed: Any) -> Any:
+        """A shortcut's answer, or None."""
+        shortcuts = self._shortcuts
+        route = shortcuts.routes.get(purpose)
+        found = route and route.ask(queries, radius, allowed)
+        return found if shortcuts is self._shortcuts else None
 
     # ---- Queries
 
@@ -131,15 +145,11 @@ class KDTree:
             `distances, ids`, each (m, k), or (k,) for one query.
         """
         shortcuts = self._shortcuts
-        if allowed is None and type(k) is int and k in shortcuts.nearest:
-            for_one, relay, for_others = shortcuts.nearest[k]
-            if max_distance is None:
-                found = for_one(relay, queries) or for_others(queries)
-            else:
-                found = for_others(queries, max_distance)
+        if max_distance is allowed is None and type(k) is int and k > 0 and k in shortcuts.routes:
+            found = shortcuts.routes[k].ask_plainly(queries, math.inf)  # the commonest call, with no detour
             if found is not None and shortcuts is self._shortcuts:
                 return found
-        return self._best(queries, k, max_distance, allowed, Near)
+        return self._best(queries, k, max_distance, allowed, 1)
 
     def farthest(
         self,
@@ -150,25 +160,18 @@ class KDTree:
         allowed: ArrayLike | None = None,
     ) -> Neighbors:
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
-        shortcuts = self._shortcuts
-        if allowed is None and type(k) is int and k in shortcuts.farthest:
-            for_one, relay, for_others = shortcuts.farthest[k]
-            if max_distance is None:
-                found = for_one(relay, queries) or for_others(queries)
-            else:
-                found = for_others(queries, max_distance)
-            if found is not None and shortcuts is self._shortcuts:
-                return found
-        return self._best(queries, k, max_distance, allowed, Far)
+        return self._best(queries, k, max_distance, allowed, -1)
 
-    def _best(self, queries: Any, k: int, max_distance: Any, allowed: Any, direction: Any) -> Neighbors:
-        k = as_count(k, "k")
-        with self._reading() as contents:
-            search = Search(contents, queries, allowed)
-            if max_distance is not None:
-                search.limit_to(max_distance, "max_distance")
-            found = search.best(k, direction)
-        self._expect_more(search, k, direction, after=3)
+    def _best(self, queries: Any, k: int, max_distance: Any, allowed: Any, sign: int) -> Neighbors:
+        k = k if type(k) is int and k > 0 else as_count(k, "k")
+        found = self._ask(sign * k, queries, math.inf if max_distance is None else max_distance, allowed)
+        if found is None:
+            with _Reading(self) as contents:
+                search = Search(contents, queries, allowed)
+                if max_distance is not None:
+                    search.limit_to(max_distance, "max_distance")
+                found = search.best(k, Near if sign > 0 else Far)
+            self._learn(sign * k, 0 if queries is None else search.rows)
         return found
 
     def within(
@@ -182,13 +185,11 @@ class KDTree:
 
         `r` is one number, or one for each query. `queries` and `allowed` are as for `nearest`.
         """
-        shortcuts = self._shortcuts
-        hits = shortcuts.within(queries, r) if allowed is None else None
-        if hits is None or shortcuts is not self._shortcuts:
-            with self._reading() as contents:
-                search = Search(contents, queries, allowed).limit_to(r, "r")
-                hits = search.hits()
-            self._expect_more(search, FEW_HITS, Near, after=100)  # it may need another kernel
+        if (found := self._ask(RANKED_HITS, queries, r, allowed)) is not None:
+            return Hits(*found)
+        with _Reading(self) as contents:
+            hits = Search(contents, queries, allowed).limit_to(r, "r").hits()
+        self._learn(RANKED_HITS, 0 if queries is None else len(hits), len(hits.ids))
         return hits
 
     def iter_within(
@@ -206,7 +207,7 @@ class KDTree:
         """
 
         def chunks() -> Iterator[Any]:
-            with self._reading() as contents:
+            with _Reading(self) as contents:
                 search = Search(contents, queries, allowed).limit_to(r, "r").with_own_queries()
                 counts = search.count()
                 yield None
@@ -224,15 +225,19 @@ class KDTree:
         allowed: ArrayLike | None = None,
     ) -> Any:
         """How many points `within` would give: (m,) int64, or one number for one query."""
-        with self._reading() as contents:
+        if (found := self._ask(COUNTING, queries, r, allowed)) is not None:
+            return found[0][()]
+        with _Reading(self) as contents:
             search = Search(contents, queries, allowed).limit_to(r, "r")
-            return search.count()[0] if search.single else search.count()
+            counts = search.count()
+        self._learn(COUNTING, 0 if queries is None else search.rows)
+        return counts[0] if search.single else counts
 
     def pairs_within(self, r: float) -> np.ndarray:
         """Every pair of ids i < j at distance `r` or less, as (pairs, 2) in ascending order."""
         if np.ndim(r):
             raise ValueError("r must be one number, since each pair has two ends")
-        with self._reading() as contents:
+        with _Reading(self) as contents:
             return Search(contents, None).limit_to(r, "r").pairs()
 
     def in_box(self, low: ArrayLike, high: ArrayLike) -> Any:
@@ -241,17 +246,23 @@ class KDTree:
         Bounds may be infinite, and apply to the coordinates as they were given. With (m, d) bounds,
         gives a list of m arrays.
         """
-        with self._reading() as contents:
-            return in_boxes(contents, low, high)
+        if (found := self._ask(IDS_IN_BOXES, _corners(low, high), 0.0, None)) is not None:
+            (_, ids, offsets), single = found, np.ndim(low) == 1
+        else:
+            with _Reading(self) as contents:
+                hits, single = in_boxes(contents, low, high)
+            ids, offsets = hits.ids, hits.offsets
+            self._learn(IDS_IN_BOXES, len(hits), len(ids))
+        return ids if single else rows_of(ids, offsets)
 
     # ---- Updates
 
     def insert(self, points: ArrayLike) -> Any:
         """Add (m, d) points and give their ids, or one (d,) point and give its id."""
         with self._lock:
-            new_id = self._current_shortcuts().insert(points)
-        if new_id is not None:
-            return new_id
+            new_ids = self._current_shortcuts().insert(points)
+        if new_ids is not None:
+            return new_ids
         rows, single = as_rows(points, self.dimensions, "points")  # a lazy array may search this tree
         with self._lock:
             first = self._contents.next_id
@@ -261,7 +272,7 @@ class KDTree:
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove one id or many. If one is unknown or repeated, none is removed."""
-        flat = as_ids(ids, "ids").reshape(-1)
+        flat = as_kernel_array(as_ids(ids, "ids"), np.int64).ravel()
         if len(flat):
             with self._lock:
                 self._update(lambda contents: contents.with_removed(flat))
@@ -277,12 +288,12 @@ class KDTree:
     @property
     def ids(self) -> np.ndarray:
         """The ids of the stored points, ascending."""
-        with self._reading() as contents:
+        with _Reading(self) as contents:
             return contents.ids_of(contents.labels())
 
     def points(self, ids: ArrayLike | None = None) -> np.ndarray:
         """A copy of these points as they were given, with shape `ids.shape + (d,)`. By default, all."""
-        with self._reading() as contents:
+        with _Reading(self) as contents:
             wanted = None if ids is None else as_ids(ids, "ids")
             labels = contents.labels() if wanted is None else contents.labels_of(wanted.reshape(-1), "ids")
             points = contents.given_points(labels).astype(contents.dtype, copy=False)
@@ -347,7 +358,7 @@ class KDTree:
         return tree
 
     def __getstate__(self) -> dict[str, Any]:
-        with self._reading() as contents:
+        with _Reading(self) as contents:
             return _saving.to_archive(contents)._asdict()
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ from ._limits import has_room, result_arrays, too_large
 from ._results import Hits, Neighbors
 from ._runtime.threads import in_parallel
 from ._runtime.views import as_kernel_array
-from ._search.answers import Answers
+from ._search.answers import NO_DISTANCES, Answers
 from ._search.batch import NO_LABELS, Batch, OutOfRangeError
 from ._search.best import best_collector
 from ._search.histogram import Weights, new_histogram
@@ -34,7 +34,6 @@ from ._validate import as_allowed, as_radii, as_rows, check_coordinates, place_o
 _SAMPLED_ROWS, _ROWS_TRIED_FOR_REPEATS = 128, 512
 # A draft saves the second search, but doubles the memory, and with many hits a row copying costs as much.
 _MOST_DRAFTED, _MOST_DRAFTED_EACH = 20_000_000, 1000
-_NO_DISTANCES = np.empty(0)
 _SMALLER_RADIUS = "use a smaller radius, count_within to count them, or iter_within to take them in chunks"
 
 
@@ -84,7 +83,7 @@ class Search:
             flags[self.contents.labels_of(mask, "allowed")] = True
         else:
             flags[:-1][slice(None) if len(mask) == self.index.issued else self.contents.labels()] = mask
-        self.batch = self.batch._replace(allowed=flags.view(np.uint8).reshape(-1, 1))
+        self.batch = self.batch.among(flags)
         self.candidates = int(np.count_nonzero(flags))
 
     def limit_to(self, radius: Any, name: str) -> "Search":
@@ -95,8 +94,8 @@ class Search:
 
     def limit_to_keys(self, keys: Any) -> "Search":
         """Like `limit_to`, with the greatest key in place of the radius. Not for integer keys."""
-        limit = {"radii": -keys} if np.ndim(keys) else {"radius": -float(keys)}
-        self.batch = self.batch._replace(**limit)
+        limit = {"radii": np.array(keys)} if np.ndim(keys) else {"radius": float(keys)}
+        self.batch = self.batch._replace(by_key=True, **limit)
         return self
 
     def with_own_queries(self) -> "Search":
@@ -163,7 +162,7 @@ class Search:
     def new_answers(self, size: int, what: str, way_out: str, ranked: bool = True) -> Answers:
         dtypes = (np.int64, np.float64) if ranked else (np.int64,)
         ids, *distances = result_arrays(size, dtypes, what, way_out)
-        return Answers(distances[0] if ranked else _NO_DISTANCES, ids, self.contents.naming)
+        return Answers(distances[0] if ranked else NO_DISTANCES, ids, self.contents.naming)
 
     def _repeats(self) -> Sites | None:
         """The distinct queries, where the first rows of a large batch show many repeats."""
@@ -191,7 +190,7 @@ class Search:
 
             in_parallel(spread, 0, self.rows, self.threads, 1 + 100_000 // k)
         shape = (k,) if self.single else (self.rows, k)
-        return Neighbors(answers.distances[: len(answers.ids)].reshape(shape), answers.ids.reshape(shape))
+        return Neighbors(answers.distances.reshape(shape), answers.ids.reshape(shape))
 
     def count(self) -> np.ndarray:
         counts, batch = np.empty(self.rows, np.int64), self.batch
@@ -249,7 +248,7 @@ class Search:
             rest, places, counts = self.part(rows), offsets[rows], counts[rows]
         if most := int(counts.max(initial=0)):
             rest.run(lambda key_type: Within(answers, places, new_pile(most, key_type), paired))
-        return Hits(answers.distances[:total], answers.ids, offsets)
+        return Hits(answers.distances, answers.ids, offsets)
 
     def _draft_places(self, expected: int) -> int:
         """For each thread."""
@@ -304,8 +303,8 @@ class Search:
         return self.hits(ranked=False).ids.reshape(-1, 2)
 
 
-def in_boxes(contents: Contents, low: Any, high: Any) -> np.ndarray | list[np.ndarray]:
-    """The ids in one box, or a list of those in each. Boxes apply to the points as they were given."""
+def in_boxes(contents: Contents, low: Any, high: Any) -> tuple[Hits, bool]:
+    """The ids in each box, and whether it is one box. Boxes apply to the points as they were given."""
     geometry = contents.settings.geometry
     (lows, single), (highs, _) = as_rows(low, geometry.axes, "low"), as_rows(high, geometry.axes, "high")
     if lows.shape != highs.shape:
@@ -322,5 +321,4 @@ def in_boxes(contents: Contents, low: Any, high: Any) -> np.ndarray | list[np.nd
     )
     if geometry.embedder is not None:
         search.index = contents.index_of_originals()
-    hits = search.hits(ranked=False, way_out="ask for fewer or smaller boxes")
-    return hits.ids if single else [row.ids for row in hits]
+    return search.hits(ranked=False, way_out="ask for fewer or smaller boxes"), single

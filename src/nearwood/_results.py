@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Neighbors(NamedTuple):
         return self.ids != MISSING
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Hits:
     """The points within a radius of each query, nearest first, in flat arrays.
 
@@ -50,4 +51,8 @@ class Hits:
         return Neighbors(self.distances[span], self.ids[span])
 
     def __iter__(self) -> Iterator[Neighbors]:
-        return map(self.__getitem__, range(len(self)))
+        return (Neighbors(self.distances[a:b], self.ids[a:b]) for a, b in pairwise(self.offsets.tolist()))
+
+
+def rows_of(flat: np.ndarray, offsets: np.ndarray) -> list[np.ndarray]:
+    return [flat[start:stop] for start, stop in pairwise(offsets.tolist())]

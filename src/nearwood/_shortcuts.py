@@ -6,162 +6,210 @@ that every error comes from the general route.
 """
 
 import math
-from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ._contents import Contents
-from ._results import MISSING, Hits, Neighbors
+from ._limits import MAX_ID, MAX_POINTS
+from ._results import Neighbors
 from ._runtime.objects import AnyObject
-from ._runtime.views import as_kernel_array
-from ._search.answers import Answers
+from ._search.answers import NO_DISTANCES, Answers
 from ._search.batch import Batch
 from ._search.best import best_collector
-from ._search.index import Call
-from ._search.measure import Far
-from ._search.relay import Relay, relay_query
-from ._search.spaces import GREATEST_EXACT_INTEGER, Flat
+from ._search.measure import Far, Near
+from ._search.metrics import Chebyshev
+from ._search.pile import new_pile
+from ._search.ranges import Count, Within
+from ._search.relay import BEST, COUNTS, HITS, MOST_ROWS, NEXT_PLACE, Relay, relay_queries
+from ._search.spaces import GREATEST_EXACT_INTEGER, Flat, Outside
 from ._tree.index import TreeIndex
-from ._tree.update import insert_one
+from ._tree.update import Insertable, insert_few
 
-#: For one k: a function for one plain query and its first argument, then one for other small batches.
-Route = tuple[Callable[[Any, Any], Neighbors | None], Relay, Callable[..., Neighbors | None]]
+# The purposes of routes, beside k for the k nearest and -k for the k farthest.
+COUNTING, RANKED_HITS, IDS_IN_BALLS, IDS_IN_BOXES = "counting", "ranked hits", "ids in balls", "ids in boxes"
 
-_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
-_PLAIN_FLOATS, _PLAIN_INTEGERS = ([np.dtype(code) for code in codes] for codes in ("fd", "bhilqBHI"))
-_GREATEST_K = 4096
-_MOST_PLACES = 1 << 16  # the sum of k over routes, since each keeps room for its own search
-MOST_ROWS = 512  # beyond which ordering a batch, and threads, are worth preparing
-FEW_HITS = 300
+_MOST_ROWS, _MOST_PLACES, _MOST_COORDINATES = 1024, 1 << 15, 1 << 15  # in a call that is small
+_MOST_ROUTES = 16  # each keeps room for its own search
+_FIRST_LESSON, _LESSON_EVERY = 4, 64  # small calls that take the general route
 _LIMIT = GREATEST_EXACT_INTEGER - 1.0  # a larger integer may be rounded on its way to a kernel
+_FLOAT64 = np.dtype(np.float64)
+_WIDER = {np.dtype(code): _FLOAT64 if code in "efd" else np.dtype(np.int64) for code in "efd?bhilqBHI"}
 
 
-def _as_array(queries: Any) -> np.ndarray | None:
-    if type(queries) is np.ndarray:
-        return queries
-    if type(queries) not in (list, tuple) or not queries or type(queries[0]) in (list, tuple, np.ndarray):
+def as_plain_array(given: Any, dtype: np.dtype | None = None) -> np.ndarray | None:
+    """A new array, by default of float64 or int64, from a small array or from one point as a list."""
+    if type(given) is not np.ndarray:
+        if type(given) not in (list, tuple) or not given or type(given[0]) in (list, tuple, np.ndarray):
+            return None
+        try:
+            given = np.array(given)
+        except ValueError:
+            return None
+    wider = _WIDER.get(given.dtype)
+    if wider is None or given.size > _MOST_COORDINATES:
         return None
-    try:
-        return np.array(queries)
-    except ValueError:
-        return None
+    return given.astype(wider if dtype is None else dtype, "C")
+
+
+class Route:
+    """A search that is ready to run, with room for so many rows and results."""
+
+    def __init__(self, contents: Contents, purpose: Any, rows: int, places: int, by_key: bool) -> None:
+        geometry, self.index, self.rows, self.places = (
+            contents.settings.geometry,
+            contents.index,
+            rows,
+            places,
+        )
+        metric: Any = Near(geometry.norm, geometry.space)
+        embedder: Any = Flat() if geometry.embedder is None else geometry.embedder
+        axes, width = geometry.axes, geometry.embedded_axes
+        limit = integer_limit = _LIMIT
+        if purpose == IDS_IN_BOXES:
+            metric, embedder, axes, width, limit = (
+                Near(Chebyshev(), Outside()),
+                Outside(),
+                2 * axes,
+                2 * axes,
+                math.inf,
+            )
+        elif contents.ranks_integers:
+            integer_limit = float(geometry.float_exact_limit(contents.magnitude))
+
+        self.dials = np.array([0, 0, 0, places, rows, contents.settings.threads > 1])
+        distances = NO_DISTANCES if purpose in (IDS_IN_BALLS, IDS_IN_BOXES) else np.empty(places)
+        answers, offsets = (
+            Answers(distances, np.empty(places, np.int64), contents.naming),
+            np.zeros(rows + 1, np.int64),
+        )
+        kind, k = (
+            (BEST, abs(purpose)) if type(purpose) is int else (COUNTS if purpose == COUNTING else HITS, 0)
+        )
+        if kind == BEST:
+            metric, collector = (
+                Far(*metric) if purpose < 0 else metric,
+                best_collector(answers, k, 2 * k, np.float64),
+            )
+        elif kind == COUNTS:
+            collector = Count(offsets)
+        else:
+            room, counts = self.dials[NEXT_PLACE : NEXT_PLACE + 2], np.empty(rows, np.int64)
+            collector = Within(answers, offsets, new_pile(places, np.float64), False, counts, room)
+
+        queries, radii = np.empty(rows * width + axes), np.empty(rows)
+        self.batch = Batch(queries[: rows * width], width, math.inf, radii=radii, by_key=by_key)
+        kernel, self.arguments, self.dials[MOST_ROWS] = self.index.short_call(
+            metric, collector, self.batch, self.dials
+        )
+        relay = Relay(
+            kernel, np.ndarray, Neighbors if kind == BEST else tuple, kind, k, axes, limit, integer_limit,
+            embedder, self.dials, queries, radii, distances, answers.ids, offsets,
+        )  # fmt: skip
+        anything = AnyObject()
+        example = relay._replace(kernel=anything, array_class=anything, result_class=anything)
+        self._relay = partial(
+            relay_queries.specialise(example, anything, anything, 0.0, key=type(embedder)), relay
+        )
+        #: Takes a C-contiguous array of a common type, and a float radius.
+        self.ask_plainly = partial(self._relay, self.arguments)
+
+    def ask(self, queries: Any, radius: Any = math.inf, allowed: Any = None) -> Any:
+        if type(radius) is not float:
+            if not (isinstance(radius, np.floating) or (type(radius) is int and abs(radius) < _LIMIT)):
+                return None
+            radius = float(radius)
+        ask = self.ask_plainly if allowed is None else self._among(allowed)
+        if ask is None:
+            return None
+        found = ask(queries, radius)
+        if found is None and (plain := as_plain_array(queries)) is not None:
+            return ask(plain, radius)
+        return found
+
+    def _among(self, mask: Any) -> Any:
+        """A mask serves as it is where ids have no gaps. One that hides most points needs an index of its own."""
+        live, issued = self.index.tally.tolist()
+        if type(mask) is not np.ndarray or mask.dtype.char != "?" or not mask.shape == (live,) == (issued,):
+            return None
+        if not live or not mask.flags.c_contiguous:
+            return None
+        batch = self.batch.among(mask)
+        return partial(self._relay, (batch, *self.arguments[1:]))
 
 
 class Shortcuts:
-    """For some contents, until an update gives them new arrays."""
+    """The routes for some contents, until an update gives them new arrays."""
 
-    #: A route for each k that has been asked for.
-    nearest: dict[int, Route] = {}  # noqa: RUF012 (the empty defaults serve NO_SHORTCUTS)
-    farthest: dict[int, Route] = {}  # noqa: RUF012
+    routes: dict[Any, Route] = {}  # noqa: RUF012 (the defaults serve NO_SHORTCUTS)
     index: Any = None
-    plain_tree = False
-    crowded: float = GREATEST_EXACT_INTEGER  #: a radius that had too many hits
+    footing: tuple = ()
+    calls = 0
 
-    def __init__(self, contents: Contents) -> None:
-        self.contents, self.index, geometry = contents, contents.index, contents.settings.geometry
-        self.shape, self.nearest, self.farthest = (geometry.axes,), {}, {}
-        self.plain_tree = isinstance(self.index, TreeIndex) and geometry.embedder is None
-        self.tree, self.magnitude = getattr(self.index, "tree", None), contents.magnitude
-        whole = contents.dtype.kind != "f"
-        exact = contents.ranks_integers
-        integer_limit = float(geometry.float_exact_limit(contents.magnitude)) if exact else _LIMIT
-        #: The size of coordinate that is taken, for each type of query that is.
-        self.limits = dict.fromkeys(_PLAIN_FLOATS, _LIMIT) | dict.fromkeys(_PLAIN_INTEGERS, integer_limit)
-        held = np.iinfo(contents.dtype) if whole else np.finfo(contents.dtype)
-        size = min(contents.magnitude, _LIMIT) if len(self.index) and not geometry.least_size else -math.inf
-        self.insertable = max(-size, float(held.min)), min(size, float(held.max)), whole
-        self.insert_kernel: Any = None
+    def __init__(self, contents: Contents, by_key: bool = False) -> None:
+        """With `by_key`, the routes take the greatest key in place of a radius."""
+        self.routes = {}
+        self.contents, self.by_key = contents, by_key
+        self.index, self.footing = contents.index, contents.footing()
 
-    def outlived(self, contents: Contents) -> bool:
-        """Whether these still hold after an update, which gave these contents."""
-        unchanged = self.plain_tree and self.tree is self.index.tree and self.index is contents.index
-        return unchanged and self.magnitude == contents.magnitude and len(self.index) > 0
+    def hold_for(self, contents: Contents) -> bool:
+        return self.footing == contents.footing()
 
-    def add_route(self, k: int, direction: Any) -> None:
-        """Make the next small call for this k a short one."""
-        routes, geometry = (
-            self.farthest if direction is Far else self.nearest,
-            self.contents.settings.geometry,
-        )
-        if k > _GREATEST_K or k in routes or k + sum(routes) > _MOST_PLACES:
+    def learn(self, purpose: Any, rows: int, places: int = 0) -> None:
+        """Note a call that took the general route. After a few small ones, the next like it is short."""
+        contents = self.contents
+        geometry = contents.settings.geometry
+        most_rows = min(_MOST_ROWS, _MOST_COORDINATES // (2 * geometry.axes))
+        if type(purpose) is int:
+            most_rows = min(most_rows, _MOST_PLACES // abs(purpose))
+        if not 0 < rows <= most_rows or places > _MOST_PLACES or not len(contents.index):
             return
-        point, found = np.empty(geometry.embedded_axes), (np.empty(k), np.empty(k, np.int64))
-        collector = best_collector(Answers(*found, self.contents.naming), k, 2 * k, np.float64)
-        metric = direction(geometry.norm, geometry.space)
-        if (call := self.index.one_row_call(metric, collector, Batch(point, len(point), math.inf))) is None:
+        self.calls += 1
+        old = self.routes.get(purpose)
+        outgrown = old is None or rows > old.rows or places > old.places
+        if self.calls < _FIRST_LESSON or not (outgrown or self.calls % _LESSON_EVERY == 0):
             return
-        embedder = Flat() if geometry.embedder is None else geometry.embedder
-        examples = [np.empty(self.shape, dtype) for dtype in (np.float64, np.float32, np.int64)]
-        relay = Relay._make(
-            (*call, Neighbors, *examples, _LIMIT, self.limits[_INT64], embedder, point, *found)
+        if purpose == IDS_IN_BOXES and geometry.embedder is not None:
+            return
+        rows = max(min(2 * rows - 1, most_rows), old.rows if old else 0)
+        places = max(min(4 * places + 256, _MOST_PLACES), old.places if old else 0)
+        if len(self.routes) >= _MOST_ROUTES:
+            del self.routes[next(iter(self.routes))]
+        places = rows * abs(purpose) if type(purpose) is int else places
+        self.routes[purpose] = Route(contents, purpose, rows, places, self.by_key)
+
+    @cached_property
+    def _insertable(self) -> Insertable | None:
+        contents = self.contents
+        geometry, whole = contents.settings.geometry, contents.dtype.kind != "f"
+        if not isinstance(self.index, TreeIndex) or geometry.embedder is not None or geometry.least_size:
+            return None
+        held, size = (
+            np.iinfo(contents.dtype) if whole else np.finfo(contents.dtype),
+            min(contents.magnitude, _LIMIT),
         )
-        with_objects = Relay._make((*[AnyObject()] * 6, *relay[6:]))
-        for_one = relay_query.specialise(with_objects, AnyObject(), key=type(embedder))
-        most_rows = min(MOST_ROWS, 8 * _GREATEST_K // k)
+        labels = min(MAX_POINTS, MAX_ID - contents.naming.offset)
+        return Insertable(max(-size, float(held.min)), min(size, float(held.max)), whole, labels)
 
-        def for_others(given: Any, radius: Any = math.inf) -> Neighbors | None:
-            nonlocal most_rows
-            if type(radius) is not float or not radius >= 0:
-                return None
-            if (queries := _as_array(given)) is None or (limit := self.limits.get(queries.dtype)) is None:
-                return None
-            single = queries.shape == self.shape
-            if single and radius == math.inf:
-                return for_one(relay, queries.astype(_FLOAT64 if queries.dtype.kind == "f" else _INT64))
-            rows = 1 if single else len(queries) if queries.shape[1:] == self.shape else math.inf
-            if not self.plain_tree or rows > most_rows:
-                return None
-            shape = *queries.shape[:-1], k
-            found, done = _answer_few(call, as_kernel_array(queries, _FLOAT64), shape, limit, radius)
-            if 0 <= done < rows:  # so that the next batch of this size does not start in vain
-                most_rows = done
-            return found if done == rows else None
-
-        routes[k] = for_one, relay, for_others
-
-    def within(self, queries: Any, radius: Any) -> Hits | None:
-        """The nearest few within the radius are all of them, if the last is missing."""
-        if (
-            not (isinstance(radius, float | int) and 0 <= radius < self.crowded)
-            or FEW_HITS not in self.nearest
-        ):
-            return None
-        if (found := self.nearest[FEW_HITS][2](queries, float(radius))) is None:
-            return None
-        distances, ids = found
-        if ids.ndim == 1 and ids[-1] == MISSING:
-            count = distances.searchsorted(math.inf)
-            return Hits(distances[:count].copy(), ids[:count].copy(), np.array((0, count)))
-        if ids.ndim == 2 and not (there := found.found)[:, -1].any():
-            return Hits(distances[there], ids[there], np.concatenate([[0], there.sum(axis=1).cumsum()]))
-        self.crowded = radius
-        return None
-
-    def insert(self, given: Any) -> np.int64 | None:
+    def insert(self, given: Any) -> Any:
         """Call with the tree's lock held."""
+        contents, index = self.contents, self.index
         # In this order: until the last reader has left, one may swap the index for the other engine's.
-        busy_or_stale = self.contents.readers or self.contents.index is not self.index
-        if busy_or_stale or not self.plain_tree:
+        if contents.readers or contents.index is not index or self._insertable is None:
             return None
-        if (point := _as_array(given)) is None or point.shape != self.shape or point.dtype not in self.limits:
+        points = as_plain_array(given, _FLOAT64)
+        if points is None or not 0 < points.ndim < 3 or points.shape[-1] != contents.settings.geometry.axes:
             return None
-        args = self.index.tree, self.index.ledger, point.astype(_FLOAT64), *self.insertable
-        if self.insert_kernel is None:
-            self.insert_kernel = insert_one.specialise(*args, key=self.index.dtype)
-        label = self.insert_kernel(*args)
-        return None if label < 0 else np.int64(label + self.contents.naming.offset)
-
-
-def _answer_few(
-    call: Call, queries: np.ndarray, shape: tuple[int, ...], limit: float, radius: float
-) -> tuple[Neighbors, int]:
-    """Widen a tree's call for one row to these. Also gives how many it answered."""
-    kernel, (tree, metric, collector, batch, visits, start, _, *rest) = call
-    distances, ids, rows = np.empty(shape), np.empty(shape, _INT64), queries.size // batch.width
-    collector = (distances.ravel(), ids.ravel(), collector.answers.naming), *collector[1:]
-    batch = queries.ravel(), batch.width, limit, radius, *batch[4:]
-    return Neighbors(distances, ids), kernel(tree, metric, collector, batch, visits, start, rows, *rest)
+        label = insert_few.keyed(index.dtype, index.tree, index.ledger, self._insertable, points.ravel())
+        first = label + contents.naming.offset
+        return (
+            None
+            if label < 0
+            else np.int64(first)
+            if points.ndim == 1
+            else np.arange(first, first + len(points))
+        )
 
 
 NO_SHORTCUTS = object.__new__(Shortcuts)

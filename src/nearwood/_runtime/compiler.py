@@ -14,6 +14,7 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import ir
 from numba import types
 from numba._dispatcher import compute_fingerprint
 from numba.core import compiler
@@ -33,11 +34,32 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 compile_listeners: list[Callable[[str], None]] = []
 
 
-class _IntermediateLibrary(JITCodeLibrary):
-    """Holds a helper's IR until a kernel links it in."""
+def _keep_loops_rolled(module: Any) -> None:
+    """A loop of unknown length is mostly over a few axes, where unrolling adds only branches and spills."""
+    hint = module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+    for function in module.functions:
+        order = {block: position for position, block in enumerate(function.blocks)}
+        for block, position in order.items():
+            jump = block.terminator
+            if jump.opname == "br" and any(
+                order.get(target, len(order)) <= position for target in jump.operands
+            ):
+                loop = ir.MDValue(module, [hint], name=str(len(module.metadata)))
+                loop.operands = loop, hint  # LLVM knows a loop's hints by this reference to themselves
+                jump.set_metadata("llvm.loop", loop)
+
+
+class _Library(JITCodeLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        _keep_loops_rolled(module)
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
+
+
+class _IntermediateLibrary(_Library):
+    """Holds a helper's IR until a kernel links it in."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -46,10 +68,8 @@ class _IntermediateLibrary(JITCodeLibrary):
         self._finalized = True
 
 
-class _KernelLibrary(JITCodeLibrary):
+class _KernelLibrary(_Library):
     """Optimises once. Kernels spell out their vectors, and vectorising their short loops only slows them."""
-
-    _optimize_functions = _IntermediateLibrary._optimize_functions
 
     def _optimize_final_module(self) -> None:
         passes, builder = self._codegen._module_pass_manager(loop_vectorize=False, slp_vectorize=False)
@@ -136,12 +156,16 @@ class Kernel:
     def __call__(self, *args: Any) -> Any:
         return self.specialise(*args)(*args)
 
+    def keyed(self, key: Any, *args: Any) -> Any:
+        """A call whose argument types follow from `key`."""
+        return (self._by_fingerprint.get(key) or self.specialise(*args, key=key))(*args)
+
     def specialise(self, *args: Any, key: Any = None) -> Callable[..., Any]:
         """The compiled code for arguments like these. It checks no types, and takes plain tuples too.
 
         Working out the types takes microseconds. A `key` that determines them saves that.
         """
-        fingerprint = key or compute_fingerprint(args)
+        fingerprint = compute_fingerprint(args) if key is None else key
         entry = self._by_fingerprint.get(fingerprint)
         if entry is None:
             arg_types = tuple(as_views(numba.typeof(arg)) for arg in args)

@@ -45,17 +45,16 @@ class _ViewModel(models.ArrayModel):
     from_argument = as_argument
 
 
-def unbox_view(context: Any, builder: Any, kind: View, array: Any) -> Any:
+@unbox(View)
+def _unbox_view(kind: View, array: Any, c: Any) -> Any:
     """Read NumPy's public struct directly. Numba's own way takes most of the time of a single query."""
+    context, builder = c.context, c.builder
     view = context.make_array(kind)(context, builder)
     fields = ir.LiteralStructType([view.data.type, cgutils.int32_t, cgutils.intp_t.as_pointer()])
     after_header = cgutils.pointer_add(builder, array, object.__basicsize__, fields.as_pointer())
     data, shape = (builder.load(cgutils.gep_inbounds(builder, after_header, 0, field)) for field in (0, 2))
     lengths = [builder.load(cgutils.gep_inbounds(builder, shape, axis)) for axis in range(kind.ndim)]
-    return _new_view(context, builder, kind, data, *lengths)
-
-
-unbox(View)(lambda kind, array, c: NativeValue(unbox_view(c.context, c.builder, kind, array)))
+    return NativeValue(new_view(context, builder, kind, data, *lengths))
 
 
 def as_views(kind: Any) -> Any:
@@ -113,7 +112,7 @@ for _index_type in (types.Integer, types.BaseTuple):
         context.pack_value(builder, dtype, value, _element(context, builder, signature, args))
 
 
-def _new_view(context: Any, builder: Any, kind: View, data: Any, *lengths: Any) -> Any:
+def new_view(context: Any, builder: Any, kind: View, data: Any, *lengths: Any) -> Any:
     view = context.make_array(kind)(context, builder)
     strides = [context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
     for length in lengths[:0:-1]:
@@ -135,7 +134,7 @@ def part(_: Any, array: Any, start: Any, length: Any) -> Any:
             for edge in (args[1], builder.add(args[1], args[2])):
                 cgutils.do_boundscheck(context, builder, edge, builder.add(size, size.type(1)))
         data = address(context, builder, array, args[0], types.intp, args[1], 0)
-        return _new_view(context, builder, kind, data, args[2])
+        return new_view(context, builder, kind, data, args[2])
 
     return kind(array, types.intp, types.intp), emit
 
@@ -169,7 +168,7 @@ def row_of(_: Any, array: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
         index = context.make_tuple(builder, pair, (args[1], args[1].type(0)))
         length = builder.extract_value(context.make_array(array)(context, builder, args[0]).shape, 1)
-        return _new_view(
+        return new_view(
             context, builder, kind, address(context, builder, array, args[0], pair, index, 1), length
         )
 
@@ -187,7 +186,7 @@ def on_stack(_: Any, example: Any, length: Any) -> Any:
         with builder.goto_entry_block():
             data = builder.alloca(context.get_data_type(kind.dtype), size=length.literal_value)
         data.align = 32
-        return _new_view(context, builder, kind, data, context.get_constant(types.intp, length.literal_value))
+        return new_view(context, builder, kind, data, context.get_constant(types.intp, length.literal_value))
 
     return kind(example, length), emit
 

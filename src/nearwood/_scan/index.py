@@ -10,8 +10,9 @@ import numpy as np
 from .._runtime.compiler import AtomicKernel
 from .._runtime.threads import in_parallel
 from .._runtime.views import aligned_empty, enlarged
+from .._search.answers import NO_NAMES, Naming, label_of
 from .._search.batch import OUT_OF_RANGE, Batch, OutOfRangeError
-from .._search.index import LIVE, Call, Index, kernel_key
+from .._search.index import ISSUED, LIVE, Call, Index, kernel_key
 from .._search.metrics import Cosine, Euclidean, Haversine, Manhattan
 from .._search.protocol import LEAF
 from .._search.select import KEY_PADDING
@@ -30,7 +31,7 @@ from .codes import (
 from .refine import Scan
 from .rows import AXES_AT_ONCE, Rows, find_divisors
 from .shortlist import Shortlists
-from .sweep import TILE, Group, scan_group, scan_unfiltered
+from .sweep import MEASURED_PER_CALL, TILE, Group, scan_group, scan_unfiltered
 
 _FILTERS = {Euclidean: Products(), Cosine: Products(), Haversine: Products(), Manhattan: Differences()}
 _NO_DIVISORS = np.empty((0, 2))
@@ -38,8 +39,8 @@ _SAMPLE = 65  # rows that set the centre and the unit
 _MOST_ROWS = 1.4  # for each live point, beyond which the index is built anew
 _MOST_IN_GROUP = 128
 _MOST_LISTED = 1 << 21  # candidates in all of a group's lists
-# Coordinates swept, and measured exactly, in well under a second; and swept before a thread is worth waking.
-_SWEPT_PER_CALL, _MEASURED_PER_CALL, _SWEPT_ALONE = 5_000_000_000, 200_000_000, 8_000_000
+# Coordinates swept in well under a second, and before a thread is worth waking.
+_SWEPT_PER_CALL, _SWEPT_ALONE = 5_000_000_000, 8_000_000
 _ENCODED_AT_ONCE = 200_000
 
 
@@ -48,10 +49,22 @@ def filter_for(norm: Any, space: Any) -> Any:
 
 
 @AtomicKernel
-def _remove(terms: np.ndarray, tally: np.ndarray, labels: np.ndarray) -> None:
-    for i in range(len(labels)):
-        terms[labels[i] // BLOCK, SLACK, labels[i] % BLOCK] = math.nan
-    tally[LIVE] -= len(labels)
+def _remove(
+    terms: np.ndarray, tally: np.ndarray, ids: np.ndarray, naming: Naming, slacks: np.ndarray
+) -> bool:
+    for i in range(len(ids)):
+        label = label_of(naming, ids[i], tally[ISSUED])
+        if label < 0 or math.isnan(terms[label // BLOCK, SLACK, label % BLOCK]):
+            for undone in range(i):
+                label = label_of(naming, ids[undone], tally[ISSUED])
+                terms[label // BLOCK, SLACK, label % BLOCK] = slacks[undone]
+            return False
+        slacks[i], terms[label // BLOCK, SLACK, label % BLOCK] = (
+            terms[label // BLOCK, SLACK, label % BLOCK],
+            math.nan,
+        )
+    tally[LIVE] -= len(ids)
+    return True
 
 
 class ScanIndex(Index):
@@ -77,7 +90,7 @@ class ScanIndex(Index):
         self.built = len(points)
         self._bounds: tuple[list[int], Any] = [], None  #: the tally when they were found, and they
         if live is not None:
-            _remove(terms, self.tally, np.flatnonzero(~live).astype(np.int32))
+            self._remove(np.flatnonzero(~live), NO_NAMES)
 
     def _frame(self, sample: np.ndarray) -> tuple[np.ndarray, float, float]:
         """A centre, unit and length that suit most points. Any others would be right, only slower."""
@@ -168,22 +181,27 @@ class ScanIndex(Index):
         room, axes = np.zeros(len(self.codes.centre) * LEAF), self.rows.points.shape[1]
         return room, room[: axes * LEAF].reshape(1, axes, LEAF)
 
-    def _group_call(self, scan: Scan, collector: Any, order: np.ndarray, registered: bool) -> Call:
-        """For as many of these rows as one group takes."""
+    def _group_call(self, scan: Scan, collector: Any, size: int, *work: Any) -> Call:
+        """For a group of this size, or as near to it as the lists' memory allows."""
         axes, (room, leaf) = len(self.codes.centre), self._new_leaf()
         capacity = min(max(6 * getattr(collector, "k", 0), 8 * axes, 1024), 2 * self.issued + 2)
-        order = order[: max(_MOST_LISTED // capacity, 1)]
+        size = max(min(size, _MOST_LISTED // capacity), 1)
         # A query's bytes are kept small enough that no sum passes 31 bits.
         levels = min(127, (2**31 - 1) // (127 * axes)) if isinstance(self.kind, Products) else 127
-        group = _new_group(len(order), capacity, axes, room)
-        args = scan, collector, group, leaf, order, levels, 1 + _MEASURED_PER_CALL // axes, registered
-        return scan_group.specialise(*args, key=kernel_key(scan.metric, collector, self.dtype)), args
+        args = scan.batch, scan, collector, _new_group(size, capacity, axes, room, levels), leaf, *work
+        return scan_group.specialise(*args, key=kernel_key(scan.metric, collector, self.dtype)), args, size
 
-    def one_row_call(self, metric: Any, collector: Any, batch: Batch) -> Call | None:
-        scan = self._scan_for(metric, batch)
-        if isinstance(scan.kind, Unfiltered) or self.rows.points.size > _SWEPT_ALONE:
-            return None
-        return self._group_call(scan, collector, np.zeros(1, np.int64), registered=False)
+    def short_call(self, metric: Any, collector: Any, batch: Batch, span: np.ndarray) -> Call:
+        scan, size = (
+            self._scan_for(metric, batch),
+            min(batch.rows, _SWEPT_ALONE // (self.rows.points.size + 1)),
+        )
+        if isinstance(scan.kind, Unfiltered) or not size:
+            return int, (), 0
+        return self._group_call(scan, collector, min(size, _MOST_IN_GROUP), np.arange(size), span, False)
+
+    def footing(self) -> Any:
+        return self.issued
 
     def search(
         self, metric: Any, new_collector: Callable[[], Any], batch: Batch, order: np.ndarray, workers: int
@@ -193,16 +211,16 @@ class ScanIndex(Index):
 
         def step(start: int, stop: int) -> int:
             if live is None:
-                kernel, args = self._group_call(
-                    scan, new_collector(), order[start:stop][:most], registered=True
-                )
-                done = kernel(*args)
+                size, span = min(stop - start, most), np.array((start, stop))
+                kernel, args, _ = self._group_call(scan, new_collector(), size, order, span, True)
+                reached = kernel(*args)
             else:
-                some = order[start:stop][: 1 + _MEASURED_PER_CALL // coordinates]
+                some = order[start:stop][: 1 + MEASURED_PER_CALL // coordinates]
                 done = scan_unfiltered(scan, new_collector(), *self._new_leaf(), live, some)
-            if done == OUT_OF_RANGE:
+                reached = start + done if done != OUT_OF_RANGE else done
+            if reached == OUT_OF_RANGE:
                 raise OutOfRangeError
-            return start + done
+            return reached
 
         # Equal groups, as large as may be, and as many for each thread.
         most = min(_MOST_IN_GROUP, TILE + _SWEPT_PER_CALL // coordinates // TILE * TILE)
@@ -228,14 +246,14 @@ class ScanIndex(Index):
         self.tally += len(given)  # both entries, in one step
         return True
 
-    def remove(self, labels: np.ndarray) -> bool:
-        if self.issued > _MOST_ROWS * (len(self) - len(labels)) + 4 * BLOCK:
-            return False
-        _remove(self.codes.terms, self.tally, labels)
-        return True
+    def remove(self, ids: np.ndarray, naming: Naming) -> bool:
+        return self.issued <= _MOST_ROWS * (len(self) - len(ids)) + 4 * BLOCK and self._remove(ids, naming)
+
+    def _remove(self, ids: np.ndarray, naming: Naming) -> bool:
+        return _remove(self.codes.terms, self.tally, ids, naming, np.empty(len(ids), np.float32))
 
 
-def _new_group(size: int, capacity: int, axes: int, leaf: np.ndarray) -> Group:
+def _new_group(size: int, capacity: int, axes: int, leaf: np.ndarray, levels: int) -> Group:
     rows, room = -(-size // TILE) * TILE, capacity + 2 * BLOCK + KEY_PADDING
     floats, integers = np.zeros((2, rows), np.float32), np.empty((4, rows), np.int64)
     ends, labels = np.empty((2, size, room), np.float32), np.empty((size, room), np.int32)
@@ -255,4 +273,4 @@ def _new_group(size: int, capacity: int, axes: int, leaf: np.ndarray) -> Group:
         np.zeros(rows, np.int32),
         np.zeros((rows, QUERY_TERMS), np.float32),
     )
-    return Group(*coded, integers[2], floats[1], lists, np.empty(axes), leaf)
+    return Group(*coded, integers[2], floats[1], lists, np.empty(axes), leaf, levels)

@@ -14,8 +14,17 @@ from .._runtime.gil import acquire_gil, release_gil
 from .._runtime.instructions import assume
 from .._runtime.lanes import Vector, bits, infinity, load, lowest_bit, positions, select, splat, store
 from .._runtime.views import on_stack, part, row_of
-from .._search.batch import OUT_OF_RANGE, hides_points, in_range, query_at, radius_of, screen
-from .._search.measure import Points, plain_key, point_keys, reach_of, sign_of, worst_key
+from .._search.batch import (
+    OUT_OF_RANGE,
+    Batch,
+    hides_points,
+    in_range,
+    query_at,
+    radius_of,
+    reach_for,
+    screen,
+)
+from .._search.measure import Points, plain_key, point_keys, sign_of, worst_key
 from .._search.protocol import LEAF, NO_LABEL, Query, begin, finish, offer, take_counted, wanted
 from .._search.select import STEP
 from .codes import (
@@ -38,7 +47,7 @@ from .shortlist import Shortlists, add, drop_certain
 
 TILE = 4  #: queries that share each load of a block's words
 _TILE_LANES = TILE * BLOCK
-_GATHERED = LEAF + STEP
+MEASURED_PER_CALL = 200_000_000  #: coordinates that take well under a second
 
 
 class Group(NamedTuple):
@@ -52,6 +61,7 @@ class Group(NamedTuple):
     lists: Shortlists
     scaled: np.ndarray
     leaf: np.ndarray  #: has room for its axes rounded up
+    levels: int  #: the most steps in a query's byte
 
 
 @inline
@@ -83,7 +93,7 @@ def _measure_exactly(
 
 @inline
 def _query(scan: Scan, row: int) -> Query:
-    return query_at(scan.batch, row, reach_of(scan.metric, radius_of(scan.batch, row)))
+    return query_at(scan.batch, row, reach_for(scan.metric, scan.batch, radius_of(scan.batch, row)))
 
 
 @inline
@@ -169,10 +179,8 @@ def _sweep_alone(scan: Scan, group: Group, order: np.ndarray, i: int, k: int, bl
 
 
 @inline
-def _answer_group(
-    scan: Scan, collector: Any, group: Group, leaf: np.ndarray, order: np.ndarray, levels: int, budget: int
-) -> int:
-    """Answer the rows in `order`, until `budget` points have been measured. Gives how many it did."""
+def _answer_group(scan: Scan, collector: Any, group: Group, leaf: np.ndarray, order: np.ndarray) -> int:
+    """Answer the rows in `order`, until enough has been measured for one call. Gives how many it did."""
     batch, lists, blocks = scan.batch, group.lists, (scan.issued + BLOCK - 1) // BLOCK
     assume(scan.codes.words.shape[2] == BLOCK)
     assume(scan.codes.terms.shape[1] == POINT_TERMS)
@@ -180,15 +188,19 @@ def _answer_group(
     assume(group.terms.shape[1] == QUERY_TERMS)
     assume(leaf.shape[2] == LEAF)
     # The farthest candidates may be beyond the radius, so there the k-th of a list bounds nothing.
-    limited = len(batch.radii) > 0 or batch.radius < math.inf
+    limited = False
+    for i in range(len(order)):
+        limited |= radius_of(batch, order[i]) < math.inf
     k = 0 if limited and sign_of(scan.metric) < 0 else wanted(collector)
-    together = len(order) > 1 or not blocks
+    budget, together = MEASURED_PER_CALL // batch.width, len(order) > 1 or not blocks
     for i in range(len(order)):
         query, bias = _query(scan, order[i]), query_bias(scan.kind)
         if not in_range(query.point, batch.limit):
             return OUT_OF_RANGE
         words, terms = row_of(group.words, i), row_of(group.terms, i)
-        rounded = encode(scan.kind, scan.codes, scan.queries, order[i], levels, bias, group.scaled, words)
+        rounded = encode(
+            scan.kind, scan.codes, scan.queries, order[i], group.levels, bias, group.scaled, words
+        )
         group.starts[i] = set_query_terms(scan.kind, scan.codes, rounded, sign_of(scan.metric), terms)
         lists.sizes[i], lists.dues[i], lists.cuts[i] = 0, k, _score_of(scan, worst_key(scan.metric, query))
         group.resume[i], group.held_cuts[i] = blocks if together else 0, math.nan
@@ -222,14 +234,19 @@ def _answer_group(
 
 @AtomicKernel
 def scan_group(
-    scan: Scan, collector: Any, group: Group, leaf: np.ndarray, order: np.ndarray, levels: int, budget: int,
-    registered: bool,
+    batch: Batch, scan: Scan, collector: Any, group: Group, leaf: np.ndarray, order: np.ndarray,
+    span: np.ndarray, registered: bool,
 ) -> int:  # fmt: skip
-    """`_answer_group`. Other threads may run meanwhile only if updates know of this search."""
+    """Answer `order` from `span[0]`, at most to `span[1]`. Gives where it got.
+
+    Other threads may run meanwhile only if updates know of this search.
+    """
     thread = release_gil(registered)
-    done = _answer_group(scan, collector, group, leaf, order, levels, budget)
+    scan = Scan(scan.kind, scan.metric, scan.rows, scan.codes, scan.issued, batch, scan.queries)
+    rows = part(order, span[0], min(span[1] - span[0], len(group.lists.labels)))
+    done = _answer_group(scan, collector, group, leaf, rows)
     acquire_gil(thread)
-    return done
+    return done if done == OUT_OF_RANGE else span[0] + done
 
 
 @Kernel

@@ -19,12 +19,14 @@ class Naming(NamedTuple):
 
 
 NO_NAMES = Naming(np.empty(0, np.int64), 0)
+NO_DISTANCES, NO_KEYS = np.empty(0), np.empty(0, np.uint64)
 
 
 class Answers(NamedTuple):
-    distances: np.ndarray  #: if twice as long as `ids`, the second half takes the bits of the keys
+    distances: np.ndarray  #: empty where hits are listed by id
     ids: np.ndarray
     naming: Naming
+    keys: np.ndarray = NO_KEYS  #: their bits, for answers that will be merged with others
 
 
 @inline
@@ -33,11 +35,23 @@ def id_of(naming: Naming, label: int) -> int:
 
 
 @inline
+def label_of(naming: Naming, id_: int, issued: int) -> int:
+    """The issued label with this id, or -1."""
+    table, low, high = naming.table, 0, len(naming.table)
+    if id_ >= naming.offset + high:
+        return id_ - naming.offset if id_ < naming.offset + issued else -1
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if table[middle] < id_ else (low, middle)
+    return low if low < len(table) and table[low] == id_ else -1
+
+
+@inline
 def write(answers: Answers, at: int, metric: Any, key: Any, label: int) -> None:
     answers.distances[at] = to_distance(metric.norm, np.float64(plain_key(metric, key)))
     answers.ids[at] = id_of(answers.naming, label)
-    if len(answers.distances) > len(answers.ids):
-        answers.distances[len(answers.ids) + at] = reinterpret(key, np.float64)
+    if len(answers.keys):
+        answers.keys[at] = reinterpret(key, np.uint64)
 
 
 @inline

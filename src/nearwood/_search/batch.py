@@ -9,7 +9,8 @@ from .._runtime.compiler import inline
 from .._runtime.intrinsics import as_int
 from .._runtime.lanes import Vector, bits, gather, infinity, select
 from .._runtime.views import part
-from .protocol import Query
+from .measure import reach_of
+from .protocol import Query, key_number, numbered_key
 
 NO_RADII = np.empty(0)
 NO_LABELS = np.empty(0, np.int32)
@@ -29,6 +30,7 @@ class Batch(NamedTuple):
     limit: float  #: on the size of a coordinate
     radius: float = math.inf
     radii: np.ndarray = NO_RADII  #: one for each row, in place of `radius`
+    by_key: bool = False  #: radii are keys, for callers whose boundary is on the sum and not on its root
     own: np.ndarray = NO_LABELS  #: for each row, a label to leave out
     only_later: bool = False  #: leave out all labels below that one too
     allowed: np.ndarray = ALL_ALLOWED  #: a column with a flag for each label
@@ -36,6 +38,10 @@ class Batch(NamedTuple):
     @property
     def rows(self) -> int:
         return len(self.points) // self.width
+
+    def among(self, mask: np.ndarray) -> "Batch":
+        """With a boolean for each label, of which there is at least one."""
+        return Batch(*self[:-1], mask.view(np.uint8).reshape(-1, 1))  # type: ignore[misc, call-arg]
 
     def part(self, rows: slice | np.ndarray) -> "Batch":
         radii, own = (array[rows].copy() if len(array) else array for array in (self.radii, self.own))
@@ -45,6 +51,13 @@ class Batch(NamedTuple):
 @inline
 def radius_of(batch: Batch, row: int) -> float:
     return batch.radii[row] if len(batch.radii) else batch.radius
+
+
+@inline
+def reach_for(metric: Any, batch: Batch, radius: float) -> Any:
+    if batch.by_key or radius == math.inf:
+        return numbered_key(metric.space, key_number(metric.space, radius))
+    return reach_of(metric, radius)
 
 
 @inline

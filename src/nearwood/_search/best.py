@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.compiler import by_type, inline, outline
+from .._runtime.instructions import either
 from .._runtime.intrinsics import as_int
 from .._runtime.lanes import (
     Vector,
@@ -49,7 +50,8 @@ class One(NamedTuple):
     def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
         key = smallest(keys)
         label = smallest(select(keys == key, labels, NO_LABEL))
-        return (key, label) if before(key, label, state[0], state[1]) else state
+        # The search waits for the key alone, and no branch waits for either.
+        return min(state[0], key), either(before(key, label, state[0], state[1]), label, state[1])
 
     def finish(self, state: Any, metric: Any, query: Query) -> None:
         if state[1] == NO_LABEL:
@@ -62,7 +64,7 @@ class One(NamedTuple):
 def _settle(pile: Pile, size: int, k: int, worst: Any) -> int:
     """Reduce the pile to its best k with a key up to `worst`, sorted. Gives how many those are."""
     size = drop_above(pile, size, worst)
-    sort_pile(pile, size, k)
+    sort_pile(pile, size, k, True)
     return min(size, k)
 
 
@@ -95,7 +97,7 @@ class Many(NamedTuple):
 
     def finish(self, state: Any, metric: Any, query: Query) -> None:
         pile, k, size = self.pile, self.k, state[2]
-        sort_pile(pile, size, k)
+        sort_pile(pile, size, k, False)
         for i in range(min(size, k)):
             write(self.answers, query.row * k + i, metric, pile.keys[i], pile.labels[i])
         write_missing(self.answers, query.row * k + size, query.row * k + k, metric)

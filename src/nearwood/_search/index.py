@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .answers import Naming
 from .batch import Batch
 from .best import Many, One, Several
 from .ranges import Count, Within
@@ -15,8 +16,8 @@ LIVE, ISSUED = 0, 1
 
 UNLIMITED = 1 << 62
 
-#: A kernel and its arguments.
-Call = tuple[Callable[..., int], tuple]
+#: A kernel, its arguments from the batch on, and the most rows that it takes.
+Call = tuple[Callable[..., int], tuple, int]
 
 
 def kernel_key(metric: Any, collector: Any, storage: np.dtype) -> tuple | None:
@@ -35,11 +36,11 @@ class Index(ABC):
     originals: np.ndarray | None = None
 
     def __len__(self) -> int:
-        return int(self.tally[LIVE])
+        return self.tally.item(LIVE)
 
     @property
     def issued(self) -> int:
-        return int(self.tally[ISSUED])
+        return self.tally.item(ISSUED)
 
     @property
     @abstractmethod
@@ -81,13 +82,17 @@ class Index(ABC):
         """Answer with a new collector for each thread. Raises OutOfRangeError for a bad coordinate."""
 
     @abstractmethod
-    def one_row_call(self, metric: Any, collector: Any, batch: Batch) -> Call | None:
-        """A short search of a batch of one row that keeps the GIL, and gives 1 if it finished."""
+    def short_call(self, metric: Any, collector: Any, batch: Batch, span: np.ndarray) -> Call:
+        """A brief search of the rows from `span[0]` to `span[1]`. It keeps the GIL, and gives where it got."""
+
+    @abstractmethod
+    def footing(self) -> Any:
+        """Stays equal for as long as short calls stay valid."""
 
     @abstractmethod
     def insert(self, given: np.ndarray, measured: np.ndarray, workers: int) -> bool:
         """Add points that `dtype` holds, or change nothing and give False where building anew is better."""
 
     @abstractmethod
-    def remove(self, labels: np.ndarray) -> bool:
-        """Likewise."""
+    def remove(self, ids: np.ndarray, naming: Naming) -> bool:
+        """Likewise, and also False if an id is unknown or repeated."""

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.compiler import by_type, inline, outline
-from .._runtime.lanes import Vector, convert, infinity, load, select
+from .._runtime.lanes import Vector, convert, infinity, last, load, select, splat
 from .protocol import (
     FAN,
     LEAF,
     Query,
+    clearance,
     combine,
     from_distance,
     greatest_gap,
@@ -108,6 +109,17 @@ def greatest_keys(metric: Any, boxes: Boxes, query: Query) -> Vector:
     return _measure(metric, _FarSides(boxes), boxes.array.shape[1], query.point, 1.0)
 
 
+@inline
+def encloses(metric: Any, boxes: np.ndarray, block: int, lane: int, query: Query, worst: Any) -> bool:
+    """Whether every point that is not strictly inside this box has a key above `worst`."""
+    gap = math.inf
+    for axis in range(boxes.shape[1]):
+        low, high = np.float64(boxes[block, axis, LOW, lane]), np.float64(boxes[block, axis, HIGH, lane])
+        gap = min(gap, clearance(metric.space, low, high, query.point, axis))
+    keys = to_key(metric.norm, term(metric.norm, splat(max(gap, 0.0), 2)), -1.0)
+    return last(keys) > worst
+
+
 class Near(NamedTuple):
     """A metric for which the best points are the closest."""
 
@@ -177,12 +189,11 @@ def reach_of(metric: Any, radius: float) -> Any:
     """The greatest key whose reported distance is at most `radius`.
 
     Squaring the radius would round. This starts there, then steps from key to key.
-    A negative radius is a key, negated, for callers whose boundary is on the sum and not on its root.
     """
     norm, space = metric
     last, one = key_number(space, math.inf), np.uint64(1)
-    if radius == math.inf or radius < 0:
-        return numbered_key(space, key_number(space, abs(radius)))
+    if radius == math.inf:
+        return numbered_key(space, last)
     inside, step = key_number(space, from_distance(norm, radius)), one
     while inside and to_distance(norm, np.float64(numbered_key(space, inside))) > radius:
         inside, step = inside - min(step, inside), step + step

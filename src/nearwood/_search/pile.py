@@ -35,6 +35,8 @@ from .select import STEP, first_lanes
 
 PLACES = 128  #: that a code can name
 _SMALL_BUCKET = 12
+_COUNTED = 16  # candidates placed at once by counting
+_SIGN = -(2**63)
 _MOST_BUCKETS = 1 << 30  # their numbers pass through int32
 
 
@@ -93,6 +95,25 @@ def _sort_roughly_by_codes(pile: Pile, size: int) -> None:
 
 
 @inline
+def _sort_by_counting(pile: Pile, size: int) -> None:
+    """Exactly, with no branch on the data: a candidate's place is the number that come before it."""
+    keys, labels, places = pile.spare_keys, pile.spare_labels, pile.buckets
+    for at in range(0, size, _COUNTED):
+        these, their_labels = load(pile.keys, at, _COUNTED), load(pile.labels, at, _COUNTED)
+        store(keys, at, these)
+        store(labels, at, their_labels)
+        # As signed integers, so that one comparison takes both the key and the label.
+        numbers, wide_labels = reinterpret(these, np.int64) + _SIGN, convert(their_labels, np.int64)
+        ahead = splat(0, _COUNTED)
+        for i in range(size):
+            limits = select(pile.labels[i] < wide_labels, numbers + 1, numbers)
+            ahead = select(reinterpret(pile.keys[i], np.int64) ^ _SIGN < limits, ahead + 1, ahead)
+        store(places, at, convert(ahead, np.uint32))
+    for i in range(size):
+        pile.keys[places[i]], pile.labels[places[i]] = keys[i], labels[i]
+
+
+@inline
 def _choose_buckets(values: np.ndarray, start: int, count: int, bucket_of: np.ndarray, buckets: int) -> bool:
     """Spread at least STEP values evenly from least to greatest. False if they are all equal."""
     lows = highs = load(values, start + count - STEP, STEP)
@@ -143,12 +164,15 @@ def _sort_roughly_by_buckets(pile: Pile, size: int, keep: int) -> None:
 
 
 @outline
-def sort_pile(pile: Pile, size: int, keep: int) -> None:
-    """Put the best `keep` of the first `size` candidates first, in order."""
+def sort_pile(pile: Pile, size: int, keep: int, tied: bool) -> None:
+    """Put the best `keep` of the first `size` candidates first, in order. `tied` is a hint of equal keys."""
+    if size <= (3 if tied else 1) * _COUNTED:
+        _sort_by_counting(pile, size)
+        return
     if size > LEAF:
         _sort_roughly_by_buckets(pile, size, keep)
         size = min(size, keep + _SMALL_BUCKET)
-    elif size > 2:
+    else:
         _sort_roughly_by_codes(pile, size)
     keys, labels = pile.keys, pile.labels
     for i in range(1, size):

@@ -102,6 +102,12 @@ def greatest_gap(space: Any, low: Vector, high: Vector, point: np.ndarray, axis:
 
 
 @by_type
+def clearance(space: Any, low: float, high: float, point: np.ndarray, axis: int) -> float:
+    """At most the size of `point_gap` for any x that is not strictly between `low` and `high`."""
+    return min(point[axis] - low, high - point[axis])
+
+
+@by_type
 def key_number(space: Any, key: float) -> np.uint64:
     """Keys numbered consecutively from zero: the number of this one, or of the greatest there is."""
     return reinterpret(min(abs(key), _GREATEST_FLOAT), np.uint64)

@@ -82,7 +82,7 @@ class Within(NamedTuple):
         if not ranked:
             for i in range(size):
                 pile.keys[i] = pile.labels[i] - (query.own if self.paired else 0)
-        sort_pile(pile, size, size)
+        sort_pile(pile, size, size, False)
         if ranked:
             for i in range(size):
                 write(answers, start + i, metric, pile.keys[i], pile.labels[i])

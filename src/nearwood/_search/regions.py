@@ -6,8 +6,8 @@ import numpy as np
 
 from .._runtime.compiler import Kernel
 from .._runtime.lanes import bits, infinity, load, lowest_bit, reinterpret, smallest
-from .batch import Batch, query_at, radius_of
-from .measure import Boxes, box_keys, reach_of, worst_key
+from .batch import Batch, query_at, radius_of, reach_for
+from .measure import Boxes, box_keys, worst_key
 from .protocol import FAN
 
 
@@ -30,12 +30,12 @@ class Survey(NamedTuple):
 
 @Kernel
 def survey_rows(regions: Regions, metric: Any, batch: Batch, rows: np.ndarray, survey: Survey) -> None:
-    radius, reach = batch.radius, reach_of(metric, batch.radius)
+    radius, reach = batch.radius, reach_for(metric, batch, batch.radius)
     for at in range(len(rows)):
         row = rows[at]
         if radius_of(batch, row) != radius:
             radius = radius_of(batch, row)
-            reach = reach_of(metric, radius)
+            reach = reach_for(metric, batch, radius)
         query = query_at(batch, row, reach)
         worst, worst_id = worst_key(metric, query), infinity(row)
         if len(survey.last_keys) and survey.last_keys[row] <= reinterpret(worst, np.uint64):

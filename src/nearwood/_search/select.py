@@ -89,26 +89,27 @@ def nth_smallest(
 
 
 @inline
-def partition(rows: np.ndarray, keys: np.ndarray, count: int, pivot: Any, ties: int, sides: Any) -> None:
+def partition(
+    rows: np.ndarray, keys: np.ndarray, count: int, pivot: Any, ties: int, others: np.ndarray
+) -> None:
     """Put first the rows whose key is below the pivot, and the first `ties` whose key equals it.
 
-    Both sides keep their order, so equal points end up in leaves by ascending label. Up to STEP rows
-    past `count` are read, but none is written.
+    Both sides keep their order, so equal points end up in leaves by ascending label.
     """
-    store(keys, count, splat(infinity(pivot), STEP))
     left = right = 0
-    for at in range(0, count, STEP):
+    whole = count - count % STEP
+    for at in range(0, whole, STEP):
         values, these = load(keys, at, STEP), load(rows, at, STEP)
-        chosen = bits(values < pivot)
-        if ties and bits(values == pivot):
-            tied = surplus = bits(values == pivot)
-            if ties >= count_bits(tied):
-                surplus = 0
-            else:
-                for _ in range(ties):
-                    surplus &= surplus - 1
-            chosen, ties = chosen | tied - surplus, ties - count_bits(tied - surplus)
-        left = append(sides[0], left, these, chosen)
-        right = append(sides[1], right, these, ~chosen)
-    copy(part(sides[0], 0, left), rows)
-    copy(part(sides[1], 0, count - left), part(rows, left, count - left))
+        chosen, tied = bits(values < pivot), bits(values == pivot)
+        if ties >= STEP:
+            chosen, ties = chosen | tied, ties - count_bits(tied)
+        elif ties:
+            while ties and tied:
+                chosen, tied, ties = chosen | tied & -tied, tied & (tied - 1), ties - 1
+        left, right = append(rows, left, these, chosen), append(others, right, these, ~chosen)
+    for at in range(whole, count):  # a whole vector would overwrite another range's rows
+        rows[left] = others[right] = rows[at]
+        tie = (keys[at] == pivot) & (ties > 0)
+        goes_left = (keys[at] < pivot) | tie
+        left, right, ties = left + goes_left, right + 1 - goes_left, ties - tie
+    copy(part(others, 0, right), part(rows, left, right))

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._runtime.compiler import inline
 from .._runtime.lanes import Vector, convert, infinity, reinterpret, select
-from .protocol import greatest_gap, least_gap
+from .protocol import clearance, greatest_gap, least_gap
 
 GREATEST_EXACT_INTEGER = 2**53
 #: The one uint64 above this marks an empty lane.
@@ -43,6 +43,10 @@ class Periodic(NamedTuple):
         around = self.period[axis] - abs(least_gap(Flat(), low, high, point, axis))
         return min(min(greatest_gap(Flat(), low, high, point, axis), around), self.period[axis] / 2)
 
+    def clearance(self, low: float, high: float, point: np.ndarray, axis: int) -> float:
+        rounding = self.period[axis] * 2.0**-50 if self.period[axis] < math.inf else 0.0  # of the way around
+        return clearance(Flat(), low, high, point, axis) - rounding
+
 
 @inline
 def _integer_gap(x: Vector, coordinate: float) -> Vector:
@@ -62,6 +66,9 @@ class Integers(NamedTuple):
     def greatest_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
         return max(_integer_gap(low, point[axis]), _integer_gap(high, point[axis]))
 
+    def clearance(self, low: float, high: float, point: np.ndarray, axis: int) -> float:
+        return 0.0  # a float's key would be rounded
+
     def key_number(self, key: float) -> np.uint64:
         return np.uint64(key) if key < 2.0**64 else GREATEST_INTEGER_KEY
 
@@ -78,6 +85,13 @@ class Integers(NamedTuple):
 class Outside(NamedTuple):
     """Gaps to a box, given as its low corner and then its high one. A point in the box has none."""
 
+    def embed(self, given: np.ndarray, point: np.ndarray) -> bool:
+        axes, in_order = len(given) // 2, True
+        for axis in range(axes):
+            point[axis], point[axes + axis] = given[axis], given[axes + axis]
+            in_order &= given[axis] <= given[axes + axis]
+        return in_order
+
     def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
         return max(max(point[axis] - x, x - point[len(point) // 2 + axis]), 0)
 
@@ -86,6 +100,9 @@ class Outside(NamedTuple):
 
     def greatest_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
         return max(max(point[axis] - low, high - point[len(point) // 2 + axis]), 0)
+
+    def clearance(self, low: float, high: float, point: np.ndarray, axis: int) -> float:
+        return min(point[axis] - low, high - point[len(point) // 2 + axis])
 
     def hide_absent(self, keys: Vector, present: Vector) -> Vector:
         return select(present, keys, math.inf)

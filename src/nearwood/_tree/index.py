@@ -8,17 +8,16 @@ import numpy as np
 
 from .._runtime.threads import in_parallel
 from .._runtime.views import as_kernel_array, enlarged
+from .._search.answers import Naming
 from .._search.batch import NO_LABELS, OUT_OF_RANGE, Batch, OutOfRangeError
 from .._search.index import ISSUED, Call, Index, kernel_key
 from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN, LEAF
 from . import update
-from .build import build_forest
-from .layout import CHILD, COUNT, CREDIT, DEPTH, MAX_DEPTH, NO_SLOT, OWN, PARENT, Tree
-from .order import HOME, ROW, find_homes, sorted_by_home
+from .build import build_forest, whole_range
+from .layout import CHILD, CREDIT, MAX_DEPTH, NO_SLOT, OWN, Tree
+from .order import FEW_ROWS, find_homes, sorted_by_home
 from .traverse import NO_VISITS, search_rows
-
-_FEW_ROWS = 200  #: up to here, sorting a batch costs more than it saves
 
 _ROOMY_FILL = 26  # the most points built into a leaf once inserts are expected
 _ROOMIEST_FILL = 20  # and where they come singly, so that each rebuild serves many
@@ -27,6 +26,8 @@ _MOST_IN_PLACE = 1 << 21  # points in one atomic change, which Ctrl-C cannot int
 _COORDINATES_ALONE = 12_000  # block rows that take about as long as waking a thread is worth
 _COORDINATES_PER_CALL = 2_000_000  # and that take well under a second
 _REBUILD_OVERHEAD = 4096  # a partial rebuild's fixed cost, in points built
+_NONE_FREE, _NO_MARKS = np.zeros(1, np.int32), np.empty((0, 2), np.int32)  # replaced before any change
+_NO_PLACES = np.empty(0, np.int64)
 _ROOT = np.array([NO_SLOT], np.int32)
 
 
@@ -43,9 +44,9 @@ class TreeIndex(Index):
         """Without `labels`, rows are their own. With them, `issued` is needed for more than searching."""
         self.cycle, self.roomy, self.dtype = cycle, roomy, points.dtype
         fill = _ROOMY_FILL if roomy else LEAF
-        self.tree = build_forest(points, labels, np.array([len(points)]), fill, cycle, workers)
+        self.tree = build_forest(points, labels, whole_range(points), fill, cycle, workers)
         self.tally = np.array([len(points), len(points) if issued is None else issued])
-        self.ledger = update.Ledger(self.tally, NO_LABELS, *np.zeros((2, 1), np.int32))
+        self.ledger = update.Ledger(self.tally, NO_LABELS, _NONE_FREE, _NONE_FREE, _NO_MARKS)
 
     @property
     def nbytes(self) -> int:
@@ -64,7 +65,7 @@ class TreeIndex(Index):
         """The filled slots from each of `tops` down, which hold so many points, and where each top starts."""
         found = np.empty(min(len(self.tree.links) * FAN, MAX_DEPTH * points), np.int32)
         starts = np.zeros(len(tops) + 1, np.int64)
-        update.list_slots(self.tree, tops, found, starts)
+        update.list_slots.keyed(self.dtype, self.tree, tops, found, starts)
         return found[: starts[-1]], starts
 
     def _slots(self) -> np.ndarray:
@@ -86,14 +87,14 @@ class TreeIndex(Index):
         rows = np.full(self.issued, len(labels), np.int32)  # unwanted points go to a spare row
         rows[labels] = np.arange(len(labels), dtype=np.int32)
         points = np.empty((len(labels) + 1, tree.points.shape[1]), self.dtype)
-        update.copy_points(tree, self._filled_slots(_ROOT, len(self))[0], rows, points, NO_LABELS)
+        update.copy_points.keyed(self.dtype, tree, self._filled_slots(_ROOT, len(self))[0], rows, points)
         return points[:-1] if (labels[1:] > labels[:-1]).all() else points[rows[labels]]
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return self.tree.boxes[0, :, LOW].min(1), self.tree.boxes[0, :, HIGH].max(1)
 
     def order_for(self, batch: Batch, rows: np.ndarray | None, workers: int) -> np.ndarray:
-        if rows is None and batch.rows <= _FEW_ROWS:
+        if rows is None and batch.rows <= FEW_ROWS:
             return NO_VISITS
         visits = find_homes(self.tree, batch.points, batch.width, workers)
         return sorted_by_home(self.tree, visits if rows is None else visits[rows])
@@ -115,16 +116,21 @@ class TreeIndex(Index):
         blocks = min(blocks, 10 * _COORDINATES_PER_CALL // self.tree.points.shape[1]) + 1
         return self._answer(metric, collector, batch, NO_VISITS, 0, batch.rows, blocks)
 
-    def one_row_call(self, metric: Any, collector: Any, batch: Batch) -> Call:
+    def short_call(self, metric: Any, collector: Any, batch: Batch, span: np.ndarray) -> Call:
         blocks = 1 + _COORDINATES_ALONE // self.tree.points.shape[1]
-        return self._call(metric, collector, batch, NO_VISITS, 0, 1, blocks, False)
+        return self._call(batch, metric, collector, NO_VISITS, span, blocks, False)
 
-    def _call(self, metric: Any, collector: Any, *work: Any) -> Call:
-        args = self.tree, metric, collector, *work
-        return search_rows.specialise(*args, key=kernel_key(metric, collector, self.dtype)), args
+    def footing(self) -> Any:
+        return id(self.tree)  # not reused, since the short calls keep the tree
 
-    def _answer(self, metric: Any, collector: Any, *work: Any) -> int:
-        kernel, args = self._call(metric, collector, *work, True)
+    def _call(self, batch: Batch, metric: Any, collector: Any, *work: Any) -> Call:
+        args = batch, self.tree, metric, collector, *work
+        return search_rows.specialise(*args, key=kernel_key(metric, collector, self.dtype)), args, batch.rows
+
+    def _answer(
+        self, metric: Any, collector: Any, batch: Batch, order: np.ndarray, start: int, stop: int, blocks: int
+    ) -> int:
+        kernel, args, _ = self._call(batch, metric, collector, order, np.array((start, stop)), blocks, True)
         reached = kernel(*args)
         if reached == OUT_OF_RANGE:
             raise OutOfRangeError
@@ -138,60 +144,40 @@ class TreeIndex(Index):
             tree.links[0, OWN, CREDIT] -= _REBUILD_OVERHEAD
         if count > min(tree.links[0, OWN, CREDIT], len(self) // 4, _MOST_IN_PLACE):
             return False
+        if len(self.ledger.marks) < FAN * len(tree.links) or 0 < len(self.ledger.slots) < self.issued + count:
+            self._reserve(0, 0, count)
         visits = find_homes(tree, points.reshape(-1).astype(np.float64, copy=False), points.shape[1], workers)
         visits = sorted_by_home(tree, visits)
-        homes, counts = np.unique(visits[:, HOME], return_counts=True)
-        slot_count, rebuilt = len(tree.links) * FAN, np.empty(len(homes), np.int32)
-        arrivals = np.zeros(slot_count, np.int32)
-        update.choose_rebuilds(tree, homes, counts, arrivals, np.zeros(slot_count, np.bool_), rebuilt)
-        no_graft = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int64)
-        graft, room = update.Graft(tree, *no_graft), (0, 0)
-        if rebuilt.max() != NO_SLOT:
-            destination = np.empty(slot_count, np.int32)
-            destination[homes] = rebuilt
-            tops = destination[visits[:, HOME]]
-            moving = tops != NO_SLOT
-            planned = self._plan_graft(points, visits[:, ROW][moving], tops[moving], workers)
-            if planned is None:
-                return False
-            (graft, room), visits = planned, visits.compress(~moving, axis=0)
-        self._reserve(*room, count)
-        update.insert_batch(self.tree, self.ledger, points, visits, graft)
+        graft = self._graft_for(points, visits, workers)
+        if graft is None:
+            return False
+        update.insert_batch.keyed(self.dtype, self.tree, self.ledger, points, visits, graft)
         return True
 
-    def _plan_graft(
-        self, points: np.ndarray, rows: np.ndarray, destinations: np.ndarray, workers: int
-    ) -> tuple[update.Graft, tuple[int, int]] | None:
-        """Rebuild subtrees with these rows added. Also gives the free leaves and nodes that it needs."""
-        tree, rows = self.tree, rows[destinations.argsort(kind="stable")]
-        tops, new_sizes = np.unique(destinations, return_counts=True)
-        old_sizes = tree.links[tops >> 3, COUNT, tops & 7].astype(np.int64)
-        old_total = int(old_sizes.sum())
-        if old_total > min(len(self) // 2, _MOST_IN_PLACE):
+    def _graft_for(self, points: np.ndarray, visits: np.ndarray, workers: int) -> update.Graft | None:
+        """Rebuild the subtrees that these points overfill, and make room for them. None if that is no saving."""
+        tree, dtype, count = self.tree, self.dtype, len(points)
+        tops, places = np.empty((2, count), np.int32)
+        plan = update.Plan(tops, np.empty((count, 4), np.int64), _NO_PLACES, places)
+        subtrees, rows = update.plan_rebuilds.keyed(dtype, tree, self.ledger.marks, visits, plan)
+        if not subtrees:
+            return update.Graft(tree, plan, NO_LABELS, _NO_PLACES)
+        if rows - count > min(len(self) // 2, _MOST_IN_PLACE):
             return None
-        # Each subtree's old points, then its new ones.
-        old_rows = np.arange(old_total, dtype=np.int32)
-        old_rows += (new_sizes.cumsum() - new_sizes).astype(np.int32).repeat(old_sizes)
-        new_rows = np.arange(len(rows)) + old_sizes.cumsum().repeat(new_sizes)
-        members = np.empty((old_total + len(rows), points.shape[1]), self.dtype)
-        labels = np.empty(len(members), np.int32)
-        replaced, starts = self._filled_slots(tops, old_total)
-        update.copy_points(tree, replaced, old_rows, members, labels)
-        members[new_rows], labels[new_rows] = points.take(rows, axis=0), rows + self.issued
-        sizes, fill = old_sizes + new_sizes, _ROOMY_FILL if len(points) > 1 else _ROOMIEST_FILL
-        forest = build_forest(members, labels, sizes, fill, self.cycle, workers)
-        if tree.links[tops >> 3, OWN, DEPTH].max() + forest.links[:, OWN, DEPTH].max() + 2 >= MAX_DEPTH:
+        replaced, starts = self._filled_slots(tops[:subtrees], rows)
+        plan = update.Plan(tops[:subtrees], plan.ranges[:subtrees], starts, places)
+        new = update.Labelled(points, np.arange(self.issued, self.issued + count, dtype=np.int32))
+        members = update.Labelled(np.empty((rows, points.shape[1]), dtype), np.empty(rows, np.int32))
+        update.gather_members.keyed(dtype, tree, plan, replaced, visits, new, members)
+        fill = _ROOMY_FILL if count > update.MOST_AT_ONCE else _ROOMIEST_FILL
+        forest = build_forest(*members, plan.ranges, fill, self.cycle, workers)
+        graft = update.Graft(forest, plan, replaced, np.empty(len(forest.links), np.int64))
+        leaves, nodes, depth = update.needs_of.keyed(dtype, tree, graft)
+        if depth + 1 >= MAX_DEPTH:
             return None
-
-        children = tree.links[replaced >> 3, CHILD, replaced & 7]
-        old_leaves = np.diff(np.concatenate([[0], (children < 0).cumsum()])[starts])
-        new_nodes = np.diff(np.flatnonzero(forest.links[:, OWN, PARENT] == NO_SLOT), append=len(forest.links))
-        gained = -(-sizes // fill) - old_leaves, new_nodes - (np.diff(starts) - old_leaves)
-        leaves, nodes = (int(np.maximum(gain, 0).sum()) for gain in gained)
-        return update.Graft(forest, tops, children, starts, np.empty(len(forest.links), np.int64)), (
-            leaves,
-            nodes,
-        )
+        if leaves > self.ledger.free_leaves[0] or nodes > self.ledger.free_nodes[0]:
+            self._reserve(leaves, nodes, 0)
+        return graft
 
     def _reserve(self, leaves: int, nodes: int, labels: int) -> None:
         """Make room for so many more, and let the free lists hold every leaf and node."""
@@ -205,18 +191,18 @@ class TreeIndex(Index):
         if (leaves, nodes) != (len(tree.points), len(tree.links)):
             # All are copied, so that a shortcut still holding the old arrays sees a whole tree.
             self.tree = Tree(*map(enlarged, tree, (leaves, leaves, nodes, nodes, nodes)))
-        self.ledger = update.Ledger(self.tally, slots, free_leaves, free_nodes)
+        marks = ledger.marks if len(ledger.marks) == FAN * nodes else np.zeros((FAN * nodes, 2), np.int32)
+        self.ledger = update.Ledger(self.tally, slots, free_leaves, free_nodes, marks)
 
-    def remove(self, labels: np.ndarray) -> bool:
-        room = len(self.tree.points) * LEAF
-        if len(labels) > _MOST_IN_PLACE or room > _MOST_ROOM * (len(self) - len(labels)) + 64 * LEAF:
+    def remove(self, ids: np.ndarray, naming: Naming) -> bool:
+        leaves, count = len(self.tree.points), len(ids)
+        if count > _MOST_IN_PLACE or leaves * LEAF > _MOST_ROOM * (len(self) - count) + 64 * LEAF:
             return False
-        self._slots()
-        if len(self.ledger.free_leaves) <= len(self.tree.points):
+        if not len(self.ledger.slots) or len(self.ledger.marks) < FAN * len(self.tree.links):
+            self._slots()
             self._reserve(0, 0, 0)
-        args = self.tree, self.ledger, labels
-        update.remove_batch.specialise(*args, key=self.dtype)(*args)
-        return True
+        found = np.empty((count, 2), np.int32)
+        return update.remove_batch.keyed(self.dtype, self.tree, self.ledger, ids, naming, found)
 
 
 def _with_free(size: int, free: np.ndarray, wanted: int) -> tuple[int, np.ndarray]:

@@ -11,6 +11,7 @@ from .._search.protocol import FAN
 from .layout import Tree, assume_layout, step_down
 
 ROW, HOME = 0, 1
+FEW_ROWS = 200  #: up to here, sorting a batch costs more than it saves
 _TOGETHER = 64
 _ROWS_PER_THREAD = 4096
 
@@ -50,7 +51,7 @@ def find_homes(tree: Tree, points: np.ndarray, width: int, workers: int) -> np.n
     """A (ROW, HOME) pair for each row of the flat `points`. A home is a slot with a leaf or nothing."""
     visits = np.empty((len(points) // width, 2), np.int32)
     in_parallel(
-        lambda start, stop: _descend(tree, points, width, visits, start, stop),
+        lambda start, stop: _descend.keyed(tree.points.dtype, tree, points, width, visits, start, stop),
         0,
         len(visits),
         workers,
@@ -60,6 +61,8 @@ def find_homes(tree: Tree, points: np.ndarray, width: int, workers: int) -> np.n
 
 
 def sorted_by_home(tree: Tree, visits: np.ndarray) -> np.ndarray:
+    if len(visits) <= FEW_ROWS:
+        return visits
     stride = 2 + len(visits) // 64
     nodes, next_nodes = visits[:-1:stride, HOME] >> 3, visits[1::stride, HOME] >> 3
     if 3 * np.count_nonzero(nodes == next_nodes) > len(nodes):
@@ -67,5 +70,5 @@ def sorted_by_home(tree: Tree, visits: np.ndarray) -> np.ndarray:
     slots = len(tree.links) * FAN
     shift = (slots // (2 * len(visits) + 1)).bit_length()  # no more buckets than the rows pay for
     ordered = np.empty_like(visits)
-    _sort_by_home(visits, shift, np.zeros((slots >> shift) + 2, np.int32), ordered)
+    _sort_by_home.keyed((), visits, shift, np.zeros((slots >> shift) + 2, np.int32), ordered)
     return ordered

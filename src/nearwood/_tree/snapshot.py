@@ -14,7 +14,7 @@ from numba import types
 from .._runtime.compiler import TypingError, allocating, inline
 from .._runtime.sealed import SealedType, opened
 from .._runtime.views import on_stack
-from .._search.answers import Answers, Naming
+from .._search.answers import NO_KEYS, Answers, Naming
 from .._search.batch import ALL_ALLOWED, NO_LABELS, NO_RADII, Batch, in_range
 from .._search.best import FEW, Few, Many, One
 from .._search.index import UNLIMITED
@@ -58,7 +58,7 @@ def _prepare(snapshot: Snapshot, query: np.ndarray, r: float, point: np.ndarray)
 
 @inline
 def _search(snapshot: Snapshot, metric: Any, collector: Any, point: np.ndarray, r: float) -> None:
-    batch = Batch(point, len(point), math.inf, np.float64(r), NO_RADII, NO_LABELS, False, ALL_ALLOWED)
+    batch = Batch(point, len(point), math.inf, np.float64(r), NO_RADII, False, NO_LABELS, False, ALL_ALLOWED)
     answer_rows(snapshot.tree, metric, collector, batch, NO_VISITS, 0, 1, UNLIMITED)
 
 
@@ -74,7 +74,7 @@ def _best_few(
 
 @allocating
 def _best(snapshot: Snapshot, metric: Any, key_type: Any, point: np.ndarray, r: float, outputs: Any) -> int:
-    answers, k = Answers(outputs[0], outputs[1], snapshot.naming), len(outputs[1])
+    answers, k = Answers(outputs[0], outputs[1], snapshot.naming, NO_KEYS), len(outputs[1])
     if len(outputs[0]) != k:
         raise ValueError("distances and ids must have the same length")
     if k == 1:

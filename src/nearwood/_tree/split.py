@@ -1,61 +1,63 @@
 """The first half of a build: order the rows by binary splits, without moving the points.
 
-A range knows its leaves before it is split, so threads share nothing. Cuts are stored in preorder:
-a range of L leaves has L - 1 of them.
+A *range* is a run of rows that is to become a subtree. Its cut is stored at a place that follows from
+the range's own position, so threads share nothing.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._runtime.compiler import Kernel, inline
-from .._runtime.intrinsics import as_int
 from .._runtime.lanes import convert, gather, lane_sum, load, splat, store
 from .._runtime.threads import in_parallel
 from .._runtime.views import on_stack, part, row_of
-from .._search.protocol import LEAF
 from .._search.select import KEY_PADDING, STEP, nth_smallest, partition, scattered
 
-# The columns of a range: its first cut, its first leaf, how many leaves it has, and its depth.
-CUT, FIRST_LEAF, LEAVES, LEVEL = range(4)
+#: A range's first row, its number of rows, the place of its cut, and one more number for the caller.
+Range = tuple[int, int, int, int]
+_COUNT = 1
 
 MAX_LEVELS = 48  #: lopsided cuts stop where a range could otherwise end deeper than this
+ROWS_PER_CUT = 8  #: no side of a cut has fewer, so no two ranges have the same place
 _MOST_SAMPLES = 128
+_LONG_RUN = 48  # equal keys that are worth an extra leaf to keep together
 _STACK = 4 * (MAX_LEVELS + 2)
 _ROWS_PER_THREAD = 8192
 _ROWS_PER_CALL = 1 << 20  # keeps Ctrl-C prompt
 
-
-class Cuts(NamedTuple):
-    left_leaves: np.ndarray
-    axes: np.ndarray
-    planes: np.ndarray
+# The columns of `cuts`.
+LEFT_ROWS, CUT_AXIS, HEIGHT = range(3)
 
 
 class Splitter(NamedTuple):
     points: np.ndarray
     rows: np.ndarray  #: the order being made
-    starts: np.ndarray  #: where in it each leaf starts; known at both ends of a range
-    cuts: Cuts
+    cuts: np.ndarray
+    planes: np.ndarray
+    fill: int  #: the most rows in a leaf
     cycle: bool  #: take axes in turn, not by variance
 
 
 @inline
-def _widest_axis(points: np.ndarray, rows: np.ndarray, count: int, seed: int) -> int:
+def halves_of(start: int, count: int, left: int, extra: int) -> tuple[Range, Range]:
+    place = (start + left) // ROWS_PER_CUT
+    return (start, left, place - 1, extra), (start + left, count - left, place, extra)
+
+
+@inline
+def _widest_axis(points: np.ndarray, rows: np.ndarray, count: int, sample: np.ndarray) -> int:
     """The axis of largest variance in a sample, else one on which the points differ, else -1."""
-    samples = 16 if count <= 128 else 32 if count <= 2048 else _MOST_SAMPLES
-    sample = on_stack(rows[0], _MOST_SAMPLES)
-    for i in range(samples):
-        sample[i] = rows[scattered(i, seed, count)]
     widest, greatest = -1, 0.0
     for axis in range(points.shape[1]):
         origin = np.float64(points[sample[0], axis])  # keeps an offset from swamping the spread
         sums = squares = splat(0.0, STEP)
-        for at in range(0, samples, STEP):
+        for at in range(0, len(sample), STEP):
             x = convert(gather(points, load(sample, at, STEP), axis), np.float64) - origin
             sums, squares = sums + x, squares + x * x
         total = lane_sum(sums)
-        spread = lane_sum(squares) - total * (total / samples)
+        spread = lane_sum(squares) - total * (total / len(sample))
         widest, greatest = (axis, spread) if spread > greatest else (widest, greatest)
     if widest < 0:
         for i in range(1, count):
@@ -66,96 +68,112 @@ def _widest_axis(points: np.ndarray, rows: np.ndarray, count: int, seed: int) ->
 
 
 @inline
-def _cut_beside_ties(leaves: int, before: int, after: int) -> int:
-    """Cut at an end of the run of equal keys that fills the leaves from `before` to `after`.
-
-    A cut through the run would leave both boxes spanning it. In sparse data, all would hold zero.
-    """
-    middle, least = leaves // 2, max(leaves >> 7, 1)
-    cut = before if middle - before <= after - middle else after  # the nearer end is the more even
-    return cut if before < middle < after and least <= cut <= leaves - least else middle
+def _leaves_for(count: int, fill: int) -> int:
+    return (count + fill - 1) // fill
 
 
 @inline
-def _split(splitter: Splitter, cut: int, leaf: int, leaves: int, level: int, room: Any) -> int:
-    """Split a range's rows in two and record the cut. Gives the leaves on the left."""
-    points, start = splitter.points, as_int(splitter.starts[leaf])
-    count = splitter.starts[leaf + leaves] - start
-    rows, (keys, work, sides) = part(splitter.rows, start, count + STEP), room
-    left_leaves = leaves >> 1
-    left = count * left_leaves // leaves
-    axis = level % points.shape[1] if splitter.cycle else _widest_axis(points, rows, count, cut)
+def _beside_ties(count: int, even: int, below: int, not_above: int, fill: int) -> int:
+    """The nearer end of the run of equal keys around the `even` cut, where that is worth its extra leaf.
+
+    A cut through the run would leave both boxes spanning it. In sparse data, all would hold zero.
+    """
+    cut, least = below if even - below <= not_above - even else not_above, max(fill >> 1, count >> 7)
+    left, right = _leaves_for(cut, fill), _leaves_for(count - cut, fill)
+    free = left + right == _leaves_for(count, fill) and abs(left - right) <= 1
+    return cut if least <= cut <= count - least and (free or not_above - below > _LONG_RUN) else even
+
+
+@inline
+def _split(splitter: Splitter, start: int, count: int, place: int, level: int, room: Any) -> int:
+    """Split a range's rows in two and record the cut. Gives the rows on the left."""
+    points, (keys, work, sample, others) = splitter.points, room
+    rows, leaves = part(splitter.rows, start, count + STEP), _leaves_for(count, splitter.fill)
+    left = count * (leaves >> 1) // leaves
+    sample = part(sample, 0, 16 if count <= 128 else 32 if count <= 2048 else _MOST_SAMPLES)
+    for i in range(len(sample)):
+        sample[i] = rows[scattered(i, start + level, count)]
+    axis = level % points.shape[1] if splitter.cycle else _widest_axis(points, rows, count, sample)
     plane = np.float64(points[rows[0], 0])
     if axis >= 0:
         for at in range(0, count, STEP):
             store(keys, at, gather(points, load(rows, at, STEP), axis))
-        pivot, below, not_above = nth_smallest(keys, count, left - 1, work, cut)
-        if not_above - below > 2 * LEAF and not splitter.cycle and count < 1 << MAX_LEVELS - level:
-            left_leaves = _cut_beside_ties(leaves, -(-below * leaves // count), not_above * leaves // count)
-            left = count * left_leaves // leaves
-        ties = left - below
-        partition(rows, keys, count, pivot, ties, sides)
+        pivot, below, not_above = nth_smallest(keys, count, left - 1, work, start)
+        if not_above > left and not splitter.cycle and count < 1 << MAX_LEVELS - level:
+            left = _beside_ties(count, left, below, not_above, splitter.fill)
+        partition(rows, keys, count, pivot, left - below, others)
         plane = np.float64(pivot)
-        if 5 * ties < not_above - below:  # most points on the plane went right: follow them
-            plane -= abs(plane) * 2.0**-52 + 5e-324
-    splitter.starts[leaf + left_leaves] = start + left
-    cuts = splitter.cuts
-    cuts.left_leaves[cut], cuts.axes[cut], cuts.planes[cut] = left_leaves, max(axis, 0), plane
-    return left_leaves
+        if 5 * (left - below) < not_above - below:  # most points on the plane went right: follow them
+            plane = math.nextafter(plane, -math.inf)
+    splitter.cuts[place, LEFT_ROWS], splitter.cuts[place, CUT_AXIS] = left, max(axis, 0)
+    splitter.cuts[place, HEIGHT], splitter.planes[place] = 0, plane
+    return left
 
 
 @inline
-def push(stack: np.ndarray, top: int, entry: tuple[int, int, int, int]) -> int:
+def push(stack: np.ndarray, top: int, entry: Range) -> int:
     stack[top], stack[top + 1], stack[top + 2], stack[top + 3] = entry
     return top + 4
 
 
 @inline
-def entry_at(stack: np.ndarray, at: int) -> tuple[int, int, int, int]:
+def entry_at(stack: np.ndarray, at: int) -> Range:
     return stack[at], stack[at + 1], stack[at + 2], stack[at + 3]
 
 
 @Kernel
-def _split_ranges(splitter: Splitter, room: Any, ranges: np.ndarray, halves: np.ndarray) -> None:
-    """Split each range down to its leaves, or only once if there are `halves` to write."""
-    stack = on_stack(0, _STACK)
+def _split_ranges(
+    splitter: Splitter, floats: np.ndarray, integers: np.ndarray, ranges: np.ndarray, halves: np.ndarray
+) -> int:
+    """Split each range down to its leaves, or only once if there are `halves` to write. Counts the cuts."""
+    room = row_of(floats, 0), row_of(floats, 1), on_stack(np.int32(0), _MOST_SAMPLES), integers
+    stack, cuts = on_stack(0, _STACK), 0
     for i in range(len(ranges)):
         top = push(stack, 0, entry_at(row_of(ranges, i), 0))
         while top:
             top -= 4
-            cut, leaf, leaves, level = entry_at(stack, top)
-            if leaves > 1:
-                left = _split(splitter, cut, leaf, leaves, level, room)
-                top = push(stack, top, (cut + left, leaf + left, leaves - left, level + 1))
-                top = push(stack, top, (cut + 1, leaf, left, level + 1))
+            start, count, place, level = entry_at(stack, top)
+            if count > splitter.fill:
+                first, second = halves_of(
+                    start, count, _split(splitter, start, count, place, level, room), level + 1
+                )
+                top, cuts = push(stack, push(stack, top, second), first), cuts + 1
                 if len(halves):
                     store(halves, (2 * i, 0), load(stack, 0, 8))
                     top = 0
+    return cuts
 
 
 _NO_HALVES = np.empty((0, 4), np.int64)
 
 
-def split_all(splitter: Splitter, ranges: np.ndarray, workers: int) -> None:
-    """Split every range down to its leaves."""
-    total = len(splitter.rows)
-    weight = 1 + splitter.points.shape[1] // 64
+def _split_some(splitter: Splitter, size: int, ranges: np.ndarray, halves: np.ndarray = _NO_HALVES) -> int:
+    dtype, size = splitter.points.dtype, size + KEY_PADDING
+    return _split_ranges.keyed(
+        dtype, splitter, np.empty((2, size), dtype), np.empty(size, np.int32), ranges, halves
+    )
+
+
+def split_all(splitter: Splitter, ranges: np.ndarray, workers: int) -> int:
+    """Split every range down to its leaves. Counts the cuts."""
+    total, weight, counted = len(splitter.rows), 1 + splitter.points.shape[1] // 64, []
+    if total * weight < 2 * _ROWS_PER_THREAD:
+        return _split_some(splitter, total, ranges)
     workers = min(workers, 1 + total * weight // (2 * _ROWS_PER_THREAD))
-    most_rows = min(_ROWS_PER_CALL // weight, total if workers == 1 else total // (2 * workers))
+    most_rows = min(_ROWS_PER_CALL // weight, total if workers == 1 else total // (3 * workers))
 
     def run(ranges: np.ndarray, halves: np.ndarray) -> None:
         def step(start: int, stop: int) -> int:
             stop = min(stop, start + max(1, _ROWS_PER_CALL // (weight * size)))
-            keys, work = np.empty((2, size + KEY_PADDING), splitter.points.dtype)
-            room = keys, work, tuple(np.empty((2, size + STEP), np.int32))
-            _split_ranges(splitter, room, ranges[start:stop], halves[2 * start : 2 * stop])
+            counted.append(_split_some(splitter, size, ranges[start:stop], halves[2 * start : 2 * stop]))
             return stop
 
-        size = LEAF * int(ranges[:, LEAVES].max(initial=1))
+        size = int(ranges[:, _COUNT].max(initial=1))
         in_parallel(step, 0, len(ranges), workers)
 
-    while (large := ranges[:, LEAVES] > 1 + most_rows // LEAF).any():
+    while (large := ranges[:, _COUNT] > max(most_rows, splitter.fill)).any():
         halves = np.empty((2 * np.count_nonzero(large), 4), np.int64)
         run(ranges[large], halves)
         ranges = np.concatenate([ranges[~large], halves])
     run(ranges, _NO_HALVES)
+    return sum(counted)

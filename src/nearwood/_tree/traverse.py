@@ -23,8 +23,17 @@ from .._runtime.lanes import (
     store,
 )
 from .._runtime.views import on_stack
-from .._search.batch import OUT_OF_RANGE, Batch, hides_points, in_range, query_at, radius_of, screen
-from .._search.measure import Boxes, Points, box_keys, point_keys, reach_of, worst_key
+from .._search.batch import (
+    OUT_OF_RANGE,
+    Batch,
+    hides_points,
+    in_range,
+    query_at,
+    radius_of,
+    reach_for,
+    screen,
+)
+from .._search.measure import Boxes, Points, box_keys, encloses, point_keys, sign_of, worst_key
 from .._search.protocol import FAN, LEAF, NO_LABEL, Query, begin, expect, finish, offer, take_whole, tightens
 from .layout import (
     CHILD,
@@ -85,6 +94,8 @@ def traverse(
     keys = splat(infinity(query.reach), FAN)  # of the current node's boxes that are still to be seen
     stacked_keys, stacked_nodes = on_stack(query.reach, _STACKED_KEYS), on_stack(0, MAX_DEPTH)
     node = depth = work = 0
+    walked = False
+    home = home if sign_of(metric) > 0 else NO_SLOT  # the farthest points are not around it
     child = 0 if home == NO_SLOT else child_at(tree, home)
     if home == NO_SLOT:
         state, keys = _enter(tree, metric, collector, batch, query, state, 0, FAN)
@@ -111,7 +122,10 @@ def traverse(
             if depth:
                 depth -= 1
                 keys, node = load(stacked_keys, depth * FAN, FAN), stacked_nodes[depth]
-            elif home != NO_SLOT:
+            elif home != NO_SLOT and not (
+                walked and encloses(metric, tree.boxes, home >> 3, home & 7, query, state[0])
+            ):
+                walked = True
                 node, work = home >> 3, work + 1
                 state, keys = _enter(tree, metric, collector, batch, query, state, node, home & 7)
                 home = parent_of(tree, node)
@@ -137,7 +151,7 @@ def answer_rows(
     """
     assume_layout(tree)
     assume(visits.shape[1] == 2)
-    radius, reach, at, expected = batch.radius, reach_of(metric, batch.radius), start, NO_SLOT
+    radius, reach, at, expected = batch.radius, reach_for(metric, batch, batch.radius), start, NO_SLOT
     while at < stop and budget > 0:
         row, home = at, NO_SLOT
         if len(visits):
@@ -153,7 +167,7 @@ def answer_rows(
                 expected = coming
         if radius_of(batch, row) != radius:
             radius = radius_of(batch, row)
-            reach = reach_of(metric, radius)
+            reach = reach_for(metric, batch, radius)
         query = query_at(batch, row, reach)
         if not in_range(query.point, batch.limit):
             return OUT_OF_RANGE
@@ -165,11 +179,11 @@ def answer_rows(
 
 @AtomicKernel
 def search_rows(
-    tree: Tree, metric: Any, collector: Any, batch: Batch, visits: np.ndarray, start: int, stop: int,
-    budget: int, registered: bool,
+    batch: Batch, tree: Tree, metric: Any, collector: Any, visits: np.ndarray, span: np.ndarray, budget: int,
+    registered: bool,
 ) -> int:  # fmt: skip
     """`answer_rows`. Other threads may run meanwhile only if updates know of this search."""
     thread = release_gil(registered)
-    reached = answer_rows(tree, metric, collector, batch, visits, start, stop, budget)
+    reached = answer_rows(tree, metric, collector, batch, visits, span[0], span[1], budget)
     acquire_gil(thread)
     return reached

@@ -12,8 +12,9 @@ import numpy as np
 
 from .._runtime.compiler import AtomicKernel, Kernel, inline
 from .._runtime.intrinsics import as_int
-from .._runtime.lanes import bits, infinity, load, lowest_bit, prefetch, select, smallest
+from .._runtime.lanes import bits, count_bits, infinity, load, lowest_bit, prefetch, select, smallest
 from .._runtime.views import copy, on_stack, part, row_of
+from .._search.answers import Naming, label_of
 from .._search.index import ISSUED, LIVE
 from .._search.measure import HIGH, LOW, Boxes, Near, least_keys
 from .._search.metrics import Manhattan
@@ -41,9 +42,12 @@ from .layout import (
     step_down,
 )
 from .order import HOME, ROW
+from .split import ROWS_PER_CUT, push
 
 _STACK = MAX_DEPTH * FAN
 _AHEAD = 4
+ARRIVALS, FATE = 0, 1
+MOST_AT_ONCE = 32  #: points for `insert_few`
 
 
 class Ledger(NamedTuple):
@@ -53,6 +57,7 @@ class Ledger(NamedTuple):
     slots: np.ndarray  #: each label's slot, or NO_SLOT. Empty until something needs it.
     free_leaves: np.ndarray  #: a stack, with its size in front
     free_nodes: np.ndarray  #: likewise
+    marks: np.ndarray  #: [slot, ARRIVALS or FATE], all zero except while an insert is planned
 
 
 @inline
@@ -106,58 +111,102 @@ def note_all_slots(tree: Tree, filled: np.ndarray, slots: np.ndarray) -> None:
             _note_slots(tree, slots, ~child_at(tree, filled[i]), filled[i])
 
 
+@inline
+def _copy_out(tree: Tree, leaf: int, lane: int, point: np.ndarray) -> None:
+    for axis in range(len(point)):
+        point[axis] = tree.points[leaf, axis, lane]
+
+
 @Kernel
-def copy_points(
-    tree: Tree, filled: np.ndarray, rows: np.ndarray, points: np.ndarray, labels: np.ndarray
-) -> None:
-    """Copy out these slots' leaves: the i-th point to `rows[i]`, or without `labels` to `rows[label]`."""
+def copy_points(tree: Tree, filled: np.ndarray, rows: np.ndarray, points: np.ndarray) -> None:
+    """Copy out these slots' leaves, each point to `rows[label]`."""
     assume_layout(tree)
-    copied = 0
     for i in range(len(filled)):
         leaf = ~child_at(tree, filled[i])
         for lane in range(LEAF if leaf >= 0 else 0):
-            label = tree.labels[leaf, lane]
-            if label != NO_LABEL:
-                row, copied = rows[copied if len(labels) else label], copied + 1
-                for axis in range(points.shape[1]):
-                    points[row, axis] = tree.points[leaf, axis, lane]
-                if len(labels):
-                    labels[row] = label
+            if tree.labels[leaf, lane] != NO_LABEL:
+                _copy_out(tree, leaf, lane, row_of(points, rows[tree.labels[leaf, lane]]))
 
 
 # ---- Inserting
 
 
-@Kernel
-def choose_rebuilds(
-    tree: Tree,
-    homes: np.ndarray,
-    counts: np.ndarray,
-    arrivals: np.ndarray,
-    doomed: np.ndarray,
-    rebuilt: np.ndarray,
-) -> None:
-    """For each home with its count of new points, the slot whose subtree must be rebuilt, or NO_SLOT."""
+class Labelled(NamedTuple):
+    points: np.ndarray
+    labels: np.ndarray
+
+
+class Plan(NamedTuple):
+    """The subtrees that an insert rebuilds."""
+
+    tops: np.ndarray  #: the slot of each
+    ranges: np.ndarray  #: the rows of each among all their points, the old ones first
+    starts: np.ndarray  #: where each starts in the list of their filled slots, and the end
+    places: np.ndarray  #: each visit's row, or -1 if its point goes straight into its home
+
+
+@AtomicKernel
+def plan_rebuilds(tree: Tree, marks: np.ndarray, visits: np.ndarray, plan: Plan) -> tuple[int, int]:
+    """Find the subtrees that must be rebuilt to take new points at these homes. Counts them and their points."""
     assume_layout(tree)
-    for i in range(len(homes)):
-        slot = as_int(homes[i])
+    tops, ranges, _, places = plan
+    for i in range(len(visits)):
+        slot = as_int(visits[i, HOME])
         while slot != NO_SLOT:
-            arrivals[slot] += counts[i]
+            marks[slot, ARRIVALS] += 1
             slot = parent_of(tree, slot >> 3)
-    for i in range(len(homes)):
-        slot = as_int(homes[i])
+    for i in range(len(visits)):  # a fate of -1 dooms a subtree
+        slot = as_int(visits[i, HOME])
         above = parent_of(tree, slot >> 3)
-        if child_at(tree, slot) == EMPTY or _count_at(tree, slot) + counts[i] > LEAF:
+        if child_at(tree, slot) == EMPTY or _count_at(tree, slot) + marks[slot, ARRIVALS] > LEAF:
             small_parent = above != NO_SLOT and _count_at(tree, above) <= FAN * LEAF
-            doomed[above if small_parent else slot] = True
+            marks[above if small_parent else slot, FATE] = -1
         while above != NO_SLOT:
-            doomed[above] |= arrivals[above] > tree.links[slot >> 3, OWN, CREDIT]
+            if marks[above, ARRIVALS] > tree.links[slot >> 3, OWN, CREDIT]:
+                marks[above, FATE] = -1
             slot, above = above, parent_of(tree, above >> 3)
-    for i in range(len(homes)):
-        slot, rebuilt[i] = as_int(homes[i]), NO_SLOT
+    count = rows = 0
+    for i in range(len(visits)):  # a positive one is one past the row for its next new point
+        slot, top = as_int(visits[i, HOME]), NO_SLOT
         while slot != NO_SLOT:
-            rebuilt[i] = slot if doomed[slot] else rebuilt[i]
+            top, slot = slot if marks[slot, FATE] else top, parent_of(tree, slot >> 3)
+        places[i] = -1
+        if top != NO_SLOT:
+            if marks[top, FATE] < 0:
+                size = _count_at(tree, top) + marks[top, ARRIVALS]
+                push(row_of(ranges, count), 0, (rows, size, rows // ROWS_PER_CUT, 0))
+                tops[count], marks[top, FATE] = top, rows + _count_at(tree, top) + 1
+                count, rows = count + 1, rows + size
+            places[i] = marks[top, FATE] - 1
+            marks[top, FATE] += 1
+    for i in range(len(visits)):
+        slot = as_int(visits[i, HOME])
+        while slot != NO_SLOT and marks[slot, ARRIVALS]:
+            marks[slot, ARRIVALS] = marks[slot, FATE] = 0
             slot = parent_of(tree, slot >> 3)
+    return count, rows
+
+
+@Kernel
+def gather_members(
+    tree: Tree, plan: Plan, filled: np.ndarray, visits: np.ndarray, new: Labelled, members: Labelled
+) -> None:
+    """Copy the points of the subtrees, whose filled slots these are, and the new points that join them."""
+    assume_layout(tree)
+    subtree, row = -1, 0
+    for i in range(len(filled)):
+        while subtree + 1 < len(plan.tops) and plan.starts[subtree + 1] == i:
+            subtree += 1
+            row = plan.ranges[subtree, 0]
+        leaf = ~child_at(tree, filled[i])
+        for lane in range(LEAF if leaf >= 0 else 0):
+            if tree.labels[leaf, lane] != NO_LABEL:
+                _copy_out(tree, leaf, lane, row_of(members.points, row))
+                members.labels[row], row = tree.labels[leaf, lane], row + 1
+    for i in range(len(visits)):
+        if plan.places[i] >= 0:
+            copy(row_of(new.points, visits[i, ROW]), row_of(members.points, plan.places[i]))
+            members.labels[plan.places[i]] = new.labels[visits[i, ROW]]
 
 
 @inline
@@ -196,21 +245,37 @@ class Graft(NamedTuple):
     """New subtrees, and what they replace."""
 
     forest: Tree
-    tops: np.ndarray  #: the slot for each
-    old_children: np.ndarray  #: the leaves and nodes that they replace, subtree by subtree
-    old_starts: np.ndarray  #: where each subtree starts in that list, and the end
+    plan: Plan
+    replaced: np.ndarray  #: the filled slots of the old subtrees
     places: np.ndarray  #: room for the place that each of the forest's nodes gets
+
+
+@Kernel
+def needs_of(tree: Tree, graft: Graft) -> tuple[int, int, int]:
+    """The free leaves and the free nodes that a graft needs, and the greatest depth that it gives a node."""
+    forest, plan = graft.forest, graft.plan
+    grafted = leaves = nodes = most_leaves = most_nodes = depth = deepest = 0
+    for source in range(len(forest.links)):
+        if parent_of(forest, source) == NO_SLOT:
+            for i in range(plan.starts[grafted], plan.starts[grafted + 1]):
+                is_leaf = child_at(tree, graft.replaced[i]) < 0
+                leaves, nodes = leaves - is_leaf, nodes - 1 + is_leaf
+            depth, grafted = tree.links[plan.tops[grafted] >> 3, OWN, DEPTH] + 1, grafted + 1
+        leaves, nodes = leaves + count_bits(bits(load(forest.links, (source, CHILD, 0), FAN) < 0)), nodes + 1
+        most_leaves, most_nodes = max(most_leaves, leaves), max(most_nodes, nodes)
+        deepest = max(deepest, depth + forest.links[source, OWN, DEPTH])
+    return most_leaves, most_nodes, deepest
 
 
 @inline
 def _graft(tree: Tree, ledger: Ledger, graft: Graft) -> None:
-    forest, tops, old_children, old_starts, places = graft
+    forest, (tops, _, starts, _), replaced, places = graft
     grafted = 0
     for source in range(len(places)):
         if parent_of(forest, source) == NO_SLOT:
             # Freed last to first, the old places are taken again in order, and neighbours stay close.
-            for i in range(old_starts[grafted + 1] - 1, old_starts[grafted] - 1, -1):
-                _give_back(ledger, as_int(old_children[i]))
+            for i in range(starts[grafted + 1] - 1, starts[grafted] - 1, -1):
+                _give_back(ledger, child_at(tree, replaced[i]))
         node = places[source] = _take(ledger.free_nodes)
         _copy_block(forest.boxes, source, tree.boxes, node)
         _copy_block(forest.links, source, tree.links, node)
@@ -240,51 +305,77 @@ def _graft(tree: Tree, ledger: Ledger, graft: Graft) -> None:
 
 @AtomicKernel
 def insert_batch(tree: Tree, ledger: Ledger, points: np.ndarray, visits: np.ndarray, graft: Graft) -> None:
-    """Insert all of `points`: those that `visits` lists into their homes, the others with the graft."""
+    """Insert all of `points`: some with the graft, and the others into their homes."""
     assume_layout(tree)
     _graft(tree, ledger, graft)
     for i in range(len(visits)):
-        expect_visit(tree, visits[min(i + _AHEAD, len(visits) - 1), HOME])
-        row = visits[i, ROW]
-        _put(tree, ledger, as_int(visits[i, HOME]), row_of(points, row), ledger.tally[ISSUED] + row)
+        coming, row = min(i + _AHEAD, len(visits) - 1), visits[i, ROW]
+        if graft.plan.places[coming] < 0:
+            expect_visit(tree, visits[coming, HOME])
+        if graft.plan.places[i] < 0:
+            _put(tree, ledger, as_int(visits[i, HOME]), row_of(points, row), ledger.tally[ISSUED] + row)
     ledger.tally[LIVE] += len(points)
     ledger.tally[ISSUED] += len(points)
 
 
-@AtomicKernel
-def insert_one(
-    tree: Tree, ledger: Ledger, point: np.ndarray, least: float, greatest: float, whole: bool
-) -> int:
-    """Insert a point that needs no rebuild and no wider type. Gives its label, or -1."""
-    stored = on_stack(infinity(tree.points), 1)
-    for axis in range(len(point)):
-        x = stored[0] = point[axis]
-        if not least <= x <= greatest or stored[0] != x or (whole and x != np.floor(x)):
-            return -1
-    label, node = ledger.tally[ISSUED], 0
-    if 0 < len(ledger.slots) <= label:
-        return -1
+class Insertable(NamedTuple):
+    """What a tree takes with no wider type and no new limits."""
+
+    least: float
+    greatest: float
+    whole: bool
+    labels: int
+
+
+@inline
+def _slot_with_room(tree: Tree, point: np.ndarray) -> int:
+    """A leaf that takes this point with no rebuild, or NO_SLOT."""
+    node = 0
     while True:
         if tree.links[node, OWN, CREDIT] <= 0:
-            return -1
+            return NO_SLOT
         slot, child = step_down(tree, node, point)
         if child <= 0:
             break
         node = child
-    if not 0 < _count_at(tree, slot) < LEAF:
-        # The nearest sibling with room will do. The overlap is local, and ends at the next rebuild.
-        counts = load(tree.links, (node, COUNT, 0), FAN)
-        gaps = least_keys(
-            Near(Manhattan(), Flat()), Boxes(tree.boxes, node, counts), Query(0, point, 0.0, -1)
-        )
-        gaps = select((load(tree.links, (node, CHILD, 0), FAN) < 0) & (counts < LEAF), gaps, math.inf)
-        if smallest(gaps) == math.inf:
+    if 0 < _count_at(tree, slot) < LEAF:
+        return slot
+    # The nearest sibling with room will do, in a node that is only ever rebuilt whole.
+    counts, children = load(tree.links, (node, COUNT, 0), FAN), load(tree.links, (node, CHILD, 0), FAN)
+    if node == 0 or bits(children > 0):
+        return NO_SLOT
+    gaps = least_keys(Near(Manhattan(), Flat()), Boxes(tree.boxes, node, counts), Query(0, point, 0.0, -1))
+    gaps = select((children < 0) & (counts < LEAF), gaps, math.inf)
+    return node * FAN + lowest_bit(bits(gaps == smallest(gaps))) if smallest(gaps) < math.inf else NO_SLOT
+
+
+@AtomicKernel
+def insert_few(tree: Tree, ledger: Ledger, insertable: Insertable, coordinates: np.ndarray) -> int:
+    """Insert points, given row after row, that need no rebuild. Gives the first label, or changes nothing and -1."""
+    assume_layout(tree)
+    stored, slots, axes = on_stack(infinity(tree.points), 1), on_stack(0, MOST_AT_ONCE), tree.points.shape[1]
+    for at in range(len(coordinates)):
+        x = stored[0] = coordinates[at]
+        if (
+            not insertable.least <= x <= insertable.greatest
+            or stored[0] != x
+            or (insertable.whole and x != np.floor(x))
+        ):
             return -1
-        slot = node * FAN + lowest_bit(bits(gaps == smallest(gaps)))
-    _put(tree, ledger, slot, point, label)
-    ledger.tally[LIVE] += 1
-    ledger.tally[ISSUED] += 1
-    return label
+    first, count = ledger.tally[ISSUED], len(coordinates) // axes
+    if count > MOST_AT_ONCE or first + count > insertable.labels or 0 < len(ledger.slots) < first + count:
+        return -1
+    for i in range(count):
+        point = part(coordinates, i * axes, axes)
+        slots[i] = _slot_with_room(tree, point)
+        if slots[i] == NO_SLOT:
+            for undone in range(i):
+                _remove(tree, ledger, slots[undone], first + undone)
+            return -1
+        _put(tree, ledger, slots[i], point, first + i)
+    ledger.tally[LIVE] += count
+    ledger.tally[ISSUED] += count
+    return first
 
 
 # ---- Removing
@@ -313,13 +404,22 @@ def _remove(tree: Tree, ledger: Ledger, slot: int, label: int) -> None:
 
 
 @AtomicKernel
-def remove_batch(tree: Tree, ledger: Ledger, labels: np.ndarray) -> None:
+def remove_batch(tree: Tree, ledger: Ledger, ids: np.ndarray, naming: Naming, found: np.ndarray) -> bool:
+    """False, with nothing changed, if an id is unknown or repeated. `found` has room for a label and a slot each."""
     assume_layout(tree)
     slots = ledger.slots
-    for i in range(len(labels)):
-        prefetch(tree.links, (slots[labels[min(i + 2 * _AHEAD, len(labels) - 1)]] >> 3, CHILD, 0))
-        if i + _AHEAD < len(labels):
-            expect_visit(tree, slots[labels[i + _AHEAD]])
-        slot, slots[labels[i]] = as_int(slots[labels[i]]), NO_SLOT
-        _remove(tree, ledger, slot, labels[i])
-    ledger.tally[LIVE] -= len(labels)
+    for i in range(len(ids)):
+        label = label_of(naming, ids[i], ledger.tally[ISSUED])
+        if label < 0 or slots[label] == NO_SLOT:
+            for undone in range(i):
+                slots[found[undone, 0]] = found[undone, 1]
+            return False
+        found[i, 0], found[i, 1], slots[label] = label, slots[label], NO_SLOT
+    for i in range(len(ids)):
+        prefetch(tree.links, (found[min(i + 2 * _AHEAD, len(ids) - 1), 1] >> 3, CHILD, 0))
+        prefetch(tree.links, (found[min(i + 2 * _AHEAD, len(ids) - 1), 1] >> 3, COUNT, 0))
+        if i + _AHEAD < len(ids):
+            expect_visit(tree, found[i + _AHEAD, 1])
+        _remove(tree, ledger, as_int(found[i, 1]), found[i, 0])
+    ledger.tally[LIVE] -= len(ids)
+    return True

@@ -9,14 +9,14 @@ import numpy as np
 from .._contents import Contents, Settings
 from .._limits import result_arrays
 from .._queries import Search
-from .._search.answers import Answers, Naming
+from .._search.answers import NO_KEYS, Answers, Naming
 from .._search.batch import Batch
 from .._search.index import Index
 from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN
 from .._search.regions import Regions, Survey, survey_rows
 
-_NO_KEYS, _NO_IDS = np.empty(0, np.uint64), np.empty(0, np.int64)
+_NO_IDS = np.empty(0, np.int64)
 
 
 class Outline(NamedTuple):
@@ -95,7 +95,7 @@ class Atlas:
         self.contents.index = self.regions
 
     def survey(
-        self, search: Search, direction: Any, last_keys: np.ndarray = _NO_KEYS, last_ids: np.ndarray = _NO_IDS
+        self, search: Search, direction: Any, last_keys: np.ndarray = NO_KEYS, last_ids: np.ndarray = _NO_IDS
     ) -> Survey:
         """Where the queries of a search, of the atlas or of a partition, may find a better point."""
         touched = np.empty((search.rows, -(-self.partitions // FAN)), np.uint8)
@@ -134,6 +134,5 @@ class KeyedSearch(PartitionSearch):
     copies = False
 
     def new_answers(self, size: int, what: str, way_out: str, ranked: bool = True) -> Answers:
-        (distances,) = result_arrays(2 * size, (np.float64,), what, way_out)
-        self.keys = distances[size:].view(np.uint64)
-        return super().new_answers(size, what, way_out, ranked=False)._replace(distances=distances)
+        (self.keys,) = result_arrays(size, (np.uint64,), what, way_out)
+        return super().new_answers(size, what, way_out)._replace(keys=self.keys)

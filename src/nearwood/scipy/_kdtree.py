@@ -196,13 +196,10 @@ class cKDTree:
         With `return_length`, how many there are.
         """
         x, view = self._as_queries(x), self._view(p, workers)
-        if x.ndim == 1 and isinstance(r, float | int) and (ids := view.around_one(x, r)) is not None:
-            if return_length:
-                return np.intp(len(ids))
-            ids.sort()
-            return ids.tolist()
         rows, shape = x.reshape(-1, self.m), x.shape[:-1]
-        if not isinstance(r, float | int):
+        if isinstance(r, float | int):
+            r = float(r)
+        else:
             r = np.asarray(r, np.float64)
             r = np.broadcast_to(r, shape).reshape(-1) if r.ndim else r
         if return_length:

@@ -7,21 +7,19 @@ distance with the radius. The two differ in the last bit, so radii are passed on
 import copy
 import math
 import sys
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._contents import Contents
 from .._geometry import Geometry
-from .._kdtree import KDTree
-from .._pairs import ball_route, unordered_pairs
+from .._pairs import unordered_pairs
 from .._queries import Search
 from .._results import MISSING, Hits, Neighbors
 from .._search.histogram import NO_WEIGHTS
 from .._search.measure import Near
 from .._search.metrics import AnyPower
-from .._validate import check_coordinates
+from .._shortcuts import COUNTING, IDS_IN_BALLS, Shortcuts
 
 _WAY_OUT = "use a smaller radius, or count them with count_neighbors or return_length=True"
 
@@ -33,15 +31,11 @@ class View:
         if contents.magnitude > geometry.limit or 0 < contents.magnitude < geometry.least_scale:
             geometry = copy.copy(stored)  # plain powers would overflow or vanish
             geometry.norm = AnyPower(p)
-        # Queries are wrapped here, so that one which is inside a periodic box can take the shortcuts.
-        geometry.embedder, self.stored = None, stored
-        self.periods = None if stored.period is None else stored.period.tolist()
         self.contents = copy.copy(contents)
         self.contents.settings = contents.settings._replace(geometry=geometry, workers=threads)
         self.power = p if hasattr(geometry.norm, "from_distance") else 1.0
         self._last_key = 0.0, 0.0
-        self.tree = KDTree.__new__(KDTree)
-        self.tree._start(self.contents)
+        self._shortcuts = Shortcuts(self.contents, by_key=True)
 
     def keys_of(self, radii: Any) -> np.ndarray:
         """The greatest key within each radius. Nothing is within a negative radius or NaN: those give -1."""
@@ -49,30 +43,36 @@ class View:
         with np.errstate(all="ignore"):
             return np.where(radii >= 0, np.minimum(radii**self.power, sys.float_info.max), -1.0)
 
-    def _wrapped(self, x: np.ndarray) -> np.ndarray:
-        periods = self.periods
-        if periods is None or (
-            x.ndim == 1 and all(0 <= a < b for a, b in zip(x.tolist(), periods, strict=True))
-        ):
-            return x
-        rows = x.reshape(-1, len(periods))
-        check_coordinates(rows, "queries", self.stored.limit)
-        return self.stored.embed(rows, "queries", self.contents.settings.threads).reshape(x.shape)
+    def _key_of(self, radius: float) -> float:
+        known, key = self._last_key
+        if radius != known:  # a loop over points tends to keep its radius
+            key = float(self.keys_of(radius))
+            self._last_key = radius, key
+        return key
+
+    def _ask(self, purpose: Any, x: np.ndarray, key: float) -> Any:
+        route = self._shortcuts.routes.get(purpose)
+        return route and route.ask_plainly(x, key)
+
+    def _learn(self, purpose: Any, rows: int, places: int = 0) -> None:
+        if self._shortcuts.index is not self.contents.index:  # the other engine has taken over
+            self._shortcuts = Shortcuts(self.contents, by_key=True)
+        self._shortcuts.learn(purpose, rows, places)
 
     def nearest(self, x: np.ndarray, k: int, upper_bound: float) -> Neighbors:
         """The k nearest that are strictly inside the bound."""
-        x = self._wrapped(x)
-        if upper_bound == math.inf:
-            return self.tree.nearest(x, k)
-        key = math.nextafter(self.keys_of(upper_bound), -1)
-        found = Search(self.contents, x).limit_to_keys(max(key, 0.0)).best(k, Near)
+        key = math.inf if upper_bound == math.inf else math.nextafter(self._key_of(upper_bound), -1)
+        if (found := self._ask(k, x, key)) is None:
+            search = Search(self.contents, x).limit_to_keys(max(key, 0.0))
+            found = search.best(k, Near)
+            self._learn(k, search.rows)
         if key < 0:
             found.distances[...], found.ids[...] = math.inf, MISSING
         return found
 
     def _ball(self, x: np.ndarray, r: Any) -> tuple[Search, np.ndarray | None]:
         """The search, and if it has to leave out rows whose radius holds nothing, the rows that it has."""
-        x, keys = self._wrapped(x), self.keys_of(r)
+        keys = self.keys_of(r)
         if keys.min(initial=0) >= 0:
             return Search(self.contents, x).limit_to_keys(keys), None
         keys = np.broadcast_to(keys, len(x))
@@ -80,28 +80,24 @@ class View:
         return Search(self.contents, x[rows]).limit_to_keys(keys[rows]), rows
 
     def count(self, x: np.ndarray, r: Any) -> np.ndarray:
+        if type(r) is float and (found := self._ask(COUNTING, x, self._key_of(r))):
+            return found[0]
         search, rows = self._ball(x, r)
-        return _spread(search.count(), rows, len(x))
+        counts = search.count()
+        self._learn(COUNTING, len(x))
+        return _spread(counts, rows, len(x))
 
     def within(self, x: np.ndarray, r: Any) -> Hits:
         """Each row's ids in ascending order."""
+        if type(r) is float and (found := self._ask(IDS_IN_BALLS, x, self._key_of(r))):
+            return Hits(*found)
         search, rows = self._ball(x, r)
         hits = search.hits(ranked=False, way_out=_WAY_OUT)
+        self._learn(IDS_IN_BALLS, len(x), len(hits.ids))
         if rows is None:
             return hits
         counts = _spread(np.diff(hits.offsets), rows, len(x))
         return Hits(hits.distances, hits.ids, np.append(0, counts.cumsum()))
-
-    @cached_property
-    def _ball_route(self) -> Any:
-        return ball_route(self.contents)
-
-    def around_one(self, point: np.ndarray, r: float) -> np.ndarray | None:
-        """The ids near one point, in any order, or None if `within` must be asked."""
-        key = self._last_key
-        if key[0] != r:  # a loop over points tends to keep its radius
-            key = self._last_key = r, float(self.keys_of(r))
-        return self._ball_route(self._wrapped(point), key[1]) if key[1] >= 0 else None
 
     def pairs(self, r: float) -> np.ndarray:
         key = self.keys_of(float(r))
@@ -119,7 +115,7 @@ class View:
         if not len(edges) or edges[-1] < 0:
             return np.zeros(len(edges), np.float64 if weighted else np.int64)
         of_rows, of_labels = (NO_WEIGHTS if side is None else side for side in weights)
-        counts, sums = Search(self.contents, self._wrapped(x)).histogram(edges, of_rows, of_labels)
+        counts, sums = Search(self.contents, x).histogram(edges, of_rows, of_labels)
         return sums if weighted else counts
 
 

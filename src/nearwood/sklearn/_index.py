@@ -41,11 +41,7 @@ class Index:
         self.tree.insert(self._converted(points, stored=True))
 
     def nearest(self, queries: np.ndarray, k: int) -> Neighbors:
-        queries = self._converted(queries)
-        if len(queries) == 1:  # one point takes a shorter route than a batch of one
-            distances, ids = (part[None] for part in self.tree.nearest(queries[0], k))
-        else:
-            distances, ids = self.tree.nearest(queries, k)
+        distances, ids = self.tree.nearest(self._converted(queries), k)
         return Neighbors(distances / EARTH_RADIUS_KM if self.metric == "haversine" else distances, ids)
 
     def within(self, queries: np.ndarray, radius: Any) -> Hits:
