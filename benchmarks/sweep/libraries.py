@@ -1,4 +1,4 @@
-"""The sweep's further adapters: nearwood's other interfaces, their peers, and what peers' users do by hand."""
+"""Further adapters: nearwood's other interfaces, their peers, and what peers' users do by hand."""
 
 from collections import deque
 

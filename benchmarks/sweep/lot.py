@@ -84,7 +84,7 @@ def _feasible(cell):
     )
 
 
-def draw(operations, count, **narrowed):
+def draw(operations, count, affordable=lambda cell: True, **narrowed):
     """`count` cells, taking the operations in turn. Each operation may narrow the choices further."""
     rng, cells = np.random.default_rng([SEED, count, len(operations)]), {}
     for operation in cycle(operations):
@@ -97,7 +97,7 @@ def draw(operations, count, **narrowed):
             if kept["metric"] == "haversine" and attempt < 100:
                 cell = cell._replace(d=2)
             cell = cell._replace(m=cell.m or cell.n)
-            if _feasible(cell):
+            if _feasible(cell) and affordable(cell):
                 cells[cell] = None
                 break
         if len(cells) == count:

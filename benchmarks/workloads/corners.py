@@ -93,6 +93,7 @@ add(
     draw(
         some("nearest", "within", "nearest_to_each"),
         24,
+        lambda cell: cell.metric != "cosine" or cell.n * cell.m < 1e8,  # it has no tree for cosine
         metric=[name for name in METRICS if name != "periodic"] + ["euclidean"] * 4,
     ),
 )

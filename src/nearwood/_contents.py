@@ -135,7 +135,11 @@ class Contents:
     # ---- Updates. Each gives the contents that result: these, changed in one step, or new ones.
 
     def with_inserted(self, points: np.ndarray) -> "Contents":
-        geometry, index, threads = self.settings.geometry, self.index, self.settings.threads
+        geometry, index, threads = (
+            self.settings.geometry,
+            self.index,
+            self.settings.threads_for(256 * points.size),
+        )
         magnitude = geometry.check_points(points, "points", self.magnitude if len(index) else 0.0)
         if len(index) + len(points) > MAX_POINTS or self.next_id + len(points) > MAX_ID:
             raise ValueError(f"a tree holds at most {MAX_POINTS:,} points, with ids below 2**52")
@@ -192,7 +196,7 @@ def checked_contents(
     split, algorithm = as_choice(split, SPLITS, "split"), as_choice(algorithm, ALGORITHMS, "algorithm")
     settings = Settings(geometry, split, algorithm, as_workers(workers))
     if naming is None:
-        magnitude = geometry.check_points(points, "points", workers=settings.threads)
+        magnitude = geometry.check_points(points, "points", workers=settings.threads_for(points.size))
     else:  # removals may have left only tiny points, and what was saved must load
         magnitude = check_coordinates(points, "points", geometry.limit)
     return Contents(settings, points, points.dtype, magnitude, naming or NO_NAMES)

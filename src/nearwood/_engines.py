@@ -27,11 +27,12 @@ from ._tree.index import TreeIndex
 SPLITS = "variance", "cycle"
 ALGORITHMS = "auto", "tree", "scan"
 
-_ALWAYS_TREE, _TREE_FIRST = 6, 20  # dimensions up to which the scan is never tried, and not at first
-_FEW_POINTS = 256  # either engine is instant, and the tree has the shorter route
+ALWAYS_TREE, _TREE_FIRST = 6, 20  # dimensions up to which the scan is never tried, and not at first
+_FEW_POINTS, _FEW_COORDINATES = 256, 4096  # up to which the scan is not tried at first, and never
 _SAMPLE, _PROBES = 2048, 16
 _ROWS_PER_PROBE = 256  # so that probing adds a few percent at most
 _PROBED_NEIGHBOURS = 1 << 20  # a larger k gets fewer probes, as each writes a whole answer
+_TINY_JOB = 16_384
 _MOST_THREADS = 1024  # each takes memory, and `workers` may come from a file
 
 
@@ -45,12 +46,16 @@ class Settings(NamedTuple):
     def threads(self) -> int:
         return min(self.workers or default_workers(), _MOST_THREADS)
 
+    def threads_for(self, coordinates: int) -> int:
+        """For a job on at most so many. Looking up the default would be a good part of a tiny one."""
+        return 1 if coordinates < _TINY_JOB else self.threads
+
 
 def build_index(
     settings: Settings, engine: str, given: np.ndarray, roomy: bool = False, like: Index | None = None
 ) -> Index:
     """An index of points of a storage type, which stay the caller's. It has the labels of `like`, if any."""
-    geometry, threads = settings.geometry, settings.threads
+    geometry, threads = settings.geometry, settings.threads_for(given.size)
     labels = NO_LABELS if like is None or len(like) == like.issued else like.labels()
 
     def by_label(points: np.ndarray) -> np.ndarray:
@@ -81,14 +86,19 @@ def rebuilt_as(settings: Settings, engine: str, index: Index) -> Any:
 
 def _may_scan(settings: Settings, points: int) -> bool:
     geometry = settings.geometry
-    filtered = not isinstance(filter_for(geometry.norm, geometry.space), Unfiltered)
-    return settings.algorithm == "auto" and filtered and geometry.axes > _ALWAYS_TREE and points > _FEW_POINTS
+    if (
+        settings.algorithm != "auto"
+        or geometry.axes <= ALWAYS_TREE
+        or points * geometry.axes <= _FEW_COORDINATES
+    ):
+        return False
+    return not isinstance(filter_for(geometry.norm, geometry.space), Unfiltered)
 
 
 def first_engine(settings: Settings, given: np.ndarray) -> str:
     """The engine to build before any query is known. A small tree shows whether boxes prune."""
     geometry = settings.geometry
-    if not _may_scan(settings, len(given)) or geometry.axes <= _TREE_FIRST:
+    if not _may_scan(settings, len(given)) or geometry.axes <= _TREE_FIRST or len(given) <= _FEW_POINTS:
         return "scan" if settings.algorithm == "scan" else "tree"
     size = min(_SAMPLE, len(given) // 8 + _FEW_POINTS)
     sample = given[np.linspace(0, len(given) - 1, size).astype(np.intp)]
@@ -114,15 +124,12 @@ def _rows_answered(tree: TreeIndex, metric: Any, batch: Batch, k: int, blocks: f
 class Chooser:
     """Keeps the accounts for one index's life."""
 
-    def __init__(self) -> None:
-        self.unprobed_rows = _ROWS_PER_PROBE
-        self.regret = 0.0  #: on the tree, cycles lost to the scan; on the scan, cycles spent
-        self.patience = 4  #: builds of a tree that the scan must spend before one is tried
+    unprobed_rows = _ROWS_PER_PROBE
+    regret = 0.0  #: on the tree, cycles lost to the scan; on the scan, cycles spent
+    patience = 10  #: builds of a tree that the scan must spend before one is tried
 
     def review(self, settings: Settings, index: Index, metric: Any, batch: Batch, k: int) -> Index:
         """The index that should answer this batch, for the best k or (k = 0) within a radius."""
-        if batch.width <= _ALWAYS_TREE:
-            return index
         points, axes, rows = len(index), batch.width, batch.rows
         if (
             isinstance(index, ScanIndex)
@@ -134,8 +141,8 @@ class Chooser:
             return index
         k = min(k, points)
         swept = 0.45 + axes / min(PRODUCTS_PER_CYCLE, 12 * rows)
-        scan_cost = points * swept + (k + LEAF) * (1.5 * axes + 150)
-        blocks = scan_cost / ((axes * (7.5 if points * axes < 2e6 else 11)) + 60)  # as costly, in the tree
+        scan_cost = points * swept + (k + 16) * (1.5 * axes + 100)
+        blocks = scan_cost / ((axes * (9 if points * axes < 2e6 else 11)) + 60)  # as costly, in the tree
 
         def tree_over_scan(tree: TreeIndex) -> float:
             probes = min(_PROBES, 2 + _PROBED_NEIGHBOURS // (k + 1))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ._runtime.compiler import Kernel
 from ._runtime.threads import in_parallel
-from ._runtime.views import row_of
+from ._runtime.views import as_kernel_array, row_of
 from ._search.metrics import INTEGER_NORMS, NORMS, Euclidean, WholePower
 from ._search.protocol import embed
 from ._search.spaces import GREATEST_EXACT_INTEGER, Flat, Periodic
@@ -45,12 +45,12 @@ def _checked_period(period: Any, axes: int, limit: float) -> np.ndarray:
         raise ValueError(
             f"period must be one number or one for each of the {axes} columns, not shape {periods.shape}"
         )
-    if not (((periods >= 1 / limit) & (periods <= limit)) | (periods == math.inf)).all():
+    if not all(1 / limit <= side <= limit or side == math.inf for side in periods.ravel().tolist()):
         raise ValueError(
             f"period must be positive, from {1 / limit:.0e} to {limit:.0e}, or inf for an axis that does not "
             f"wrap; got {period!r:.60}"
         )
-    return np.broadcast_to(periods, axes).copy()
+    return np.full(axes, periods)
 
 
 class Geometry:
@@ -111,8 +111,12 @@ class Geometry:
 
         def step(start: int, stop: int) -> int:
             rows = slice(start, min(stop, start + grain))
-            _embed_rows(
-                self.embedder, np.ascontiguousarray(points[rows], np.float64), embedded[rows], accepted[rows]
+            _embed_rows.keyed(
+                type(self.embedder),
+                self.embedder,
+                as_kernel_array(points[rows], np.float64),
+                embedded[rows],
+                accepted[rows],
             )
             return rows.stop
 
@@ -121,7 +125,7 @@ class Geometry:
         return embedded
 
     def refuse_rows(self, accepted: np.ndarray, name: str, first_row: int = 0) -> None:
-        if not accepted.all():
+        if np.count_nonzero(accepted) < len(accepted):  # quicker than `all` on a few
             raise ValueError(f"row {first_row + accepted.argmin()} of {name} {self.embedder.rejects}")
 
     def float_exact_limit(self, magnitude: float) -> float:

@@ -247,7 +247,7 @@ class KDTree:
         gives a list of m arrays.
         """
         if (found := self._ask(IDS_IN_BOXES, _corners(low, high), 0.0, None)) is not None:
-            (_, ids, offsets), single = found, np.ndim(low) == 1
+            (_, ids, offsets), single = found, low.ndim == 1  # type: ignore[union-attr]
         else:
             with _Reading(self) as contents:
                 hits, single = in_boxes(contents, low, high)

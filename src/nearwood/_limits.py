@@ -11,15 +11,17 @@ MAX_DIMENSIONS = 1_000_000
 MAX_ID = 2**52 - 1  #: below MISSING, and exact in float64
 
 _WORTH_CHECKING = 1 << 28
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_CONTAINER = Path("/sys/fs/cgroup")
 
 
 def _available_memory() -> int:
     import psutil  # slow to import, and rarely needed
 
     available = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):
-        available = min(available, int(_CONTAINER_LIMIT.read_text()))
+    with suppress(OSError, ValueError, KeyError):
+        limit = int((_CONTAINER / "memory.max").read_text())
+        uses = dict(line.split() for line in (_CONTAINER / "memory.stat").read_text().splitlines())
+        available = min(available, limit - int(uses["anon"]) - int(uses["shmem"]))  # cached files give way
     return available
 
 
@@ -48,6 +50,7 @@ def result_arrays(size: int, dtypes: tuple[DTypeLike, ...], what: str, way_out: 
     """An uninitialised array of each type."""
     nbytes = 8 * size * len(dtypes)
     require_memory(nbytes, what, way_out)
-    with suppress(MemoryError):
+    try:
         return [np.empty(size, dtype) for dtype in dtypes]
-    raise too_large(nbytes, what, way_out)
+    except MemoryError:
+        raise too_large(nbytes, what, way_out) from None

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ._contents import Contents
+from ._engines import ALWAYS_TREE
 from ._limits import has_room, result_arrays, too_large
 from ._results import Hits, Neighbors
 from ._runtime.threads import in_parallel
@@ -43,25 +44,26 @@ class Search:
     copies = True  #: whether answers may be copied after they are written
 
     def __init__(self, contents: Contents, queries: Any, allowed: Any = None) -> None:
-        self.contents, self.index, self.threads = contents, contents.index, contents.settings.threads
-        geometry = contents.settings.geometry
+        self.contents, self.index, geometry = contents, contents.index, contents.settings.geometry
+        #: By index and kind of key. Kept from the pass that counts for the one that lists.
+        self.orders: dict[tuple, np.ndarray] = {}
         self.norm, self.space = geometry.norm, geometry.space
         if queries is None:
-            own, self.single = contents.labels(), False
-            self.given = points = self.index.points(own)
+            own, self.single = self.index.labels(), False
+            self.given, self.orders[self.index, None] = self.index.as_queries(own)
             self.whole = contents.dtype.kind != "f"
         else:
             own, (self.given, self.single) = NO_LABELS, as_rows(queries, geometry.axes, "queries")
-            points, self.whole = self.given, self.given.dtype.kind != "f"
-            if geometry.embedder is not None:
-                check_coordinates(points, "queries", geometry.limit)
-                points = geometry.embed(points, "queries", self.threads)
-        self.rows = len(points)
+            self.whole = self.given.dtype.kind != "f"
+        points, self.rows = self.given, len(self.given)
+        self.threads = contents.settings.threads_for(points.size * (1 + len(self.index) // 8))
+        if geometry.embedder is not None and queries is not None:
+            check_coordinates(points, "queries", geometry.limit)
+            points = geometry.embed(points, "queries", self.threads)
         flat = as_kernel_array(points, np.float64).reshape(-1)
         self.batch = Batch(flat, geometry.embedded_axes, geometry.limit, own=own)
         #: Marks the rows that are ranked by integer keys, if there may be any.
         self.integer_rows = self._integer_rows() if self.whole else None
-        self.orders: dict[tuple, np.ndarray] = {}  # kept from the pass that counts for the one that lists
         self.candidates, self.narrowed = len(self.index), False
         if allowed is not None:
             self._allow(allowed)
@@ -144,15 +146,17 @@ class Search:
                 self.index = TreeIndex(self.index.points(labels), False, self.threads, labels=labels)
                 self.narrowed = True
             batch = batch._replace(allowed=batch.allowed[:0])
-        group = self.index, type(metric.space)
+        group = self.index, None if rows is None else type(metric.space)
         if group not in self.orders:
             self.orders[group] = self.index.order_for(batch, rows, self.threads)
         self.index.search(metric, new_collector, batch, self.orders[group], self.threads)
 
     def choose_engine(self, k: int, direction: Any = Near) -> None:
         """Let `algorithm="auto"` see this search before it runs. `k` is 0 within a radius."""
+        if self.batch.width <= ALWAYS_TREE or not self.rows:
+            return
         contents, metric = self.contents, direction(self.norm, self.space)
-        if self.rows and self.index is contents.index and self.space is contents.settings.geometry.space:
+        if self.index is contents.index and self.space is contents.settings.geometry.space:
             with suppress(OutOfRangeError):  # the search itself says where
                 index = contents.chooser.review(contents.settings, self.index, metric, self.batch, k)
                 self.index = contents.index = index
@@ -316,6 +320,7 @@ def in_boxes(contents: Contents, low: Any, high: Any) -> tuple[Hits, bool]:
 
     search = Search(contents, np.empty((0, geometry.axes)))
     search.norm, search.space, search.rows = Chebyshev(), Outside(), len(lows)
+    search.threads = contents.settings.threads
     search.batch = Batch(
         np.hstack([lows, highs], dtype=np.float64).reshape(-1), 2 * geometry.axes, math.inf, 0.0
     )

@@ -129,7 +129,7 @@ class Route:
         return found
 
     def _among(self, mask: Any) -> Any:
-        """A mask serves as it is where ids have no gaps. One that hides most points needs an index of its own."""
+        """A mask serves as it is where the labels have no gaps."""
         live, issued = self.index.tally.tolist()
         if type(mask) is not np.ndarray or mask.dtype.char != "?" or not mask.shape == (live,) == (issued,):
             return None

@@ -12,6 +12,7 @@ from ._runtime.threads import in_parallel
 from ._search.spaces import GREATEST_EXACT_INTEGER
 
 _CHECKED_AT_ONCE = 1 << 18
+_TAKEN_AS_IS = {np.dtype(code) for code in "fdbhilqBHILQ"}
 
 
 def place_of(name: str, shape: tuple[int, ...], flat_index: int) -> str:
@@ -47,6 +48,8 @@ def _from_objects(cells: np.ndarray, name: str) -> np.ndarray:
 
 def as_numbers(data: Any, name: str) -> np.ndarray:
     """An array of float32, float64 or integers with exactly the given values. May share memory."""
+    if type(data) is np.ndarray and data.dtype in _TAKEN_AS_IS and data.ndim <= 2:
+        return data
     if hasattr(data, "tocsr"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
     if isinstance(data, np.ndarray) and hasattr(data, "mask") and np.any(data.mask):
@@ -105,6 +108,8 @@ def as_rows(data: Any, axes: int, name: str) -> tuple[np.ndarray, bool]:
 
 def _extremes(points: np.ndarray, workers: int) -> tuple[Any, Any]:
     """The least and the greatest coordinate, both NaN if there is one."""
+    if points.size <= 1024:  # these have the least overhead, and also find a NaN first
+        return points.item(points.argmin()), points.item(points.argmax())
     grain, found = 1 + _CHECKED_AT_ONCE // points.shape[1], []
     if workers == 1 or len(points) <= grain:
         return points.min().item(), points.max().item()

@@ -155,6 +155,9 @@ class ScanIndex(Index):
             points / divisors[labels, :1] / divisors[labels, 1:] if isinstance(self.norm, Cosine) else points
         )
 
+    def as_queries(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.points(labels), np.arange(len(labels))
+
     def given_points(self, labels: np.ndarray) -> np.ndarray:
         return self.rows.points.take(labels, axis=0) if self.originals is None else self.originals[labels]
 

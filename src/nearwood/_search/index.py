@@ -8,8 +8,6 @@ import numpy as np
 
 from .answers import Naming
 from .batch import Batch
-from .best import Many, One, Several
-from .ranges import Count, Within
 
 # The entries of an index's tally. Kernels update it, so that it changes in one step with the points.
 LIVE, ISSUED = 0, 1
@@ -20,10 +18,8 @@ UNLIMITED = 1 << 62
 Call = tuple[Callable[..., int], tuple, int]
 
 
-def kernel_key(metric: Any, collector: Any, storage: np.dtype) -> tuple | None:
-    """All that the types of a search kernel's arguments depend on, where a call may be very short."""
-    if not isinstance(collector, One | Several | Many | Count | Within):
-        return None
+def kernel_key(metric: Any, collector: Any, storage: np.dtype) -> tuple:
+    """All that the types of a search kernel's arguments depend on."""
     return type(metric), type(metric.norm), type(metric.space), type(collector), storage
 
 
@@ -68,6 +64,10 @@ class Index(ABC):
         """A new array with the measured coordinates of these labels."""
 
     @abstractmethod
+    def as_queries(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Given all the live labels: their `points`, and what `order_for` would give for those."""
+
+    @abstractmethod
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """The corners of the tightest box around the points, of which there is at least one."""
 
@@ -83,7 +83,7 @@ class Index(ABC):
 
     @abstractmethod
     def short_call(self, metric: Any, collector: Any, batch: Batch, span: np.ndarray) -> Call:
-        """A brief search of the rows from `span[0]` to `span[1]`. It keeps the GIL, and gives where it got."""
+        """A brief search of rows `span[0]` to `span[1]`. It keeps the GIL, and gives where it got."""
 
     @abstractmethod
     def footing(self) -> Any:

@@ -166,6 +166,8 @@ def _sort_roughly_by_buckets(pile: Pile, size: int, keep: int) -> None:
 @outline
 def sort_pile(pile: Pile, size: int, keep: int, tied: bool) -> None:
     """Put the best `keep` of the first `size` candidates first, in order. `tied` is a hint of equal keys."""
+    if size <= 1:
+        return
     if size <= (3 if tied else 1) * _COUNTED:
         _sort_by_counting(pile, size)
         return

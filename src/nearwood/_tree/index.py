@@ -84,11 +84,25 @@ class TreeIndex(Index):
             slots = self._slots()[labels]
             leaves = ~tree.links[slots >> 3, CHILD, slots & 7]
             return tree.points[leaves, :, (tree.labels[leaves] == labels[:, None]).argmax(1)]
-        rows = np.full(self.issued, len(labels), np.int32)  # unwanted points go to a spare row
-        rows[labels] = np.arange(len(labels), dtype=np.int32)
-        points = np.empty((len(labels) + 1, tree.points.shape[1]), self.dtype)
-        update.copy_points.keyed(self.dtype, tree, self._filled_slots(_ROOT, len(self))[0], rows, points)
-        return points[:-1] if (labels[1:] > labels[:-1]).all() else points[rows[labels]]
+        if not (labels[1:] > labels[:-1]).all():
+            wanted = np.zeros(self.issued, np.bool_)
+            wanted[labels] = True
+            return self.points(np.flatnonzero(wanted)).take(wanted.cumsum()[labels] - 1, axis=0)
+        return self._copied_out(labels, NO_VISITS)
+
+    def as_queries(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        visits = np.empty((len(labels), 2), np.int32)
+        return self._copied_out(labels, visits), visits
+
+    def _copied_out(self, labels: np.ndarray, visits: np.ndarray) -> np.ndarray:
+        """The points of these ascending labels."""
+        rows, points = NO_LABELS, np.empty((len(labels) + 1, self.tree.points.shape[1]), self.dtype)
+        if len(labels) < self.issued:
+            rows = np.full(self.issued, len(labels), np.int32)  # unwanted points go to a spare row
+            rows[labels] = np.arange(len(labels), dtype=np.int32)
+        filled = self._filled_slots(_ROOT, len(self))[0]
+        update.copy_points.keyed(self.dtype, self.tree, filled, rows, points, visits)
+        return points[:-1]
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return self.tree.boxes[0, :, LOW].min(1), self.tree.boxes[0, :, HIGH].max(1)
@@ -155,7 +169,7 @@ class TreeIndex(Index):
         return True
 
     def _graft_for(self, points: np.ndarray, visits: np.ndarray, workers: int) -> update.Graft | None:
-        """Rebuild the subtrees that these points overfill, and make room for them. None if that is no saving."""
+        """Rebuild the subtrees that these points overfill, and make room. None if that is no saving."""
         tree, dtype, count = self.tree, self.dtype, len(points)
         tops, places = np.empty((2, count), np.int32)
         plan = update.Plan(tops, np.empty((count, 4), np.int64), _NO_PLACES, places)

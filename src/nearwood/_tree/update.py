@@ -79,6 +79,12 @@ def _count_at(tree: Tree, slot: int) -> int:
 
 
 @inline
+def _expect_links(tree: Tree, slot: int) -> None:
+    for row in (CHILD, OWN, COUNT):
+        prefetch(tree.links, (slot >> 3, row, slot & 7))
+
+
+@inline
 def _note_slots(tree: Tree, slots: np.ndarray, leaf: int, slot: int) -> None:
     for lane in range(LEAF):
         if tree.labels[leaf, lane] != NO_LABEL:
@@ -118,14 +124,28 @@ def _copy_out(tree: Tree, leaf: int, lane: int, point: np.ndarray) -> None:
 
 
 @Kernel
-def copy_points(tree: Tree, filled: np.ndarray, rows: np.ndarray, points: np.ndarray) -> None:
-    """Copy out these slots' leaves, each point to `rows[label]`."""
+def copy_points(
+    tree: Tree, filled: np.ndarray, rows: np.ndarray, points: np.ndarray, visits: np.ndarray
+) -> None:
+    """Copy out these slots' leaves, each point to `rows[label]` or with no `rows` to its label.
+
+    Given `visits`, also list each row with its home.
+    """
     assume_layout(tree)
+    copied = 0
     for i in range(len(filled)):
-        leaf = ~child_at(tree, filled[i])
+        leaf, coming = (
+            ~child_at(tree, filled[i]),
+            max(~child_at(tree, filled[min(i + 2, len(filled) - 1)]), 0),
+        )
         for lane in range(LEAF if leaf >= 0 else 0):
-            if tree.labels[leaf, lane] != NO_LABEL:
-                _copy_out(tree, leaf, lane, row_of(points, rows[tree.labels[leaf, lane]]))
+            label, later = tree.labels[leaf, lane], min(tree.labels[coming, lane], len(points))
+            prefetch(points, (later, 0))  # the right row as long as labels have no gaps
+            if label != NO_LABEL:
+                row = rows[label] if len(rows) else label
+                _copy_out(tree, leaf, lane, row_of(points, row))
+                if len(visits):
+                    visits[copied, ROW], visits[copied, HOME], copied = row, filled[i], copied + 1
 
 
 # ---- Inserting
@@ -147,21 +167,19 @@ class Plan(NamedTuple):
 
 @AtomicKernel
 def plan_rebuilds(tree: Tree, marks: np.ndarray, visits: np.ndarray, plan: Plan) -> tuple[int, int]:
-    """Find the subtrees that must be rebuilt to take new points at these homes. Counts them and their points."""
+    """Find the subtrees that new points at these homes overfill. Counts them and their points."""
     assume_layout(tree)
     tops, ranges, _, places = plan
-    for i in range(len(visits)):
-        slot = as_int(visits[i, HOME])
-        while slot != NO_SLOT:
-            marks[slot, ARRIVALS] += 1
-            slot = parent_of(tree, slot >> 3)
     for i in range(len(visits)):  # a fate of -1 dooms a subtree
+        _expect_links(tree, visits[min(i + 2 * _AHEAD, len(visits) - 1), HOME])
+        marks[visits[i, HOME], ARRIVALS] += 1
         slot = as_int(visits[i, HOME])
         above = parent_of(tree, slot >> 3)
         if child_at(tree, slot) == EMPTY or _count_at(tree, slot) + marks[slot, ARRIVALS] > LEAF:
             small_parent = above != NO_SLOT and _count_at(tree, above) <= FAN * LEAF
             marks[above if small_parent else slot, FATE] = -1
         while above != NO_SLOT:
+            marks[above, ARRIVALS] += 1
             if marks[above, ARRIVALS] > tree.links[slot >> 3, OWN, CREDIT]:
                 marks[above, FATE] = -1
             slot, above = above, parent_of(tree, above >> 3)
@@ -310,6 +328,7 @@ def insert_batch(tree: Tree, ledger: Ledger, points: np.ndarray, visits: np.ndar
     _graft(tree, ledger, graft)
     for i in range(len(visits)):
         coming, row = min(i + _AHEAD, len(visits) - 1), visits[i, ROW]
+        _expect_links(tree, visits[min(i + 2 * _AHEAD, len(visits) - 1), HOME])
         if graft.plan.places[coming] < 0:
             expect_visit(tree, visits[coming, HOME])
         if graft.plan.places[i] < 0:
@@ -351,7 +370,7 @@ def _slot_with_room(tree: Tree, point: np.ndarray) -> int:
 
 @AtomicKernel
 def insert_few(tree: Tree, ledger: Ledger, insertable: Insertable, coordinates: np.ndarray) -> int:
-    """Insert points, given row after row, that need no rebuild. Gives the first label, or changes nothing and -1."""
+    """Insert points, row after row, if none needs a rebuild. Gives the first label, or else -1."""
     assume_layout(tree)
     stored, slots, axes = on_stack(infinity(tree.points), 1), on_stack(0, MOST_AT_ONCE), tree.points.shape[1]
     for at in range(len(coordinates)):
@@ -405,7 +424,7 @@ def _remove(tree: Tree, ledger: Ledger, slot: int, label: int) -> None:
 
 @AtomicKernel
 def remove_batch(tree: Tree, ledger: Ledger, ids: np.ndarray, naming: Naming, found: np.ndarray) -> bool:
-    """False, with nothing changed, if an id is unknown or repeated. `found` has room for a label and a slot each."""
+    """False, changing nothing, if an id is unknown or repeated. `found` takes their labels and slots."""
     assume_layout(tree)
     slots = ledger.slots
     for i in range(len(ids)):
@@ -416,8 +435,7 @@ def remove_batch(tree: Tree, ledger: Ledger, ids: np.ndarray, naming: Naming, fo
             return False
         found[i, 0], found[i, 1], slots[label] = label, slots[label], NO_SLOT
     for i in range(len(ids)):
-        prefetch(tree.links, (found[min(i + 2 * _AHEAD, len(ids) - 1), 1] >> 3, CHILD, 0))
-        prefetch(tree.links, (found[min(i + 2 * _AHEAD, len(ids) - 1), 1] >> 3, COUNT, 0))
+        _expect_links(tree, found[min(i + 2 * _AHEAD, len(ids) - 1), 1])
         if i + _AHEAD < len(ids):
             expect_visit(tree, found[i + _AHEAD, 1])
         _remove(tree, ledger, as_int(found[i, 1]), found[i, 0])

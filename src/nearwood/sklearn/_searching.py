@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from nearwood import Hits
+from nearwood._results import rows_of
 from nearwood._validate import as_choice
 
 from ._index import CUDA_METRICS, DEVICES, Index, only, queries_of, workers_for
@@ -159,9 +160,7 @@ class InRadius(OnTree):
             graph = csr_array((hits.distances, hits.ids, hits.offsets), (len(hits), self.n_samples_fit_))
             graph.sort_indices()
             hits = Hits(graph.data, graph.indices.astype(np.intp, copy=False), hits.offsets)
-        ends = hits.offsets.tolist()
-        spans = list(map(slice, ends, ends[1:]))
-        rows = np.fromiter(map(hits.ids.__getitem__, spans), object, len(spans))
+        rows = np.fromiter(rows_of(hits.ids, hits.offsets), object, len(hits))
         if not return_distance:
             return rows
-        return np.fromiter(map(hits.distances.__getitem__, spans), object, len(spans)), rows
+        return np.fromiter(rows_of(hits.distances, hits.offsets), object, len(hits)), rows
