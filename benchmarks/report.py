@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
+from statistics import geometric_mean
 
 import cpuinfo
 import numpy as np
@@ -87,12 +88,43 @@ def measured_groups(rows):
     return [(group, measured) for group, measured in found if measured]
 
 
-def table(group, measured):
-    lines = [["Workload", "Size", "nearwood", "Fastest other", "Result", "Target"], ["---"] * 6]
-    lines += [[workload.label, *cells(row)] for workload, row in measured]
+def markdown(header, lines):
+    lines = [header, ["---"] * len(header), *lines]
     used = [column for column in zip(*lines, strict=True) if any(column[2:])]
-    body = "\n".join(f"| {' | '.join(line)} |" for line in zip(*used, strict=True))
-    return f"### {group.title}\n\n{f'`python -m benchmarks {group.name}`. {group.method}'.strip()}\n\n{body}"
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*used, strict=True))
+
+
+def listing(measured):
+    header = ["Workload", "Size", "nearwood", "Fastest other", "Result", "Target"]
+    return markdown(header, [[workload.label, *cells(row)] for workload, row in measured])
+
+
+def digest(label, rows):
+    """The speed-ups' count, geometric mean, least and misses, then the delays' count and misses."""
+    ratios, delays = ([row for row in rows if row["target"]["is_limit"] is kind] for kind in (False, True))
+    values = [row["value"] for row in ratios]
+    spread = [f"{figure(value)}x" for value in (geometric_mean(values), min(values))] if values else ["", ""]
+    missed = [str(sum(verdict(row) != "meets its target" for row in some)) for some in (ratios, delays)]
+    return [label, str(len(ratios)), *spread, missed[0], str(len(delays)), missed[1]]
+
+
+def digests(by_label):
+    header = ["", "Large cells", "Geometric mean", "Worst", "Missed", "Small cells", "Missed"]
+    lines = [digest(label, rows) for label, rows in by_label.items()]
+    everything = [row for rows in by_label.values() for row in rows]
+    return markdown(header, [*lines, digest("All", everything)] if len(lines) > 1 else lines)
+
+
+def table(group, measured):
+    parts = [f"### {group.title}", f"`python -m benchmarks {group.name}`. {group.method}".strip()]
+    if group.summarised:
+        by_label = defaultdict(list)
+        for workload, row in measured:
+            by_label[workload.label].append(row)
+        parts.append(digests(by_label))
+        measured = [pair for pair in measured if verdict(pair[1]) != "meets its target"]
+        parts += ["The misses:"] if measured else []
+    return "\n\n".join([*parts, listing(measured)] if measured else parts)
 
 
 def sections(rows):
@@ -107,11 +139,19 @@ def sections(rows):
         f"{verdicts.count('meets its target')} of {len(verdicts)} workloads meet their target. "
         f"A peer is faster on {verdicts.count('slower')}."
     )
-    unmeasured = [f"`{w.name}`" for group in groups() for w in group.workloads if w.name not in rows]
+    unmeasured = []
+    for group in groups():
+        names = [workload.name for workload in group.workloads if workload.name not in rows]
+        unmeasured += [
+            f"`{name}`" for name in ([group.name] if len(names) == len(group.workloads) else names)
+        ]
     if unmeasured:
         summary += f" Not measured: {', '.join(unmeasured)}."
     return {
         "summary": f"![The fastest peer's time over nearwood's, by group]({CHART.name})\n\n{summary}",
+        "sweep": digests(
+            {group.title: [row for _, row in results] for group, results in measured if group.summarised}
+        ),
         "tables": "\n\n".join(table(*pair) for pair in measured),
         "hardware": "\n".join(hardware) if len(machines) > 1 else "".join(machines),
     }
@@ -140,7 +180,13 @@ def chart(rows):
     ticks = [tick for tick in np.outer(10.0 ** np.arange(-3, 4), [1, 2, 5]).flat if low <= tick <= high]
     axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     axes.minorticks_off()
-    axes.set_yticks(range(len(lines)), [title for title, _ in lines])
+    axes.set_yticks(
+        range(len(lines)),
+        [
+            title if [other for other, _ in lines].count(title) == 1 else f"{title}, target {target:g}x"
+            for title, target in lines
+        ],
+    )
     axes.invert_yaxis()
     axes.grid(color="#e8e8e8")
     axes.set_axisbelow(True)

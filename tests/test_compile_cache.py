@@ -96,10 +96,14 @@ def test_damaged_files_are_compiled_again_once(warm):
     assert warm.compiles() == [False]
 
 
-def test_a_change_to_a_file_that_kernels_only_call_is_noticed(warm):
+def test_a_change_to_a_file_that_kernels_only_call_is_noticed_and_old_kernels_go(warm):
+    recent, *old = warm.cache.rglob("*.kernel")
+    for file in old:
+        os.utime(file, (0, 0))
     with next((warm.package / "_search").glob("*metric*.py")).open("a") as source:
         source.write("\nCHANGED = True\n")
     assert warm.compiles() == [True]
+    assert recent.exists() and not any(file.exists() for file in old)
 
 
 def test_no_folder_is_writable(warm):

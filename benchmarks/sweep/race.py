@@ -33,10 +33,10 @@ def threads_for(cell):
 class Job:
     """A cell's data, the calls to make on it, and what they must give."""
 
-    def __init__(self, cell):
+    def __init__(self, cell, most_calls=500):
         self.cell, self.metric = cell, METRICS[cell.metric]
         # Small calls are made many times, each with new queries, so that no branch is learnt.
-        self.calls = int(np.clip(min(1000 / cell.m, 1e8 / (cell.m * cell.steps_per_query)), 1, 500))
+        self.calls = int(np.clip(min(3000 / cell.m, 1e8 / (cell.m * cell.steps_per_query)), 1, most_calls))
         if cell.operation == "build":
             self.calls = max(1, 30_000 // (cell.n * cell.d))
         elif cell.operation == "update":
@@ -222,14 +222,18 @@ def _time_peers(job, families):
     return {name.split("\0")[0]: timing for timing, name in reversed(right)}
 
 
-def race_cell(cell, ours, *families):
-    """Large cells give the fastest peer's time over ours, and small ones our delay in µs for each call."""
-    job = Job(cell)
+def result_for(cell, seconds, peers):
+    """Large cells give the fastest peer's time over ours, and small ones our delay in µs."""
+    best = min(peers.values()).seconds
+    return Result(best / seconds if cell.n >= LARGE else 1e6 * (seconds - best), cell.size, seconds, peers)
+
+
+def race_cell(cell, ours, *families, **limits):
+    job = Job(cell, **limits)
     with threads_for(cell):
-        peers = remembered(cell, partial(_time_peers, job, families))
+        peers = remembered((ours, cell), partial(_time_peers, job, families))
         seconds, answer = time_ours(Entry(job, ours, {}).contender())
     if not job.agrees(answer):
         check("brute force", job.expected()[: len(answer)], answer)
     peers = {name: timing._replace(seconds=timing.seconds / job.calls) for name, timing in peers.items()}
-    seconds, best = seconds / job.calls, min(peers.values()).seconds
-    return Result(best / seconds if cell.n >= LARGE else 1e6 * (seconds - best), cell.size, seconds, peers)
+    return result_for(cell, seconds / job.calls, peers)

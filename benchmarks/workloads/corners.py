@@ -2,6 +2,8 @@
 
 from benchmarks.peers import SCANS, TREES, DistanceMatrix, Mlpack, Nearwood, SciPy
 from benchmarks.registry import Group, at_most, faster
+from benchmarks.sweep.cluster import through_dask
+from benchmarks.sweep.command import through_command_line
 from benchmarks.sweep.libraries import (
     Estimator,
     LiveFlannrust,
@@ -9,7 +11,7 @@ from benchmarks.sweep.libraries import (
     NearwoodEstimator,
     NearwoodSciPy,
 )
-from benchmarks.sweep.lot import LARGE, METRICS, draw
+from benchmarks.sweep.lot import CHOICES, LARGE, METRICS, draw
 from benchmarks.sweep.race import race_cell
 
 EUCLIDEAN_ONLY = {"metric": ["euclidean"]}
@@ -60,40 +62,66 @@ def through_sklearn(cell):
 
 
 def add(name, title, method, race, cells):
-    group = Group(f"corners-{name}", title, method, order=45, summarised=True)
+    group = Group(f"corners-{name}", f"Sweep: {title}", method, order=45, summarised=True)
     for cell in cells:
         target = faster(1.5) if cell.n >= LARGE else at_most(20, "µs behind")
         group.add(cell.name, TITLES.get(cell.operation, cell.operation), race, cell, target=target)
 
 
+def metrics_but(*names):
+    return [name for name in CHOICES["metric"] if name not in names]
+
+
 HUGE = {"n": [10_000_000], "d": [2, 3], "m": [1, 1000, 1_000_000], "dtype": ["float32", "float64"]}
 add(
     "kdtree",
-    "Sweep: KDTree",
-    "",
+    "KDTree",
+    "The peers are all that have the query. Under cosine and haversine they get unit vectors. For `allowed` "
+    "they rebuild, or use pykdtree's mask. For `farthest` they are mlpack and a distance matrix, and for "
+    "updates flannrust's dynamic tree. Their hits are unsorted and have no distances.",
     through_kdtree,
     draw(some("nearest"), 50) + draw(OPERATIONS, 110) + draw(some("nearest", "count_within"), 2, **HUGE),
 )
 add(
     "scipy",
-    "Sweep: SciPy drop-in",
-    "",
+    "SciPy drop-in",
+    "The same call on SciPy's tree, at its best settings.",
     through_scipy,
     draw(
         some("nearest", "build", "within", "count_within", "nearest_within", "pairs_within"),
         36,
-        metric=[name for name in METRICS if name not in ("cosine", "haversine")] + ["euclidean"] * 4,
+        metric=metrics_but("cosine", "haversine"),
     ),
 )
 add(
     "sklearn",
-    "Sweep: scikit-learn drop-in",
-    "",
+    "scikit-learn drop-in",
+    "The same call on scikit-learn's `NearestNeighbors`, with its best algorithm.",
     through_sklearn,
     draw(
         some("nearest", "within", "nearest_to_each"),
         24,
         lambda cell: cell.metric != "cosine" or cell.n * cell.m < 1e8,  # it has no tree for cosine
-        metric=[name for name in METRICS if name != "periodic"] + ["euclidean"] * 4,
+        metric=metrics_but("periodic"),
     ),
+)
+add(
+    "command",
+    "command line",
+    "`nearwood neighbors` as a whole process, from CSV to CSV, against a script with pandas and SciPy.",
+    through_command_line,
+    draw(
+        some("nearest"),
+        8,
+        lambda cell: cell.n * cell.d <= 4e6 and cell.m * cell.k <= 1e6,
+        metric=["euclidean", "manhattan", "chebyshev"],
+    ),
+)
+add(
+    "dask",
+    "Dask",
+    "Two worker processes. The peer has a whole SciPy tree on each, and maps it over the queries' chunks. "
+    "Both take the queries from the client and bring the results back.",
+    through_dask,
+    draw(some("nearest", "count_within"), 8, metric=metrics_but("cosine", "haversine"), threads=["all"]),
 )

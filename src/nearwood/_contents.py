@@ -66,7 +66,8 @@ class Contents:
 
     @property
     def nbytes(self) -> int:
-        return self.index.nbytes + self.naming.table.nbytes + getattr(self.index.originals, "nbytes", 0)
+        parts = self.index, self.naming.table, self.index.originals, self._given_index[1]
+        return sum(part.nbytes for part in parts if part is not None)
 
     @property
     def next_id(self) -> int:

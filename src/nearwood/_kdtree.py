@@ -33,7 +33,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_locks)
 
 
-class _Reading:
+class Reading:
     """Gives contents that will not change until the block ends."""
 
     __slots__ = "readers", "tree"
@@ -166,7 +166,7 @@ class KDTree:
         k = k if type(k) is int and k > 0 else as_count(k, "k")
         found = self._ask(sign * k, queries, math.inf if max_distance is None else max_distance, allowed)
         if found is None:
-            with _Reading(self) as contents:
+            with Reading(self) as contents:
                 search = Search(contents, queries, allowed)
                 if max_distance is not None:
                     search.limit_to(max_distance, "max_distance")
@@ -187,7 +187,7 @@ class KDTree:
         """
         if (found := self._ask(RANKED_HITS, queries, r, allowed)) is not None:
             return Hits(*found)
-        with _Reading(self) as contents:
+        with Reading(self) as contents:
             hits = Search(contents, queries, allowed).limit_to(r, "r").hits()
         self._learn(RANKED_HITS, 0 if queries is None else len(hits), len(hits.ids))
         return hits
@@ -207,7 +207,7 @@ class KDTree:
         """
 
         def chunks() -> Iterator[Any]:
-            with _Reading(self) as contents:
+            with Reading(self) as contents:
                 search = Search(contents, queries, allowed).limit_to(r, "r").with_own_queries()
                 counts = search.count()
                 yield None
@@ -227,7 +227,7 @@ class KDTree:
         """How many points `within` would give: (m,) int64, or one number for one query."""
         if (found := self._ask(COUNTING, queries, r, allowed)) is not None:
             return found[0][()]
-        with _Reading(self) as contents:
+        with Reading(self) as contents:
             search = Search(contents, queries, allowed).limit_to(r, "r")
             counts = search.count()
         self._learn(COUNTING, 0 if queries is None else search.rows)
@@ -237,7 +237,7 @@ class KDTree:
         """Every pair of ids i < j at distance `r` or less, as (pairs, 2) in ascending order."""
         if np.ndim(r):
             raise ValueError("r must be one number, since each pair has two ends")
-        with _Reading(self) as contents:
+        with Reading(self) as contents:
             return Search(contents, None).limit_to(r, "r").pairs()
 
     def in_box(self, low: ArrayLike, high: ArrayLike) -> Any:
@@ -249,7 +249,7 @@ class KDTree:
         if (found := self._ask(IDS_IN_BOXES, _corners(low, high), 0.0, None)) is not None:
             (_, ids, offsets), single = found, low.ndim == 1  # type: ignore[union-attr]
         else:
-            with _Reading(self) as contents:
+            with Reading(self) as contents:
                 hits, single = in_boxes(contents, low, high)
             ids, offsets = hits.ids, hits.offsets
             self._learn(IDS_IN_BOXES, len(hits), len(ids))
@@ -288,12 +288,12 @@ class KDTree:
     @property
     def ids(self) -> np.ndarray:
         """The ids of the stored points, ascending."""
-        with _Reading(self) as contents:
+        with Reading(self) as contents:
             return contents.ids_of(contents.labels())
 
     def points(self, ids: ArrayLike | None = None) -> np.ndarray:
         """A copy of these points as they were given, with shape `ids.shape + (d,)`. By default, all."""
-        with _Reading(self) as contents:
+        with Reading(self) as contents:
             wanted = None if ids is None else as_ids(ids, "ids")
             labels = contents.labels() if wanted is None else contents.labels_of(wanted.reshape(-1), "ids")
             points = contents.given_points(labels).astype(contents.dtype, copy=False)
@@ -358,7 +358,7 @@ class KDTree:
         return tree
 
     def __getstate__(self) -> dict[str, Any]:
-        with _Reading(self) as contents:
+        with Reading(self) as contents:
             return _saving.to_archive(contents)._asdict()
 
     def __setstate__(self, state: dict[str, Any]) -> None:

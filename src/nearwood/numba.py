@@ -13,7 +13,7 @@ A query is a 1-D array. Results go into float64 and int64 arrays of equal length
 
 import numpy as np
 
-from ._kdtree import KDTree
+from ._kdtree import KDTree, Reading
 from ._runtime.compiler import allocating
 from ._runtime.sealed import Sealed
 from ._tree import snapshot
@@ -29,7 +29,7 @@ def handle(tree: KDTree) -> Handle:
     """A snapshot to pass to compiled code. Later updates of the tree do not show through it."""
     if not isinstance(tree, KDTree):
         raise TypeError(f"tree must be a nearwood.KDTree, not {type(tree).__name__}")
-    with tree._reading() as contents:
+    with Reading(tree) as contents:
         return Handle(contents.snapshot())
 
 

@@ -10,6 +10,7 @@ import marshal
 import os
 import pickle
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -27,6 +28,7 @@ from .files import replacing
 
 _PACKAGE = Path(__file__).parents[1]
 _CHECKSUM_BYTES = 32
+_KEPT_SECONDS = 30 * 24 * 3600
 
 if hasattr(os, "register_at_fork"):
     # A child forked while another thread compiles would inherit a lock that nobody releases.
@@ -51,8 +53,8 @@ def build_id() -> str:
 
 def name_for(function: Callable[..., Any], arg_types: tuple) -> str:
     own_code = marshal.dumps(function.__code__.replace(co_filename=""), 2)  # it may be outside those folders
-    digest = hashlib.sha256(f"{build_id()}{function.__module__}{arg_types}".encode() + own_code)
-    return f"{function.__name__}_{digest.hexdigest()[:20]}"
+    digest = hashlib.sha256(f"{function.__module__}{arg_types}".encode() + own_code)
+    return f"{function.__name__}_{digest.hexdigest()[:20]}_{build_id()}"
 
 
 def _paths(name: str) -> list[Path]:
@@ -75,6 +77,15 @@ def load(name: str) -> Any:
     return None
 
 
+@cache
+def _prune(folder: Path) -> None:
+    """Delete other builds' kernels once they are old. One that is still in use is only compiled again."""
+    for path in folder.glob("*.kernel"):
+        with suppress(OSError):
+            if build_id() not in path.name and path.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                path.unlink()
+
+
 def save(name: str, compiled: Any) -> None:
     payload = numba.core.serialize.dumps(compiled._reduce())
     for path in _paths(name):
@@ -82,4 +93,5 @@ def save(name: str, compiled: Any) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as file:
                 file.write(hashlib.sha256(payload).digest() + payload)
+            _prune(path.parent)
             return

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from queue import SimpleQueue
 
 #: Works on items from `start`, up to `stop`. Gives the item it got to, or None if it did them all.
@@ -56,10 +57,11 @@ class _Pool:
         self.size = 0
 
     def offer(self, job: _Job, helpers: int) -> None:
-        while self.size < helpers:
-            self.size += 1
-            threading.Thread(target=self._serve, name="nearwood", daemon=True).start()
-        for _ in range(helpers):
+        with suppress(RuntimeError):  # where the system allows no more threads, fewer will do
+            while self.size < helpers:
+                threading.Thread(target=self._serve, name="nearwood", daemon=True).start()
+                self.size += 1
+        for _ in range(min(helpers, self.size)):
             self.jobs.put(job)
 
     def _serve(self) -> None:

@@ -41,7 +41,7 @@ class Batch(NamedTuple):
 
     def among(self, mask: np.ndarray) -> "Batch":
         """With a boolean for each label, of which there is at least one."""
-        return Batch(*self[:-1], mask.view(np.uint8).reshape(-1, 1))  # type: ignore[misc, call-arg]
+        return Batch(*self[:-1], mask.view(np.uint8).reshape(-1, 1))  # quicker than `_replace`
 
     def part(self, rows: slice | np.ndarray) -> "Batch":
         radii, own = (array[rows].copy() if len(array) else array for array in (self.radii, self.own))

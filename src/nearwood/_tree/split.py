@@ -94,7 +94,7 @@ def _split(splitter: Splitter, start: int, count: int, place: int, level: int, r
     for i in range(len(sample)):
         sample[i] = rows[scattered(i, start + level, count)]
     axis = level % points.shape[1] if splitter.cycle else _widest_axis(points, rows, count, sample)
-    plane = np.float64(points[rows[0], 0])
+    plane: float = np.float64(points[rows[0], 0])
     if axis >= 0:
         for at in range(0, count, STEP):
             store(keys, at, gather(points, load(rows, at, STEP), axis))
@@ -156,11 +156,12 @@ def _split_some(splitter: Splitter, size: int, ranges: np.ndarray, halves: np.nd
 
 def split_all(splitter: Splitter, ranges: np.ndarray, workers: int) -> int:
     """Split every range down to its leaves. Counts the cuts."""
-    total, weight, counted = len(splitter.rows), 1 + splitter.points.shape[1] // 64, []
+    total, weight = len(splitter.rows), 1 + splitter.points.shape[1] // 64
     if total * weight < 2 * _ROWS_PER_THREAD:
         return _split_some(splitter, total, ranges)
     workers = min(workers, 1 + total * weight // (2 * _ROWS_PER_THREAD))
     most_rows = min(_ROWS_PER_CALL // weight, total if workers == 1 else total // (3 * workers))
+    counted: list[int] = []
 
     def run(ranges: np.ndarray, halves: np.ndarray) -> None:
         def step(start: int, stop: int) -> int:
