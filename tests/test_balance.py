@@ -32,3 +32,13 @@ def test_after_inserts_in_order(rng, split, name):
     for batch in np.array_split(GENERATORS[name](rng, 20_000, 2), 400):
         tree.insert(batch)
     assert check(tree) <= depth_bound(20_000, 0.8)
+
+
+def test_cuts_keep_runs_of_equal_values_together(rng, split):
+    """Otherwise the boxes of a lattice all overlap, and a search visits many of them."""
+    points = rng.integers(2, size=(20_000, 8)).astype(float)
+    tree = KDTree(points, split=split, algorithm="tree")
+    check(tree)
+    leaves = tree._contents.index.tree.points
+    mixed = ((leaves == 0).any(axis=2) & (leaves == 1).any(axis=2)).any(axis=1)
+    assert mixed.any() == (split == "cycle")

@@ -1,12 +1,14 @@
 """Interrupts, unlucky timing and scarce memory lose nothing, and refuse only what cannot be done."""
 
 import sys
+import threading
 
 import numpy as np
 import psutil
 import pytest
 
-from nearwood import KDTree, _queries
+from nearwood import KDTree, _limits, _queries
+from nearwood._runtime import threads
 from nearwood._scan import index as scan
 from tests.checked import Checked
 from tests.processes import in_a_fresh_process
@@ -89,3 +91,19 @@ def test_the_pairs_of_a_crowd_are_refused_without_visiting_them(rng, monkeypatch
 def test_an_absurd_number_of_workers_is_capped(rng):
     points = rng.random((2048, 2))
     assert KDTree(points, workers=10**12).within(points, 0.0).ids.tolist() == list(range(2048))
+
+
+def test_searches_go_on_where_no_thread_can_be_started(rng, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    monkeypatch.setattr(threads, "_pool", threads._Pool())
+    Checked(KDTree, rng.random((50_000, 3)), workers=4, sample=20).nearest(rng.random((20_000, 3)), 3)
+
+
+def test_a_container_refuses_what_is_left_of_its_limit(tmp_path, monkeypatch):
+    (tmp_path / "memory.max").write_text("1000000000\n")
+    (tmp_path / "memory.stat").write_text("anon 700000000\nfile 250000000\nshmem 0\n")
+    monkeypatch.setattr(_limits, "_CONTAINER", tmp_path)
+    assert _limits.fits_memory(290_000_000) and not _limits.fits_memory(310_000_000)

@@ -5,38 +5,106 @@ import sys
 import numpy as np
 import pytest
 
-from nearwood import KDTree
+from nearwood import KDTree, _contents, _kdtree, _shortcuts
 from tests.checked import Checked
+from tests.invariants import check
+
+
+def forms_of(queries):
+    """The same whole numbers in every type and layout, in batches and alone."""
+    typed = [queries.astype(dtype) for dtype in ("f8", "f4", "i8", "i4", "u1", "i2", "f2")]
+    strided = queries.repeat(2, axis=1)[:, ::2], np.asfortranarray(queries)
+    misaligned = np.frombuffer(b"-" + queries.tobytes(), offset=1).reshape(queries.shape)
+    return [form[rows] for form in (*typed, *strided, misaligned) for rows in (slice(None), 0, slice(1))]
 
 
 @pytest.mark.parametrize(
     "settings", [{}, {"algorithm": "scan"}, {"metric": "cosine"}, {"period": 7.0}], ids=lambda s: str(s)
 )
-def test_every_form_of_one_query(settings, rng):
+def test_every_form_of_a_small_call(settings, rng, monkeypatch):
     both = Checked(KDTree, rng.random((500, 3)) * 10, **settings)
-    query = np.array([1.0, 2.0, 3.0])
-    forms = [
-        query,
-        query.astype(np.float32),
-        query.astype(">f8"),
-        query.repeat(2)[::2],
-        query.astype(np.uint8),
-    ]
-    for form in [*forms, *forms, query[None], np.tile(query, (40, 1))]:
+    queries, mask = rng.integers(1, 9, size=(5, 3)).astype(float), rng.random(500) < 0.5
+    r = 0.01 if "metric" in settings else 1.5
+
+    def search(form):
         both.nearest(form, 3)
-        both.nearest(form, 3, max_distance=1.0)
-    assert both.tree.nearest([1, 2, 3], 3).ids.tolist() == both.nearest(query, 3).ids.tolist()
+        both.nearest(form, 3, max_distance=r, allowed=mask)
+        both.within(form, r)
+        both.within(form, np.float32(r), allowed=mask)
+        both.count_within(form, 2)
+
+    for _ in range(3):
+        search(queries)
+    with monkeypatch.context() as patch:
+        patch.delattr(_kdtree, "Search")  # so that only shortcuts can answer
+        for form in forms_of(queries):
+            search(form)
+    search(queries.astype(">f8"))
+    assert both.tree.nearest([1, 2, 3], 3).ids.tolist() == both.nearest(np.array([1, 2, 3]), 3).ids.tolist()
+    query = queries[0]
     for bad in (
         np.array([1.0, np.nan, 3.0]),
         query[:2],
-        np.array(["1", "2", "3"]),
+        query.astype(str),
         [1, 2, 2**60],
         np.array(1.0),
+        [[query]],
     ):
-        with pytest.raises((ValueError, TypeError), match="queries"):
-            both.tree.nearest(bad, 3)
-    with pytest.raises(ValueError, match="max_distance"):
-        both.tree.nearest(query, 3, max_distance=-1.0)
+        for call in both.tree.nearest, both.tree.within, both.tree.count_within:
+            with pytest.raises((ValueError, TypeError), match="queries"):
+                call(bad, 3)
+    for bad in -1.0, np.nan, "1":
+        with pytest.raises((ValueError, TypeError), match="max_distance"):
+            both.tree.nearest(query, 3, max_distance=bad)
+    with pytest.raises(ValueError, match="allowed"):
+        both.tree.nearest(query, 3, allowed=mask[1:])
+    with pytest.raises(ValueError, match="at least 1"):
+        both.tree.farthest(query, -3)
+
+
+def test_repeated_boxes_and_farthest_searches(rng):
+    both = Checked(KDTree, rng.integers(20, size=(2000, 2)).astype(float))
+    for turn in range(30):
+        low = rng.integers(20, size=(3, 2)).astype(float)
+        high = low + (2 if turn < 25 else np.inf)
+        both.in_box(low[0], high[0])
+        assert [ids.tolist() for ids in both.tree.in_box(low, high)] == [
+            both.in_box(*box).tolist() for box in zip(low, high, strict=True)
+        ]
+        both.farthest(low, 4)
+        both.nearest(low, 4)
+    with pytest.raises(ValueError, match="greater than"):
+        both.tree.in_box(low[0] + 1, low[0])
+
+
+def test_small_batches_that_prove_long_or_crowded(rng):
+    both = Checked(KDTree, rng.random((20_000, 6)), sample=3)
+    for rows, r in [(200, 0.05)] * 6 + [(200, 0.4), (1, 3.0), (200, 0.05)] * 2:
+        both.within(rng.random((rows, 6)), r)
+        both.nearest(rng.random((rows, 6)), 10)
+
+
+def test_a_few_points_are_inserted_wholly_where_only_some_have_room(rng):
+    both = Checked(KDTree, rng.random((3000, 2)))
+    for turn in range(150):
+        points = rng.random((8, 2))
+        points[turn % 8 :] *= 0.01
+        both.insert(points)
+    points[-1, -1] = np.nan
+    with pytest.raises(ValueError, match="row 7"):
+        both.tree.insert(points)
+    check(both.tree)
+    both.content()
+
+
+def test_single_inserts_stop_at_the_limits(rng, monkeypatch):
+    for module in _contents, _shortcuts:
+        monkeypatch.setattr(module, "MAX_POINTS", 1100)
+    tree = KDTree(rng.random((1000, 2)))
+    with pytest.raises(ValueError, match="at most"):
+        for point in rng.random((101, 2)):
+            tree.insert(point)
+    assert len(tree) == 1100
 
 
 def test_a_zero_vector_is_refused_every_time(rng):

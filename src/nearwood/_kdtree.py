@@ -119,7 +119,10 @@ class KDTree:
         """A shortcut's answer, or None."""
         shortcuts = self._shortcuts
         route = shortcuts.routes.get(purpose)
-        found = route and route.ask(queries, radius, allowed)
+        if route is None:
+            return None
+        found = route.ask_plainly(queries, radius) if allowed is None and type(radius) is float else None
+        found = found or route.ask(queries, radius, allowed)
         return found if shortcuts is self._shortcuts else None
 
     # ---- Queries

@@ -20,6 +20,7 @@ from ._runtime.views import as_kernel_array
 from ._search.answers import NO_DISTANCES, Answers
 from ._search.batch import NO_LABELS, Batch, OutOfRangeError
 from ._search.best import best_collector
+from ._search.entries import Entries
 from ._search.histogram import Weights, new_histogram
 from ._search.integers import mark_integer_rows
 from ._search.measure import Near
@@ -212,6 +213,9 @@ class Search:
         part.batch = part.batch._replace(only_later=False)
         return part.count()
 
+    def _sample(self) -> np.ndarray:
+        return self._counts_of(np.arange(min(self.rows, _SAMPLED_ROWS)) * 2654435761 % self.rows)
+
     def _refuse_hopeless(self, sample: np.ndarray, expected: int, way_out: str) -> None:
         """Raise early if memory cannot hold the hits, of which this sample of counts expects so many."""
         paired = self.batch.only_later
@@ -231,7 +235,7 @@ class Search:
         paired, draft = self.batch.only_later, None
         what = "pairs" if paired else "hits"
         if counts is None and self.rows >= 16 * _SAMPLED_ROWS:
-            sample = self._counts_of(np.arange(_SAMPLED_ROWS) * 2654435761 % self.rows)
+            sample = self._sample()
             expected = int(sample.mean() * self.rows) >> paired
             self._refuse_hopeless(sample, expected, way_out)
             few = self.copies and expected < _MOST_DRAFTED and sample.mean() < _MOST_DRAFTED_EACH
@@ -301,10 +305,28 @@ class Search:
             yield rows, self.part(rows).hits(counts[rows])
             start = rows.stop
 
-    def pairs(self) -> np.ndarray:
+    def pairs(self, way_out: str = _SMALLER_RADIUS) -> np.ndarray:
         """For a search without queries: each pair of ids once."""
         self.batch = self.batch._replace(only_later=True)
-        return self.hits(ranked=False).ids.reshape(-1, 2)
+        return self.hits(ranked=False, way_out=way_out).ids.reshape(-1, 2)
+
+    def entries(self, way_out: str) -> np.ndarray:
+        """A line of `Entries` for each hit, in no particular order. Labels must be ids."""
+        room = int(1.25 * self._sample().mean() * self.rows) + self.rows if self.rows else 0
+        if room > _MOST_DRAFTED:  # so that a refusal is exact and early
+            room = int(self.count().sum())
+        self.choose_engine(0)
+        self.threads, pile = (
+            1,
+            new_pile(self.candidates, np.float64),
+        )  # pages that no row needs stay untouched
+        while True:
+            (cells,) = result_arrays(3 * room, (np.int64,), f"{room:,} pairs", way_out)
+            entries = Entries(cells.reshape(room, 3), np.zeros(1, np.int64), pile)
+            self.run(lambda _, collector=entries: collector)  # type: ignore[misc]
+            if entries.total[0] <= room:
+                return entries.table[: entries.total[0]]
+            room = int(entries.total[0])
 
 
 def in_boxes(contents: Contents, low: Any, high: Any) -> tuple[Hits, bool]:

@@ -25,7 +25,7 @@ from ._search.ranges import Count, Within
 from ._search.relay import BEST, COUNTS, HITS, MOST_ROWS, NEXT_PLACE, Relay, relay_queries
 from ._search.spaces import GREATEST_EXACT_INTEGER, Flat, Outside
 from ._tree.index import TreeIndex
-from ._tree.update import Insertable, insert_few
+from ._tree.update import MOST_AT_ONCE, Insertable, insert_few
 
 # The purposes of routes, beside k for the k nearest and -k for the k farthest.
 COUNTING, RANKED_HITS, IDS_IN_BALLS, IDS_IN_BOXES = "counting", "ranked hits", "ids in balls", "ids in boxes"
@@ -38,8 +38,8 @@ _FLOAT64 = np.dtype(np.float64)
 _WIDER = {np.dtype(code): _FLOAT64 if code in "efd" else np.dtype(np.int64) for code in "efd?bhilqBHI"}
 
 
-def as_plain_array(given: Any, dtype: np.dtype | None = None) -> np.ndarray | None:
-    """A new array, by default of float64 or int64, from a small array or from one point as a list."""
+def as_plain_array(given: Any, most: int, dtype: np.dtype | None = None) -> np.ndarray | None:
+    """A new array, by default of float64 or int64, from an array of up to `most` numbers or a flat list."""
     if type(given) is not np.ndarray:
         if type(given) not in (list, tuple) or not given or type(given[0]) in (list, tuple, np.ndarray):
             return None
@@ -48,7 +48,7 @@ def as_plain_array(given: Any, dtype: np.dtype | None = None) -> np.ndarray | No
         except ValueError:
             return None
     wider = _WIDER.get(given.dtype)
-    if wider is None or given.size > _MOST_COORDINATES:
+    if wider is None or given.size > most:
         return None
     return given.astype(wider if dtype is None else dtype, "C")
 
@@ -116,17 +116,12 @@ class Route:
         self.ask_plainly = partial(self._relay, self.arguments)
 
     def ask(self, queries: Any, radius: Any = math.inf, allowed: Any = None) -> Any:
-        if type(radius) is not float:
-            if not (isinstance(radius, np.floating) or (type(radius) is int and abs(radius) < _LIMIT)):
-                return None
-            radius = float(radius)
-        ask = self.ask_plainly if allowed is None else self._among(allowed)
-        if ask is None:
+        """For the arguments that `ask_plainly` does not take as they are."""
+        if not isinstance(radius, float | np.floating) and not (type(radius) is int and abs(radius) < _LIMIT):
             return None
-        found = ask(queries, radius)
-        if found is None and (plain := as_plain_array(queries)) is not None:
-            return ask(plain, radius)
-        return found
+        ask = self.ask_plainly if allowed is None else self._among(allowed)
+        plain = as_plain_array(queries, len(self.batch.points))
+        return None if ask is None or plain is None else ask(plain, float(radius))
 
     def _among(self, mask: Any) -> Any:
         """A mask serves as it is where the labels have no gaps."""
@@ -194,12 +189,14 @@ class Shortcuts:
 
     def insert(self, given: Any) -> Any:
         """Call with the tree's lock held."""
-        contents, index = self.contents, self.index
+        contents = self.contents
+        index: Any = self.index
         # In this order: until the last reader has left, one may swap the index for the other engine's.
-        if contents.readers or contents.index is not index or self._insertable is None:
+        if contents.readers or self.index is not contents.index or self._insertable is None:
             return None
-        points = as_plain_array(given, _FLOAT64)
-        if points is None or not 0 < points.ndim < 3 or points.shape[-1] != contents.settings.geometry.axes:
+        axes = contents.settings.geometry.axes
+        points = as_plain_array(given, MOST_AT_ONCE * axes, _FLOAT64)
+        if points is None or not 0 < points.ndim < 3 or points.shape[-1] != axes:
             return None
         label = insert_few.keyed(index.dtype, index.tree, index.ledger, self._insertable, points.ravel())
         first = label + contents.naming.offset

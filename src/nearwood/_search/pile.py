@@ -184,3 +184,18 @@ def sort_pile(pile: Pile, size: int, keep: int, tied: bool) -> None:
                 keys[at], labels[at] = keys[at - 1], labels[at - 1]
                 at -= 1
             keys[at], labels[at] = key, label
+
+
+@inline
+def sort_by_label(pile: Pile, size: int) -> None:
+    """The keys are lost."""
+    in_order = True
+    for i in range(1, size):
+        in_order &= pile.labels[i - 1] < pile.labels[i]
+    if not in_order:
+        lowest = pile.labels[0]
+        for i in range(size):
+            lowest = min(lowest, pile.labels[i])
+        for i in range(size):
+            pile.keys[i] = pile.labels[i] - lowest  # small keys get distinct codes
+        sort_pile(pile, size, size, False)

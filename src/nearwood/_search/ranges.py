@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.compiler import Kernel
+from .._runtime.instructions import append
 from .._runtime.lanes import Vector, bits, count_bits, infinity, lane_sum, prefetch, select
 from .._runtime.views import copy, part
 from .answers import Answers, expect_writes, id_of, write
 from .measure import Boxes, greatest_keys
-from .pile import Pile, add_to_pile, sort_pile
+from .pile import Pile, sort_by_label, sort_pile
 from .protocol import LEAF, NO_LABEL, Query
 
 NO_DRAFT = np.empty(0, np.int64)
@@ -67,7 +68,10 @@ class Within(NamedTuple):
 
     def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
         size, hits = state[2], bits(keys <= query.reach)
-        add_to_pile(self.pile, min(size, len(self.pile.keys) - LEAF), keys, labels, hits)
+        end = min(size, len(self.pile.keys) - LEAF)
+        append(self.pile.labels, end, labels, hits)
+        if len(self.answers.distances):
+            append(self.pile.keys, end, keys, hits)
         return query.reach, NO_LABEL, size + count_bits(hits)
 
     def finish(self, state: Any, metric: Any, query: Query) -> None:
@@ -78,15 +82,13 @@ class Within(NamedTuple):
                 self.starts[query.row] = UNWRITTEN
                 return
             self.starts[query.row], self.room[0] = start, start + size
-        ranked = len(answers.distances) > 0
-        if not ranked:
-            for i in range(size):
-                pile.keys[i] = pile.labels[i] - (query.own if self.paired else 0)
-        sort_pile(pile, size, size, False)
-        if ranked:
+        if len(answers.distances):
+            sort_pile(pile, size, size, False)
             for i in range(size):
                 write(answers, start + i, metric, pile.keys[i], pile.labels[i])
-        elif self.paired:
+            return
+        sort_by_label(pile, size)
+        if self.paired:
             for i in range(size):
                 answers.ids[2 * (start + i)] = id_of(answers.naming, query.own)
                 answers.ids[2 * (start + i) + 1] = id_of(answers.naming, pile.labels[i])

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._runtime.compiler import inline
 from .._runtime.lanes import Vector, convert, infinity, reinterpret, select
-from .protocol import clearance, greatest_gap, least_gap
+from .protocol import clearance, greatest_gap, hide_absent, least_gap
 
 GREATEST_EXACT_INTEGER = 2**53
 #: The one uint64 above this marks an empty lane.
@@ -106,3 +106,26 @@ class Outside(NamedTuple):
 
     def hide_absent(self, keys: Vector, present: Vector) -> Vector:
         return select(present, keys, math.inf)
+
+
+class PeriodicOutside(NamedTuple):
+    """The same in a periodic space, for a box that does not wrap."""
+
+    period: np.ndarray
+
+    def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
+        return least_gap(self, x, x, point, axis)
+
+    def least_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
+        widest = max(point[len(point) // 2 + axis] - low, high - point[axis])
+        return min(least_gap(Outside(), low, high, point, axis), self.period[axis] - widest)
+
+    def clearance(self, low: float, high: float, point: np.ndarray, axis: int) -> float:
+        return 0.0
+
+    def hide_absent(self, keys: Vector, present: Vector) -> Vector:
+        return hide_absent(Outside(), keys, present)
+
+
+def space_of_boxes(space: Flat | Periodic) -> Outside | PeriodicOutside:
+    return Outside() if isinstance(space, Flat) else PeriodicOutside(space.period)

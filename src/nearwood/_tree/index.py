@@ -13,11 +13,15 @@ from .._search.batch import NO_LABELS, OUT_OF_RANGE, Batch, OutOfRangeError
 from .._search.index import ISSUED, Call, Index, kernel_key
 from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN, LEAF
-from . import update
+from .._search.spaces import Integers
 from .build import build_forest, whole_range
+from .graft import Graft, Labelled, Plan, gather_members, needs_of, plan_rebuilds
+from .join import join_leaves, new_nearby
 from .layout import CHILD, CREDIT, MAX_DEPTH, NO_SLOT, OWN, Tree
+from .ledger import Ledger, copy_points, list_slots, note_all_slots
 from .order import FEW_ROWS, find_homes, sorted_by_home
 from .traverse import NO_VISITS, search_rows
+from .update import MOST_AT_ONCE, insert_batch, remove_batch
 
 _ROOMY_FILL = 26  # the most points built into a leaf once inserts are expected
 _ROOMIEST_FILL = 20  # and where they come singly, so that each rebuild serves many
@@ -25,6 +29,7 @@ _MOST_ROOM = 1.9  # places for each point, beyond which the tree is built anew
 _MOST_IN_PLACE = 1 << 21  # points in one atomic change, which Ctrl-C cannot interrupt
 _COORDINATES_ALONE = 12_000  # block rows that take about as long as waking a thread is worth
 _COORDINATES_PER_CALL = 2_000_000  # and that take well under a second
+_FEW_TO_JOIN, _MOST_JOINED_AXES = 999, 10  # with more axes, most points are near every box
 _REBUILD_OVERHEAD = 4096  # a partial rebuild's fixed cost, in points built
 _NONE_FREE, _NO_MARKS = np.zeros(1, np.int32), np.empty((0, 2), np.int32)  # replaced before any change
 _NO_PLACES = np.empty(0, np.int64)
@@ -46,7 +51,7 @@ class TreeIndex(Index):
         fill = _ROOMY_FILL if roomy else LEAF
         self.tree = build_forest(points, labels, whole_range(points), fill, cycle, workers)
         self.tally = np.array([len(points), len(points) if issued is None else issued])
-        self.ledger = update.Ledger(self.tally, NO_LABELS, _NONE_FREE, _NONE_FREE, _NO_MARKS)
+        self.ledger = Ledger(self.tally, NO_LABELS, _NONE_FREE, _NONE_FREE, _NO_MARKS)
 
     @property
     def nbytes(self) -> int:
@@ -55,7 +60,7 @@ class TreeIndex(Index):
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin.tree = Tree(*(enlarged(array, len(array)) for array in self.tree))
-        twin.ledger = update.Ledger(*(array.copy() for array in self.ledger))
+        twin.ledger = Ledger(*(array.copy() for array in self.ledger))
         twin.tally = twin.ledger.tally
         return twin
 
@@ -65,13 +70,13 @@ class TreeIndex(Index):
         """The filled slots from each of `tops` down, which hold so many points, and where each top starts."""
         found = np.empty(min(len(self.tree.links) * FAN, MAX_DEPTH * points), np.int32)
         starts = np.zeros(len(tops) + 1, np.int64)
-        update.list_slots.keyed(self.dtype, self.tree, tops, found, starts)
+        list_slots.keyed(self.dtype, self.tree, tops, found, starts)
         return found[: starts[-1]], starts
 
     def _slots(self) -> np.ndarray:
         if not len(self.ledger.slots):
             slots = np.full(self.issued + 1, NO_SLOT, np.int32)
-            update.note_all_slots(self.tree, self._filled_slots(_ROOT, len(self))[0], slots)
+            note_all_slots(self.tree, self._filled_slots(_ROOT, len(self))[0], slots)
             self.ledger = self.ledger._replace(slots=slots)
         return self.ledger.slots
 
@@ -101,7 +106,7 @@ class TreeIndex(Index):
             rows = np.full(self.issued, len(labels), np.int32)  # unwanted points go to a spare row
             rows[labels] = np.arange(len(labels), dtype=np.int32)
         filled = self._filled_slots(_ROOT, len(self))[0]
-        update.copy_points.keyed(self.dtype, self.tree, filled, rows, points, visits)
+        copy_points.keyed(self.dtype, self.tree, filled, rows, points, visits)
         return points[:-1]
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -121,9 +126,24 @@ class TreeIndex(Index):
         def step(start: int, stop: int, blocks: int = 1 + _COORDINATES_PER_CALL // axes) -> int:
             return self._answer(metric, new_collector(), batch, order, start, stop, blocks)
 
-        done = step(0, count, 1 + _COORDINATES_ALONE // axes)
+        def step_by_leaves(start: int, stop: int, blocks: int = 1 + _COORDINATES_PER_CALL // axes) -> int:
+            points, bare = batch.points.reshape(count, axes), batch._replace(own=NO_LABELS)
+            collector, nearby = new_collector(), new_nearby(metric.space, axes)
+            work = points, order, nearby, start, stop, blocks
+            reached = join_leaves.keyed(
+                kernel_key(metric, collector, self.dtype), bare, self.tree, metric, collector, *work
+            )
+            return reached if reached > start else step(start, stop, blocks // 16 + 1)
+
+        all_pairs = batch.only_later and count == batch.rows == self.issued > _FEW_TO_JOIN
+        run = (
+            step_by_leaves
+            if all_pairs and not isinstance(metric.space, Integers) and axes <= _MOST_JOINED_AXES
+            else step
+        )
+        done = run(0, count, 1 + _COORDINATES_ALONE // axes)
         if done < count:
-            in_parallel(step, done, count, workers, grain=done)
+            in_parallel(run, done, count, workers, grain=done)
 
     def answer_within(self, metric: Any, collector: Any, batch: Batch, blocks: int) -> int:
         """How many of the batch's first rows this thread answers by measuring about so many blocks."""
@@ -165,28 +185,28 @@ class TreeIndex(Index):
         graft = self._graft_for(points, visits, workers)
         if graft is None:
             return False
-        update.insert_batch.keyed(self.dtype, self.tree, self.ledger, points, visits, graft)
+        insert_batch.keyed(self.dtype, self.tree, self.ledger, points, visits, graft)
         return True
 
-    def _graft_for(self, points: np.ndarray, visits: np.ndarray, workers: int) -> update.Graft | None:
+    def _graft_for(self, points: np.ndarray, visits: np.ndarray, workers: int) -> Graft | None:
         """Rebuild the subtrees that these points overfill, and make room. None if that is no saving."""
         tree, dtype, count = self.tree, self.dtype, len(points)
         tops, places = np.empty((2, count), np.int32)
-        plan = update.Plan(tops, np.empty((count, 4), np.int64), _NO_PLACES, places)
-        subtrees, rows = update.plan_rebuilds.keyed(dtype, tree, self.ledger.marks, visits, plan)
+        plan = Plan(tops, np.empty((count, 4), np.int64), _NO_PLACES, places)
+        subtrees, rows = plan_rebuilds.keyed(dtype, tree, self.ledger.marks, visits, plan)
         if not subtrees:
-            return update.Graft(tree, plan, NO_LABELS, _NO_PLACES)
+            return Graft(tree, plan, NO_LABELS, _NO_PLACES)
         if rows - count > min(len(self) // 2, _MOST_IN_PLACE):
             return None
         replaced, starts = self._filled_slots(tops[:subtrees], rows)
-        plan = update.Plan(tops[:subtrees], plan.ranges[:subtrees], starts, places)
-        new = update.Labelled(points, np.arange(self.issued, self.issued + count, dtype=np.int32))
-        members = update.Labelled(np.empty((rows, points.shape[1]), dtype), np.empty(rows, np.int32))
-        update.gather_members.keyed(dtype, tree, plan, replaced, visits, new, members)
-        fill = _ROOMY_FILL if count > update.MOST_AT_ONCE else _ROOMIEST_FILL
+        plan = Plan(tops[:subtrees], plan.ranges[:subtrees], starts, places)
+        new = Labelled(points, np.arange(self.issued, self.issued + count, dtype=np.int32))
+        members = Labelled(np.empty((rows, points.shape[1]), dtype), np.empty(rows, np.int32))
+        gather_members.keyed(dtype, tree, plan, replaced, visits, new, members)
+        fill = _ROOMY_FILL if count > MOST_AT_ONCE else _ROOMIEST_FILL
         forest = build_forest(*members, plan.ranges, fill, self.cycle, workers)
-        graft = update.Graft(forest, plan, replaced, np.empty(len(forest.links), np.int64))
-        leaves, nodes, depth = update.needs_of.keyed(dtype, tree, graft)
+        graft = Graft(forest, plan, replaced, np.empty(len(forest.links), np.int64))
+        leaves, nodes, depth = needs_of.keyed(dtype, tree, graft)
         if depth + 1 >= MAX_DEPTH:
             return None
         if leaves > self.ledger.free_leaves[0] or nodes > self.ledger.free_nodes[0]:
@@ -206,7 +226,7 @@ class TreeIndex(Index):
             # All are copied, so that a shortcut still holding the old arrays sees a whole tree.
             self.tree = Tree(*map(enlarged, tree, (leaves, leaves, nodes, nodes, nodes)))
         marks = ledger.marks if len(ledger.marks) == FAN * nodes else np.zeros((FAN * nodes, 2), np.int32)
-        self.ledger = update.Ledger(self.tally, slots, free_leaves, free_nodes, marks)
+        self.ledger = Ledger(self.tally, slots, free_leaves, free_nodes, marks)
 
     def remove(self, ids: np.ndarray, naming: Naming) -> bool:
         leaves, count = len(self.tree.points), len(ids)
@@ -216,7 +236,7 @@ class TreeIndex(Index):
             self._slots()
             self._reserve(0, 0, 0)
         found = np.empty((count, 2), np.int32)
-        return update.remove_batch.keyed(self.dtype, self.tree, self.ledger, ids, naming, found)
+        return remove_batch.keyed(self.dtype, self.tree, self.ledger, ids, naming, found)
 
 
 def _with_free(size: int, free: np.ndarray, wanted: int) -> tuple[int, np.ndarray]:

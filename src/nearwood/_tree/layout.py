@@ -9,7 +9,8 @@ lane below it, behind infinite planes.
        4     5     6     7
       0 1   2 3   4 5   6 7        lanes: boxes[node, axis, LOW or HIGH, lane], links[node, ..., lane]
 
-Planes only say where a point is best put. Searches rely on the boxes alone, which are always tight.
+Planes say where a point is put. Searches rely on the boxes alone, which are always tight, and no point
+from outside a node is strictly inside its box. Sibling leaves may overlap.
 Node 0 is the root. Unused places hold infinite coordinates and NO_LABEL.
 """
 
@@ -129,3 +130,14 @@ def expect_visit(tree: Tree, slot: int) -> None:
         prefetch(tree.boxes, (slot >> 3) * tree.points.shape[1] * 2 * FAN + at)
     prefetch(tree.labels, leaf * LEAF)
     prefetch(tree.labels, leaf * LEAF + LEAF - 1)
+
+
+@inline
+def count_at(tree: Tree, slot: int) -> int:
+    return as_int(tree.links[slot >> 3, COUNT, slot & 7])
+
+
+@inline
+def expect_links(tree: Tree, slot: int) -> None:
+    for row in (CHILD, OWN, COUNT):
+        prefetch(tree.links, (slot >> 3, row, slot & 7))

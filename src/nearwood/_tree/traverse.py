@@ -94,7 +94,7 @@ def traverse(
     keys = splat(infinity(query.reach), FAN)  # of the current node's boxes that are still to be seen
     stacked_keys, stacked_nodes = on_stack(query.reach, _STACKED_KEYS), on_stack(0, MAX_DEPTH)
     node = depth = work = 0
-    walked = False
+    walked = False  # whether `home` has become the slot of a node, whose box no other point enters
     home = home if sign_of(metric) > 0 else NO_SLOT  # the farthest points are not around it
     child = 0 if home == NO_SLOT else child_at(tree, home)
     if home == NO_SLOT:
@@ -122,15 +122,14 @@ def traverse(
             if depth:
                 depth -= 1
                 keys, node = load(stacked_keys, depth * FAN, FAN), stacked_nodes[depth]
-            elif home != NO_SLOT and not (
+            elif home == NO_SLOT or (
                 walked and encloses(metric, tree.boxes, home >> 3, home & 7, query, state[0])
             ):
-                walked = True
-                node, work = home >> 3, work + 1
+                return state, work
+            else:
+                node, work, walked = home >> 3, work + 1, True
                 state, keys = _enter(tree, metric, collector, batch, query, state, node, home & 7)
                 home = parent_of(tree, node)
-            else:
-                return state, work
         keys, child = _without(keys, lane), as_int(tree.links[node, CHILD, lane])
 
 

@@ -214,7 +214,7 @@ class cKDTree:
         return lists_of(self._as_other(other)._view(p).within(self._points(), float(r)), other.n)
 
     def query_pairs(self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set") -> Any:
-        """The pairs of indices i < j within `r` of each other: a "set", or an "ndarray" in any order."""
+        """The pairs of indices i < j within `r` of each other: a "set", or an ascending "ndarray"."""
         as_choice(output_type, ("set", "ndarray"), "output_type")
         pairs = self._view(p).pairs(r)
         return set_of(pairs) if output_type == "set" else pairs

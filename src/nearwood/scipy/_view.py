@@ -13,7 +13,6 @@ import numpy as np
 
 from .._contents import Contents
 from .._geometry import Geometry
-from .._pairs import unordered_pairs
 from .._queries import Search
 from .._results import MISSING, Hits, Neighbors
 from .._search.histogram import NO_WEIGHTS
@@ -103,11 +102,11 @@ class View:
         key = self.keys_of(float(r))
         if key < 0:
             return np.empty((0, 2), np.intp)
-        return unordered_pairs(Search(self.contents, None).limit_to_keys(key), 2, _WAY_OUT, once=True)
+        return Search(self.contents, None).limit_to_keys(key).pairs(_WAY_OUT)
 
     def entries(self, x: np.ndarray, r: float) -> np.ndarray:
         """For each hit its row, its id and the bits of its distance."""
-        return unordered_pairs(self._ball(x, r)[0], 3, _WAY_OUT)
+        return self._ball(x, r)[0].entries(_WAY_OUT)
 
     def histogram(self, x: np.ndarray, radii: np.ndarray, weights: tuple[Any, Any]) -> np.ndarray:
         """The pairs up to each of these ascending radii and past the one before. Weights: of x, then ours."""

@@ -1,0 +1,28 @@
+"""Large trees find their pairs a leaf at a time."""
+
+import numpy as np
+import pytest
+
+from nearwood import KDTree
+from tests.checked import Checked
+from tests.generators import GENERATORS
+
+
+@pytest.mark.parametrize("name", GENERATORS)
+def test_hostile_data_with_a_radius_on_the_boundary(name, rng):
+    both = Checked(KDTree, GENERATORS[name](rng, 1100, 3).astype(float), algorithm="tree")
+    both.pairs_within(float(both.tree.nearest(both.tree.points(7), 9).distances[-1]))
+
+
+def test_pairs_across_periodic_edges(rng):
+    both = Checked(KDTree, rng.integers(30, size=(1200, 3)) / 10, period=[3.0, 2.0, np.inf])
+    for r in 0.0, 0.3, 1.2:
+        both.pairs_within(r)
+
+
+def test_leaves_with_more_points_nearby_than_their_list_holds(rng):
+    points = rng.random((12_000, 10))
+    pairs, rows = KDTree(points, algorithm="tree").pairs_within(0.55), range(0, 12_000, 97)
+    for row in rows:
+        distances = np.sqrt(((points[row + 1 :] - points[row]) ** 2).sum(axis=1))
+        assert np.array_equal(pairs[pairs[:, 0] == row, 1], row + 1 + np.flatnonzero(distances <= 0.55))
