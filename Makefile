@@ -18,7 +18,7 @@ test-portable: $(VENV)/installed-test
 	if grep -qs -e avx512f -e avx_vnni /proc/cpuinfo; then $(AVX2) $(PYTEST) $(PORTABLE); fi
 
 test-bounds: $(VENV)/installed-test
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/contract tests/test_scan.py tests/test_shortcuts.py $(ARGS)
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/contract tests/test_scan.py tests/test_shortcuts.py tests/test_pairs.py $(ARGS)
 
 docs: $(VENV)/installed-docs
 	$(RUN) -m mkdocs build --quiet

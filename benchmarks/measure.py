@@ -121,11 +121,11 @@ def race(size, ours, peers, *, trial=TRIAL_SHARE, tolerance=1e-5):
     return compare(size, *time_ours(ours, trial), measured, tolerance)
 
 
-def run_python(*arguments, env=None, stdin=None):
+def run_python(*arguments, env=None, stdin=None, stderr=None):
     """(seconds, standard output) of a whole Python process."""
     command = [sys.executable, *map(str, arguments)]
     env = os.environ | (env or {})
-    return timed(lambda: subprocess.check_output(command, input=stdin, env=env, text=True))
+    return timed(lambda: subprocess.check_output(command, input=stdin, stderr=stderr, env=env, text=True))
 
 
 def in_new_process(function, env):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nearwood import KDTree
+from nearwood._tree import join
 from tests.checked import Checked
 from tests.generators import GENERATORS
 
@@ -20,9 +21,6 @@ def test_pairs_across_periodic_edges(rng):
         both.pairs_within(r)
 
 
-def test_leaves_with_more_points_nearby_than_their_list_holds(rng):
-    points = rng.random((12_000, 10))
-    pairs, rows = KDTree(points, algorithm="tree").pairs_within(0.55), range(0, 12_000, 97)
-    for row in rows:
-        distances = np.sqrt(((points[row + 1 :] - points[row]) ** 2).sum(axis=1))
-        assert np.array_equal(pairs[pairs[:, 0] == row, 1], row + 1 + np.flatnonzero(distances <= 0.55))
+def test_leaves_with_more_points_nearby_than_their_list_holds(rng, monkeypatch):
+    monkeypatch.setattr(join, "_MOST_NEARBY", 64)
+    Checked(KDTree, rng.random((3000, 2)) ** 2).pairs_within(0.01)

@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from subprocess import DEVNULL
 
 import pyarrow as pa
 import pyarrow.csv
@@ -33,6 +34,8 @@ def through_command_line(cell):
         options = "--k", cell.k, "--metric", cell.metric, "--columns", f"1-{cell.d}", "--output", ours
         command = "-m", "nearwood", "neighbors", points, queries, *options
         script = "-c", PANDAS_AND_SCIPY, points, queries, theirs, cell.k, job.metric.power
-        seconds, peer = (min(run_python(*run, env=env)[0] for _ in range(2)) for run in (command, script))
+        seconds, peer = (
+            min(run_python(*run, env=env, stderr=DEVNULL)[0] for _ in range(2)) for run in (command, script)
+        )
         check("pandas + SciPy", *(pyarrow.csv.read_csv(path)["distance"] for path in (theirs, ours)))
     return result_for(cell, seconds, {"pandas + SciPy": Timing(peer)})

@@ -109,7 +109,7 @@ class Entry:
         return (
             (by_hand or hasattr(self.library, operation))
             and self.metric.power in getattr(self.library, "powers", [self.metric.power])
-            and (self.library is SciPy or not self.metric.period)
+            and (issubclass(self.library, SciPy) or not self.metric.period)
             and (self.library is not Faiss or self.job.cell.dtype in ("float32", "uint8"))
             and (self.library.name != "mlpack" or self.job.cell.d <= 10)  # beyond, it takes minutes
             and (self.library.name != "pykdtree" or self.job.cell.d < 128)

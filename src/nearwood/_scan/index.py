@@ -14,7 +14,6 @@ from .._search.answers import NO_NAMES, Naming, label_of
 from .._search.batch import OUT_OF_RANGE, Batch, OutOfRangeError
 from .._search.index import ISSUED, LIVE, Call, Index, kernel_key
 from .._search.metrics import Cosine, Euclidean, Haversine, Manhattan
-from .._search.protocol import LEAF
 from .._search.select import KEY_PADDING
 from .._search.spaces import Flat, Integers
 from .codes import (
@@ -181,8 +180,8 @@ class ScanIndex(Index):
 
     def _new_leaf(self) -> tuple[np.ndarray, np.ndarray]:
         """Room for a leaf with its axes rounded up, and the leaf in it."""
-        room, axes = np.zeros(len(self.codes.centre) * LEAF), self.rows.points.shape[1]
-        return room, room[: axes * LEAF].reshape(1, axes, LEAF)
+        room, axes = np.zeros(len(self.codes.centre) * 8), self.rows.points.shape[1]
+        return room, room[: axes * 8].reshape(1, axes, 8)
 
     def _group_call(self, scan: Scan, collector: Any, size: int, *work: Any) -> Call:
         """For a group of this size, or as near to it as the lists' memory allows."""

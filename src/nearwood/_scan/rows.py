@@ -1,15 +1,14 @@
-"""The scan's points, one row each, and how rows become a leaf for the shared metrics."""
+"""The scan's points, one row each, and how rows become a block for the shared metrics."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._runtime.compiler import Kernel, inline
 from .._runtime.instructions import load_up_to, store_transposed
-from .._runtime.lanes import Vector, convert, load, positions, select, store
+from .._runtime.lanes import Vector, convert, load, prefetch, splat
 from .._runtime.views import row_of
-from .._search.protocol import LEAF, divisors_of
+from .._search.protocol import divisors_of, point_gap
 
 AXES_AT_ONCE = 8
 
@@ -34,25 +33,35 @@ def measured(rows: Rows, row: int, axis: int) -> Vector:
     return x / rows.divisors[row, 0] / rows.divisors[row, 1] if len(rows.divisors) else x
 
 
+class EightPoints(NamedTuple):
+    """The points `array[0, axis, lane]`. Where there are fewer, the last is repeated."""
+
+    array: np.ndarray
+
+    def gaps(self, space: Any, point: np.ndarray, axis: int) -> Vector:
+        return point_gap(space, load(self.array, axis * 8, 8), point, axis)
+
+    def present(self) -> Vector:
+        return splat(True, 8)
+
+
 @inline
-def fill_leaf(rows: Rows, labels: np.ndarray, count: int, leaf: np.ndarray) -> None:
-    """Lay `count` rows out as `leaf[0, axis, lane]`. `labels` names valid rows up to a multiple of 8."""
-    axes = rows.points.shape[1]
-    for lane in range(0, count, 8):
-        for axis in range(0, axes, AXES_AT_ONCE):
-            eight = (
-                measured(rows, labels[lane], axis),
-                measured(rows, labels[lane + 1], axis),
-                measured(rows, labels[lane + 2], axis),
-                measured(rows, labels[lane + 3], axis),
-                measured(rows, labels[lane + 4], axis),
-                measured(rows, labels[lane + 5], axis),
-                measured(rows, labels[lane + 6], axis),
-                measured(rows, labels[lane + 7], axis),
-            )
-            store_transposed(leaf, axis * LEAF + lane, LEAF, eight)
-    first = load(leaf, 0, LEAF)
-    store(leaf, 0, select(positions(first) < count, first, math.inf))
+def transpose_eight(rows: Rows, labels: np.ndarray, next_labels: np.ndarray, room: np.ndarray) -> None:
+    """Lay out eight rows axis by axis, and start fetching the next eight."""
+    for axis in range(0, rows.points.shape[1], AXES_AT_ONCE):
+        for lane in range(8):
+            prefetch(rows.points, (next_labels[lane], axis))
+        eight = (
+            measured(rows, labels[0], axis),
+            measured(rows, labels[1], axis),
+            measured(rows, labels[2], axis),
+            measured(rows, labels[3], axis),
+            measured(rows, labels[4], axis),
+            measured(rows, labels[5], axis),
+            measured(rows, labels[6], axis),
+            measured(rows, labels[7], axis),
+        )
+        store_transposed(room, axis * 8, 8, eight)
 
 
 @Kernel

@@ -24,7 +24,7 @@ from .._search.batch import (
     reach_for,
     screen,
 )
-from .._search.measure import Points, plain_key, point_keys, sign_of, worst_key
+from .._search.measure import plain_key, point_keys, sign_of, worst_key
 from .._search.protocol import LEAF, NO_LABEL, Query, begin, finish, offer, take_counted, wanted
 from .._search.select import STEP
 from .codes import (
@@ -42,11 +42,11 @@ from .codes import (
     set_query_terms,
 )
 from .refine import Scan, refine
-from .rows import fill_leaf
+from .rows import EightPoints, transpose_eight
 from .shortlist import Shortlists, add, drop_certain
 
 TILE = 4  #: queries that share each load of a block's words
-_TILE_LANES = TILE * BLOCK
+_TILE_LANES, _LEAF_AND_EIGHT = TILE * BLOCK, LEAF + 8
 MEASURED_PER_CALL = 200_000_000  #: coordinates that take well under a second
 
 
@@ -75,13 +75,15 @@ def _measure_exactly(
     leaf: np.ndarray,
 ) -> Any:
     """Offer the collector these candidates."""
-    some = on_stack(NO_LABEL, LEAF)
+    some, found = on_stack(NO_LABEL, _LEAF_AND_EIGHT), on_stack(query.reach, LEAF)
     for at in range(0, len(candidates), LEAF):
         count = min(LEAF, len(candidates) - at)
-        for lane in range(LEAF):
-            some[lane] = candidates[at + min(lane, count - 1)]
-        fill_leaf(scan.rows, some, count, room)
-        keys, labels = point_keys(scan.metric, Points(leaf, 0), query), load(some, 0, LEAF)
+        for lane in range(_LEAF_AND_EIGHT):
+            some[lane] = candidates[min(at + lane, len(candidates) - 1)]
+        for lane in range(0, count, 8):
+            transpose_eight(scan.rows, part(some, lane, 8), part(some, lane + 8, 8), room)
+            store(found, lane, point_keys(scan.metric, EightPoints(leaf), query))
+        keys, labels = load(found, 0, LEAF), load(some, 0, LEAF)
         if hides_points(scan.batch):
             keys = screen(scan.batch, query, keys, labels)
         used = positions(labels) < count
@@ -186,7 +188,6 @@ def _answer_group(scan: Scan, collector: Any, group: Group, leaf: np.ndarray, or
     assume(scan.codes.terms.shape[1] == POINT_TERMS)
     assume(scan.codes.terms.shape[2] == BLOCK)
     assume(group.terms.shape[1] == QUERY_TERMS)
-    assume(leaf.shape[2] == LEAF)
     # The farthest candidates may be beyond the radius, so there the k-th of a list bounds nothing.
     limited = False
     for i in range(len(order)):
@@ -254,7 +255,6 @@ def scan_unfiltered(
     scan: Scan, collector: Any, room: np.ndarray, leaf: np.ndarray, live: np.ndarray, order: np.ndarray
 ) -> int:
     """Measure every live point for each of the rows in `order`."""
-    assume(leaf.shape[2] == LEAF)
     for i in range(len(order)):
         query = _query(scan, order[i])
         if not in_range(query.point, scan.batch.limit):

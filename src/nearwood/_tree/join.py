@@ -41,9 +41,13 @@ class Nearby(NamedTuple):
 
     def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
         hits = bits(keys <= query.reach) & bits(labels > query.own)
-        append(self.pile.labels, min(state[2], _MOST_NEARBY), labels, hits)
+        append(self.pile.labels, state[2], labels, hits)
         size = state[2] + count_bits(hits)
-        return query.reach if size <= _MOST_NEARBY else -1.0, NO_LABEL, size  # a full list ends the search
+        return (
+            query.reach if size <= len(self.blocks) * LEAF else -1.0,
+            NO_LABEL,
+            size,
+        )  # a full list ends the search
 
 
 def new_nearby(space: Any, axes: int) -> Nearby:
@@ -98,7 +102,7 @@ def join_leaves(
             tree, Near(metric.norm, nearby.space), nearby, batch, around, as_int(visits[start, HOME])
         )
         size = found[2]
-        if size > _MOST_NEARBY:
+        if size > len(nearby.blocks) * LEAF:
             break
         _lay_out(nearby, size, points)
         for at in range(start, end):
