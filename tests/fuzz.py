@@ -82,28 +82,34 @@ class Round:
         share = pick(rng, [None, None, None, 0.01, 0.6]) if "allowed" in self.has else None
         allowed = None if share is None else rng.random(n) < share
         kind = pick(rng, ["nearest"] * 3 + sorted({"farthest", "ranges"} & self.has))
+        # Repeated small calls take shortcuts.
+        repeats = 6 if m <= 40 and not own and "updates" in self.has else 0
+        again = [self.queries(oracle, m) for _ in range(repeats)]
         if kind != "ranges":
             k = pick(rng, [1, 1, 2, 5, 10, 16, 17, 33, 200])
             limit = radius if rng.random() < 0.2 else None
-            getattr(index, kind)(queries, k, max_distance=limit, allowed=allowed)
+            for batch in queries, *again:
+                getattr(index, kind)(batch, k, max_distance=limit, allowed=allowed)
             return
         r = np.resize(radii, n if own else m) if rng.random() < 0.5 else radius
-        if index.count_within(queries, r, allowed=allowed).sum() < MOST_HITS:
-            index.within(queries, r, allowed=allowed)
+        for batch in queries, *again:
+            if index.count_within(batch, r, allowed=allowed).sum() < MOST_HITS:
+                index.within(batch, r, allowed=allowed)
         if "listings" not in self.has:
             return
-        if oracle.exact and n < 300:
+        if oracle.exact and n < 3000:
             index.pairs_within(radius)
         if self.metric not in ("cosine", "haversine") and "period" not in self.options:
-            index.in_box(*np.sort(self.queries(oracle, 2), axis=0))
+            for _ in range(1 + repeats):
+                index.in_box(*np.sort(self.queries(oracle, 2), axis=0))
 
     def update(self, index):
         rng, oracle = self.rng, index.oracle
         size = int(self.n * pick(rng, [0.001, 0.05, 0.5, 1])) + 1
         points = self.points(size)
-        singles = pick(rng, [0, 0, 200])
-        for point in points[:singles]:
-            index.tree.insert(point)
+        singles, together = pick(rng, [0, 200, 2000]), pick(rng, [1, 1, 5, 40])
+        for start in range(0, min(singles, size), together):
+            index.tree.insert(points[start] if together == 1 else points[start : start + together])
         oracle.insert(points[:singles])
         index.insert(points[singles:])
         order = pick(rng, [oracle.ids, oracle.points[:, 0], rng.random(len(oracle))])

@@ -155,7 +155,7 @@ class Far(NamedTuple):
 
 
 @by_type
-def point_keys(metric: Any, points: Points, query: Query) -> Vector:
+def point_keys(metric: Any, points: Any, query: Query) -> Vector:
     """A key for each point: smaller is better, and infinite is no candidate."""
     return _measure(metric, points, points.array.shape[1], query.point, 0.0)
 
