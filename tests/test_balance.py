@@ -42,3 +42,13 @@ def test_cuts_keep_runs_of_equal_values_together(rng, split):
     leaves = tree._contents.index.tree.points
     mixed = ((leaves == 0).any(axis=2) & (leaves == 1).any(axis=2)).any(axis=1)
     assert mixed.any() == (split == "cycle")
+
+
+def test_a_tree_that_ties_leave_half_empty_is_not_rebuilt_at_every_removal(split):
+    points = np.indices((40, 40)).reshape(2, -1).T.repeat(27, axis=0).astype(float)
+    tree = KDTree(points[:1], split=split, algorithm="tree")
+    tree.insert(points)
+    index = tree._contents.index
+    for id_ in range(200):
+        tree.remove(id_)
+    assert tree._contents.index is index

@@ -22,7 +22,7 @@ from ._search.measure import Far, Near
 from ._search.metrics import Chebyshev
 from ._search.pile import new_pile
 from ._search.ranges import Count, Within
-from ._search.relay import BEST, COUNTS, HITS, MOST_ROWS, NEXT_PLACE, Relay, relay_queries
+from ._search.relay import BEST, COUNTS, HITS, MOST_ROWS, NEXT_PLACE, PLACES, Relay, relay_queries
 from ._search.spaces import GREATEST_EXACT_INTEGER, Flat, Outside
 from ._tree.index import TreeIndex
 from ._tree.update import MOST_AT_ONCE, Insertable, insert_few
@@ -57,65 +57,46 @@ class Route:
     """A search that is ready to run, with room for so many rows and results."""
 
     def __init__(self, contents: Contents, purpose: Any, rows: int, places: int, by_key: bool) -> None:
-        geometry, self.index, self.rows, self.places = (
-            contents.settings.geometry,
-            contents.index,
-            rows,
-            places,
-        )
+        geometry = contents.settings.geometry
+        self.index, self.rows, self.places = contents.index, rows, places
         metric: Any = Near(geometry.norm, geometry.space)
         embedder: Any = Flat() if geometry.embedder is None else geometry.embedder
         axes, width = geometry.axes, geometry.embedded_axes
         limit = integer_limit = _LIMIT
         if purpose == IDS_IN_BOXES:
-            metric, embedder, axes, width, limit = (
-                Near(Chebyshev(), Outside()),
-                Outside(),
-                2 * axes,
-                2 * axes,
-                math.inf,
-            )
+            metric, embedder, limit = Near(Chebyshev(), Outside()), Outside(), math.inf
+            axes = width = 2 * axes
         elif contents.ranks_integers:
             integer_limit = float(geometry.float_exact_limit(contents.magnitude))
 
-        self.dials = np.array([0, 0, 0, places, rows, contents.settings.threads > 1])
+        dials = np.array([0, 0, 0, places, rows, contents.settings.threads > 1])
         distances = NO_DISTANCES if purpose in (IDS_IN_BALLS, IDS_IN_BOXES) else np.empty(places)
-        answers, offsets = (
-            Answers(distances, np.empty(places, np.int64), contents.naming),
-            np.zeros(rows + 1, np.int64),
-        )
-        kind, k = (
-            (BEST, abs(purpose)) if type(purpose) is int else (COUNTS if purpose == COUNTING else HITS, 0)
-        )
-        if kind == BEST:
-            metric, collector = (
-                Far(*metric) if purpose < 0 else metric,
-                best_collector(answers, k, 2 * k, np.float64),
-            )
-        elif kind == COUNTS:
-            collector = Count(offsets)
+        answers = Answers(distances, np.empty(places, np.int64), contents.naming)
+        offsets, k = np.zeros(rows + 1, np.int64), 0
+        if type(purpose) is int:
+            metric, k = metric if purpose > 0 else Far(*metric), abs(purpose)
+            kind, collector = BEST, best_collector(answers, k, 2 * k, np.float64)
+        elif purpose == COUNTING:
+            kind, collector = COUNTS, Count(offsets)
         else:
-            room, counts = self.dials[NEXT_PLACE : NEXT_PLACE + 2], np.empty(rows, np.int64)
-            collector = Within(answers, offsets, new_pile(places, np.float64), False, counts, room)
+            draft = np.empty(rows, np.int64), dials[NEXT_PLACE : PLACES + 1]
+            kind, collector = HITS, Within(answers, offsets, new_pile(places, np.float64), False, *draft)
 
         queries, radii = np.empty(rows * width + axes), np.empty(rows)
         self.batch = Batch(queries[: rows * width], width, math.inf, radii=radii, by_key=by_key)
-        kernel, self.arguments, self.dials[MOST_ROWS] = self.index.short_call(
-            metric, collector, self.batch, self.dials
-        )
+        kernel, self.arguments, dials[MOST_ROWS] = self.index.short_call(metric, collector, self.batch, dials)
         relay = Relay(
             kernel, np.ndarray, Neighbors if kind == BEST else tuple, kind, k, axes, limit, integer_limit,
-            embedder, self.dials, queries, radii, distances, answers.ids, offsets,
+            embedder, dials, queries, radii, distances, answers.ids, offsets,
         )  # fmt: skip
         anything = AnyObject()
         example = relay._replace(kernel=anything, array_class=anything, result_class=anything)
-        self._relay = partial(
-            relay_queries.specialise(example, anything, anything, 0.0, key=type(embedder)), relay
-        )
+        compiled = relay_queries.specialise(example, anything, anything, 0.0, key=type(embedder))
+        self._relay = partial(compiled, relay)
         #: Takes a C-contiguous array of a common type, and a float radius.
         self.ask_plainly = partial(self._relay, self.arguments)
 
-    def ask(self, queries: Any, radius: Any = math.inf, allowed: Any = None) -> Any:
+    def ask(self, queries: Any, radius: Any, allowed: Any) -> Any:
         """For the arguments that `ask_plainly` does not take as they are."""
         if not isinstance(radius, float | np.floating) and not (type(radius) is int and abs(radius) < _LIMIT):
             return None
@@ -170,7 +151,7 @@ class Shortcuts:
         rows = max(min(2 * rows - 1, most_rows), old.rows if old else 0)
         places = max(min(4 * places + 256, _MOST_PLACES), old.places if old else 0)
         if len(self.routes) >= _MOST_ROUTES:
-            del self.routes[next(iter(self.routes))]
+            self.routes = {}
         places = rows * abs(purpose) if type(purpose) is int else places
         self.routes[purpose] = Route(contents, purpose, rows, places, self.by_key)
 
@@ -180,10 +161,8 @@ class Shortcuts:
         geometry, whole = contents.settings.geometry, contents.dtype.kind != "f"
         if not isinstance(self.index, TreeIndex) or geometry.embedder is not None or geometry.least_size:
             return None
-        held, size = (
-            np.iinfo(contents.dtype) if whole else np.finfo(contents.dtype),
-            min(contents.magnitude, _LIMIT),
-        )
+        held: Any = np.iinfo(contents.dtype) if whole else np.finfo(contents.dtype)
+        size = min(contents.magnitude, _LIMIT)
         labels = min(MAX_POINTS, MAX_ID - contents.naming.offset)
         return Insertable(max(-size, float(held.min)), min(size, float(held.max)), whole, labels)
 
@@ -199,14 +178,10 @@ class Shortcuts:
         if points is None or not 0 < points.ndim < 3 or points.shape[-1] != axes:
             return None
         label = insert_few.keyed(index.dtype, index.tree, index.ledger, self._insertable, points.ravel())
+        if label < 0:
+            return None
         first = label + contents.naming.offset
-        return (
-            None
-            if label < 0
-            else np.int64(first)
-            if points.ndim == 1
-            else np.arange(first, first + len(points))
-        )
+        return np.int64(first) if points.ndim == 1 else np.arange(first, first + len(points))
 
 
 NO_SHORTCUTS = object.__new__(Shortcuts)

@@ -52,6 +52,8 @@ class TreeIndex(Index):
         self.tree = build_forest(points, labels, whole_range(points), fill, cycle, workers)
         self.tally = np.array([len(points), len(points) if issued is None else issued])
         self.ledger = Ledger(self.tally, NO_LABELS, _NONE_FREE, _NONE_FREE, _NO_MARKS)
+        # Runs of equal values leave room in any tree, which building anew would not win back.
+        self.most_room = max(_MOST_ROOM, 1.4 * LEAF * (len(self.tree.points) - 1) / max(len(points), 1))
 
     @property
     def nbytes(self) -> int:
@@ -129,18 +131,13 @@ class TreeIndex(Index):
         def step_by_leaves(start: int, stop: int, blocks: int = 1 + _COORDINATES_PER_CALL // axes) -> int:
             points, bare = batch.points.reshape(count, axes), batch._replace(own=NO_LABELS)
             collector, nearby = new_collector(), new_nearby(metric.space, axes)
-            work = points, order, nearby, start, stop, blocks
-            reached = join_leaves.keyed(
-                kernel_key(metric, collector, self.dtype), bare, self.tree, metric, collector, *work
-            )
+            args = bare, self.tree, metric, collector, points, order, nearby, start, stop, blocks
+            reached = join_leaves.keyed(kernel_key(metric, collector, self.dtype), *args)
             return reached if reached > start else step(start, stop, blocks // 16 + 1)
 
         all_pairs = batch.only_later and count == batch.rows == self.issued > _FEW_TO_JOIN
-        run = (
-            step_by_leaves
-            if all_pairs and not isinstance(metric.space, Integers) and axes <= _MOST_JOINED_AXES
-            else step
-        )
+        joins = all_pairs and axes <= _MOST_JOINED_AXES and not isinstance(metric.space, Integers)
+        run = step_by_leaves if joins else step
         done = run(0, count, 1 + _COORDINATES_ALONE // axes)
         if done < count:
             in_parallel(run, done, count, workers, grain=done)
@@ -230,7 +227,7 @@ class TreeIndex(Index):
 
     def remove(self, ids: np.ndarray, naming: Naming) -> bool:
         leaves, count = len(self.tree.points), len(ids)
-        if count > _MOST_IN_PLACE or leaves * LEAF > _MOST_ROOM * (len(self) - count) + 64 * LEAF:
+        if count > _MOST_IN_PLACE or leaves * LEAF > self.most_room * (len(self) - count) + 64 * LEAF:
             return False
         if not len(self.ledger.slots) or len(self.ledger.marks) < FAN * len(self.tree.links):
             self._slots()
