@@ -44,11 +44,10 @@ def test_cuts_keep_runs_of_equal_values_together(rng, split):
     assert mixed.any() == (split == "cycle")
 
 
-def test_a_tree_that_ties_leave_half_empty_is_not_rebuilt_at_every_removal(split):
-    points = np.indices((40, 40)).reshape(2, -1).T.repeat(27, axis=0).astype(float)
+def test_a_tree_that_ties_leave_half_empty_is_not_rebuilt_for_that_room(split):
+    points = np.indices((40, 40)).reshape(2, -1).T.repeat(53, axis=0).astype(float)
     tree = KDTree(points[:1], split=split, algorithm="tree")
     tree.insert(points)
     index = tree._contents.index
-    for id_ in range(200):
-        tree.remove(id_)
+    tree.remove(np.arange(0, len(points), 7))
     assert tree._contents.index is index

@@ -10,6 +10,7 @@ import pytest
 from nearwood import KDTree, _limits, _queries
 from nearwood._runtime import threads
 from nearwood._scan import index as scan
+from nearwood._search.batch import Batch
 from tests.checked import Checked
 from tests.processes import in_a_fresh_process
 
@@ -48,6 +49,7 @@ def insert_a_lazy_array():
 
     tree = KDTree([[0.0], [2.0]])
     assert tree.points(tree.insert(Midpoint())).tolist() == [1.0]
+    assert tree.points(tree.insert([Midpoint()])).tolist() == [[1.0]]
 
 
 def test_inserted_points_may_be_computed_from_the_tree():
@@ -107,3 +109,17 @@ def test_a_container_refuses_what_is_left_of_its_limit(tmp_path, monkeypatch):
     (tmp_path / "memory.stat").write_text("anon 700000000\nfile 250000000\nshmem 0\n")
     monkeypatch.setattr(_limits, "_CONTAINER", tmp_path)
     assert _limits.fits_memory(290_000_000) and not _limits.fits_memory(310_000_000)
+
+
+def test_a_mask_that_an_insert_has_just_outdated_is_refused(rng, monkeypatch):
+    def after_an_insert(batch, mask, among=Batch.among):
+        tree.insert(query)
+        return among(batch, mask)
+
+    tree, query, mask = KDTree(rng.random((100, 2))), np.full(2, 0.5), np.arange(1000) == 999
+    tree.insert(rng.random((900, 2)))  # leaves room, so that the next insert keeps the shortcuts
+    for _ in range(6):
+        tree.nearest(query, 2, allowed=mask)
+    monkeypatch.setattr(Batch, "among", after_an_insert)
+    with pytest.raises(ValueError, match="allowed"):
+        tree.nearest(query, 2, allowed=mask)

@@ -17,7 +17,7 @@ from ._queries import Search, in_boxes
 from ._results import Hits, Neighbors, rows_of
 from ._runtime.views import as_kernel_array
 from ._search.measure import Far, Near
-from ._shortcuts import COUNTING, IDS_IN_BOXES, NO_SHORTCUTS, RANKED_HITS, Shortcuts
+from ._shortcuts import COUNTING, IDS_IN_BOXES, NO_SHORTCUTS, RANKED_HITS, Shortcuts, few_points
 from ._validate import as_count, as_ids, as_rows, as_workers
 
 _COPY_BYTES_PER_SECOND = 2e9
@@ -112,8 +112,11 @@ class KDTree:
         return self._shortcuts
 
     def _learn(self, purpose: Any, rows: int, places: int = 0) -> None:
+        if self._lock.locked():  # an answer should not wait for an update
+            return
         with self._lock:
-            self._current_shortcuts().learn(purpose, rows, places)
+            shortcuts = self._current_shortcuts()
+        shortcuts.learn(purpose, rows, places)  # which may compile
 
     def _ask(self, purpose: Any, queries: Any, radius: Any, allowed: Any) -> Any:
         """A shortcut's answer, or None."""
@@ -262,11 +265,14 @@ class KDTree:
 
     def insert(self, points: ArrayLike) -> Any:
         """Add (m, d) points and give their ids, or one (d,) point and give its id."""
-        with self._lock:
-            new_ids = self._current_shortcuts().insert(points)
-        if new_ids is not None:
-            return new_ids
-        rows, single = as_rows(points, self.dimensions, "points")  # a lazy array may search this tree
+        axes = self._contents.settings.geometry.axes
+        # Converted before the lock is taken, since a lazy array may search this tree.
+        if (few := few_points(points, axes)) is not None:
+            with self._lock:
+                new_ids = self._current_shortcuts().insert(few)
+            if new_ids is not None:
+                return new_ids
+        rows, single = as_rows(points, axes, "points")
         with self._lock:
             first = self._contents.next_id
             if len(rows):

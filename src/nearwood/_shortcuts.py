@@ -41,7 +41,7 @@ _WIDER = {np.dtype(code): _FLOAT64 if code in "efd" else np.dtype(np.int64) for 
 def as_plain_array(given: Any, most: int, dtype: np.dtype | None = None) -> np.ndarray | None:
     """A new array, by default of float64 or int64, from an array of up to `most` numbers or a flat list."""
     if type(given) is not np.ndarray:
-        if type(given) not in (list, tuple) or not given or type(given[0]) in (list, tuple, np.ndarray):
+        if type(given) not in (list, tuple) or not 0 < len(given) <= most or hasattr(given[0], "__len__"):
             return None
         try:
             given = np.array(given)
@@ -51,6 +51,11 @@ def as_plain_array(given: Any, most: int, dtype: np.dtype | None = None) -> np.n
     if wider is None or given.size > most:
         return None
     return given.astype(wider if dtype is None else dtype, "C")
+
+
+def few_points(given: Any, axes: int) -> np.ndarray | None:
+    points = as_plain_array(given, MOST_AT_ONCE * axes, _FLOAT64)
+    return points if points is not None and 0 < points.ndim < 3 and points.shape[-1] == axes else None
 
 
 class Route:
@@ -100,19 +105,20 @@ class Route:
         """For the arguments that `ask_plainly` does not take as they are."""
         if not isinstance(radius, float | np.floating) and not (type(radius) is int and abs(radius) < _LIMIT):
             return None
-        ask = self.ask_plainly if allowed is None else self._among(allowed)
-        plain = as_plain_array(queries, len(self.batch.points))
-        return None if ask is None or plain is None else ask(plain, float(radius))
+        if (plain := as_plain_array(queries, len(self.batch.points))) is None:
+            return None
+        if allowed is None:
+            return self.ask_plainly(plain, float(radius))
+        if not self._lines_up(allowed):
+            return None
+        found = self._relay((self.batch.among(allowed), *self.arguments[1:]), plain, float(radius))
+        return found if self._lines_up(allowed) else None  # another thread may have updated the tree
 
-    def _among(self, mask: Any) -> Any:
-        """A mask serves as it is where the labels have no gaps."""
-        live, issued = self.index.tally.tolist()
-        if type(mask) is not np.ndarray or mask.dtype.char != "?" or not mask.shape == (live,) == (issued,):
-            return None
-        if not live or not mask.flags.c_contiguous:
-            return None
-        batch = self.batch.among(mask)
-        return partial(self._relay, (batch, *self.arguments[1:]))
+    def _lines_up(self, mask: Any) -> bool:
+        """Whether this is a mask that has an entry for each label, so that it serves as it is."""
+        if type(mask) is not np.ndarray or mask.dtype.char != "?" or mask.ndim != 1:
+            return False
+        return self.index.tally.tolist() == [len(mask), len(mask)] != [0, 0] and mask.flags.c_contiguous
 
 
 class Shortcuts:
@@ -150,7 +156,7 @@ class Shortcuts:
             return
         rows = max(min(2 * rows - 1, most_rows), old.rows if old else 0)
         places = max(min(4 * places + 256, _MOST_PLACES), old.places if old else 0)
-        if len(self.routes) >= _MOST_ROUTES:
+        if old is None and len(self.routes) >= _MOST_ROUTES:
             self.routes = {}
         places = rows * abs(purpose) if type(purpose) is int else places
         self.routes[purpose] = Route(contents, purpose, rows, places, self.by_key)
@@ -166,16 +172,12 @@ class Shortcuts:
         labels = min(MAX_POINTS, MAX_ID - contents.naming.offset)
         return Insertable(max(-size, float(held.min)), min(size, float(held.max)), whole, labels)
 
-    def insert(self, given: Any) -> Any:
-        """Call with the tree's lock held."""
+    def insert(self, points: np.ndarray) -> Any:
+        """Takes what `few_points` gave. Call with the tree's lock held."""
         contents = self.contents
         index: Any = self.index
         # In this order: until the last reader has left, one may swap the index for the other engine's.
         if contents.readers or self.index is not contents.index or self._insertable is None:
-            return None
-        axes = contents.settings.geometry.axes
-        points = as_plain_array(given, MOST_AT_ONCE * axes, _FLOAT64)
-        if points is None or not 0 < points.ndim < 3 or points.shape[-1] != axes:
             return None
         label = insert_few.keyed(index.dtype, index.tree, index.ledger, self._insertable, points.ravel())
         if label < 0:
