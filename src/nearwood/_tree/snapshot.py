@@ -13,8 +13,8 @@ from numba import types
 
 from .._runtime.compiler import TypingError, allocating, inline
 from .._runtime.sealed import SealedType, opened
-from .._runtime.views import on_stack
-from .._search.answers import NO_KEYS, Answers, Naming
+from .._runtime.views import on_stack, part
+from .._search.answers import Answers, Naming
 from .._search.batch import ALL_ALLOWED, NO_LABELS, NO_RADII, Batch, in_range
 from .._search.best import FEW, Few, Many, One
 from .._search.index import UNLIMITED
@@ -74,7 +74,8 @@ def _best_few(
 
 @allocating
 def _best(snapshot: Snapshot, metric: Any, key_type: Any, point: np.ndarray, r: float, outputs: Any) -> int:
-    answers, k = Answers(outputs[0], outputs[1], snapshot.naming, NO_KEYS), len(outputs[1])
+    no_keys = part(on_stack(np.uint64(0), 1), 0, 0)  # a global array would be read-only
+    answers, k = Answers(outputs[0], outputs[1], snapshot.naming, no_keys), len(outputs[1])
     if len(outputs[0]) != k:
         raise ValueError("distances and ids must have the same length")
     if k == 1:
