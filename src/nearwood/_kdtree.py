@@ -1,11 +1,11 @@
 """The public class. It orders searches and updates; the work is done in the modules below it."""
 
-import math
 import os
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
+from math import inf
 from typing import Any, Self
 
 import numpy as np
@@ -151,8 +151,9 @@ class KDTree:
             `distances, ids`, each (m, k), or (k,) for one query.
         """
         shortcuts = self._shortcuts
-        if max_distance is allowed is None and type(k) is int and k > 0 and k in shortcuts.routes:
-            found = shortcuts.routes[k].ask_plainly(queries, math.inf)  # the commonest call, with no detour
+        if max_distance is allowed is None and type(k) is int and (call := shortcuts.nearest.get(k)):
+            function, relay, arguments = call
+            found = function(relay, arguments, queries, inf)  # the commonest call, with no detour
             if found is not None and shortcuts is self._shortcuts:
                 return found
         return self._best(queries, k, max_distance, allowed, 1)
@@ -170,7 +171,7 @@ class KDTree:
 
     def _best(self, queries: Any, k: int, max_distance: Any, allowed: Any, sign: int) -> Neighbors:
         k = k if type(k) is int and k > 0 else as_count(k, "k")
-        found = self._ask(sign * k, queries, math.inf if max_distance is None else max_distance, allowed)
+        found = self._ask(sign * k, queries, inf if max_distance is None else max_distance, allowed)
         if found is None:
             with Reading(self) as contents:
                 search = Search(contents, queries, allowed)

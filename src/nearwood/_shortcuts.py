@@ -6,7 +6,7 @@ that every error comes from the general route.
 """
 
 import math
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from ._search.measure import Far, Near
 from ._search.metrics import Chebyshev
 from ._search.pile import new_pile
 from ._search.ranges import Count, Within
-from ._search.relay import BEST, COUNTS, HITS, MOST_ROWS, NEXT_PLACE, PLACES, Relay, relay_queries
+from ._search.relay import BEST, COUNTS, HITS, KIND, MOST_ROWS, NEXT_PLACE, PLACES, K, Relay, relay_queries
 from ._search.spaces import GREATEST_EXACT_INTEGER, Flat, Outside
 from ._tree.index import TreeIndex
 from ._tree.update import MOST_AT_ONCE, Insertable, insert_few
@@ -74,7 +74,7 @@ class Route:
         elif contents.ranks_integers:
             integer_limit = float(geometry.float_exact_limit(contents.magnitude))
 
-        dials = np.array([0, 0, 0, places, rows, contents.settings.threads > 1])
+        dials = np.array([0, 0, 0, places, rows, contents.settings.threads > 1, 0, 0, axes])
         distances = NO_DISTANCES if purpose in (IDS_IN_BALLS, IDS_IN_BOXES) else np.empty(places)
         answers = Answers(distances, np.empty(places, np.int64), contents.naming)
         offsets, k = np.zeros(rows + 1, np.int64), 0
@@ -86,20 +86,24 @@ class Route:
         else:
             draft = np.empty(rows, np.int64), dials[NEXT_PLACE : PLACES + 1]
             kind, collector = HITS, Within(answers, offsets, new_pile(places, np.float64), False, *draft)
+        dials[KIND], dials[K] = kind, k
 
         queries, radii = np.empty(rows * width + axes), np.empty(rows)
         self.batch = Batch(queries[: rows * width], width, math.inf, radii=radii, by_key=by_key)
-        kernel, self.arguments, dials[MOST_ROWS] = self.index.short_call(metric, collector, self.batch, dials)
+        kernel, arguments, dials[MOST_ROWS] = self.index.short_call(metric, collector, self.batch, dials)
         relay = Relay(
-            kernel, np.ndarray, Neighbors if kind == BEST else tuple, kind, k, axes, limit, integer_limit,
+            kernel, np.ndarray, Neighbors if kind == BEST else tuple, np.array([limit, integer_limit]),
             embedder, dials, queries, radii, distances, answers.ids, offsets,
         )  # fmt: skip
         anything = AnyObject()
         example = relay._replace(kernel=anything, array_class=anything, result_class=anything)
         compiled = relay_queries.specialise(example, anything, anything, 0.0, key=type(embedder))
-        self._relay = partial(compiled, relay)
-        #: Takes a C-contiguous array of a common type, and a float radius.
-        self.ask_plainly = partial(self._relay, self.arguments)
+        #: A function and its first two arguments. The others are a plain array and a float radius.
+        self.call = compiled, relay, arguments
+
+    def ask_plainly(self, queries: Any, radius: float) -> Any:
+        function, relay, arguments = self.call
+        return function(relay, arguments, queries, radius)
 
     def ask(self, queries: Any, radius: Any, allowed: Any) -> Any:
         """For the arguments that `ask_plainly` does not take as they are."""
@@ -111,7 +115,8 @@ class Route:
             return self.ask_plainly(plain, float(radius))
         if not self._lines_up(allowed):
             return None
-        found = self._relay((self.batch.among(allowed), *self.arguments[1:]), plain, float(radius))
+        function, relay, (_, *others) = self.call
+        found = function(relay, (self.batch.among(allowed), *others), plain, float(radius))
         return found if self._lines_up(allowed) else None  # another thread may have updated the tree
 
     def _lines_up(self, mask: Any) -> bool:
@@ -125,13 +130,14 @@ class Shortcuts:
     """The routes for some contents, until an update gives them new arrays."""
 
     routes: dict[Any, Route] = {}  # noqa: RUF012 (the defaults serve NO_SHORTCUTS)
+    nearest: dict[int, Any] = {}  # noqa: RUF012 (for each k, its route's call)
     index: Any = None
     footing: tuple = ()
     calls = 0
 
     def __init__(self, contents: Contents, by_key: bool = False) -> None:
         """With `by_key`, the routes take the greatest key in place of a radius."""
-        self.routes = {}
+        self.routes, self.nearest = {}, {}
         self.contents, self.by_key = contents, by_key
         self.index, self.footing = contents.index, contents.footing()
 
@@ -157,9 +163,11 @@ class Shortcuts:
         rows = max(min(2 * rows - 1, most_rows), old.rows if old else 0)
         places = max(min(4 * places + 256, _MOST_PLACES), old.places if old else 0)
         if old is None and len(self.routes) >= _MOST_ROUTES:
-            self.routes = {}
+            self.routes, self.nearest = {}, {}
         places = rows * abs(purpose) if type(purpose) is int else places
-        self.routes[purpose] = Route(contents, purpose, rows, places, self.by_key)
+        route = self.routes[purpose] = Route(contents, purpose, rows, places, self.by_key)
+        if type(purpose) is int and purpose > 0:
+            self.nearest[purpose] = route.call
 
     @cached_property
     def _insertable(self) -> Insertable | None:

@@ -122,13 +122,20 @@ def new_array(_: Any, source: Any, ndim: Any, shape: Any) -> Any:
         for axis, length in enumerate(cgutils.unpack_tuple(builder, args[2])):
             used = builder.icmp_signed(">", args[1], args[1].type(axis))
             size = builder.select(used, builder.mul(size, length), size)
-        item, is_table = size.type(dtype.itemsize), builder.icmp_signed("==", args[1], size.type(2))
-        row = builder.select(is_table, builder.mul(builder.extract_value(args[2], 1), item), item)
+        item = size.type(dtype.itemsize)
+        by_rows = context.make_tuple(
+            builder, pair, (builder.mul(builder.extract_value(args[2], 1), item), item)
+        )
         lengths, strides = (
             builder.bitcast(cgutils.alloca_once_value(builder, two), size.type.as_pointer())
-            for two in (args[2], context.make_tuple(builder, pair, (row, item)))
+            for two in (args[2], by_rows)
         )
-        layout = builder.trunc(args[1], I32), lengths, strides, null, I32(dtype.num), I32(dtype.itemsize)
+        # Without strides, a table would be laid out by columns.
+        strides = builder.select(
+            builder.icmp_signed("==", args[1], size.type(2)), strides, strides.type(None)
+        )
+        kind = I32(dtype.num), I32(dtype.itemsize)
+        layout = builder.trunc(args[1], I32), lengths, strides, null, *kind
         array = _or_raise(context, builder, call_llvm(builder, "numba_ndarray_new", null.type, *layout))
         old = context.make_array(source)(context, builder, args[0])
         new = context.make_array(source)(context, builder, _elements(context, builder, source, array, size))

@@ -18,8 +18,9 @@ from .ranges import UNWRITTEN
 # What a relay gives: (distances, ids), (counts,) or (distances, ids, offsets).
 BEST, COUNTS, HITS = range(3)
 
-# The entries of its dials. The first two are the search's span, and the next two a draft's room.
-START, STOP, NEXT_PLACE, PLACES, MOST_ROWS, ROWS_SHARED = range(6)
+# The entries of its dials, which are quicker to pass in an array. The first two are the search's span,
+# and the next two a draft's room. AXES are those of a query as it is given.
+START, STOP, NEXT_PLACE, PLACES, MOST_ROWS, ROWS_SHARED, KIND, K, AXES = range(9)
 
 _MOST_CALLS = 16  # of the search, each with a small budget
 _FLOAT64, _FLOAT32, _INT64, _INT32, _UINT8 = (np.dtype(name).num for name in ("f8", "f4", "i8", "i4", "u1"))
@@ -29,11 +30,7 @@ class Relay(NamedTuple):
     kernel: Any
     array_class: Any
     result_class: Any
-    kind: int
-    k: int
-    axes: int  #: of a query as it is given
-    limit: float  #: on the size of a coordinate
-    integer_limit: float
+    limits: np.ndarray  #: on the size of a coordinate that is a float, and an integer
     embedder: Any
     dials: np.ndarray
     queries: np.ndarray  #: has room for one more row, which takes a query before it is embedded
@@ -51,8 +48,9 @@ def _widen(given: np.ndarray, row: int, point: np.ndarray) -> None:
 
 @inline
 def _take(relay: Relay, queries: Any, number: int, rows: int, radius: float) -> bool:
-    width = (len(relay.queries) - relay.axes) // len(relay.radii)
-    given, size = part(relay.queries, len(relay.queries) - relay.axes, relay.axes), rows * relay.axes
+    axes = relay.dials[AXES]
+    width = (len(relay.queries) - axes) // len(relay.radii)
+    given, size = part(relay.queries, len(relay.queries) - axes, axes), rows * axes
     for row in range(rows):
         if number == _FLOAT64:
             _widen(elements(queries, np.float64, size), row, given)
@@ -66,7 +64,7 @@ def _take(relay: Relay, queries: Any, number: int, rows: int, radius: float) -> 
             _widen(elements(queries, np.uint8, size), row, given)
         else:
             return False
-        limit = relay.limit if number == _FLOAT64 or number == _FLOAT32 else relay.integer_limit  # noqa: SIM109
+        limit = relay.limits[0 if number in (_FLOAT64, _FLOAT32) else 1]
         if not (
             in_range(given, limit) and embed(relay.embedder, given, part(relay.queries, row * width, width))
         ):
@@ -94,16 +92,16 @@ def _search(relay: Relay, arguments: Any, rows: int) -> bool:
 def relay_queries(relay: Relay, arguments: Any, queries: Any, radius: float) -> Any:
     """The answer, or None if the queries are no plain array or the search did not finish."""
     number, ndim, rows, axes = facts_of(queries, relay.array_class)
-    if axes != relay.axes or not 0 < rows <= relay.dials[MOST_ROWS] or not radius >= 0:
+    if axes != relay.dials[AXES] or not 0 < rows <= relay.dials[MOST_ROWS] or not radius >= 0:
         return none()
     if not (_take(relay, queries, number, rows, radius) and _search(relay, arguments, rows)):
         return none()
-    if relay.kind == BEST:
-        shape = (rows, relay.k) if ndim == 2 else (relay.k, 0)
+    if relay.dials[KIND] == BEST:
+        shape = (rows, relay.dials[K]) if ndim == 2 else (relay.dials[K], 0)
         return tuple_of(
             relay.result_class, (new_array(relay.distances, ndim, shape), new_array(relay.ids, ndim, shape))
         )
-    if relay.kind == COUNTS:
+    if relay.dials[KIND] == COUNTS:
         return tuple_of(relay.result_class, (new_array(relay.offsets, ndim - 1, (rows, 0)),))
     for row in range(rows):
         if relay.offsets[row] == UNWRITTEN:
