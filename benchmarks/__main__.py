@@ -62,6 +62,8 @@ def main():
                 print(f"{result:>17} {target:8} {ours:>9}" + (f" against {rival}" if rival else ""))
                 if arguments.write:
                     rows[workload.name] = row | {"machine": report.machine(group.packages, group.device)}
+            if rows and workload is group.workloads[-1]:  # so that a killed run loses one group at most
+                report.write(rows)
     finally:
         if rows:  # an interrupted run keeps what it measured
             report.write(rows)

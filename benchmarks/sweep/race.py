@@ -112,6 +112,9 @@ class Entry:
             and (issubclass(self.library, SciPy) or not self.metric.period)
             and (self.library is not Faiss or self.job.cell.dtype in ("float32", "uint8"))
             and (self.library.name != "mlpack" or self.job.cell.d <= 10)  # beyond, it takes minutes
+            and (
+                self.setting.get("algorithm") != "brute" or self.job.cell.n * self.job.cell.m < 5e9
+            )  # likewise
             and (self.library.name != "pykdtree" or self.job.cell.d < 128)
         )
 
