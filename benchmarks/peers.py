@@ -22,7 +22,9 @@ import scipy.spatial
 import sklearn
 import sklearn.metrics
 import sklearn.neighbors
+import sklearn.utils.parallel
 from llvmlite.binding import get_host_cpu_features
+from threadpoolctl import ThreadpoolController, threadpool_info
 
 import nearwood
 from benchmarks.measure import best_time, in_new_process
@@ -369,6 +371,10 @@ def load_faiss():
     best = min(candidates, key=partial(in_new_process, _time_faiss_blas), default={})
     with mock.patch.dict(os.environ, best):
         import faiss
+    # scikit-learn limits every BLAS to one thread while it searches. FAISS's shares its OpenMP runtime, so
+    # that would leave scikit-learn itself with one.
+    others = [library["filepath"] for library in threadpool_info() if "faiss" not in library["filepath"]]
+    sklearn.utils.parallel._threadpool_controller = ThreadpoolController().select(filepath=others)
     return faiss, best.get("OPENBLAS_CORETYPE", "default")
 
 

@@ -127,3 +127,12 @@ def test_auto_looks_again_after_updates(rng):
     points = tree.points()
     assert_array_equal(tree.nearest(points, 2).ids[:, 0], tree.ids)
     assert engine_of(tree) is TreeIndex
+
+
+@pytest.mark.parametrize("rows", [1, 10])
+def test_auto_also_learns_from_many_small_calls(rows, rng):
+    tree = KDTree(rng.standard_normal((20_000, 18)))
+    assert not isinstance(tree._contents.index, ScanIndex)
+    for queries in rng.standard_normal((300 // rows, rows, 18)):
+        tree.nearest(queries, 5)
+    assert isinstance(tree._contents.index, ScanIndex)

@@ -5,6 +5,7 @@ import os
 import tempfile
 from contextlib import contextmanager
 from functools import cache
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -26,6 +27,7 @@ def cluster(memory_limit="auto"):
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options = {"host": "127.0.0.1", "scheduler_kwargs": scheduler, "silence_logs": logging.ERROR}
     with (
+        mock.patch.dict(os.environ),  # a local cluster sets OMP_NUM_THREADS here too
         tempfile.TemporaryDirectory() as folder,
         dask.config.set({"temporary-directory": folder}),
         LocalCluster(

@@ -124,7 +124,8 @@ def _rows_answered(tree: TreeIndex, metric: Any, batch: Batch, k: int, blocks: f
 class Chooser:
     """Keeps the accounts for one index's life."""
 
-    unprobed_rows = _ROWS_PER_PROBE
+    unprobed_rows, rows_to_wait = 0, 0
+    losing = False  #: whether the last probe found the tree slower, so that calls must be watched
     regret = 0.0  #: on the tree, cycles lost to the scan; on the scan, cycles spent
     patience = 10  #: builds of a tree that the scan must spend before one is tried
 
@@ -151,13 +152,14 @@ class Chooser:
 
         if isinstance(index, TreeIndex):
             self.unprobed_rows += rows
-            if self.unprobed_rows < _ROWS_PER_PROBE:
+            if self.unprobed_rows < self.rows_to_wait:
                 return index
-            served, self.unprobed_rows = max(rows, self.unprobed_rows - _ROWS_PER_PROBE), 0
-            self.regret += (tree_over_scan(index) - 1) * scan_cost * served
+            lost = (tree_over_scan(index) - 1) * scan_cost * self.unprobed_rows
+            self.regret, self.losing = self.regret + lost, lost > 0
+            self.unprobed_rows, self.rows_to_wait = 0, _ROWS_PER_PROBE // (4 if self.losing else 1)
             if self.regret < points * (100 + 4 * axes):
                 return index
-            self.regret, self.patience = 0.0, 4 * self.patience
+            self.regret, self.patience, self.losing = 0.0, 4 * self.patience, False
             return rebuilt_as(settings, "scan", index)
 
         self.regret += scan_cost * rows

@@ -139,7 +139,7 @@ class Search:
             # Skipping hidden points is cheap for a few queries, but can mean scanning most of the tree
             # for each. Try it for as long as indexing the allowed points alone would take.
             if not self.narrowed:
-                budget = 1024 + self.candidates // 2
+                budget = 1024 + self.candidates // 2 + len(self.index) // 8
                 few = rows is None and self.rows < budget
                 if few and self.index.answer_within(metric, new_collector(), batch, budget) == self.rows:
                     return

@@ -153,6 +153,8 @@ class Shortcuts:
             most_rows = min(most_rows, _MOST_PLACES // abs(purpose))
         if not 0 < rows <= most_rows or places > _MOST_PLACES or not len(contents.index):
             return
+        if contents.chooser.losing:  # a shortcut would hide the calls from it
+            return
         self.calls += 1
         old = self.routes.get(purpose)
         outgrown = old is None or rows > old.rows or places > old.places
