@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "nearwood-benchmarks"
 # The OpenMP peers read the same variable, so every side gets this many threads.
 THREADS = int(os.environ.get("OMP_NUM_THREADS", joblib.cpu_count()))
+DELAY = "µs behind"  # the unit of a result that is our time less the peer's
 
 
 @dataclass

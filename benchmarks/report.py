@@ -15,7 +15,7 @@ import cpuinfo
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.registry import ROOT, THREADS, Target, groups
+from benchmarks.registry import DELAY, ROOT, THREADS, Target, groups
 
 RESULTS = ROOT / "benchmarks" / "results.json"
 PAGE = ROOT / "docs" / "benchmarks.md"
@@ -135,9 +135,10 @@ def sections(rows):
             machines[row["machine"]][f"`{group.name}`"] = None
     hardware = [f"- {text} Groups: {', '.join(names)}." for text, names in machines.items()]
     verdicts = [verdict(row) for _, results in measured for _, row in results]
+    rows_behind = [row for row in rows.values() if row["target"]["unit"] == DELAY and row["value"] > 0]
     summary = (
         f"{verdicts.count('meets its target')} of {len(verdicts)} workloads meet their target. "
-        f"A peer is faster on {verdicts.count('slower')}."
+        f"A peer is faster on {verdicts.count('slower') + len(rows_behind)}."
     )
     unmeasured = []
     for group in groups():
@@ -162,7 +163,7 @@ def chart(rows):
     lines = defaultdict(list)
     for group, measured in measured_groups(rows):
         for _, row in measured:
-            if not row["target"]["is_limit"]:
+            if not row["target"]["is_limit"] and row["target"]["unit"] == "x":
                 lines[group.title, row["target"]["value"]].append(row)
     drawing = Figure(figsize=(9, 1.4 + 0.34 * len(lines)), layout="constrained")
     axes = drawing.subplots()

@@ -1,7 +1,7 @@
 """The sweep for slow corners, through each interface."""
 
 from benchmarks.peers import SCANS, TREES, DistanceMatrix, Mlpack, Nearwood, SciPy
-from benchmarks.registry import Group, at_most, faster
+from benchmarks.registry import DELAY, Group, at_most, faster
 from benchmarks.sweep.cluster import through_dask
 from benchmarks.sweep.command import through_command_line
 from benchmarks.sweep.libraries import (
@@ -64,7 +64,7 @@ def through_sklearn(cell):
 def add(name, title, method, race, cells):
     group = Group(f"corners-{name}", f"Sweep: {title}", method, order=45, summarised=True)
     for cell in cells:
-        target = faster(1.5) if cell.n >= LARGE else at_most(20, "µs behind")
+        target = faster(1.5) if cell.n >= LARGE else at_most(20, DELAY)
         group.add(cell.name, TITLES.get(cell.operation, cell.operation), race, cell, target=target)
 
 

@@ -49,7 +49,11 @@ def large_k(k):
 
 
 def scan(n):
-    return partial(nearwood.KDTree(rows(n, 64, data.gaussian)).nearest, rows(500, 64, data.gaussian), 10)
+    return partial(
+        nearwood.KDTree(rows(n, 64, data.gaussian), algorithm="scan").nearest,
+        rows(500, 64, data.gaussian),
+        10,
+    )
 
 
 def grow_and_empty(n):

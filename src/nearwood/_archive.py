@@ -34,6 +34,7 @@ def write(path: FilePath, archive: Archive) -> None:
     arrays = {name: np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for name, a in archive.arrays.items()}
     listing = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
     header = json.dumps({**archive._asdict(), "arrays": listing}).encode()
+    header += b" " * (-len(header) % 8)  # so that loading need not copy the points to align them
     checksum = hashlib.sha256()
     pieces: list[Any] = [_MAGIC, len(header).to_bytes(8, "little"), header]
     with replacing(path) as file:
