@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nearwood import KDTree, _contents, _kdtree, _shortcuts
+from nearwood._scan import index as scan
 from tests.checked import Checked
 from tests.invariants import check
 
@@ -60,6 +61,16 @@ def test_every_form_of_a_small_call(settings, rng, monkeypatch):
         both.tree.nearest(query, 3, allowed=mask[1:])
     with pytest.raises(ValueError, match="at least 1"):
         both.tree.farthest(query, -3)
+
+
+def test_an_index_too_large_for_shortcuts_takes_repeated_calls_of_every_form(rng, monkeypatch):
+    monkeypatch.setattr(scan, "_SWEPT_ALONE", 1)
+    both, mask = Checked(KDTree, rng.random((100, 3)), algorithm="scan"), rng.random(100) < 0.5
+    for query in rng.random((6, 3)):
+        for allowed in None, mask:
+            both.nearest(query, 3, allowed=allowed)
+            both.within(query.astype(np.float16), 0.3, allowed=allowed)
+            both.count_within(query, 1, allowed=allowed)
 
 
 def test_repeated_boxes_and_farthest_searches(rng):

@@ -107,6 +107,8 @@ class Route:
 
     def ask(self, queries: Any, radius: Any, allowed: Any) -> Any:
         """For the arguments that `ask_plainly` does not take as they are."""
+        if not self.call[1].dials[MOST_ROWS]:  # the index has no short search, or it has proved long
+            return None
         if not isinstance(radius, float | np.floating) and not (type(radius) is int and abs(radius) < _LIMIT):
             return None
         if (plain := as_plain_array(queries, len(self.batch.points))) is None:
