@@ -18,6 +18,7 @@ from benchmarks.sweep.shapes import sample
 _CHECKED = 5  # queries
 _TRIAL_POINTS = 30_000  # on which each peer's setting is chosen
 _RADIUS_SEARCHES = {"within", "count_within", "in_cubes"}
+_ON_ITSELF = {"nearest_to_each", "pairs_within"}
 
 
 @contextmanager
@@ -43,10 +44,8 @@ class Job:
             self.calls = max(1, min(cell.n // cell.m, 5000))
         rows = max(self.calls * cell.m, _CHECKED)
         self.points, self.queries = sample(cell.shape, cell.n, cell.d, rows, self.metric, cell.dtype)
-        on_itself = cell.operation in ("nearest_to_each", "pairs_within")
-        if on_itself or cell.operation == "update":
-            self.queries = self.points if on_itself else self.queries
-            self.calls = max(1, 1000 // cell.n) if on_itself else self.calls
+        if cell.operation in _ON_ITSELF:
+            self.queries, self.calls = self.points, max(1, 1000 // cell.n)
         self.mask = np.random.default_rng(0).random(cell.n) < 0.3
 
     @cached_property
@@ -63,6 +62,7 @@ class Job:
         beyond = self.distances[self.distances > least * (1 + 1e-9)]
         return float((least + beyond.min()) / 2 if len(beyond) else least * 1.1 + 1e-3)
 
+    @cached_property
     def expected(self):
         operation, k, distances = self.cell.operation, self.cell.k, self.distances
         if operation in _RADIUS_SEARCHES | {"pairs_within"}:
@@ -82,14 +82,14 @@ class Job:
         if operation in _RADIUS_SEARCHES:
             counts = np.atleast_1d if operation == "count_within" else hit_counts
             return np.concatenate([counts(output) for output in outputs[:_CHECKED]])[:_CHECKED]
-        rows = _CHECKED if operation in ("build", "update") else self.cell.m
+        rows = _CHECKED if operation == "build" else self.cell.m
         ids = np.concatenate([np.reshape(output, (rows, -1))[:_CHECKED] for output in outputs[:_CHECKED]])
         ids = ids[:_CHECKED].astype(np.int64)
         distances = np.take_along_axis(self.distances[: len(ids)], ids.clip(0, n - 1), 1)
         return np.sort(np.where((ids >= 0) & (ids < n), distances, np.inf))[:, -self.cell.k :]
 
     def agrees(self, answer):
-        expected = self.expected()[: len(answer)]
+        expected = self.expected[: len(answer)]
         return np.allclose(answer, expected, 1e-4, 1e-9 if self.cell.metric == "cosine" else 0)
 
 
@@ -141,7 +141,7 @@ class Entry:
             return lambda: [self.build(points) for _ in range(calls)][:1]
         if cell.operation == "update":
             return self.updates(queries, calls)
-        if cell.operation in ("pairs_within", "nearest_to_each"):
+        if cell.operation in _ON_ITSELF:
             search = self.on_itself(
                 self.build(self.points[: round(len(self.points) * share) + 2 * cell.k + 2])
             )
@@ -237,6 +237,6 @@ def race_cell(cell, ours, *families, **limits):
         peers = remembered((ours, cell), partial(_time_peers, job, families))
         seconds, answer = time_ours(Entry(job, ours, {}).contender())
     if not job.agrees(answer):
-        check("brute force", job.expected()[: len(answer)], answer)
+        check("brute force", job.expected[: len(answer)], answer)
     peers = {name: timing._replace(seconds=timing.seconds / job.calls) for name, timing in peers.items()}
     return result_for(cell, seconds / job.calls, peers)

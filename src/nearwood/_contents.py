@@ -136,11 +136,8 @@ class Contents:
     # ---- Updates. Each gives the contents that result: these, changed in one step, or new ones.
 
     def with_inserted(self, points: np.ndarray) -> "Contents":
-        geometry, index, threads = (
-            self.settings.geometry,
-            self.index,
-            self.settings.threads_for(256 * points.size),
-        )
+        geometry, index = self.settings.geometry, self.index
+        threads = self.settings.threads_for(256 * points.size)  # each may have a node's points rebuilt
         magnitude = geometry.check_points(points, "points", self.magnitude if len(index) else 0.0)
         if len(index) + len(points) > MAX_POINTS or self.next_id + len(points) > MAX_ID:
             raise ValueError(f"a tree holds at most {MAX_POINTS:,} points, with ids below 2**52")

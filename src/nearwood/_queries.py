@@ -316,10 +316,8 @@ class Search:
         if room > _MOST_DRAFTED:  # so that a refusal is exact and early
             room = int(self.count().sum())
         self.choose_engine(0)
-        self.threads, pile = (
-            1,
-            new_pile(self.candidates, np.float64),
-        )  # pages that no row needs stay untouched
+        self.threads = 1
+        pile = new_pile(self.candidates, np.float64)  # pages that no row needs stay untouched
         while True:
             (cells,) = result_arrays(3 * room, (np.int64,), f"{room:,} pairs", way_out)
             entries = Entries(cells.reshape(room, 3), np.zeros(1, np.int64), pile)
