@@ -11,7 +11,9 @@ from nearwood import KDTree, _limits, _queries
 from nearwood._runtime import threads
 from nearwood._scan import index as scan
 from nearwood._search.batch import Batch
+from nearwood._tree import index as tree_index
 from tests.checked import Checked
+from tests.invariants import check
 from tests.processes import in_a_fresh_process
 
 
@@ -123,3 +125,18 @@ def test_a_mask_that_an_insert_has_just_outdated_is_refused(rng, monkeypatch):
     monkeypatch.setattr(Batch, "among", after_an_insert)
     with pytest.raises(ValueError, match="allowed"):
         tree.nearest(query, 2, allowed=mask)
+
+
+def test_a_tree_that_was_interrupted_while_it_grew_loses_no_room(rng, monkeypatch):
+    def unless_grown(tally, slots, free_leaves, *others, ledger=tree_index.Ledger):
+        if len(free_leaves) > leaves + 1:
+            raise KeyboardInterrupt
+        return ledger(tally, slots, free_leaves, *others)
+
+    tree = KDTree(rng.random((20_000, 2)))
+    leaves = len(tree._contents.index.tree.points)
+    monkeypatch.setattr(tree_index, "Ledger", unless_grown)
+    with pytest.raises(KeyboardInterrupt):
+        tree.insert(rng.random((50, 2)) / 100)
+    assert len(tree) == 20_000
+    check(tree)

@@ -218,12 +218,12 @@ class TreeIndex(Index):
         slots, wanted = ledger.slots, self.tally[ISSUED] + labels
         if 0 < len(slots) < wanted:
             slots = enlarged(slots, wanted + wanted // 8 + LEAF)
-        # In this order, an interrupt in between only wastes the new room.
         if (leaves, nodes) != (len(tree.points), len(tree.links)):
             # All are copied, so that a shortcut still holding the old arrays sees a whole tree.
-            self.tree = Tree(*map(enlarged, tree, (leaves, leaves, nodes, nodes, nodes)))
+            tree = Tree(*map(enlarged, tree, (leaves, leaves, nodes, nodes, nodes)))
         marks = ledger.marks if len(ledger.marks) == FAN * nodes else np.zeros((FAN * nodes, 2), np.int32)
-        self.ledger = Ledger(self.tally, slots, free_leaves, free_nodes, marks)
+        # Together, so that no interrupt leaves new room off the free lists.
+        self.tree, self.ledger = tree, Ledger(self.tally, slots, free_leaves, free_nodes, marks)
 
     def remove(self, ids: np.ndarray, naming: Naming) -> bool:
         leaves, count = len(self.tree.points), len(ids)
