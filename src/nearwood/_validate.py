@@ -3,6 +3,7 @@
 import math
 import numbers
 import operator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ._search.spaces import GREATEST_EXACT_INTEGER
 
 _CHECKED_AT_ONCE = 1 << 18
 _TAKEN_AS_IS = {np.dtype(code) for code in "fdbhilqBHILQ"}
+_BARE = {np.ndarray, float, int, bool, str, type(None), *(np.dtype(code).type for code in "efd?bhilqBHILQ")}
 
 
 def place_of(name: str, shape: tuple[int, ...], flat_index: int) -> str:
@@ -46,14 +48,49 @@ def _from_objects(cells: np.ndarray, name: str) -> np.ndarray:
     return cells.astype(np.int64 if whole else np.float64)
 
 
+def _unit_of(value: Any) -> Any:
+    """The unit of an astropy, Pint or unyt quantity, or of the first such column of a frame."""
+    if hasattr(type(value), "iloc"):  # a frame's own attributes may be its columns
+        holders = list(value.dtypes) if hasattr(type(value), "columns") else [value.dtype]
+    else:
+        holders = [value.data if hasattr(type(value), "coords") else value]  # xarray wraps the quantity
+    for holder in holders:
+        for unit in getattr(holder, "unit", None), getattr(holder, "units", None):
+            if unit is not None and not isinstance(unit, str) and str(unit) not in ("", "dimensionless"):
+                return unit
+    return None
+
+
+def refuse_masks_and_units(value: Any, name: str) -> None:
+    """Raise for what `np.asarray` would drop in silence, also from inside a list."""
+    if type(value) in _BARE:
+        return
+    if isinstance(value, list | tuple):
+        kinds = set(map(type, value))
+        if kinds <= {list, tuple}:
+            kinds = set(map(type, chain.from_iterable(value)))
+        if not kinds <= _BARE:
+            for index, item in enumerate(value):
+                refuse_masks_and_units(item, f"{name}[{index}]")
+    elif isinstance(value, np.ndarray) and np.any(mask := getattr(value, "mask", False)):
+        raise ValueError(
+            f"{place_of(name, value.shape, int(np.argmax(mask)))} is masked; "
+            "fill the masked values, or leave them out"
+        )
+    elif (unit := _unit_of(value)) is not None:
+        raise TypeError(
+            f"{name} has the unit {unit}, which nearwood cannot keep; convert all lengths to one unit, and "
+            "pass the plain numbers, such as `x.to_value('m')` in astropy or `x.m_as('m')` in Pint"
+        )
+
+
 def as_numbers(data: Any, name: str) -> np.ndarray:
     """An array of float32, float64 or integers with exactly the given values. May share memory."""
     if type(data) is np.ndarray and data.dtype in _TAKEN_AS_IS and data.ndim <= 2:
         return data
     if hasattr(data, "tocsr"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
-    if isinstance(data, np.ndarray) and hasattr(data, "mask") and np.any(data.mask):
-        raise ValueError(f"{place_of(name, data.shape, int(np.argmax(data.mask)))} is masked")
+    refuse_masks_and_units(data, name)
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -65,7 +102,7 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
         return _from_objects(np.array(data, object), name)
     if kind not in "fiub":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
-    if kind == "f" and typed_here and array.size and np.abs(array).max() >= GREATEST_EXACT_INTEGER:
+    if kind == "f" and typed_here and array.size and float(np.abs(array).max()) >= GREATEST_EXACT_INTEGER:
         _from_objects(data.to_numpy(object) if hasattr(data, "iloc") else np.array(data, object), name)
     if kind == "f" and array.itemsize > 8 and not np.array_equal(array.astype(np.float64), array, True):
         raise TypeError(f"{name} is {array.dtype}, which would be rounded; convert it to float64 first")
