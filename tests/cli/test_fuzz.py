@@ -111,7 +111,7 @@ def altered(value, rng):
 
 
 def test_damaged_models(nearwood, write):
-    shutil.copy(Path(__file__).with_name("version1.model"), "whole")
+    shutil.copy(Path(__file__).parent / "version1" / "fruit.model", "whole")
     saved, statuses = _archive.read("whole", "model", 1), set()
     write("new.csv", "weight,colour,farm\n70,green,farm 1\n,blue,\n")
     for seed in range(ROUNDS // 4):

@@ -1,6 +1,4 @@
 import io
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet
@@ -178,16 +176,6 @@ def test_a_saved_model_predicts_exactly_what_the_original_did(nearwood, write, f
     first = nearwood(command, train, "--label", label, "--predict", new, "--explain", "--save", "model")
     assert len(first.rows) == 12 and first.out == nearwood("predict", "model", new, "--explain").out
     assert '"blue" in colour' in first.err
-
-
-def test_a_model_of_format_version_1_still_loads(nearwood, write):
-    shutil.copy(Path(__file__).with_name("version1.model"), "model")
-    rows = nearwood(
-        "predict",
-        "model",
-        write("new.csv", [["farm", "weight", "colour"], ["farm 3", 71, "green"], ["", 9, "red"]]),
-    ).rows
-    assert [row["prediction"] for row in rows] == ["lime", "cherry"]
 
 
 @pytest.mark.parametrize("rows", ["71,3.5,green\n", "71,3.5,green,\n", "71,3.5,green,plum\n"])
