@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 import pytest
 
-from nearwood import KDTree, _limits, _queries
+from nearwood import KDTree, _queries
 from nearwood._runtime import threads
 from nearwood._scan import index as scan
 from nearwood._search.batch import Batch
@@ -104,13 +104,6 @@ def test_searches_go_on_where_no_thread_can_be_started(rng, monkeypatch):
     monkeypatch.setattr(threading.Thread, "start", refuse)
     monkeypatch.setattr(threads, "_pool", threads._Pool())
     Checked(KDTree, rng.random((50_000, 3)), workers=4, sample=20).nearest(rng.random((20_000, 3)), 3)
-
-
-def test_a_container_refuses_what_is_left_of_its_limit(tmp_path, monkeypatch):
-    (tmp_path / "memory.max").write_text("1000000000\n")
-    (tmp_path / "memory.stat").write_text("anon 700000000\nfile 250000000\nshmem 0\n")
-    monkeypatch.setattr(_limits, "_CONTAINER", tmp_path)
-    assert _limits.fits_memory(290_000_000) and not _limits.fits_memory(310_000_000)
 
 
 def test_a_mask_that_an_insert_has_just_outdated_is_refused(rng, monkeypatch):

@@ -1,7 +1,13 @@
 """Exact nearest-neighbour search and KNN learning."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from ._runtime import machine as _machine  # noqa: F401 (thread limits must be known from here on)
+
+if "t" in getattr(sys, "abiflags", "") or not getattr(sys, "_is_gil_enabled", lambda: True)():
+    raise ImportError("nearwood does not support the free-threaded builds of Python; use an ordinary build")
 
 if TYPE_CHECKING:
     from ._kdtree import KDTree

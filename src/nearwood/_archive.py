@@ -62,9 +62,8 @@ def read(path: FilePath, kind: str, newest_version: int) -> Archive:
     """The archive, with read-only arrays, if it is whole and of this kind."""
     name = os.fspath(path)
     with open(path, "rb") as file:
-        if not _MAGIC.startswith(file.read(len(_MAGIC))):
+        if not _MAGIC.startswith(file.peek()[: len(_MAGIC)]):  # a pipe cannot go back
             raise ValueError(f"{name} is not a nearwood file")
-        file.seek(0)
         content = memoryview(file.read())
     if hashlib.sha256(content[:-_CHECKSUM]).digest() != content[-_CHECKSUM:]:
         raise ValueError(f"{name} is damaged: it was truncated or altered after it was saved")

@@ -11,7 +11,7 @@ import numpy as np
 
 from ._geometry import Geometry
 from ._runtime.byte_sums import PRODUCTS_PER_CYCLE
-from ._runtime.threads import default_workers
+from ._runtime.machine import default_workers
 from ._scan.codes import Unfiltered
 from ._scan.index import ScanIndex, filter_for
 from ._search.answers import NO_NAMES, Answers

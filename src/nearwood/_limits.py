@@ -1,28 +1,17 @@
 """The sizes that nearwood takes, and the refusal of results that memory cannot hold."""
 
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from ._runtime.machine import available_memory
 
 MAX_POINTS = 2_000_000_000  #: in a tree, and in a batch of queries
 MAX_DIMENSIONS = 1_000_000
 MAX_ID = 2**52 - 1  #: below MISSING, and exact in float64
 
 _WORTH_CHECKING = 1 << 28
-_CONTAINER = Path("/sys/fs/cgroup")
-
-
-def _available_memory() -> int:
-    import psutil  # slow to import, and rarely needed
-
-    available = psutil.virtual_memory().available
-    with suppress(OSError, ValueError, KeyError):
-        limit = int((_CONTAINER / "memory.max").read_text())
-        uses = dict(line.split() for line in (_CONTAINER / "memory.stat").read_text().splitlines())
-        available = min(available, limit - int(uses["anon"]) - int(uses["shmem"]))  # cached files give way
-    return available
 
 
 def too_large(nbytes: int, what: str, way_out: str) -> ValueError:
@@ -31,7 +20,7 @@ def too_large(nbytes: int, what: str, way_out: str) -> ValueError:
 
 def fits_memory(nbytes: int) -> bool:
     """The system would promise more than it has, and kill us later."""
-    return nbytes < _WORTH_CHECKING or nbytes <= _available_memory()
+    return nbytes < _WORTH_CHECKING or nbytes <= available_memory()
 
 
 def has_room(nbytes: int) -> bool:

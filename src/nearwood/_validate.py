@@ -189,6 +189,7 @@ def check_coordinates(
 
 def as_count(value: Any, name: str) -> int:
     """A whole number from 1 up."""
+    refuse_masks_and_units(value, name)
     if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {value!r:.60}")
     if operator.index(value) < 1:
@@ -227,9 +228,14 @@ def as_radii(value: Any, rows: int, name: str) -> float | np.ndarray:
     return radii if radii.ndim else float(radii)
 
 
+def _as_array(value: Any, name: str) -> np.ndarray:
+    refuse_masks_and_units(value, name)
+    return np.asarray(list(value) if isinstance(value, set | frozenset) else value)
+
+
 def as_ids(value: Any, name: str) -> np.ndarray:
     """Ids of any shape as int64."""
-    ids = np.asarray(list(value) if isinstance(value, set | frozenset) else value)
+    ids = _as_array(value, name)
     if ids.size and ids.dtype.kind not in "iu":
         raise TypeError(f"{name} must be integer ids, not {ids.dtype}")
     return ids.astype(np.int64, copy=False)
@@ -239,10 +245,23 @@ def unknown_id(name: str, value: Any) -> ValueError:
     return ValueError(f"{name} has id {value}, which is not in the tree")
 
 
+def _looks_like_a_mask(values: np.ndarray) -> bool:
+    """Zeros and one kind of flag. Two points may have the ids 0 and 1, but nobody keeps ids in bytes."""
+    if not values.size or values.dtype.kind not in "iu" or (flag := values.max()) not in (0, 1, 255):
+        return False
+    repeats = values.size > 2 or (values.min() == flag and values.size == 2)
+    return bool(((values == 0) | (values == flag)).all() and (repeats or values.itemsize == 1))
+
+
 def as_allowed(value: Any, count: int) -> np.ndarray:
     """A boolean mask over a tree of `count` points, or flat int64 ids that have yet to be looked up."""
-    allowed = np.asarray(list(value) if isinstance(value, set | frozenset) else value)
+    allowed = _as_array(value, "allowed")
     if allowed.dtype.kind != "b":
+        if allowed.size == count and _looks_like_a_mask(allowed):
+            raise TypeError(
+                f"allowed has a flag for each point, but as {allowed.dtype}, which stands for ids; pass "
+                "booleans, such as `allowed != 0`, or name each id once"
+            )
         return as_ids(allowed, "allowed").reshape(-1)
     if allowed.shape != (count,):
         raise ValueError(

@@ -16,7 +16,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield file
         return
     target = Path(path).resolve()  # write through a symbolic link, as `open` does
-    draft = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
+    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")  # a name has 255 bytes
     try:
         with open(draft, "xb") as file:
             with suppress(FileNotFoundError):

@@ -12,13 +12,6 @@ Step = Callable[[int, int], int | None]
 _CHUNKS_PER_WORKER = 16
 
 
-def default_workers() -> int:
-    """The cores that this process may use, limited by OMP_NUM_THREADS."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
-
-
 class _Job:
     """Chunks that the caller, and any pool threads that come in time, take in turn."""
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._contents import checked_contents
 from .._results import MISSING
-from .._runtime.threads import default_workers
+from .._runtime.machine import default_workers
 from .._validate import as_choice
 from ._containers import lists_of, matrix_of, set_of
 from ._view import View

@@ -6,7 +6,7 @@ import numpy as np
 
 import nearwood
 from nearwood import Hits, Neighbors
-from nearwood._runtime.threads import default_workers
+from nearwood._runtime.machine import default_workers
 from nearwood._search.metrics import EARTH_RADIUS_KM
 
 DEVICES = "cpu", "cuda"
