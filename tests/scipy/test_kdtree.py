@@ -5,14 +5,17 @@ import pickle
 from math import isqrt
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
+import scipy.sparse
 import scipy.spatial
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearwood.scipy
 from nearwood.scipy import KDTree, cKDTree
 from tests import generators
+from tests.dressed import DRESSES
 
 
 def assert_same(ours, theirs):
@@ -171,12 +174,87 @@ def test_attributes_copies_and_writes_to_the_data(rng):
     for name in "KDTree", "cKDTree":
         agree(points, lambda t: (t.n, t.m, t.leafsize, t.boxsize, t.mins, t.maxes, np.sort(t.indices)), name)
     tree, x = KDTree(points), points.copy()
-    assert tree.data is points
+    assert np.shares_memory(tree.data, points)
     assert not np.shares_memory(KDTree(points, copy_data=True).data, points)
     expected = tree.query(x, 3), tree.query_ball_tree(tree, 0.2), x.max(axis=0)
     points[:] = 0
     for twin in tree, copy.deepcopy(tree), pickle.loads(pickle.dumps(tree)):
         assert_same((twin.query(x, 3), twin.query_ball_tree(twin, 0.2), twin.maxes), expected)
+
+
+@pytest.mark.parametrize("output", ["dok_array", "coo_array", "dok_matrix", "coo_matrix"])
+@pytest.mark.parametrize("r", [0.3, 0, -1])
+def test_every_kind_of_sparse_result(rng, output, r):
+    points = rng.random((30, 2))
+    distances = np.sqrt(squares(points, points[:20]))
+    matrix = KDTree(points).sparse_distance_matrix(KDTree(points[:20]), r, output_type=output)
+    assert (type(matrix), matrix.nnz) == (getattr(scipy.sparse, output), (distances <= r).sum())
+    assert_array_equal(matrix.toarray(), distances * (distances <= r), strict=True)
+
+
+def test_attributes_are_as_writable_as_those_of_the_installed_scipy(rng):
+    ours, theirs = (kind(rng.random((9, 2)), boxsize=1) for kind in (KDTree, scipy.spatial.KDTree))
+    for name in "data", "indices", "boxsize", "mins", "maxes":
+        assert getattr(ours, name).flags.writeable == getattr(theirs, name).flags.writeable
+    for name in "data", "n", "m", "leafsize", "boxsize", "mins":
+        with pytest.raises(AttributeError):
+            setattr(ours, name, 1)
+    assert not hasattr(ours, "tree")
+
+
+def test_frames_are_matched_by_name(rng):
+    frame = pd.DataFrame(rng.random((60, 3)) * [1, 2, 3], columns=["x", "y", "z"])
+    plain, mixed = KDTree(frame.to_numpy(), boxsize=[1, 2, 3]), frame[["z", "x", "y"]]
+    built = KDTree(frame, boxsize=pd.Series({"z": 3, "x": 1, "y": 2}))
+    for tree in built, pickle.loads(pickle.dumps(built)), copy.copy(built):
+        for x in mixed, frame.set_axis(["a", "b", "c"], axis=1), frame.to_numpy():
+            assert_same(tree.query(x, 3), plain.query(frame, 3))
+            assert_same(tree.query_ball_point(x, 0.5), plain.query_ball_point(frame, 0.5))
+            assert_same(tree.query_ball_tree(KDTree(x), 0.5), plain.query_ball_tree(plain, 0.5))
+        assert tree.query(mixed.iloc[7]) == (0, 7)
+        with pytest.raises(ValueError, match="another place"):
+            tree.query(mixed.rename(columns={"y": "w"}))
+    tree, other = KDTree(frame), KDTree(mixed)
+    assert tree.count_neighbors(other, 0) == other.count_neighbors(tree, 0) == 60
+    assert tree.sparse_distance_matrix(other, 0, output_type="dict") == {(i, i): 0 for i in range(60)}
+
+
+@pytest.mark.parametrize("words", DRESSES)
+def test_masks_and_units_are_refused_in_every_argument(words):
+    dressed, points = DRESSES[words], np.eye(3) / 2
+    tree, one, each = KDTree(points), dressed(1.0), dressed(np.ones(3))
+    for call in (
+        lambda: KDTree(dressed(points)),
+        lambda: KDTree([points[0], each]),
+        lambda: KDTree(points, boxsize=each),
+        lambda: tree.query(each),
+        lambda: tree.query(points, dressed([1, 2])),
+        lambda: tree.query(points, p=one),
+        lambda: tree.query(points, distance_upper_bound=one),
+        lambda: tree.query_ball_point(dressed(points), 1),
+        lambda: tree.query_ball_point(points, one),
+        lambda: tree.query_ball_point(points, each),
+        lambda: tree.query_ball_point(points, [one] * 3),
+        lambda: tree.query_ball_tree(tree, one),
+        lambda: tree.query_pairs(one),
+        lambda: tree.count_neighbors(tree, each),
+        lambda: tree.count_neighbors(tree, 1, weights=each),
+        lambda: tree.count_neighbors(tree, 1, weights=(None, each)),
+        lambda: tree.sparse_distance_matrix(tree, one),
+    ):
+        with pytest.raises((ValueError, TypeError), match=words):
+            call()
+    assert tree.query(np.ma.array(points[1], mask=False)) == (0, 1)
+
+
+def test_a_pickle_is_versioned_and_keeps_added_attributes():
+    tree = KDTree([[1.0], [2.0]], 3)
+    tree.version = "the caller's"
+    twin = pickle.loads(pickle.dumps(tree))
+    assert (type(twin), twin.leafsize, twin.version) == (KDTree, 3, "the caller's")
+    assert b"nearwood.scipy." not in pickle.dumps(tree)
+    with pytest.raises(ValueError, match="newer"):
+        twin.__setstate__(tree.__getstate__() | {"version": 99})
 
 
 def test_more_pairs_than_memory_holds_are_counted_but_not_listed(rng):

@@ -13,6 +13,7 @@ EXPECTED_FAILURES = {
     "test_kdtree_comparisons": NODES,
     "test_kdtree_duplicated_inputs": NODES,
     "test_kdtree_tree_access": NODES,
+    "test_multithreaded_tree_access": NODES,
     "test_kdtree_weights": "calls the private _build_weights, which gives a sum for each of SciPy's nodes",
     "test_ckdtree_parallel": "wants an error for workers=-1 when os.cpu_count() gives None",
     "test_query_pairs_eps": "wants eps to let in pairs that are beyond r",

@@ -9,8 +9,9 @@ import numpy as np
 from .._limits import require_memory
 from .._results import Hits
 
-ENTRY = np.dtype([("i", np.int64), ("j", np.int64), ("v", np.float64)], align=True)
+MATRIX_TYPES = "dok_array", "coo_array", "dok_matrix", "coo_matrix", "dict", "ndarray"
 
+_ENTRY = np.dtype([("i", np.int64), ("j", np.int64), ("v", np.float64)], align=True)
 _LIST_BYTES, _SET_BYTES, _DICT_BYTES = 48, 180, 240  # about what CPython takes for each entry
 _CACHED_INTS = 1 << 15
 
@@ -29,21 +30,25 @@ def set_of(pairs: np.ndarray) -> set[tuple[int, int]]:
     return set(struct.iter_unpack("qq", pairs.reshape(-1).data))
 
 
-def matrix_of(table: np.ndarray, shape: tuple[int, int], output_type: str) -> Any:
-    """A matrix from lines of a row, a column and the bits of a value."""
-    entries = table.reshape(-1).view(ENTRY)
+def matrix_of(hits: Hits, columns: int, output_type: str) -> Any:
+    """The hits' distances, with a row for each query, as one of `MATRIX_TYPES`."""
+    size, way_out = len(hits.ids), "use a smaller max_distance"
+    require_memory(_ENTRY.itemsize * size, f"a matrix of {size:,} distances", way_out)
+    rows = np.arange(len(hits)).repeat(np.diff(hits.offsets))
     if output_type == "ndarray":
+        entries = np.empty(size, _ENTRY)
+        entries["i"], entries["j"], entries["v"] = rows, hits.ids, hits.distances
         return entries
+    if not output_type.startswith("coo"):
+        require_memory(_DICT_BYTES * size, f"{size:,} keys", "use output_type='coo_array'")
+    if output_type == "dict":
+        return dict(zip(zip(rows.data, hits.ids.data, strict=True), hits.distances.data, strict=True))
 
     import scipy.sparse  # slow to import
 
-    values = entries["v"].copy()
-    if output_type == "coo_matrix":
-        return scipy.sparse.coo_matrix((values, (entries["i"], entries["j"])), shape)
-    require_memory(_DICT_BYTES * len(table), f"{len(table):,} keys", "use output_type='coo_matrix'")
-    cells = dict(zip(struct.iter_unpack("qq8x", table.reshape(-1).data), values.data, strict=True))
-    if output_type == "dict":
-        return cells
-    matrix = scipy.sparse.dok_matrix(shape)
-    matrix._dict = cells  # as SciPy's own `todok` does, which would first sort for duplicates
-    return matrix
+    kind = scipy.sparse.coo_array if output_type.endswith("array") else scipy.sparse.coo_matrix
+    matrix = kind((hits.distances, (rows, hits.ids)), (len(hits), columns))
+    if output_type.startswith("coo"):
+        return matrix
+    matrix.has_canonical_format = True  # spares `todok` a search for duplicates: 1.3x for the whole call
+    return matrix.todok()

@@ -1,67 +1,52 @@
 """SciPy's arguments, shapes and padding over a nearwood index."""
 
 import math
-import operator
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._archive import Archive, check_version
+from .._columns import Names, column_order, names_of
 from .._contents import checked_contents
 from .._results import MISSING
-from .._runtime.machine import default_workers
 from .._validate import as_choice
-from ._containers import lists_of, matrix_of, set_of
+from ._arguments import Header, as_float, as_floats, as_ranks, as_threads, as_weights, in_order, read_only
+from ._containers import MATRIX_TYPES, lists_of, matrix_of, set_of
 from ._view import View
 
 _MOST_VIEWS = 16
+_KIND, _VERSION = "SciPy tree", 1
 
 
-def _as_floats(values: ArrayLike) -> np.ndarray:
-    array = np.asarray(values)
-    if array.dtype.kind == "c":
-        raise TypeError("KDTree does not work with complex data")
-    return np.ascontiguousarray(array, np.float64)
+class OtherTree(Protocol):
+    """One of ours, or one of SciPy's."""
+
+    @property
+    def data(self) -> np.ndarray: ...
 
 
-def _as_threads(workers: int | None) -> int:
-    count = 1 if workers is None else operator.index(workers)
-    if count < 1 and count != -1:
-        raise ValueError(f"workers must be -1 or positive, not {count}")
-    return default_workers() if count == -1 else count
-
-
-def _as_ranks(k: Any) -> tuple[int, np.ndarray | None]:
-    """How many neighbours to find, and which columns of them to give if not all."""
-    ranks = np.asarray(k)
-    if (
-        ranks.dtype.kind not in "iufb"
-        or ranks.ndim > 1
-        or not ranks.size
-        or (ranks % 1).any()
-        or ranks.min() < 1
-    ):
-        raise ValueError(f"k must be an integer or a sequence of integers, from 1 up, not {k!r:.60}")
-    return int(ranks.max()), ranks.astype(np.intp) - 1 if ranks.ndim else None
-
-
-def _as_weights(weights: Any, n: int) -> np.ndarray | None:
-    if weights is not None and (weights := _as_floats(weights)).shape != (n,):
-        raise ValueError(f"weights must have one entry for each of the {n} points, not shape {weights.shape}")
-    return weights
+def _added_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Those that a subclass or the caller has set."""
+    return {name: value for name, value in attributes.items() if not hasattr(cKDTree, name)}
 
 
 class cKDTree:
     """`scipy.spatial.cKDTree`, with exact answers whatever `eps` is, and ties going to the lower index.
 
     `leafsize`, `compact_nodes` and `balanced_tree` only shape SciPy's tree, and have no effect here.
+    A tree built from a data frame matches the columns of queries and of other trees by name.
 
     Attributes:
         data, n, m, leafsize, boxsize, mins, maxes, indices: As in SciPy. There is no `tree` or `size`.
     """
 
-    _index_type: Any = int
+    __slots__ = (
+        "__dict__", "__weakref__", "_boxsize", "_contents", "_data", "_leafsize", "_m", "_n", "_names",
+        "_views",
+    )  # fmt: skip
+    _index_type: type = int
 
     def __init__(
         self,
@@ -72,47 +57,70 @@ class cKDTree:
         balanced_tree: bool = True,
         boxsize: ArrayLike | None = None,
     ) -> None:
-        self.data, self.leafsize = _as_floats(data), int(leafsize)
-        if self.data.ndim != 2:
-            raise ValueError(f"data must have shape (n, m), not {self.data.shape}")
-        if self.leafsize < 1:
+        points, names = as_floats(data, "data"), names_of(data)
+        if points.ndim != 2:
+            raise ValueError(f"data must have shape (n, m), not {points.shape}")
+        if int(leafsize) < 1:
             raise ValueError(f"leafsize must be at least 1, not {leafsize}")
-        if copy_data:
-            self.data = self.data.copy()
-        self.n, self.m = self.data.shape
-        self.boxsize = None if boxsize is None else np.broadcast_to(_as_floats(boxsize), self.m).copy()
-        self._build()
-        if self.boxsize is not None:
-            outside = (self.boxsize > 0) & ((self.mins < 0) | (self.maxes >= self.boxsize))
-            if outside.any():
-                raise ValueError(f"column {outside.argmax()} of data has values outside [0, boxsize)")
+        sides = None
+        if boxsize is not None:
+            sides = np.broadcast_to(in_order(names, boxsize, "boxsize"), points.shape[1]).copy()
+        self._build(points.copy() if copy_data else points, int(leafsize), sides, names)
+        if sides is not None and (outside := (sides > 0) & ((self.mins < 0) | (self.maxes >= sides))).any():
+            raise ValueError(f"column {outside.argmax()} of data has values outside [0, boxsize)")
 
-    def _build(self) -> None:
-        period = None
-        if self.boxsize is not None and not (self.boxsize <= 0).all():
-            period = np.where(self.boxsize <= 0, math.inf, self.boxsize)
-        self._contents = checked_contents(self.data, "euclidean", None, period, "variance", "auto", None)
+    def _build(
+        self, data: np.ndarray, leafsize: int, boxsize: np.ndarray | None, names: Names | None
+    ) -> None:
+        self._data, self._leafsize, self._boxsize, self._names = data, leafsize, boxsize, names
+        self._n, self._m = data.shape
+        period = (
+            None if boxsize is None or (boxsize <= 0).all() else np.where(boxsize <= 0, math.inf, boxsize)
+        )
+        self._contents = checked_contents(data, "euclidean", None, period, "variance", "auto", None)
         self._views: dict[tuple[float, int | None], View] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in ("_contents", "_views")}
-        return state | {"data": self._points()}
+        added = _added_attributes(vars(self))
+        boxsize = None if self._boxsize is None else self._boxsize.tolist()
+        fields = {"leafsize": self._leafsize, "boxsize": boxsize, "columns": self._names, "added": added}
+        return Archive(_KIND, _VERSION, fields, {"points": self._points()})._asdict()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._build()
+        if "data" in state:  # release 0.1.0 pickled the attributes
+            fields = state | {"columns": None, "added": _added_attributes(state)}
+            state = Archive(_KIND, 0, fields, {"points": state["data"]})._asdict()
+        archive = Archive(**state)
+        check_version(archive, _KIND, _VERSION, "the pickle")
+        leafsize, boxsize, names = (archive.fields[name] for name in ("leafsize", "boxsize", "columns"))
+        vars(self).update(archive.fields["added"])
+        self._build(archive.arrays["points"], leafsize, None if boxsize is None else np.array(boxsize), names)
+
+    # ---- Attributes, which cannot be set
+
+    data = property(lambda self: read_only(self._data))
+    n = property(lambda self: self._n)
+    m = property(lambda self: self._m)
+    leafsize = property(lambda self: self._leafsize)
+    boxsize = property(lambda self: None if self._boxsize is None else read_only(self._boxsize))
+    mins = property(lambda self: read_only(self._bounds[0]))
+    maxes = property(lambda self: read_only(self._bounds[1]))
+    indices = property(lambda self: read_only(self._indices))
+
+    @property
+    def tree(self) -> NoReturn:
+        raise AttributeError("nearwood's index has none of SciPy's nodes, so there is no `tree` or `size`")
+
+    size = tree
 
     @cached_property
-    def mins(self) -> np.ndarray:
-        return self._points().min(axis=0) if self.n else np.zeros(self.m)
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        points = self._points() if self._n else np.zeros((1, self._m))
+        return points.min(axis=0), points.max(axis=0)
 
     @cached_property
-    def maxes(self) -> np.ndarray:
-        return self._points().max(axis=0) if self.n else np.zeros(self.m)
-
-    @cached_property
-    def indices(self) -> np.ndarray:
-        return np.arange(self.n)
+    def _indices(self) -> np.ndarray:
+        return np.arange(self._n)
 
     # ---- Arguments
 
@@ -121,32 +129,34 @@ class cKDTree:
         return self._contents.given_points(self._contents.labels())
 
     def _view(self, p: float, workers: int | None = 1) -> View:
-        key = float(p), workers
+        key = as_float(p, "p"), workers
         view = self._views.get(key)
         if view is None:
             if len(self._views) >= _MOST_VIEWS:
                 self._views.clear()
-            view = self._views[key] = View(self._contents, key[0], _as_threads(workers))
+            view = self._views[key] = View(self._contents, key[0], as_threads(workers))
         return view
 
     def _as_queries(self, x: ArrayLike) -> np.ndarray:
-        x = _as_floats(x)
-        if x.shape[-1] != self.m:
-            raise ValueError(f"x must consist of vectors of length {self.m}, but has shape {x.shape}")
+        x = in_order(self._names, x, "x")
+        if x.shape[-1] != self._m:
+            raise ValueError(f"x must consist of vectors of length {self._m}, but has shape {x.shape}")
         return x
 
-    def _as_other(self, other: Any) -> "cKDTree":
-        """The other tree, ours or SciPy's, as one of ours with this tree's periodic box."""
+    def _as_other(self, other: OtherTree) -> "cKDTree":
+        """The other tree as one of ours, with this tree's order of columns and periodic box."""
         if not hasattr(other, "query_ball_tree"):
             raise TypeError(f"other must be a KDTree, not {type(other).__name__}")
-        if other.m != self.m:
-            raise ValueError(f"the trees have different dimensionality: {self.m} and {other.m}")
-        ours = isinstance(other, cKDTree)
-        if ours and np.array_equal(np.asarray(other.boxsize), np.asarray(self.boxsize)):
-            return other
+        if other.data.shape[1] != self._m:
+            raise ValueError(f"the trees have different dimensionality: {self._m} and {other.data.shape[1]}")
+        points = other.data
+        if isinstance(other, cKDTree):
+            order = column_order(self._names, Header(other._names or ()), "other")
+            if order is None and np.array_equal(np.asarray(other._boxsize), np.asarray(self._boxsize)):
+                return other
+            points = other._points()[:, order or slice(None)]
         twin = cKDTree.__new__(cKDTree)
-        data = other._points() if ours else other.data
-        twin.__setstate__({"data": data, "n": other.n, "m": other.m, "boxsize": self.boxsize})
+        twin._build(points, self._leafsize, self._boxsize, None)
         return twin
 
     # ---- Queries
@@ -154,7 +164,7 @@ class cKDTree:
     def query(
         self,
         x: ArrayLike,
-        k: Any = 1,
+        k: ArrayLike = 1,
         eps: float = 0.0,
         p: float = 2.0,
         distance_upper_bound: float = math.inf,
@@ -165,14 +175,14 @@ class cKDTree:
         Only points strictly nearer than `distance_upper_bound` count. A missing neighbour has an
         infinite distance and the index `n`. For `k=1`, the results have no last axis.
         """
-        count, columns = (k, None) if type(k) is int and k > 0 else _as_ranks(k)
-        x, bound = self._as_queries(x), float(distance_upper_bound)
+        count, columns = (k, None) if type(k) is int and k > 0 else as_ranks(k)
+        x, bound = self._as_queries(x), as_float(distance_upper_bound, "distance_upper_bound")
         if columns is not None:  # a rank far past the last point must not cost memory
-            count, columns = min(count, self.n + 1), np.minimum(columns, self.n)
-        rows = x if x.ndim < 3 else x.reshape(-1, self.m)
+            count, columns = min(count, self._n + 1), np.minimum(columns, self._n)
+        rows = x if x.ndim < 3 else x.reshape(-1, self._m)
         distances, ids = self._view(p, workers).nearest(rows, count, bound)
-        if count > self.n or bound != math.inf:
-            np.putmask(ids, ids == MISSING, self.n)
+        if count > self._n or bound != math.inf:
+            np.putmask(ids, ids == MISSING, self._n)
         if columns is not None:
             distances, ids = distances.take(columns, axis=-1), ids.take(columns, axis=-1)
         squeeze = count == 1 and columns is None
@@ -196,31 +206,34 @@ class cKDTree:
         With `return_length`, how many there are.
         """
         x, view = self._as_queries(x), self._view(p, workers)
-        rows, shape = x.reshape(-1, self.m), x.shape[:-1]
+        rows, shape = x.reshape(-1, self._m), x.shape[:-1]
         if isinstance(r, float | int):
             r = float(r)
         else:
-            r = np.asarray(r, np.float64)
-            r = np.broadcast_to(r, shape).reshape(-1) if r.ndim else r
+            radii = as_floats(r, "r")
+            r = np.broadcast_to(radii, shape).reshape(-1) if np.ndim(r) else radii.item()
         if return_length:
             return view.count(rows, r).reshape(shape)[()]
         hits = view.within(rows, r)
         if not shape:
             return hits.ids.tolist()
-        return np.fromiter(lists_of(hits, self.n), object, len(rows)).reshape(shape)
+        return np.fromiter(lists_of(hits, self._n), object, len(rows)).reshape(shape)
 
-    def query_ball_tree(self, other: Any, r: float, p: float = 2.0, eps: float = 0.0) -> list[list[int]]:
+    def query_ball_tree(
+        self, other: OtherTree, r: float, p: float = 2.0, eps: float = 0.0
+    ) -> list[list[int]]:
         """For each point of this tree, the ascending indices of the points of `other` within `r`."""
-        return lists_of(self._as_other(other)._view(p).within(self._points(), float(r)), other.n)
+        tree = self._as_other(other)
+        return lists_of(tree._view(p).within(self._points(), as_float(r, "r")), tree.n)
 
     def query_pairs(self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set") -> Any:
         """The pairs of indices i < j within `r` of each other: a "set", or an ascending "ndarray"."""
         as_choice(output_type, ("set", "ndarray"), "output_type")
-        pairs = self._view(p).pairs(r)
+        pairs = self._view(p).pairs(as_float(r, "r"))
         return set_of(pairs) if output_type == "set" else pairs
 
     def count_neighbors(
-        self, other: Any, r: ArrayLike, p: float = 2.0, weights: Any = None, cumulative: bool = True
+        self, other: OtherTree, r: ArrayLike, p: float = 2.0, weights: Any = None, cumulative: bool = True
     ) -> Any:
         """How many pairs of a point of this tree and one of `other` lie within each `r`.
 
@@ -231,7 +244,7 @@ class cKDTree:
         """
         if np.ndim(r) > 1:
             raise ValueError(f"r must be one number or a 1-D array, not shape {np.shape(r)}")
-        radii = _as_floats(r)
+        radii = as_floats(r, "r")
         if not cumulative and not (radii[:-1] <= radii[1:]).all():
             raise ValueError("r must be non-decreasing unless the count is cumulative")
         if not isinstance(weights, tuple):
@@ -239,7 +252,7 @@ class cKDTree:
                 raise ValueError("two different trees need their weights as a tuple of two arrays")
             weights = weights, weights
         trees = self, self._as_other(other)
-        sides = [(tree, _as_weights(side, tree.n)) for tree, side in zip(trees, weights, strict=True)]
+        sides = [(tree, as_weights(side, tree.n)) for tree, side in zip(trees, weights, strict=True)]
         (smaller, of_smaller), (larger, of_larger) = sorted(sides, key=lambda side: side[0].n)
         edges, places = np.unique(np.fmax(radii, -1), return_inverse=True)
         bins = larger._view(p).histogram(smaller._points(), edges, (of_smaller, of_larger))
@@ -251,15 +264,16 @@ class cKDTree:
         return totals[0] if totals.dtype.kind == "f" else int(totals[0])
 
     def sparse_distance_matrix(
-        self, other: Any, max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
+        self, other: OtherTree, max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
     ) -> Any:
         """The distances up to `max_distance` from this tree's points to those of `other`.
 
-        `output_type` is "dok_matrix", "coo_matrix", "dict", or "ndarray" for records of i, j and v.
+        `output_type` is "dok_array", "coo_array", "dok_matrix", "coo_matrix", "dict", or "ndarray" for
+        records of i, j and v.
         """
-        as_choice(output_type, ("dok_matrix", "coo_matrix", "dict", "ndarray"), "output_type")
-        table = self._as_other(other)._view(p).entries(self._points(), float(max_distance))
-        return matrix_of(table, (self.n, other.n), output_type)
+        as_choice(output_type, MATRIX_TYPES, "output_type")
+        tree, radius = self._as_other(other), as_float(max_distance, "max_distance")
+        return matrix_of(tree._view(p).within(self._points(), radius, ranked=True), tree.n, output_type)
 
 
 class KDTree(cKDTree):

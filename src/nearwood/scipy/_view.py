@@ -20,6 +20,9 @@ from .._search.measure import Near
 from .._search.metrics import AnyPower
 from .._shortcuts import COUNTING, IDS_IN_BALLS, Shortcuts
 
+Radii = float | np.ndarray  #: one, or one for each query
+Weights = np.ndarray | None
+
 _WAY_OUT = "use a smaller radius, or count them with count_neighbors or return_length=True"
 
 
@@ -36,7 +39,7 @@ class View:
         self._last_key = 0.0, 0.0
         self._shortcuts = Shortcuts(self.contents, by_key=True)
 
-    def keys_of(self, radii: Any) -> np.ndarray:
+    def keys_of(self, radii: Radii) -> np.ndarray:
         """The greatest key within each radius. Nothing is within a negative radius or NaN: those give -1."""
         radii = np.asarray(radii, np.float64)
         with np.errstate(all="ignore"):
@@ -69,7 +72,7 @@ class View:
             found.distances[...], found.ids[...] = math.inf, MISSING
         return found
 
-    def _ball(self, x: np.ndarray, r: Any) -> tuple[Search, np.ndarray | None]:
+    def _ball(self, x: np.ndarray, r: Radii) -> tuple[Search, np.ndarray | None]:
         """The search, and if it has to leave out rows whose radius holds nothing, the rows that it has."""
         keys = self.keys_of(r)
         if keys.min(initial=0) >= 0:
@@ -78,7 +81,7 @@ class View:
         rows = np.flatnonzero(keys >= 0)
         return Search(self.contents, x[rows]).limit_to_keys(keys[rows]), rows
 
-    def count(self, x: np.ndarray, r: Any) -> np.ndarray:
+    def count(self, x: np.ndarray, r: Radii) -> np.ndarray:
         if type(r) is float and (found := self._ask(COUNTING, x, self._key_of(r))):
             return found[0]
         search, rows = self._ball(x, r)
@@ -86,12 +89,12 @@ class View:
         self._learn(COUNTING, len(x))
         return _spread(counts, rows, len(x))
 
-    def within(self, x: np.ndarray, r: Any) -> Hits:
-        """Each row's ids in ascending order."""
-        if type(r) is float and (found := self._ask(IDS_IN_BALLS, x, self._key_of(r))):
+    def within(self, x: np.ndarray, r: Radii, ranked: bool = False) -> Hits:
+        """Each row's ids in ascending order, or if `ranked`, nearest first and with their distances."""
+        if not ranked and type(r) is float and (found := self._ask(IDS_IN_BALLS, x, self._key_of(r))):
             return Hits(*found)
         search, rows = self._ball(x, r)
-        hits = search.hits(ranked=False, way_out=_WAY_OUT)
+        hits = search.hits(ranked=ranked, way_out=_WAY_OUT)
         self._learn(IDS_IN_BALLS, len(x), len(hits.ids))
         if rows is None:
             return hits
@@ -99,22 +102,18 @@ class View:
         return Hits(hits.distances, hits.ids, np.append(0, counts.cumsum()))
 
     def pairs(self, r: float) -> np.ndarray:
-        key = self.keys_of(float(r))
+        key = self.keys_of(r)
         if key < 0:
             return np.empty((0, 2), np.intp)
         return Search(self.contents, None).limit_to_keys(key).pairs(_WAY_OUT)
 
-    def entries(self, x: np.ndarray, r: float) -> np.ndarray:
-        """For each hit its row, its id and the bits of its distance."""
-        return self._ball(x, r)[0].entries(_WAY_OUT)
-
-    def histogram(self, x: np.ndarray, radii: np.ndarray, weights: tuple[Any, Any]) -> np.ndarray:
+    def histogram(self, x: np.ndarray, radii: np.ndarray, weights: tuple[Weights, Weights]) -> np.ndarray:
         """The pairs up to each of these ascending radii and past the one before. Weights: of x, then ours."""
         edges, weighted = self.keys_of(radii), any(side is not None for side in weights)
         if not len(edges) or edges[-1] < 0:
             return np.zeros(len(edges), np.float64 if weighted else np.int64)
-        of_rows, of_labels = (NO_WEIGHTS if side is None else side for side in weights)
-        counts, sums = Search(self.contents, x).histogram(edges, of_rows, of_labels)
+        of_rows, of_points = (NO_WEIGHTS if side is None else side for side in weights)
+        counts, sums = Search(self.contents, x).histogram(edges, of_rows, of_points)
         return sums if weighted else counts
 
 
