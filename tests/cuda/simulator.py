@@ -7,17 +7,21 @@ lacks: NumPy in place of CuPy, and the instructions that a warp runs together.
 import os
 import sys
 import threading
-from contextlib import nullcontext
-from types import ModuleType, SimpleNamespace
+from contextlib import ExitStack, contextmanager
+from types import FunctionType, SimpleNamespace
+from unittest import mock
 
 os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
 
 import numpy as np
-from numba import cuda
+from numba import cuda, types
 from numba.cuda.simulator import kernel, kernelapi
 from numba.cuda.simulator.cudadrv.devicearray import FakeCUDAArray
 
+from tests.cuda.fake_cupy import install, module
+
 WARP = 32
+_overloads = {}
 _together = threading.Barrier(WARP)
 _shown = [None] * WARP
 
@@ -44,37 +48,40 @@ def multiply_add(words, sums):
     return tuple(np.einsum("tix,ctjx->jic", rows, columns).ravel() + sums)
 
 
-class Stream(nullcontext):
-    ptr = 0
-
-    def synchronize(self):
-        pass
-
-
-class Device(nullcontext):
-    id = 0
-
-
-def asnumpy(array, out=None):
-    return array.copy() if out is None else np.copyto(out, array)
-
-
 def view(array, stream_ptr):
     assert array.flags.c_contiguous
     return FakeCUDAArray(array)
 
 
-def module(name, **contents):
-    sys.modules[name] = ModuleType(name)
-    vars(sys.modules[name]).update(contents)
+def overload(function, target, strict):
+    """Numba picks a body by types when it compiles. Here one is picked in each call."""
+
+    def register(choose):
+        def run(*args):
+            body = choose(*map(type_of, args))
+            return (function if body is run else body)(*args)
+
+        _overloads[function] = run
+
+    return register
 
 
-module(
-    "cupy",
-    __getattr__=lambda name: getattr(np, name),
-    asnumpy=asnumpy,
-    cuda=SimpleNamespace(Device=Device, get_current_stream=Stream, runtime=SimpleNamespace(getDevice=int)),
-)
+def type_of(value):
+    return types.float64 if isinstance(value, float) else SimpleNamespace(instance_class=type(value))
+
+
+@contextmanager
+def overloads_in_place():
+    """While a kernel runs, nearwood's modules know each overloaded function by its choice of a body."""
+    with ExitStack() as stack:
+        for name, holder in list(sys.modules.items()):
+            for attribute, value in list(vars(holder).items()) if name.startswith("nearwood.") else ():
+                if isinstance(value, FunctionType) and value in _overloads:
+                    stack.enter_context(mock.patch.object(holder, attribute, _overloads[value]))
+        yield
+
+
+install()
 module(
     "numba.cuda.libdevice",
     dadd_rn=lambda x, y: x + y,
@@ -82,7 +89,7 @@ module(
     longlong_as_double=lambda x: x.view(np.float64),
 )
 module("cuda.core.utils", StridedMemoryView=SimpleNamespace(from_dlpack=view))
-module("numba.cuda.extending", intrinsic=lambda _: multiply_add)
+module("numba.cuda.extending", intrinsic=lambda _: multiply_add, overload=overload)
 cuda.external_stream = lambda _: 0
 _jit = cuda.jit
 cuda.jit = lambda *function, launch_bounds=None, **options: _jit(*function, **options)
@@ -90,6 +97,10 @@ kernelapi.FakeCUDAModule.ballot_sync = staticmethod(ballot_sync)
 kernelapi.FakeCUDAModule.syncwarp = staticmethod(lambda: gather(None))
 # The simulator asks this in a busy loop, which would keep the GIL from the threads.
 kernel.BlockThread.is_alive = lambda self: self.join(0.05) or threading.Thread.is_alive(self)
+
+_call = kernel.FakeCUDAKernel.__call__
+_launch = overloads_in_place()(_call)
+kernel.FakeCUDAKernel.__call__ = lambda self, *args: (_call if self._device else _launch)(self, *args)
 
 _configure = kernel.FakeCUDAKernel.__getitem__
 # Every kernel loops over its work, so one warp can do it all.

@@ -4,10 +4,12 @@ import pickle
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 from tests import generators
+from tests.dressed import DRESSES
 from tests.generators import GENERATORS, near_tied_integers, queries_for, radii_for
 
 
@@ -193,6 +195,35 @@ def test_a_pickle_keeps_points_and_settings(checked, rng):
     assert (tree.metric, tree.dtype, tree.dimensions, len(tree)) == ("cosine", np.int16, 3, 20)
     assert_array_equal(tree.points([[7], [3]]), index.oracle.points[[[7], [3]]])
     index.nearest([1, 2, 3], 4)
+    with pytest.raises(ValueError, match="newer"):
+        tree.__setstate__(tree.__getstate__() | {"version": 99})
+
+
+def test_frames_are_matched_by_name_also_after_pickling(tree_class):
+    frame = pd.DataFrame({"x": [0.0, 5, 9], "y": [9.0, 5, 0]})
+    tree = pickle.loads(pickle.dumps(tree_class(frame)))
+    for queries in frame[["y", "x"]], frame.set_axis(["a", "b"], axis=1):
+        assert tree.nearest(queries).ids.tolist() == [[0], [1], [2]]
+    assert tree.within(frame[["y", "x"]].iloc[2], 0).ids.tolist() == [2]
+    with pytest.raises(ValueError, match="another place"):
+        tree.nearest(frame.set_axis(["y", "z"], axis=1))
+
+
+@pytest.mark.parametrize("words", DRESSES)
+def test_masks_and_units_are_refused_in_every_argument(tree_class, words):
+    dressed, points = DRESSES[words], np.eye(2)
+    tree = tree_class(points)
+    for call in (
+        lambda: tree_class(dressed(points)),
+        lambda: tree.nearest(dressed(points)),
+        lambda: tree.farthest(max_distance=dressed(1.0)),
+        lambda: tree.within(r=dressed([1.0, 1.0])),
+        lambda: tree.count_within(r=1, allowed=dressed([True, True])),
+        lambda: tree.nearest(allowed=dressed([0, 1])),
+        lambda: tree.points(dressed([0, 1])),
+    ):
+        with pytest.raises((ValueError, TypeError), match=words):
+            call()
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")  # the simulator reports dividing the zero vector

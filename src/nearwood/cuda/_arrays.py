@@ -4,20 +4,24 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Literal
 
 import cupy as cp
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .._limits import result_arrays, too_large
-from .._validate import as_numbers
+from .._validate import as_numbers, refuse_masks_and_units
 from ._device import Array
 
-NUMPY, CUPY, TORCH = "numpy", "cupy", "torch"
+Library = Literal["numpy", "cupy", "torch"]
+NUMPY: Library = "numpy"
+CUPY: Library = "cupy"
+TORCH: Library = "torch"
 
 
-def library_of(data: Any) -> str:
+def library_of(data: Any) -> Library:
     """The library whose arrays answer `data`. Everything in host memory gets NumPy's."""
     if "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor):
         return TORCH if data.is_cuda else NUMPY
@@ -39,7 +43,7 @@ def device_of(data: Any) -> int:
 
 
 @contextmanager
-def working_on(device: int, library: str) -> Iterator[None]:
+def working_on(device: int, library: Library) -> Iterator[None]:
     """Queue work behind the caller's, on the library's current stream, and wait for it at the end.
 
     The wait lets a tree be used, and freed, from any other stream.
@@ -47,7 +51,9 @@ def working_on(device: int, library: str) -> Iterator[None]:
     with cp.cuda.Device(device):
         stream = cp.cuda.get_current_stream()
         if library == TORCH:
-            stream = cp.cuda.Stream.from_external(import_module("torch").cuda.current_stream(device))
+            # PyTorch's streams have `__cuda_stream__` only from 2.10 on, but have always told their address.
+            address = import_module("torch").cuda.current_stream(device).cuda_stream
+            stream = cp.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, address)))
         with stream:
             try:
                 yield
@@ -55,38 +61,43 @@ def working_on(device: int, library: str) -> Iterator[None]:
                 stream.synchronize()
 
 
-def _as_cupy(data: Any) -> Array:
+def _as_cupy(data: Any, name: str) -> Array:
+    refuse_masks_and_units(data, name)
     if library_of(data) != TORCH:
         return cp.asarray(data)
+    if hasattr(data, "get_mask"):
+        raise ValueError(f"{name} is a masked tensor; fill the masked values, or leave them out")
     narrow = data.is_floating_point() and data.element_size() < 4  # CuPy lacks some of these types
     return cp.from_dlpack(data.detach().float() if narrow else data.detach())
 
 
-def checked_numbers(data: Any, name: str) -> Any:
+def checked_numbers(data: Any, name: str) -> Array | np.ndarray:
     """`as_numbers`, but an array on the device stays there."""
     if library_of(data) == NUMPY:
         return as_numbers(data, name)
     if device_of(data) != cp.cuda.Device().id:
         raise ValueError(f"{name} is on GPU {device_of(data)}, but the tree is on GPU {cp.cuda.Device().id}")
-    array = _as_cupy(data)
+    array = _as_cupy(data, name)
     return array.astype(as_numbers(np.empty(0, array.dtype), name).dtype, copy=False)
 
 
-def on_host(data: Any) -> Any:
+def on_host(data: Any, name: str) -> Any:
     if library_of(data) == NUMPY:
         return data
     with cp.cuda.Device(device_of(data)):
-        return cp.asnumpy(_as_cupy(data))
+        return cp.asnumpy(_as_cupy(data, name))
 
 
-def in_library(array: Any, library: str) -> Any:
+def in_library(array: Array | np.ndarray, library: Library) -> Any:
     """A result as the caller's kind of array. Unless that is NumPy's, it is on the device already."""
     if library == TORCH:
         return import_module("torch").from_dlpack(array)
     return cp.asnumpy(array) if library == NUMPY else array
 
 
-def new_results(size: int, dtypes: tuple[DTypeLike, ...], library: str, what: str, way_out: str) -> list[Any]:
+def new_results(
+    size: int, dtypes: tuple[DTypeLike, ...], library: Library, what: str, way_out: str
+) -> list[Any]:
     """`result_arrays`, in the memory where the caller will get them."""
     if library == NUMPY:
         return result_arrays(size, dtypes, what, way_out)

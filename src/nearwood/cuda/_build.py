@@ -9,7 +9,7 @@ and partitions the other axes' lists stably, so that they stay sorted. Equal poi
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cupy as cp
 import numpy as np
@@ -28,14 +28,14 @@ _SAMPLE = 1024
 
 class Tree(NamedTuple):
     points: Array  #: flat, by position and then axis
-    labels: Array  #: the id at each position
+    numbers: Array  #: the id at each position, as an int32
     boxes: Array  #: flat: for each node, its low and then its high corner
     firsts: Array  #: each node's lowest id, or NO_LABEL if it is empty
 
     @property
     def rows(self) -> Array:
         """A view of the points, by position."""
-        return self.points.reshape(len(self.labels), -1)
+        return self.points.reshape(len(self.numbers), -1)
 
     @property
     def bounds(self) -> Array:
@@ -46,7 +46,7 @@ class Tree(NamedTuple):
 class Splits(NamedTuple):
     """Enough of the splits to send a query to a leaf near it."""
 
-    columns: Any  #: indexes the columns that may be split on
+    columns: Array | slice  #: indexes the columns that may be split on
     axes: Array  #: for each inner node, which of those
     cuts: Array  #: and where its left child ends
 
@@ -104,7 +104,7 @@ def _partition(lists: Array, words: Array, counts: Array, parted: Array, bits: i
 
 @cuda.jit
 def _fill_leaves(tree: tuple, source: Array, order: Array) -> None:
-    points, labels, boxes, firsts = tree
+    points, numbers, boxes, firsts = tree
     axes, leaves = source.shape[1], (len(order) + LEAF - 1) // LEAF
     for item in range(cuda.grid(1), leaves * axes, cuda.gridsize(1)):
         leaf, axis = item // axes, item % axes
@@ -112,7 +112,7 @@ def _fill_leaves(tree: tuple, source: Array, order: Array) -> None:
         first = NO_LABEL
         for position in range(leaf * LEAF, min(leaf * LEAF + LEAF, len(order))):
             x = points[position * axes + axis] = source[order[position], axis]
-            low, high, first = min(low, x), max(high, x), min(first, labels[position])
+            low, high, first = min(low, x), max(high, x), min(first, numbers[position])
         node = len(firsts) // 2 + leaf
         boxes[2 * node * axes + axis], boxes[(2 * node + 1) * axes + axis] = low, high
         firsts[node] = first
@@ -164,7 +164,7 @@ def sample_of(points: Array) -> Array:
     return points[:: 1 + len(points) // _SAMPLE].astype(np.float64)
 
 
-def _columns_to_split(points: Array) -> Any:
+def _columns_to_split(points: Array) -> Array | slice:
     if points.shape[1] <= MOST_SPLIT_AXES:
         return slice(None)
     return cp.argsort(sample_of(points).var(axis=0))[-MOST_SPLIT_AXES:]

@@ -5,13 +5,13 @@ then approximated by `step * code`, with `error` at least the distance between t
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cupy as cp
 import numpy as np
 from numba import cuda
 
-from ._device import WARP, Array, launch, on_device
+from ._device import WARP, Array, Key, launch, on_device
 from ._tensor_cores import GROUP, SIDE, add_products, byte_of
 
 MOST_AXES = 1 << 16  # so that a product of codes fits int32
@@ -71,14 +71,14 @@ def encode(vectors: Array, rows: Array, centre: Array, scale: float) -> Codes:
 
 
 @on_device
-def threshold(terms: Array, item: int, bound: Any, scale: Any, far: bool) -> tuple:
+def threshold(terms: Array, item: int, bound: Key, scale: np.float64, far: bool) -> tuple:
     """A query's side of the test, given its worst key of interest: (t, the limit)."""
     error = np.float64(terms[ERROR, item]) * (1 + _SLACK)
     if far:
         t = scale * math.sqrt(max(-bound - _UNDERFLOW, 0.0)) * (1 - _ROUNDING) - error
     else:
         t = scale * math.sqrt(bound + _UNDERFLOW) * (1 + _ROUNDING) + error
-    t = min(max(t, 0.0), _GREATEST * 2**20)
+    t = min(max(t, np.float64(0)), np.float64(_GREATEST * 2**20))
     return t, (_SLACK - 1 if far else _SLACK + 1) * t * t - terms[FAR_TERM if far else NEAR_TERM, item]
 
 
@@ -126,7 +126,7 @@ def _passes(sums: Array, mine: Array, theirs: Array) -> np.uint64:
 
 
 @cuda.jit(launch_bounds=(_BLOCK, _BLOCKS_AT_ONCE))
-def _screen(points: tuple, queries: tuple, sieve: tuple, far: bool, start: int, stop: int) -> None:
+def _list_survivors(points: tuple, queries: tuple, sieve: tuple, far: bool, start: int, stop: int) -> None:
     (point_words, point_terms), (query_words, query_terms) = points, queries
     limits, counts, survivors = sieve
     padded, capacity, run = query_terms.shape[1], survivors.shape[1], POINT_TILE * _TILES_PER_WARP
@@ -165,11 +165,11 @@ def _screen(points: tuple, queries: tuple, sieve: tuple, far: bool, start: int, 
             tile += POINT_TILE
 
 
-def screen(points: tuple, queries: tuple, sieve: tuple, far: bool, start: int, stop: int) -> None:
+def list_survivors(points: tuple, queries: tuple, sieve: tuple, far: bool, start: int, stop: int) -> None:
     """List, for each query, the coded points from `start` to `stop` that may be within its threshold.
 
     `sieve` is the thresholds as (2, padded) float32, a count for each query, and the lists. A count
     past a list's capacity means that the list is incomplete, and that query is left out from then on.
     """
     warps = queries[1].shape[1] // QUERY_TILE * -(-(stop - start) // (POINT_TILE * _TILES_PER_WARP))
-    launch(_screen, warps * WARP, points, queries, sieve, far, start, stop, block=_BLOCK)
+    launch(_list_survivors, warps * WARP, points, queries, sieve, far, start, stop, block=_BLOCK)

@@ -1,26 +1,23 @@
 """Everything that a tree on the device holds."""
 
-from typing import Any
-
 import cupy as cp
 import numpy as np
 
+from .._columns import Names
 from .._contents import storage_for
 from .._geometry import Geometry
 from .._validate import as_choice, check_table_shape, unknown_id
 from ._arrays import checked_numbers
 from ._device import Array, launch
 from ._index import Index
-from ._measure import embed_kernel
-
-METRICS = "euclidean", "manhattan", "chebyshev", "cosine"
+from ._measure import METRICS, embed_kernel
 
 
 class Contents:
-    def __init__(self, points: Any, metric: Any) -> None:
+    def __init__(self, points: object, metric: str, names: Names | None) -> None:
         given = checked_numbers(points, "points")
         check_table_shape(given.shape)
-        self.count, self.dtype = len(given), given.dtype
+        self.count, self.dtype, self.names = len(given), given.dtype, names
         self.geometry = Geometry(given.shape[1], as_choice(metric, METRICS, "metric"))
         given = cp.asarray(given, order="C")
         self.magnitude = self.geometry.check_points(given, "points")

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import cupy as cp
 from cuda.core.utils import StridedMemoryView
 from numba import cuda
 
-Array = Any  #: on the device
+Array: TypeAlias = cp.ndarray  #: on the device
+Key = Any  #: float64, or uint64 where integers are ranked exactly; each kernel is compiled for one of them
+Kernel = Any  #: what `cuda.jit` gives, which has no public type
+DeviceFunction = Callable[..., Any]
 
 WARP = 32
 BLOCK = 256
@@ -16,16 +19,19 @@ FEWEST_BLOCKS = 128  # Numba warns about smaller grids
 MOST_BLOCKS = 2**22  # kernels loop over what a grid of this size does not cover
 
 _WORTH_CHECKING = 1 << 28
-_versions: dict[tuple, Any] = {}
+_versions: dict[tuple, Kernel] = {}
 
 
-def on_device(function: Callable[..., Any]) -> Any:
+def on_device(function: DeviceFunction) -> DeviceFunction:
     """Make `function` callable from kernels."""
     return cuda.jit(device=True)(function)
 
 
 def kernel_argument(value: Any) -> Any:
-    """`value` as kernels take it. Converting once saves time where an array goes to many launches."""
+    """`value` as kernels take it: a named tuple arrives as a plain one, and the kernel names it again.
+
+    Converting once saves time where an array goes to many launches.
+    """
     if isinstance(value, tuple):
         return tuple(map(kernel_argument, value))
     return StridedMemoryView.from_dlpack(value, stream_ptr=-1) if isinstance(value, cp.ndarray) else value
@@ -41,7 +47,7 @@ def _stream(device: int, pointer: int) -> Any:
     return cuda.external_stream(pointer)
 
 
-def launch(kernel: Any, threads: int, *args: Any, block: int = BLOCK, shared_bytes: int = 0) -> None:
+def launch(kernel: Kernel, threads: int, *args: Any, block: int = BLOCK, shared_bytes: int = 0) -> None:
     """Queue `kernel` on CuPy's current stream."""
     blocks = min(max(-(-threads // block), FEWEST_BLOCKS), MOST_BLOCKS)
     device, args = cp.cuda.runtime.getDevice(), kernel_argument(args)

@@ -5,7 +5,7 @@ from functools import cached_property
 import cupy as cp
 import numpy as np
 
-from .._search.metrics import Cosine, Euclidean
+from .._search.metrics import Euclidean
 from ._build import build
 from ._codes import MOST_AXES
 from ._collect import MOST_SHARED, NO_OWN, Counts, Queries, Ranking
@@ -38,7 +38,7 @@ class Index:
     @cached_property
     def by_id(self) -> Array:
         """The tree's positions, in the order of their ids."""
-        positions = cp.argsort(self.tree.labels).astype(np.int32)
+        positions = cp.argsort(self.tree.numbers).astype(np.int32)
         cp.cuda.get_current_stream().synchronize()  # another thread may read this on its own stream
         return positions
 
@@ -65,8 +65,8 @@ class Index:
             scan(self.tree, self.by_id, metric, queries, rows, output)
 
     def _can_filter(self, metric: Metric) -> bool:
-        squares = metric.norm in (Euclidean, Cosine) and not metric.integers
-        return squares and self.axes <= MOST_AXES and are_usable(cp.cuda.Device().id)
+        squares = getattr(metric.norm, "term", None) is Euclidean.term and not hasattr(metric.norm, "combine")
+        return squares and not metric.integers and self.axes <= MOST_AXES and are_usable(cp.cuda.Device().id)
 
     def _prunes(self, metric: Metric) -> bool:
         """Whether most of a few stored points find their neighbours in less time than the filter takes."""

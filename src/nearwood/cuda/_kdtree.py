@@ -8,11 +8,15 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
+from .._archive import Archive, check_version
+from .._columns import names_of
 from .._results import Hits, Neighbors
 from .._validate import as_count, as_ids
 from ._arrays import NUMPY, device_of, in_library, library_of, on_host, working_on
 from ._contents import Contents
 from ._queries import Search
+
+_KIND, _VERSION = "GPU tree", 1
 
 
 class KDTree:
@@ -24,20 +28,21 @@ class KDTree:
     done when the call returns. The tree copies the points, and may be used from several threads.
 
     Args:
-        points: (n, d) numbers. The tree lives on their GPU, or else on CuPy's current one.
+        points: (n, d) numbers. The tree lives on their GPU, or else on CuPy's current one. If they are a
+            data frame, the columns of queries are matched to theirs by name.
         metric: "euclidean", "manhattan", "chebyshev" or "cosine" (1 - cos).
     """
 
     def __init__(self, points: Any, metric: str = "euclidean") -> None:
         self._library, self._device = library_of(points), device_of(points)
         with working_on(self._device, self._library):
-            self._contents = Contents(points, metric)
+            self._contents = Contents(points, metric, names_of(points))
 
     @contextmanager
     def _search(self, queries: Any, allowed: Any, radius: Any, radius_name: str) -> Iterator[Search]:
         library = self._library if queries is None else library_of(queries)
         # These may come from another library than the queries, so they are read before the stream changes.
-        allowed, radius = on_host(allowed), on_host(radius)
+        allowed, radius = on_host(allowed, "allowed"), on_host(radius, radius_name)
         with working_on(self._device, library):
             yield Search(self._contents, queries, allowed, library).limit_to(radius, radius_name)
 
@@ -87,7 +92,7 @@ class KDTree:
 
     def points(self, ids: Any = None) -> Any:
         """A copy of these points as they were given, with shape `ids.shape + (d,)`. By default, all."""
-        ids = on_host(ids)
+        ids = on_host(ids, "ids")
         with working_on(self._device, self._library):
             if ids is None:
                 return in_library(self._contents.given_points(slice(None)), self._library)
@@ -116,11 +121,15 @@ class KDTree:
         """The points and settings. Loading rebuilds the tree, on the current GPU."""
         with working_on(self._device, NUMPY):
             points = cp.asnumpy(self._contents.given_points(slice(None)))
-        return {"points": points, "metric": self.metric, "library": self._library}
+        fields = {"metric": self.metric, "library": self._library, "columns": self._contents.names}
+        return Archive(_KIND, _VERSION, fields, {"points": points})._asdict()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if "version" in state:  # release 0.1.0 pickled the points among the fields
+            check_version(Archive(**state), _KIND, _VERSION, "the pickle")
+            state = state["fields"] | state["arrays"]
         KDTree.__init__(self, state["points"], state["metric"])
-        self._library = state["library"]
+        self._library, self._contents.names = state["library"], state.get("columns")
 
 
 KDTree.__module__ = "nearwood.cuda"  # pickles name the public place, so private modules can move

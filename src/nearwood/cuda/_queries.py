@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import cupy as cp
 import numpy as np
 
+from .._columns import column_order
 from .._results import Hits, Neighbors
 from .._search.protocol import MISSING
 from .._validate import as_allowed, as_radii, check_coordinates, rows_in
-from ._arrays import NUMPY, checked_numbers, in_library, new_results
+from ._arrays import NUMPY, Library, checked_numbers, in_library, new_results
 from ._collect import MOST_SHARED, NO_OWN, Counts, Queries, Ranking
 from ._contents import Contents
 from ._device import Array, has_room_for, launch
@@ -31,7 +31,7 @@ def _short_and_long(rows: Array, sizes: Array) -> list[tuple[Array, int]]:
 class Search:
     """Queries for some contents. Without queries, they are the stored points, each hidden from itself."""
 
-    def __init__(self, contents: Contents, queries: Any, allowed: Any, library: str) -> None:
+    def __init__(self, contents: Contents, queries: object, allowed: object, library: Library) -> None:
         self.contents, self.library, self.index = contents, library, contents.index
         self.geometry = contents.geometry
         self.radii: float | np.ndarray = math.inf
@@ -40,6 +40,8 @@ class Search:
             given = checked_numbers(queries, "queries")
             self.rows, self.single = rows_in(given.shape, self.geometry.axes, "queries")
             self.given = given.reshape(self.rows, self.geometry.axes)
+            if order := column_order(contents.names, queries, "queries"):
+                self.given = self.given[:, order]
         #: Marks the ids that may be found, unless all may.
         self.allowed: Array | None = None
         if allowed is not None:
@@ -54,7 +56,7 @@ class Search:
         if self.index is not None and len(ids) < self.index.count:
             self.index = Index(self.index.points(ids), ids) if len(ids) else None
 
-    def limit_to(self, radius: Any, name: str) -> "Search":
+    def limit_to(self, radius: object, name: str) -> "Search":
         self.radii = as_radii(radius, self.rows, name)
         return self
 
@@ -116,7 +118,7 @@ class Search:
 
     # ---- The kinds of query
 
-    def _rank(self, results: list[Any], sizes: int | Array, far: bool) -> None:
+    def _rank(self, results: list[Array], sizes: int | Array, far: bool) -> None:
         """Fill the flat results. `sizes` is k, or the offsets of rows that have a size each."""
 
         def offset_of(row: int) -> int:

@@ -9,7 +9,7 @@ threads take the same steps, but share out the points of a leaf.
 """
 
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import cupy as cp
 import numpy as np
@@ -17,18 +17,36 @@ from numba import cuda, types
 
 from .._search.protocol import NO_LABEL
 from ._build import LEAF, Splits, Tree, descendants, find_homes
-from ._collect import COUNT, MOST_SHARED, SLOT_BYTES, Collector, Counts, Queries, Ranking, best, precedes
-from ._device import WARP, Array, launch, on_device
+from ._collect import (
+    COUNT,
+    MOST_SHARED,
+    SLOT_BYTES,
+    Collector,
+    Counts,
+    Heap,
+    Queries,
+    Ranking,
+    State,
+    best,
+    precedes,
+)
+from ._device import WARP, Array, Kernel, Key, launch, on_device
 from ._measure import Metric, measures
 
 _MOST_ROWS_FOR_TEAMS = 32_768
 
 
+class _Query(NamedTuple):
+    point: Array
+    reach: Key  #: the greatest key within its radius
+    own: int  #: the point to leave out
+
+
 @on_device
-def _points_under(tree: tuple, node: int) -> int:
-    first_leaf = len(tree[3]) // 2
+def _points_under(tree: Tree, node: int) -> int:
+    first_leaf = len(tree.firsts) // 2
     start, stop = descendants(node, first_leaf)
-    return min((stop - first_leaf) * LEAF, len(tree[1])) - (start - first_leaf) * LEAF
+    return min((stop - first_leaf) * LEAF, len(tree.numbers)) - (start - first_leaf) * LEAF
 
 
 @on_device
@@ -44,7 +62,7 @@ def _in_place(given: Array, point: Array) -> Array:
 
 
 @cache
-def _kernel(metric: Metric, collector: Collector, team: bool) -> Any:
+def _kernel(metric: Metric, collector: Collector, team: bool) -> Kernel:
     point_key, box_key, greatest_key, worst_key, _, beyond, _ = measures(metric)
     store_for, begin, _, offer, finish = collector
     counting, key_type = collector is COUNT, types.uint64 if metric.integers else types.float64
@@ -53,37 +71,37 @@ def _kernel(metric: Metric, collector: Collector, team: bool) -> Any:
     fetch, registers = (_in_registers, metric.axes) if metric.axes else (_in_place, 1)
 
     @on_device
-    def node_key(tree: tuple, node: int, query: tuple) -> tuple:
-        """A key and a label that no point under the node precedes."""
-        key, first = box_key(tree[2], np.int64(node), query[0], query[1]), tree[3][node]
+    def node_key(tree: Tree, node: int, query: _Query) -> tuple:
+        """A key and a number that no point under the node precedes."""
+        key, first = box_key(tree.boxes, np.int64(node), query.point, query.reach), tree.firsts[node]
         return beyond() if first == NO_LABEL else key, first
 
     @on_device
-    def scan_leaf(tree: tuple, node: int, query: tuple, store: Any, state: tuple) -> tuple:
-        (points, labels, _, firsts), (point, reach, own) = tree, query
+    def scan_leaf(tree: Tree, node: int, query: _Query, store: Heap | int, state: State) -> State:
+        (points, numbers, _, firsts), (point, reach, own) = tree, query
         start = np.int64(np.uint32((node - len(firsts) // 2) * LEAF))
         # Threads find candidates at different places. Noting them first lets a warp offer them together.
         candidates, lane = np.uint32(0), 0
-        if start + LEAF > len(labels):
-            candidates = np.uint32((1 << len(labels) - start) - 1)
+        if start + LEAF > len(numbers):
+            candidates = np.uint32((1 << len(numbers) - start) - 1)
         elif team:
             key = point_key(points, start + cuda.laneid, point, reach)
-            candidates = np.uint32(cuda.ballot_sync(-1, key <= state[0]))
+            candidates = np.uint32(cuda.ballot_sync(-1, key <= state.key))
         else:
             while lane < LEAF:
-                if point_key(points, start + lane, point, reach) <= state[0]:
+                if point_key(points, start + lane, point, reach) <= state.key:
                     candidates = np.uint32(candidates | 1 << lane)
                 lane += 1
         while candidates:
             position = start + np.int64(cuda.ffs(candidates)) - 1
             candidates = np.uint32(candidates & candidates - 1)
-            key, label = point_key(points, position, point, reach), labels[np.uint64(position)]
-            if precedes(key, label, state[0], state[1]) & (label != own):
-                state = offer(store, state, key, label)
+            key, number = point_key(points, position, point, reach), numbers[np.uint64(position)]
+            if precedes(key, number, state.key, state.number) & (number != own):
+                state = offer(store, state, key, number)
         return state
 
     @on_device
-    def trail_from(home: int, tree: tuple, query: tuple, bound: Any) -> np.uint32:
+    def trail_from(home: int, tree: Tree, query: _Query, bound: Key) -> np.uint32:
         """Most siblings on the way up are too far. A warp rules those out here, in step."""
         node, trail, bit = np.uint32(home), np.uint32(0), np.uint32(1)
         while node > 1:
@@ -93,48 +111,52 @@ def _kernel(metric: Metric, collector: Collector, team: bool) -> Any:
         return trail
 
     @on_device
-    def walk_from(home: int, tree: tuple, query: tuple, store: Any, state: tuple, budget: int) -> tuple:
+    def walk_from(
+        home: int, tree: Tree, query: _Query, store: Heap | int, state: State, budget: int
+    ) -> tuple:
         """The last state, and whether the budget of leaves was enough."""
-        first_leaf, node, trail, wanted = np.uint32(len(tree[3]) // 2), np.uint32(1), np.uint32(0), True
+        first_leaf, node, trail, wanted = np.uint32(len(tree.firsts) // 2), np.uint32(1), np.uint32(0), True
         if from_home:
             node = np.uint32(home)
         while wanted and budget:
             if node >= first_leaf:
                 state, wanted, budget = scan_leaf(tree, node, query, store, state), False, budget - 1
                 if from_home and node == home:
-                    trail = trail_from(home, tree, query, state[0])
+                    trail = trail_from(home, tree, query, state.key)
             while (node < first_leaf) if wanted else (trail != 0):
-                if counting and wanted and greatest_key(tree[2], np.int64(node), query[0]) <= query[1]:
-                    state, wanted = (
-                        (state[0], state[1], state[2] + _points_under(tree, np.int64(node))),
-                        False,
-                    )
+                if (
+                    counting
+                    and wanted
+                    and greatest_key(tree.boxes, np.int64(node), query.point) <= query.reach
+                ):
+                    hits = state.hits + _points_under(tree, np.int64(node))
+                    state, wanted = State(state.key, state.number, hits), False
                 if wanted:
                     node, right = np.uint32(2 * node), np.uint32(2 * node + 1)
                     key, first = node_key(tree, node, query)
                     later_key, right_first = node_key(tree, right, query)
                     if precedes(later_key, right_first, key, first):
                         node, key, first, later_key = right, later_key, right_first, key
-                    trail = np.uint32(2 * trail + (later_key <= state[0]))
-                    wanted = precedes(key, first, state[0], state[1])
+                    trail = np.uint32(2 * trail + (later_key <= state.key))
+                    wanted = precedes(key, first, state.key, state.number)
                 while trail and not wanted:
                     up = np.uint32(cuda.ffs(trail) - 1)
                     node, trail = np.uint32(node >> up ^ 1), np.uint32(trail >> up ^ 1)
                     key, first = node_key(tree, node, query)
-                    wanted = precedes(key, first, state[0], state[1])
+                    wanted = precedes(key, first, state.key, state.number)
         return state, not wanted
 
     @cuda.jit
-    def search(tree: tuple, queries: tuple, work: tuple, output: tuple, budget: int) -> None:
-        (points, reaches, first_own), (rows, homes, order) = queries, work
+    def search(arrays: tuple, queries: tuple, work: tuple, output: tuple, budget: int) -> None:
+        tree, (points, reaches, first_own), (rows, homes, order) = Tree(*arrays), queries, work
         keys = cuda.shared.array(0, key_type)
-        labels = cuda.shared.array(0, types.int32)
+        numbers = cuda.shared.array(0, types.int32)
         point = cuda.local.array(registers, types.float64)
         for turn in range(cuda.grid(1) // threads, len(rows), cuda.gridsize(1) // threads):
             item = order[turn]
             row = rows[item]
-            query = fetch(points[row], point), reaches[row], first_own + row
-            store = store_for(output, row, keys, labels, cuda.threadIdx.x)
+            query = _Query(fetch(points[row], point), reaches[row], first_own + row)
+            store = store_for(output, row, keys, numbers, cuda.threadIdx.x)
             state = begin(store, worst_key(reaches[row]))
             state, done = walk_from(homes[item], tree, query, store, state, budget)
             finish(store, state, output, row)
