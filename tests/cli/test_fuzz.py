@@ -7,14 +7,17 @@ import random
 import re
 import shutil
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from nearwood import _archive
+from nearwood.cli.model import VERSION
+from nearwood.cli.study import prepare
 from nearwood.cli.tables.reading import read_table
-from nearwood.cli.tables.selection import Selection, learning_columns
+from nearwood.cli.tables.selection import Selection
 from nearwood.cli.tables.table import Reading
 from nearwood.cli.terminal import InputError
 from tests.cli.test_reading import SAME_TABLE, npy
@@ -62,7 +65,9 @@ def damaged(content, rng):
 def damaged_inside(workbook, rng):
     """Past the zip file's checksums."""
     source, content = zipfile.ZipFile(io.BytesIO(workbook)), io.BytesIO()
-    target = rng.choice([name for name in source.namelist() if re.search("sheet|shared|workbook", name)])
+    target = rng.choice(
+        [name for name in source.namelist() if re.search("sheet|shared|workbook|content", name)]
+    )
     with zipfile.ZipFile(content, "w") as archive:
         for name in source.namelist():
             part = source.read(name)
@@ -88,8 +93,9 @@ def test_damaged_tables(write):
         try:
             table = read_table(write("table", content), reading)
             assert {len(table.typed(column)) for column in range(len(table.names))} == {len(table)}
-            learning_columns(table, Selection(None, [], [], []), label=-1)
             read += 1
+            with suppress(InputError):
+                prepare(table, Selection(), classify=bool(seed % 3))
         except InputError as error:
             assert str(error).startswith("table") and len(str(error)) < 500, seed
         except BaseException as error:
@@ -133,5 +139,5 @@ def test_damaged_models(nearwood, write):
 
 
 def test_a_newer_model_asks_for_an_upgrade(nearwood, write):
-    _archive.write("model", _archive.Archive("model", 2, {}, {}))
+    _archive.write("model", _archive.Archive("model", VERSION + 1, {}, {}))
     assert "upgrade" in nearwood("predict", "model", write("new.csv", "1,2\n")).error

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from nearwood.cli import predictions
-from nearwood.cli.scores import split
+from nearwood.cli.splits import split
 
 PLAIN = "--metric", "euclidean", "--scaling", "none", "--weights", "uniform"
 NEW_FRUIT = [
@@ -81,31 +81,6 @@ def test_test_rows_play_no_part_in_tuning_scaling_or_filling(nearwood, write, rn
         rows[row] = [1000 * rng.random(), -1000 * rng.random(), "town 1", 50 * rng.random()]
     after = nearwood("regress", write("a.csv", [list("abcy"), *rows]), "--json").json
     assert before["score_by_k"] == after["score_by_k"] and before["score"] != after["score"]
-
-
-def test_useless_columns_are_dropped_with_their_reasons(nearwood, write, fruit, rng):
-    ids, areas = rng.permutation(90), 1000 + rng.choice(9000, 90, replace=False)
-    extra = [["n", "customer_id", "name", "day", "Sale date", "site", "remark", "area"]]
-    for n in range(90):
-        day, remark = f"{n % 9 + 1} Jan 2024", "" if n % 9 else f"odd {n % 2}"
-        extra.append(
-            [n % 45, ids[n], f"item {n // 2 * 2 + n % 3}", day, 45000 + n % 7, "north", remark, areas[n]]
-        )
-    write("wide.csv", [more + row for more, row in zip(extra, fruit, strict=True)])
-    report = nearwood("classify", "wide.csv", "--json").json
-    assert {name: reason.split(" (")[0] for name, reason in report["dropped"].items()} == {
-        "n": "counts the rows",
-        "customer_id": "identifies the rows",
-        "name": "identifies the rows",
-        "day": "dates",
-        "Sale date": "dates",
-        "site": "the same in every row",
-        "remark": "mostly empty",
-    }
-    assert "area" in report["columns"] and "n: counts the rows" in nearwood("classify", "wide.csv").out
-    options = "--columns", "n,weight,Sale date", "--ignore", "weight", "--categories", "sale_date"
-    chosen = nearwood("classify", "wide.csv", *options, "--json").json
-    assert (chosen["columns"], chosen["dropped"]) == ({"n": "number", "Sale date": "one-hot"}, {})
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -223,6 +198,11 @@ def test_the_plot_has_two_panels(nearwood, fruit, tmp_path, command):
         ("regress fruit.csv", "Use nearwood classify"),
         ("classify fruit.csv --columns kind", "is the label"),
         ("classify fruit.csv --ignore 1-3", "no column to learn from"),
+        ("classify fruit.csv --group kind", "is the label"),
+        ("classify fruit.csv --group colour", "2 groups are too few"),
+        ("classify fruit.csv --time colour", 'line 2, column "colour": "red" is not a date'),
+        ("classify fruit.csv --time rows --repeats 2", "only one split"),
+        ("classify fruit.csv --keep knd", 'Did you mean "kind"'),
         ("classify fruit.csv --k 0", "--k takes"),
         ("classify fruit.csv --k 99", "lower --k"),
         ("classify fruit.csv --scaling standard", "Choose from"),
@@ -249,7 +229,7 @@ def test_refusals(nearwood, write, fruit, tmp_path, arguments, message):
     ("file", "label", "rows", "columns"),
     [
         ("tables/penguins.csv", "species", 344, 7),
-        ("tables/penguins_raw.csv", "species", 344, 10),
+        ("tables/penguins_raw.csv", "species", 344, 12),
         ("tables/winequality-red.csv", "quality", 1599, 11),
         ("tables/iris.data", "5", 150, 4),
         ("tables/datingTestSet.txt", "4", 1000, 3),

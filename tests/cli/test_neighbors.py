@@ -9,6 +9,8 @@ from python_calamine import CalamineWorkbook
 from nearwood.cli import neighbors
 from tests.cuda.devices import has_gpu
 
+HAVERSINE = ["--metric", "haversine"]
+
 
 def brute_force(points, queries, k=None, farthest=False, within=np.inf):
     rows = []
@@ -84,11 +86,70 @@ def test_latitude_and_longitude_are_found_by_name(nearwood, write):
     assert (first["neighbor"], float(first["distance"])) == ("B", pytest.approx(111.195, abs=1e-3))
 
 
+DUBLIN = {
+    "prefixed names": "name,store_lon,store_lat\nDublin,-6.26,53.35\n",
+    "joined names": "name,decimalLongitude,decimalLatitude\nDublin,-6.26,53.35\n",
+    "chinese names": "name,经度,纬度\nDublin,-6.26,53.35\n",
+    "hemispheres": "name,lat,lon\nDublin,53.35 N,6.26 W\n",
+    "hemispheres first": "name,lat,lon\nDublin,N53.35,W6.26\n",
+    "hemispheres alone": "name,a,b\nDublin,6.26° W,53.35° N\n",
+    "words": "name;lat;lon\nDublin;53,35 north;6,26 west\n",
+    "minutes and seconds": "name,lat,lon\nDublin,53°21'N,6°15\u203236\u2033W\n",
+    "degree signs": "name,lat (deg),lon (deg)\nDublin,53.35°,-6.26°\n",
+}
+
+
+@pytest.mark.parametrize("way", DUBLIN)
+@pytest.mark.parametrize("berlin", ["52.52 N,13.40 E", "52.52,13.40"])
+def test_places_written_another_way_are_the_same(nearwood, write, way, berlin):
+    files = write("a.csv", DUBLIN[way]), write("b.csv", f"name,lat,lon\nBerlin,{berlin}\n")
+    for both in files, files[::-1]:
+        distance = nearwood("neighbors", *both, *HAVERSINE).rows[0]["distance"]
+        assert float(distance) == pytest.approx(1316.6, abs=0.1)
+
+
+def test_columns_name_the_latitude_first(nearwood, write):
+    cities = write("cities.csv", "name,X,Y\nLondon,-0.13,51.51\nParis,2.35,48.86\n")
+    distance = nearwood("neighbors", cities, *HAVERSINE, "--columns", "y,x").rows[0]["distance"]
+    assert float(distance) == pytest.approx(343.5, abs=0.1)
+
+
+@pytest.mark.parametrize("queries", ["x,y\n1 mi,2 mi\n", "x (mi),y (mi)\n1,2\n", "x,y\nmi,mi\n1,2\n3,4\n"])
+def test_queries_in_another_unit_are_refused(nearwood, write, queries):
+    points = write("points.csv", "x (km),y (km)\n1,2\n3,5\n")
+    assert (
+        "is in mi, but in points.csv it is in km" in nearwood("neighbors", points, write("q", queries)).error
+    )
+
+
+@pytest.mark.parametrize("name", ["", "Unnamed: 0", "customer_number", "PointID", "store_id"])
+def test_shuffled_ids_are_not_measured_unless_kept(nearwood, write, rng, name):
+    ids = rng.permutation(500)[:30] // (50 if name == "store_id" else 1)
+    points = write("points.csv", [[name, "x", "y"], *([n, *rng.random(2)] for n in ids)])
+    assert "over x, y;" in nearwood("neighbors", points).err
+    assert f"over {name or 'column 1'}, x, y;" in nearwood("neighbors", points, "--keep", 1).err
+
+
+@pytest.mark.parametrize(("name", "in_doubt"), [("year", False), ("level", True)])
+def test_a_leading_measurement_that_counts_up_is_measured(nearwood, write, rng, name, in_doubt):
+    points = write("points.csv", [[name, "x", "y"], *([n, *rng.random(2)] for n in range(1, 30))])
+    notes = nearwood("neighbors", points).err
+    assert f"over {name}, x, y;" in notes and ("could be an id" in notes) == in_doubt
+
+
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
         ("x,y\n1,2\n3,\n5,6\n", [], 'line 3, column "y": the empty cell is no coordinate'),
-        ("a,b\n1,2\n120,3\n", ["--metric", "haversine"], 'line 3, column "a": "120" is no latitude'),
+        ("lat,lon\n1,2\n120,3\n", HAVERSINE, 'line 3, column "lat": "120" is no latitude'),
+        ("lat,lon\n1,2\n12,-999\n", HAVERSINE, 'line 3, column "lon": "-999" is no longitude'),
+        ("lat (rad),lon (rad)\n1,2\n1.5,3\n", HAVERSINE, "is in rad"),
+        ("lat,lon\n1.5 N,2.5 O\n2.5 N,3.5 O\n", HAVERSINE, "is in o"),
+        ("lat,lon\n1.5 E,2.5 N\n2.5 W,3.5 N\n", HAVERSINE, "is in °E"),
+        ("X,Y\n-0.13,51.51\n2.35,48.86\n", HAVERSINE, "--columns LAT,LON"),
+        ("51.51,-0.13\n48.86,2.35\n", HAVERSINE, "--columns LAT,LON"),
+        ("lat,height\n51.51,11\n48.86,35\n", HAVERSINE, "--columns LAT,LON"),
+        ("from_lat,from_lon,to_lat,to_lon\n1,2,3,4\n5,6,7,8\n", HAVERSINE, "--columns LAT,LON"),
         ("a,b\n1,2\n0,0\n", ["--metric", "cosine"], "line 3"),
         ("x,y\n1,2\n", ["--metric", "euclidian"], 'Did you mean "euclidean"'),
         ("x,y\n1,2\n", ["--within", "nan"], "--within"),
@@ -109,6 +170,13 @@ def test_refusals(nearwood, write, tmp_path, text, options, message):
 def test_a_link_to_the_input_is_not_overwritten(nearwood, write, tmp_path):
     (tmp_path / "link.csv").symlink_to(points := write("points.csv", "1,2\n3,4\n"))
     assert "would be overwritten" in nearwood("neighbors", points, "-o", "link.csv").error
+
+
+def test_an_output_with_a_long_name(nearwood, write, tmp_path):
+    assert (
+        nearwood("neighbors", write("points.csv", "1,2\n3,4\n"), "-o", name := "果" * 80 + ".csv").status == 0
+    )
+    assert (tmp_path / name).read_text().startswith("query,")
 
 
 def test_standard_input(nearwood, monkeypatch):

@@ -1,8 +1,13 @@
 """Each way of saving a table gives the clean file's values, or a message that names the cause."""
 
+import bz2
 import datetime
+import gzip
 import io
+import json
+import uuid
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -62,6 +67,20 @@ def workbook(sheets, corner=(0, 0)):
     return content.getvalue()
 
 
+def ods(rows, more=""):
+    def cell(value):
+        if isinstance(value, str):
+            return f'<table:table-cell office:value-type="string"><text:p>{value}</text:p></table:table-cell>'
+        return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
+
+    body = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="Data">{body}{more}</table:table>')
+    return content.getvalue()
+
+
 def parquet(**columns):
     pyarrow.parquet.write_table(pa.table(columns), content := io.BytesIO())
     return content.getvalue()
@@ -74,6 +93,15 @@ def npy(array):
 
 CLEAN, TYPED = joined(), [NAMES, *zip(*EXPECTED, strict=True)]
 TOTALS = f"{sum(EXPECTED[0]):.2f},{sum(EXPECTED[1]):.0f}"
+RECORDS = [dict(zip(NAMES, row, strict=True)) for row in TYPED[1:]]
+ARFF = """% animals
+@RELATION zoo
+
+@attribute size real
+@attribute 'mass'\tinteger
+@attribute kind {'red fox', 'grey owl'}
+@data
+"""
 SAME_TABLE = {
     "clean": CLEAN,
     "semicolons": joined(separator=";"),
@@ -122,6 +150,18 @@ SAME_TABLE = {
     "xlsx with a title, off the corner": workbook({"Data": [["Animals"], [], *TYPED]}, corner=(2, 1)),
     "xlsx with numbers as text": workbook({"Data": [NAMES, *ROWS]}),
     "xlsx after a cover sheet": workbook({"About": [["Animals"], ["by", "me"]], "Data": TYPED}),
+    "xls": Path(__file__).with_name("animals.xls").read_bytes(),
+    "ods": ods(TYPED),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "json lines": "".join(json.dumps(record) + "\r\n" for record in RECORDS),
+    "json list": json.dumps(RECORDS, indent=1),
+    "arff": ARFF + "".join(f"{a}, {b},'{c}' % seen\n%\n" for a, b, c in ROWS),
+    "arff with spaces": ARFF + "".join(f' {a}\t{b} "{c}" \n' for a, b, c in ROWS),
+    "orange": joined([NAMES, ["c", "continuous", "d"], ["", "", "class"], *ROWS], "\t"),
+    "orange without roles": joined([NAMES, ["c", "c", "d"], [], *ROWS], "\t"),
+    "average below": f"{CLEAN}Average,{np.mean(EXPECTED[1]):.1f},\n",
     "parquet": parquet(**dict(zip(NAMES, EXPECTED, strict=True))),
     "npy with fields": npy(np.rec.fromarrays(EXPECTED, names=NAMES)),
 }
@@ -147,6 +187,10 @@ def test_without_a_header_no_row_is_lost(read, above):
         ("5.1,3.5", None, 1),
         ("(1, 2)\n(3, 4)\n", None, 2),
         ("name,x\nAnn,1\nTotal,5\nMin,3\nBo,2\nMax,2\n", ["name", "x"], 5),
+        ("Dublin,53.35 N,6.26 W\nLisbon,38.72 N,9.14 W\n", None, 2),
+        ("72 kg,36:13,slow\n60 kg,21:05,fast\n", None, 2),
+        ("name,100 m\nAnn,11 s\nBo,12 s\n", ["name", "100 m"], 2),
+        ("weight (kg)\n72\n", ["weight (kg)"], 1),
         ("x,y\n1,2", ["x", "y"], 1),
         ("x\n1.5\n2.5\n", ["x"], 2),
         ("1.5\n2.5\n", None, 2),
@@ -166,6 +210,11 @@ def test_without_a_header_no_row_is_lost(read, above):
         ("1\t2\t3\n4\t\t5\t6\n7\t8\t9\n", None, 3),
         ("name,x\nAverage,5\nGood,3\nAverage,4\n", ["name", "x"], 3),
         ('name,x\n5" nail,1\n6" nail,2\nscrew,3\n', ["name", "x"], 3),
+        ("name,x,y\nAnn,1,2\nBo,3,4\n\nCy,,\n", ["name", "x", "y"], 3),
+        ("name,x,y\nAl,1,2\nBo,3,4\nBartholomew,,\n", ["name", "x", "y"], 3),
+        ("effort,x\nMin,1\nAverage,2\nMax,4\n", ["effort", "x"], 3),
+        ("quality,size,rooms\nGood,120,4\nPoor,60,2\nAverage,90,3\n", ["quality", "size", "rooms"], 3),
+        ("quality,town,size\nGood,Ely,120\nPoor,Rye,70\nAverage,,90\n", ["quality", "town", "size"], 3),
         ("name,x,y\nAnn Lee,1,2\nBo Ray,3,4\nCy Day,,\n", ["name", "x", "y"], 3),
     ],
 )
@@ -179,6 +228,14 @@ def test_headers_and_rows_of_small_tables(read, text, names, rows):
     [
         ("gbk", ["颜色", "青绿色的西瓜", "乌黑色的西瓜", "浅白色的西瓜"]),
         ("cp1252", ["Größe", "Käse aus Österreich", "süße Früchte", "Brötchen für zwei"]),
+        ("cp1252", ["name", "José", "a", "b"]),
+        ("cp1252", ["zona", "España", "Francia", "Italia"]),
+        ("cp1252", ["temp (°C)", "a", "b", "c"]),
+        ("cp1252", ["ville", "Besançon", "Zürich", "São Paulo"]),
+        ("cp1250", ["miasto", "Łódź", "Kraków", "Gdańsk"]),
+        ("cp1251", ["город", "Москва", "Казань", "Пермь"]),
+        ("cp932", ["都市", "とうきょう", "大阪", "さっぽろ"]),
+        ("utf-16-le", ["name", "José", "a", "b"]),
         ("utf-8", ["Größe", "青绿", "Привет", "🦉"]),
     ],
 )
@@ -236,13 +293,19 @@ def test_spellings_of_numbers(read, cells, numbers):
         ("name,x\na,1\nb,2\nTotal,3\nc,5\nd,1\nTotal,6\n", "line 4: a row of totals among the data"),
         ("x,y\n<0.5,1\n<0.5,1\n<0.5,1\n1.5,2\n", 'line 2, column "x": "<0.5" is not a number'),
         ("x\n1,5\n2,25\n", "line 1: 1 cell where the other rows have 2"),
-        ('{"x": 1}\n{"x": 2}\n', "not a table"),
+        ('{"x": 1}\n{"x": "a"}\n', "not a table in JSON"),
+        ("[\n[1, 2],\n[3, 4]\n]", "not a table in JSON"),
+        ("<html></html>", "not a table"),
+        (ARFF + "{0 1.5, 2 'red fox'}\n", "sparse"),
+        (ARFF + "1.5,940,'red fox'\n% odd\n2.5,'red fox'\n", "line 10: 2 cells"),
+        (CLEAN.replace("1.50,940", "tiny,small"), 'line 2, column "size": "tiny" is not a number'),
         ("", "is empty"),
         ("\n \n,,\n", "is empty"),
         ("x,y\n", "a header but no rows"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "does not look like text"),
-        (b"\x1f\x8b\x08", "compressed"),
-        (b"\xd0\xcf\x11\xe0", "xls workbook"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "does not look like a table"),
+        (gzip.compress(CLEAN.encode())[:-20], "damaged"),
+        (b"\xfd7zXZ", "compressed"),
+        (b"\xd0\xcf\x11\xe0", "damaged"),
         (SAME_TABLE["xlsx"][:-99], "damaged"),
         (SAME_TABLE["parquet"][:-9], "damaged"),
         (npy(np.ones((9, 2)))[:-9], "damaged"),
@@ -282,11 +345,27 @@ def test_codes_and_counts_with_words_are_text(read):
     assert not table.is_numeric(0) and not table.is_numeric(1)
 
 
-def test_case_tells_short_codes_apart(read):
-    table = read(
-        [["code", "n"], *([cell, 1] for cell in ["a", "A", "Aa", "Yes", "YES", "5", "5.0", "NA", "None"])]
-    )
-    assert table.categories(0).keys == ["", "5", "A", "Aa", "a", "none", "yes"]
+@pytest.mark.parametrize(
+    ("cells", "categories"),
+    [
+        ("Yes|YES|5|5.0|NA|None", 4),
+        ("Y|y|N|n", 2),
+        ("Y|yes|TRUE|n|No", 2),
+        ("M|m|Male|F|f.", 2),
+        ("ny|NY|Ca|CA|tx", 3),
+        ("AA|Aa|aa", 3),
+        ("K|k|Q|q|R|r|B|b|P|p", 10),
+        ("f|n|t|y", 4),
+        ("NA|EU|APAC|", 4),
+        ("Na|K|Mg|", 4),
+        ("NA|YES|NO|", 3),
+        ("NA|MALE|FEMALE|", 3),
+        ("NA|A|B|", 3),
+    ],
+)
+def test_spellings_of_categories(read, cells, categories):
+    table = read([["n", "code"], *([1, cell] for cell in cells.split("|") * 3)])
+    assert len(table.categories(1).keys) == categories
 
 
 def test_a_workbook_keeps_its_types_and_offers_its_sheets(write):
@@ -294,7 +373,7 @@ def test_a_workbook_keeps_its_types_and_offers_its_sheets(write):
         "book.xlsx", workbook({"First": TYPED, "Second": [["x", "ok"], [3.751, True], [950, False]]})
     )
     table = read_table(f"{path}:second", Reading(decimal=","))
-    assert values_of(table) == [[3.751, 950], ["true", "false"]]
+    assert values_of(table) == [[3.751, 950], ["yes", "no"]]
     with pytest.raises(InputError, match='Did you mean "Second"'):
         read_table(f"{path}:Secund", Reading())
 
@@ -306,6 +385,16 @@ def test_a_merged_cell_holds_for_each_of_its_rows(read):
         sheet.write_column("C2", ["size", 1, 5, 2])
         sheet.merge_range("B3:B4", "fox")
     assert values_of(read(content.getvalue())) == [["fox", "fox", "owl"], [1, 5, 2]]
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows_in_ods_too(read):
+    merged = (
+        '<table:table-row><table:table-cell office:value-type="float" office:value="5"/>'
+        '<table:table-cell office:value-type="string" table:number-rows-spanned="2"><text:p>fox</text:p>'
+        '</table:table-cell></table:table-row><table:table-row><table:table-cell office:value-type="float" '
+        'office:value="2"/><table:covered-table-cell/></table:table-row>'
+    )
+    assert values_of(read(ods([["size", "kind"], [1, "owl"]], merged))) == [[1, 5, 2], ["owl", "fox", "fox"]]
 
 
 def test_parquet_vectors_become_columns(read):
@@ -322,6 +411,35 @@ def test_parquet_vectors_become_columns(read):
     assert values_of(table) == [[1, 3], [2, 4], ["2024-01-31", ""], ["a", "b"]]
 
 
+def test_parquet_extensions_records_and_maps(read, capsys):
+    ids = [uuid.UUID(int=2**127 + 1), uuid.UUID(int=255)]
+    table = read(
+        parquet(
+            id=pa.array([each.bytes for each in ids], pa.uuid()),
+            image=pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(4.0).reshape(2, 1, 2)),
+            tags=pa.array([[("a", 1)], [("b", 2)]], pa.map_(pa.string(), pa.int8())),
+            at=[{"x": 1, "y": [2, 3]}, {"x": 4, "y": None}],
+            lap=[datetime.timedelta(seconds=90.5), None],
+        )
+    )
+    assert table.names == ["id", "image 1", "image 2", "at.x", "at.y 1", "at.y 2", "lap"]
+    assert [table.text(column).to_pylist() for column in range(7)] == [
+        [str(each) for each in ids],
+        *(["0", "2"], ["1", "3"], ["1", "4"], ["2", ""], ["3", ""], ["0:01:30.5", ""]),
+    ]
+    assert 'left out "tags"' in capsys.readouterr().err
+
+
+def test_json_keeps_the_text_of_dates(read):
+    table = read('{"x": 1, "day": "2024-01-31"}\n{"x": 2}\n')
+    assert (table.names, table.text(1).to_pylist()) == (["x", "day"], ["2024-01-31", ""])
+
+
+def test_a_long_cell_among_cells_of_several_lines(read):
+    table = read([["x", "text"], [1, "two\nlines"], [2, "a" * 140_000], [3, "b"]])
+    assert (table.lines.tolist(), len(table.text(1)[1].as_py())) == ([2, 4, 5], 140_000)
+
+
 @pytest.mark.parametrize("dtype", ["<f2", ">f8", "u1"])
 def test_npy_in_any_type_and_order(read, dtype):
     assert values_of(read(npy(np.asfortranarray([[1, 2], [3, 4], [5, 6]], dtype)))) == [[1, 3, 5], [2, 4, 6]]
@@ -332,7 +450,13 @@ def test_sizes_past_the_limits_are_refused_before_they_are_allocated(read, tmp_p
         (sheet := book.add_worksheet()).write("A1", 1)
         sheet.write("XFD1048576", 1)
     boastful = npy(np.ones((1, 1))).replace(b"(1, 1), }" + b" " * 12, b"(9999999999999, 1), }")
-    for content in far_cell.getvalue(), boastful, "1," * 30_000 + "\n", "1 " * 30_000 + "\n":
+    repeated = ods(
+        [],
+        '<table:table-row table:number-rows-repeated="999999"><table:table-cell office:value-type="float" '
+        'office:value="1" table:number-columns-repeated="9999"/></table:table-row>',
+    )
+    keys = "".join(f'{{"k{n}": 1}}\n' for n in range(30_000))
+    for content in far_cell.getvalue(), repeated, keys, boastful, "1," * 30_000 + "\n", "1 " * 30_000 + "\n":
         with pytest.raises(InputError, match="the limit is"):
             read(content)
     with open(tmp_path / "huge.csv", "wb") as sparse:
@@ -344,7 +468,7 @@ def test_sizes_past_the_limits_are_refused_before_they_are_allocated(read, tmp_p
 def test_a_zip_of_something_else_is_named(read):
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         archive.writestr("table.csv", CLEAN)
-    with pytest.raises(InputError, match="not an xlsx workbook"):
+    with pytest.raises(InputError, match="not an xlsx or ods workbook"):
         read(content.getvalue())
 
 

@@ -38,16 +38,7 @@ def run(arguments: Sequence[str]) -> int:
     return 1
 
 
-class _WithoutPandas:
-    """Arrow and scikit-learn import pandas if it is installed, which is slow and serves no command."""
-
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("No module named 'pandas'", name=name)
-
-
 def main() -> int:
-    sys.meta_path.insert(0, _WithoutPandas())
     for name in ("SIGTERM", "SIGHUP"):  # unwind, so that unfinished outputs are removed
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))

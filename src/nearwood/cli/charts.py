@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime.files import replacing
-from .report import Report, score_name, score_range, shown_score
+from .report import Report, score_name, score_range, shown_score, tuning_name
 from .scores import Trial
 from .terminal import InputError, naming_failures, note, printable
 
@@ -44,7 +44,7 @@ def _draw_curve(axes: Any, report: Report) -> None:
     axes.axvline(k, color=_ORANGE, linestyle="--", label=f"chosen: k = {k}")
     low, high = score_range(list(scores.values()))
     axes.set_ylim(low - (high - low) / 20, high + (high - low) / 20)
-    axes.set(title="Leave-one-out on the training rows", xlabel="k", ylabel=score_name(report))
+    axes.set(title=tuning_name(report).capitalize(), xlabel="k", ylabel=score_name(report))
     axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     if report["task"] == "classify":
         axes.yaxis.set_major_formatter("{x:.1%}")
@@ -107,6 +107,8 @@ def draw(report: Report, trials: list[Trial], path: Path) -> None:
         if trials:
             score, baseline = (shown_score(report, report[key]) for key in ("score", "baseline"))
             title += f". {score_name(report)} {score} on test rows, baseline {baseline}"
+        if later := report["later"]:
+            title += f"; {shown_score(report, later['score'])} on later rows"
         figure.suptitle(title, fontsize=13)
         with naming_failures(path), replacing(path) as file:
             figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)

@@ -16,9 +16,10 @@ app = typer.Typer(
 )
 
 
-_TABLE = "CSV, TSV, spaced text, xlsx, Parquet or npy; - for standard input."
+_TABLE = "CSV, a workbook, Parquet, JSON Lines, ARFF or npy; - for standard input."
 
 Ignore = Annotated[list[str] | None, Option(metavar="COLS", help="Leave out these columns.")]
+Keep = Annotated[list[str] | None, Option(metavar="COLS", help="Use these, though they would be dropped.")]
 Columns = Annotated[
     list[str] | None, Option(metavar="COLS", help="Use exactly these, such as age,height or 2-5.")
 ]
@@ -67,6 +68,7 @@ def _learn(
     ] = None,
     columns: Columns = None,
     ignore: Ignore = None,
+    keep: Keep = None,
     categories: Annotated[
         list[str] | None, Option(metavar="COLS", help="Treat as text, though they hold numbers.")
     ] = None,
@@ -84,7 +86,17 @@ def _learn(
     test_size: Annotated[
         float | None, Option(metavar="SHARE", help="The share of rows to hold out; 0 for none. Default: 0.3.")
     ] = None,
-    repeats: Annotated[int, Option(metavar="N", min=1, max=1000, help="Average over this many splits.")] = 1,
+    group: Annotated[
+        str | None,
+        Option(metavar="COL", help="Keep rows of one value together. Default: a repeated id; or none."),
+    ] = None,
+    time: Annotated[
+        str | None,
+        Option(metavar="COL", help="Score and tune on later rows. Use rows for the file's order."),
+    ] = None,
+    repeats: Annotated[
+        int | None, Option(metavar="N", min=1, max=1000, help="Average over this many splits.")
+    ] = None,
     seed: Annotated[int, Option(metavar="N", min=0, max=10**9, help="Seeds the splits.")] = 0,
     k: Annotated[
         str | None, Option("--k", "-k", metavar="K", help="A number, a list such as 3,5,7, or sqrt.")
@@ -112,7 +124,7 @@ def _learn(
         context.info_name == "classify",
         train,
         Reading(encoding, decimal, header),
-        Selection(label, columns or [], ignore or [], categories or []),
+        Selection(label, columns or [], ignore or [], keep or [], categories or [], group, time),
         estimator_parameters(k, metric, scaling, weights, weigh) | {"random_state": seed, "device": device},
         Scoring(test, test_size, repeats, seed),
         Results(predict, output, explain, save, plot, as_json),
@@ -157,6 +169,7 @@ def _neighbors(
     ] = "euclidean",
     columns: Columns = None,
     ignore: Ignore = None,
+    keep: Keep = None,
     id_column: Annotated[
         str | None, Option("--id", metavar="COL", help="Name the rows by this column.")
     ] = None,
@@ -175,7 +188,7 @@ def _neighbors(
         points,
         queries,
         Reading(encoding, decimal, header),
-        Selection(id_column, columns or [], ignore or [], []),
+        Selection(id_column, columns or [], ignore or [], keep or []),
         Question(k, farthest, within, metric, device),
         output,
     )

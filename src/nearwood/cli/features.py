@@ -3,18 +3,18 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import KFold
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils.validation import check_array
 
 from .._limits import result_arrays
-from .tables.table import Categories, Table
+from .splits import Split, Ties, encoding_folds
+from .tables.forms import Values
+from .tables.spelling import Categories
 from .terminal import counted, listed, note, quoted
 
 MOST_ONE_HOT = 20  #: text with more values is replaced by the mean label of each
 _MOST_ENCODED_CLASSES = 100  # that takes a coordinate for each class
-
-Values = np.ndarray | Categories
+_OFTEN_BLANK = 0.25  # from this share on, that a number is missing is a coordinate of its own
 
 
 class Inputs(NamedTuple):
@@ -35,14 +35,11 @@ class Inputs(NamedTuple):
         return len(first.codes if isinstance(first, Categories) else first)
 
 
-def read_inputs(table: Table, wanted: list[tuple[int, bool]]) -> Inputs:
-    """`wanted` has each column, and whether it is numeric."""
-    columns = [table.numbers(c) if is_numeric else table.categories(c) for c, is_numeric in wanted]
-    return Inputs([table.names[column] for column, _ in wanted], columns)
-
-
 class Feature(NamedTuple):
-    """One column. A number is itself, and a text is looked up; `default` serves for the blank or unknown."""
+    """One column. A number is itself, and a text is looked up; `default` serves for the blank or unknown.
+
+    A number with a second coordinate has 1 there if it is blank.
+    """
 
     name: str
     kind: str  #: "number", "one-hot" or "target"
@@ -52,55 +49,60 @@ class Feature(NamedTuple):
     def coordinates(self, values: Values) -> np.ndarray:
         if isinstance(values, Categories):
             return np.array([self.lookup.get(key, self.default) for key in values.keys])[values.codes]
-        return np.where(np.isnan(values), self.default[0], values)[:, None]
+        blank = np.isnan(values)
+        return np.column_stack([np.where(blank, self.default[0], values), blank][: len(self.default)])
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> "Feature":
         name, kind, default, lookup = cls(**saved)
         rows = check_array([default, *lookup.values()], dtype=np.float64).tolist()
-        if kind not in ("number", "one-hot", "target") or (kind == "number" and len(default) != 1):
+        if kind not in ("number", "one-hot", "target") or (kind == "number" and len(default) > 2):
             raise ValueError("a column is of no known kind")
         return cls(str(name), kind, rows[0], dict(zip(lookup, rows[1:], strict=True)))
 
 
 def _one_hot(name: str, values: Categories) -> Feature:
-    counts = np.bincount(values.codes)
-    commonest = np.argsort(-counts, kind="stable")[: min(MOST_ONE_HOT, np.count_nonzero(counts))]
-    keys = [values.keys[code] for code in sorted(commonest)]
+    """Equally common values are in order of appearance, so that their names play no part."""
+    codes, firsts, counts = np.unique(values.codes, return_index=True, return_counts=True)
+    keys = [values.keys[code] for code in codes[np.lexsort((firsts, -counts))[:MOST_ONE_HOT]]]
     return Feature(
         name, "one-hot", [0.0] * len(keys), dict(zip(keys, np.eye(len(keys)).tolist(), strict=True))
     )
 
 
 def _target_encoded(
-    name: str, values: Categories, targets: np.ndarray, classes: int, seed: int
+    name: str, values: Categories, targets: np.ndarray, classes: int, folds: list[Split]
 ) -> tuple[Feature, np.ndarray]:
     """Each training row is encoded from the other folds, or its own label would leak into it."""
-    indicators = targets if not classes else np.eye(classes)[:, classes == 2 :][targets]
-    codes, crossed, encodings, means = values.codes[:, None], [], [], []
-    for target in np.atleast_2d(indicators.T):
-        encoder = TargetEncoder(target_type="continuous", cv=KFold(5, shuffle=True, random_state=seed))
-        crossed.append(encoder.fit_transform(codes, target))
-        encodings.append(encoder.encodings_[0])
+    indicators = targets[:, None] if not classes else np.eye(classes)[:, classes == 2 :][targets]
+    codes, crossed, encodings, means = values.codes[:, None], np.empty(indicators.shape), [], []
+    encoder = TargetEncoder(target_type="continuous")
+    for axis, target in enumerate(indicators.T):
+        for train, test in folds:  # in scikit-learn 1.6 the encoder cannot be given folds
+            crossed[test, axis] = encoder.fit(codes[train], target[train]).transform(codes[test])[:, 0]
+        encodings.append(encoder.fit(codes, target).encodings_[0])
         means.append(float(encoder.target_mean_))
     keys = [values.keys[code] for code in encoder.categories_[0]]
     lookup = dict(zip(keys, np.transpose(encodings).tolist(), strict=True))
-    return Feature(name, "target", means, lookup), np.hstack(crossed)
+    return Feature(name, "target", means, lookup), crossed
 
 
 def fit_features(
-    inputs: Inputs, targets: np.ndarray, classes: int, seed: int
+    inputs: Inputs, targets: np.ndarray, classes: int, ties: Ties, seed: int
 ) -> tuple[list[Feature], np.ndarray]:
     """The features, and the training rows' coordinates. `classes` is 0 for a numeric label."""
     features, crossed = [], {}
     for place, (name, values) in enumerate(zip(inputs.names, inputs.columns, strict=True)):
         if not isinstance(values, Categories):
             known = values[~np.isnan(values)]
-            feature = Feature(name, "number", [float(np.median(known)) if len(known) else 0.0], {})
+            often_blank = len(known) <= (1 - _OFTEN_BLANK) * len(values)
+            default = [float(np.median(known)) if len(known) else 0.0] + [1.0] * often_blank
+            feature = Feature(name, "number", default, {})
         elif len(np.unique(values.codes)) <= MOST_ONE_HOT or classes > _MOST_ENCODED_CLASSES:
             feature = _one_hot(name, values)
         else:
-            feature, crossed[place] = _target_encoded(name, values, targets, classes, seed)
+            folds = encoding_folds(len(targets), ties, seed)
+            feature, crossed[place] = _target_encoded(name, values, targets, classes, folds)
         features.append(feature)
     return features, encode(features, inputs, crossed)
 
@@ -124,15 +126,21 @@ def encode(features: list[Feature], inputs: Inputs, ready: dict[int, np.ndarray]
 
 
 def note_guesses(table_name: str, inputs: Inputs, features: list[Feature] | None = None) -> None:
-    """Say which cells are filled in, and which texts the training rows did not have."""
-    blanks, unknown = [], []
+    """Say which cells are filled in, which short codes are merged, and which texts are new."""
+    blanks, unknown, merged = [], [], []
     for at, (name, values) in enumerate(zip(inputs.names, inputs.columns, strict=True)):
         if not isinstance(values, Categories):
             blanks += [f"{name} ({count:,})"] if (count := int(np.isnan(values).sum())) else []
-        elif features:
+        elif not features:
+            spelt = (cells for key, cells in zip(values.keys, values.spellings, strict=True) if key)
+            codes = (cells for cells in spelt if len(cells) > 1 and min(map(len, cells)) <= 2)
+            merged += [f"{' = '.join(map(quoted, cells))} in {name}" for cells in codes]
+        else:
             new = [c for c in np.unique(values.codes) if values.keys[c] not in features[at].lookup]
             unknown += [f"{quoted(values.spellings[code][0])} in {name}" for code in new]
     if blanks:
         note(f"{table_name}: missing numbers take the training median: {listed(blanks, 5)}")
+    if merged:
+        note(f"{table_name}: taken as one category: {listed(merged, 3)}")
     if unknown:
         note(f"{table_name}: {counted(len(unknown), 'value')} not seen in training: {listed(unknown, 3)}")

@@ -8,12 +8,14 @@ import numpy as np
 
 from .. import _archive
 from ..sklearn import KNeighborsClassifierCV, KNeighborsRegressorCV
-from .features import Feature, Inputs, fit_features, read_inputs, spans
+from .features import Feature, Inputs, fit_features, spans
 from .settings import CHOICES
-from .tables.table import Table
+from .splits import Ties, tuning_folds
+from .tables.forms import Form, read_like
+from .tables.table import Reading, Table
 from .terminal import InputError, counted, naming_failures, progress
 
-KIND, VERSION = "model", 1
+KIND, VERSION = "model", 2
 _PROGRESS_STEPS = 1000
 
 
@@ -25,15 +27,25 @@ class Schema(NamedTuple):
     used: list[int]
     classes: list[str]  #: empty for a numeric label
     row_word: str
+    forms: list[Form]  #: of the columns used
+    label_form: Form
+
+    def inputs_of(self, table: Table, columns: list[int] | None = None) -> Inputs:
+        """The table's values for the columns used. By default, its columns are matched to ours."""
+        knows_units = self.label_form.unit is not None
+        columns = columns or table.counterparts(self.layout, self.used, self.label, "training", knows_units)
+        values = [read_like(table, c, form, "training") for c, form in zip(columns, self.forms, strict=True)]
+        return Inputs([table.names[column] for column in columns], values)
 
 
 class Examples(NamedTuple):
     inputs: Inputs
     targets: np.ndarray
     lines: np.ndarray
+    ties: Ties
 
     def take(self, rows: np.ndarray) -> "Examples":
-        return Examples(self.inputs.take(rows), self.targets[rows], self.lines[rows])
+        return Examples(self.inputs.take(rows), self.targets[rows], self.lines[rows], self.ties.take(rows))
 
 
 def _estimator(schema: Schema, features: list[Feature], parameters: dict[str, Any]) -> Any:
@@ -54,15 +66,16 @@ class Model:
 
     @classmethod
     def fit(cls, schema: Schema, examples: Examples, parameters: dict[str, Any], caption: str) -> "Model":
-        inputs, targets, lines = examples
+        inputs, targets, lines, ties = examples
         least = min(ks) if isinstance(ks := parameters["n_neighbors"], list) else 1
-        if len(targets) <= least:
+        folds = tuning_folds(ties, seed := parameters["random_state"])
+        if (min(len(train) for train, _ in folds) if folds else len(targets) - 1) < least:
             raise InputError(
                 f"{counted(len(targets), 'training row')} cannot score k = {least}. "
                 "Add rows, lower --k, or hold none out with --test-size 0."
             )
-        features, points = fit_features(inputs, targets, len(schema.classes), parameters["random_state"])
-        estimator = _estimator(schema, features, parameters)
+        features, points = fit_features(inputs, targets, len(schema.classes), ties, seed)
+        estimator = _estimator(schema, features, parameters | {"cv": folds})
         with progress(caption, _PROGRESS_STEPS) as show:
             estimator.fit(points, targets, progress=lambda share: show(int(share * _PROGRESS_STEPS)))
         return cls(schema, features, points, targets, lines, estimator)
@@ -79,7 +92,7 @@ class Model:
 
     @property
     def score_by_k(self) -> dict[int, float]:
-        """Leave-one-out on the training rows, with the other settings as chosen."""
+        """Cross-validated on the training rows, with the other settings as chosen."""
         results, best = self.estimator.cv_results_, self.estimator.best_params_
         return {
             tried["n_neighbors"]: float(score)
@@ -87,11 +100,9 @@ class Model:
             if tried | {"n_neighbors": best["n_neighbors"]} == best
         }
 
-    def inputs_of(self, table: Table) -> Inputs:
-        columns = table.counterparts(self.schema.layout, self.schema.used, self.schema.label, "training")
-        return read_inputs(
-            table, [(c, f.kind == "number") for c, f in zip(columns, self.features, strict=True)]
-        )
+    def reading_alike(self, reading: Reading) -> Reading:
+        keys = [key for feature in self.features for key in feature.lookup]
+        return reading.beside(self.schema.layout, [*self.schema.classes, *keys])
 
     def save(self, path: Path) -> None:
         fields = {
@@ -106,11 +117,12 @@ class Model:
     @classmethod
     def load(cls, path: Path, device: str) -> "Model":
         try:
-            _, _, fields, arrays = _archive.read(path, KIND, VERSION)
+            _, version, fields, arrays = _archive.read(path, KIND, VERSION)
         except ValueError as error:
             raise InputError(f"{error}. Models come from classify or regress with --save.") from None
         try:
-            schema, features = Schema(**fields["schema"]), [Feature.from_saved(f) for f in fields["features"]]
+            features = [Feature.from_saved(feature) for feature in fields["features"]]
+            schema = _saved_schema(version, fields["schema"], features)
             points, targets, lines = arrays["points"], arrays["targets"], arrays["lines"]
             parameters = dict(fields["parameters"])
             _check_saved(schema, features, parameters, points, targets, lines)
@@ -118,6 +130,15 @@ class Model:
         except (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError) as error:
             raise InputError(f"{path} is damaged ({error!s:.80}). Save the model again.") from None
         return cls(schema, features, points, targets, lines, estimator)
+
+
+def _saved_schema(version: int, saved: dict[str, Any], features: list[Feature]) -> Schema:
+    if version == 1:  # it has no forms: units were taken off unread, and case always counted in short codes
+        forms = [Form("number" if feature.kind == "number" else "text", unit=None) for feature in features]
+        return Schema(**saved, forms=forms, label_form=Form("text" if saved["classes"] else "number", None))
+    schema = Schema(**saved)
+    forms = [Form.from_saved(form) for form in saved["forms"]]
+    return schema._replace(forms=forms, label_form=Form.from_saved(saved["label_form"]))
 
 
 def _check_saved(
@@ -130,6 +151,7 @@ def _check_saved(
         all(isinstance(part, list) for part in (schema.layout, schema.used, schema.classes))
         and all(type(position) is int and 0 <= position < len(schema.layout) for position in positions)
         and len(set(positions)) == len(features) + 1 == len(positions)
+        and [form.notation == "text" for form in schema.forms] == [f.kind != "number" for f in features]
         and "".join(texts).encode()
         and points.shape == (len(targets), spans(features)[-1].stop)
         and targets.shape == lines.shape == (len(points),)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from .features import Inputs, encode, note_guesses, spans
 from .model import Model
+from .tables.notations import duration_text
 from .tables.reading import read_table
 from .tables.table import Reading, Table
 from .tables.writing import Batches, Columns, Output, check_paths
@@ -16,12 +17,17 @@ _CHUNK_CELLS = 5_000_000
 _MOST_VOTERS_SHOWN = 50
 
 
-def _explanations(model: Model, points: np.ndarray) -> list[str]:
-    classes, word = model.schema.classes, model.schema.row_word
+def _label_text(model: Model, target: float) -> str:
+    classes, form = model.schema.classes, model.schema.label_form
+    if form.notation == "duration":
+        return duration_text(target, str(form.unit), digits=2)
+    return classes[int(target)] if classes else f"{target:.10g}"
 
+
+def _explanations(model: Model, points: np.ndarray) -> list[str]:
     def voter(distance: float, row: int) -> str:
-        label = classes[model.targets[row]] if classes else f"{model.targets[row]:.10g}"
-        return f"{word} {model.lines[row]}: {label} at {distance:.3g}"
+        label = _label_text(model, model.targets[row])
+        return f"{model.schema.row_word} {model.lines[row]}: {label} at {distance:.3g}"
 
     explanations = []
     for distances, rows, _ in model.estimator.voters(points):
@@ -37,6 +43,8 @@ def predicted_columns(model: Model, inputs: Inputs, explain: bool) -> dict[str, 
         shares = estimator.predict_proba(points)
         winners = pa.array(model.schema.classes).take(estimator.classes_[shares.argmax(axis=1)])
         added = {"prediction": winners, "probability": pa.array(shares.max(axis=1).round(6))}
+    elif model.schema.label_form.notation == "duration":
+        added = {"prediction": pa.array([_label_text(model, value) for value in estimator.predict(points)])}
     else:
         added = {"prediction": pa.array(estimator.predict(points))}
     return added | ({"neighbors": pa.array(_explanations(model, points))} if explain else {})
@@ -45,9 +53,10 @@ def predicted_columns(model: Model, inputs: Inputs, explain: bool) -> dict[str, 
 def _note_outliers(table_name: str, model: Model, inputs: Inputs) -> None:
     """Grams for kilograms, or 45 for 45%, would otherwise give confident nonsense."""
     far = []
-    for feature, span, values in zip(model.features, spans(model.features), inputs.columns, strict=True):
-        if isinstance(values, np.ndarray):
-            low, high = model.points[:, span].min().item(), model.points[:, span].max().item()
+    parts = model.features, model.schema.forms, spans(model.features), inputs.columns
+    for feature, form, span, values in zip(*parts, strict=True):
+        if isinstance(values, np.ndarray) and form.notation != "date":
+            low, high = model.points[:, span.start].min().item(), model.points[:, span.start].max().item()
             if ((values < low - 3 * (high - low)) | (values > high + 3 * (high - low))).any():
                 far.append(f"{feature.name} (trained on {low:g} to {high:g})")
     if far:
@@ -55,10 +64,8 @@ def _note_outliers(table_name: str, model: Model, inputs: Inputs) -> None:
 
 
 class Predictions:
-    """Checks the table when it is made, so that a bad cell is reported before anything is written."""
-
-    def __init__(self, model: Model, table: Table, explain: bool) -> None:
-        self.model, self.table, self.explain, self.inputs = model, table, explain, model.inputs_of(table)
+    def __init__(self, model: Model, table: Table, inputs: Inputs, explain: bool) -> None:
+        self.model, self.table, self.explain, self.inputs = model, table, explain, inputs
         note_guesses(table.name, self.inputs, model.features)
         _note_outliers(table.name, model, self.inputs)
         self.names = list(table.names)
@@ -96,4 +103,5 @@ def predict_with_saved(
     check_paths([str(model_file), source], [output.path])
     announce_compiling()
     model = Model.load(model_file, device)
-    Predictions(model, read_table(source, reading._replace(names=model.schema.layout)), explain).write(output)
+    table = read_table(source, model.reading_alike(reading))
+    Predictions(model, table, model.schema.inputs_of(table), explain).write(output)

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .terminal import counted, listed, printable
+from .terminal import counted, listed, printable, quoted
 
 Report = dict[str, Any]
 
@@ -18,7 +18,14 @@ _MOST_DROPPED_SHOWN = 30
 _MOST_KS_SHOWN = 10
 _BAR = 24
 _SCALINGS = {"zscore": "z-score scaling", "minmax": "min-max scaling", "none": "no scaling"}
-_KINDS = {"number": "numbers", "one-hot": "one-hot", "target": "target-encoded"}
+_KINDS = {
+    "number": "numbers",
+    "angle": "angles",
+    "duration": "times",
+    "date": "dates",
+    "one-hot": "one-hot",
+    "target": "target-encoded",
+}
 
 
 def score_name(report: Report) -> str:
@@ -55,6 +62,53 @@ def _settings(settings: dict[str, Any]) -> list[str]:
     return lines + ([f"column weights: {listed(weights)}"] if weights else [])
 
 
+def tuning_name(report: Report) -> str:
+    if report["time"]:
+        return "on later training rows"
+    return f"leaving out {'groups of training rows' if report['group'] else 'one training row at a time'}"
+
+
+def _split(report: Report) -> list[str]:
+    group, time = report["group"], report["time"]
+    return [f"rows with the same {group} stay together"] * bool(group) + [
+        f"later rows are predicted from earlier ones, by {_order(time)}"
+    ] * bool(time)
+
+
+def _order(time: str) -> str:
+    return "their order" if time == "rows" else time
+
+
+def _argument(name: str) -> str:
+    return name if name.isidentifier() else quoted(name)
+
+
+def _later(report: Report) -> list[str]:
+    if not (later := report["later"]):
+        return []
+    score, baseline = (shown_score(report, later[key]) for key in ("score", "baseline"))
+    return [
+        f"{score} on the last {later['test_rows']:,} by {_order(later['time'])} (baseline {baseline})",
+        f"expect this of future rows, since these form a series; see --time {_argument(later['time'])}",
+    ]
+
+
+def _checks(report: Report) -> list[str]:
+    lines = []
+    if names := report["giveaways"]:
+        subject = f"each of {listed(names)}" if names[1:] else names[0]
+        lines.append(f"{subject} alone gives the label away; --ignore it if new rows will not have it")
+    for name, doubt in report["doubts"].items():
+        score, argument = shown_score(report, doubt["score_otherwise"]), _argument(name)
+        if doubt["used"]:
+            lines.append(f"{name} is used, but could be an id; --ignore {argument} scores {score}")
+        elif name == report["group"]:
+            lines.append(f"if new rows will have the same values of {name}, --keep {argument} scores {score}")
+        else:
+            lines.append(f"{name} is dropped, but could be a feature; --keep {argument} scores {score}")
+    return lines
+
+
 def _scores(report: Report) -> dict[str, list[str]]:
     if not report["splits"]:
         return {score_name(report): ["not measured, since no rows were held out"]}
@@ -63,6 +117,7 @@ def _scores(report: Report) -> dict[str, list[str]]:
     if len(scores := report["scores"]) > 1:
         spread = shown_score(report, statistics.stdev(scores))
         lines[score_name(report)].append(f"the mean of {len(scores)} splits; standard deviation {spread}")
+    lines["Later rows"] = _later(report)
     guess = (
         f"always answering {report['commonest']}" if "commonest" in report else "always answering the mean"
     )
@@ -78,7 +133,8 @@ def _scores(report: Report) -> dict[str, list[str]]:
 
 
 def _overview(report: Report) -> Table:
-    lines = _scores(report) | {"Settings": _settings(report["settings"])}
+    lines = _scores(report) | {"Split": _split(report), "Check": _checks(report)}
+    lines["Settings"] = _settings(report["settings"])
     if "final_settings" in report:
         lines["Final model"] = [
             f"tuned again on all {report['rows']:,} rows",
@@ -163,7 +219,7 @@ def print_report(report: Report, file: TextIO) -> None:
     if "classes" in report:
         sections.append(_classes(report, console.width))
     if len(report["score_by_k"]) > 1:
-        title = f"{score_name(report)} against k, leaving out one training row at a time"
+        title = f"{score_name(report)} against k, {tuning_name(report)}"
         sections.append((title, _curve(report, "#" if console.options.ascii_only else "▇")))
     with console.capture() as captured:
         for title, table in sections:

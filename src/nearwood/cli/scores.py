@@ -1,12 +1,11 @@
-"""Splits the rows, and scores models on those held out."""
+"""Scores models on the rows that were held out."""
 
-import math
+import re
 from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
-from sklearn.model_selection import train_test_split
 
 from .features import encode
 from .model import Examples, Model
@@ -21,19 +20,6 @@ class Trial(NamedTuple):
     predicted: np.ndarray
     trivial: np.ndarray  #: the training rows' commonest class, or their mean
     has_twin: np.ndarray
-
-
-def split(targets: np.ndarray, classify: bool, test_size: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Training and test rows. A class with one row stays in training, and tiny tables are not stratified."""
-    rows = np.arange(len(targets))
-    if classify and (shared := np.bincount(targets)[targets] > 1).any():
-        rows = rows[shared]
-    count = min(math.ceil(round(test_size * len(rows), 6)), len(rows) - 1)
-    stratified = classify and len(np.unique(targets[rows])) <= min(count, len(rows) - count)
-    _, test = train_test_split(
-        rows, test_size=count, random_state=seed, stratify=targets[rows] if stratified else None
-    )
-    return np.setdiff1d(np.arange(len(targets)), test), np.sort(test)
 
 
 def _hashes(points: np.ndarray) -> list[int]:
@@ -59,19 +45,26 @@ def _mean_score(
     return (float(np.mean(scores)) if scores else None), scores
 
 
+def _in_order(classes: list[str]) -> list[int]:
+    """As a reader expects them: by number, or else by name."""
+    whole = all(re.fullmatch(r"-?[0-9]{1,19}(?:\.0+)?", name) for name in classes)
+    keys = [float(name) if whole else name.casefold() for name in classes]
+    return np.argsort(keys, kind="stable").tolist()
+
+
 def _by_class(actual: np.ndarray, predicted: np.ndarray, classes: list[str]) -> dict[str, Any]:
     pairs, totals = Counter(zip(actual.tolist(), predicted.tolist(), strict=True)), Counter(actual.tolist())
     mistaken = {truth: guess for (truth, guess), _ in reversed(pairs.most_common()) if truth != guess}
-    places = range(len(classes))
+    places = _in_order(classes)
     return {
         "classes": [
             {
-                "name": name,
+                "name": classes[at],
                 "rows": totals[at],
                 "recall": pairs[at, at] / totals[at] if totals[at] else None,
                 "mistaken_for": classes[mistaken[at]] if at in mistaken else None,
             }
-            for at, name in enumerate(classes)
+            for at in places
         ],
         "confusion": [[pairs[a, p] for p in places] for a in places]
         if len(classes) <= _LARGEST_MATRIX

@@ -1,4 +1,4 @@
-"""What the text of a cell means: a number, a date, a category or nothing."""
+"""What the text of a cell means: a number, a word or nothing."""
 
 import re
 import unicodedata
@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .units import UNIT_WORD, unit_named
+
 #: Lower-case spellings of "no value".
 BLANKS = frozenset({"", "na", "n/a", "n.a", "nan", "null", "<na>", "?", "\\n", "#n/a"})
 #: These mean the same among numbers, but "none" and "-" are fair names for a class.
@@ -18,6 +20,7 @@ NO_NUMBER = BLANKS | {
 }
 
 
+_MOST_UNITS = 100
 _APOSTROPHE = "\u2019"
 
 
@@ -31,19 +34,10 @@ def _numeral(decimal: str, thousands: str) -> str:
 NUMERALS = {".": _numeral(r"\.", ","), ",": _numeral(",", r"\.")}
 NUMBER = rf"(?:{NUMERALS['.']}|{NUMERALS[',']})"
 # Without a space only common units count, since seats and sizes are also written 12B.
-_AFTER = r" ?[%$€£¥₹元]| [A-Za-z°μ/]{1,5}|[kcm]?m|[km]?g|m[ls]|lbs?|°[CF]?|"
+_AFTER = rf" ?[%$€£¥₹元]| [A-Za-z°μ/]{{1,5}}| {UNIT_WORD}|[kcm]?m|[km]?g|m[ls]|lbs?|°[CF]?|"
 _UNIT = rf"^(?P<sign>[+-]?)(?P<before>[$€£¥₹]?) ?(?P<digits>.*\d)(?P<after>{_AFTER})$"
 _AMOUNT = rf"[$€£¥₹]? ?{NUMBER}(?: ?[%$€£¥₹元])?"
 _LOOKS_NUMERIC = re.compile(rf"[+\-\u2212]?{_AMOUNT}-?|\({_AMOUNT}\)|[+-]?inf(?:inity)?", re.IGNORECASE)
-_WHOLE_WITH_POINT = re.compile(r"-?\d{1,15}(?:\.0{1,2}|\.0{4,}|(?:\.\d+)?e[+-]\d\d?)")
-
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = (
-    rf"\d{{4}}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?|(?:19|20)\d\d-[01]\d"
-    rf"|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
-)
-_TIME = r"\d\d?:\d\d[\d:.]*(?: ?[ap]m)? ?(?:z|utc|[+-][\d:]+)?"
-DATE = re.compile(rf"(?:{_DAY})(?:[ t]{_TIME})?|{_TIME}", re.IGNORECASE)
 
 
 def looks_numeric(cell: str) -> bool:
@@ -60,16 +54,8 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_.()\[\]-]+", "", folded) or folded
 
 
-def category_key(cell: str) -> str:
-    """The same for spellings of one category, and empty for no value."""
-    text = " ".join(unicodedata.normalize("NFKC", cell).replace("\0", "").split())
-    folded = text.casefold().removesuffix(".")
-    if folded in BLANKS:
-        return ""
-    if _WHOLE_WITH_POINT.fullmatch(folded):
-        return f"{float(folded):.15g}"
-    # In short codes, such as letters of the alphabet or the genotypes Aa and AA, case carries meaning.
-    return folded if len(folded) > 2 or folded in ("no", "ok") else text
+def no_number(cells: pa.Array) -> np.ndarray:
+    return pc.is_in(pc.utf8_lower(cells), pa.array(NO_NUMBER)).to_numpy(zero_copy_only=False)
 
 
 def matching(cells: pa.Array, pattern: str) -> np.ndarray:
@@ -85,7 +71,7 @@ class Numerals(NamedTuple):
     blank: np.ndarray
     fits: dict[str, np.ndarray]  #: whether it is a number under each decimal mark
     decorated: np.ndarray  #: a number, but with a "<" or a unit that not all the others have
-    divisor: int
+    unit: str  #: the one that was taken off, if any
 
     @property
     def words(self) -> np.ndarray:
@@ -99,7 +85,7 @@ class Numerals(NamedTuple):
         digits = pc.if_else(pa.array(self.blank), None, self.digits)
         digits = pc.replace_substring_regex(digits, rf"[^\deE+\-{mark}]", "")
         numbers = pc.cast(pc.replace_substring(digits, ",", "."), pa.float64())
-        return numbers.to_numpy(zero_copy_only=False)[self.codes] / self.divisor
+        return numbers.to_numpy(zero_copy_only=False)[self.codes] / (100 if self.unit == "%" else 1)
 
 
 def numerals(cells: pa.Array) -> Numerals:
@@ -107,17 +93,18 @@ def numerals(cells: pa.Array) -> Numerals:
     # Normalising would run an exponent into the digits before it.
     digits = pc.utf8_normalize(pc.replace_substring_regex(encoded.dictionary, "[¹²³⁰⁴-⁹]", "^"), "NFKC")
     digits = pc.replace_substring(digits, "\u2212", "-")
-    blank = pc.is_in(pc.utf8_lower(digits), pa.array(NO_NUMBER)).to_numpy(zero_copy_only=False)
+    blank = no_number(digits)
     digits = pc.replace_substring_regex(digits, r"^\((.*\d.?)\)$|^(.*\d)-$", r"-\1\2")  # as in accounts
     parts = pc.extract_regex(digits, _UNIT).flatten()
-    units = pc.unique(pc.utf8_trim_whitespace(pc.binary_join_element_wise(parts[1], parts[3], "")))
-    units = units.drop_null().to_pylist()
+    spelt = pc.unique(pc.binary_join_element_wise(parts[1], parts[3], "")).drop_null()
+    units = set(map(unit_named, spelt[:_MOST_UNITS].to_pylist()))
     bare = pc.coalesce(pc.binary_join_element_wise(parts[0], parts[2], ""), digits)
-    if len(units) == 1 or re.fullmatch("[$€£¥₹元]", "".join(units)):  # 0.5 beside 50% or 5 kg is unclear
-        digits = bare
+    # 0.5 beside 50% or 5 kg is unclear
+    shared = len(units) == 1 or re.fullmatch("[$€£¥₹元]", "".join(units))
+    digits, unit = (bare, "".join(units)) if shared else (digits, "")
     fits = {mark: matching(digits, pattern) for mark, pattern in NUMERALS.items()}
     decorated = matching(bare, f"[<>≤≥~']?=? ?{NUMBER}") & ~fits["."] & ~fits[","]
-    return Numerals(encoded.indices.to_numpy(), digits, blank, fits, decorated, 100 if units == ["%"] else 1)
+    return Numerals(encoded.indices.to_numpy(), digits, blank, fits, decorated, unit)
 
 
 def plain_numbers(cells: pa.Array) -> np.ndarray | None:

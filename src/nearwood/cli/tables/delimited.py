@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -17,22 +16,39 @@ import pyarrow.csv
 
 from ..terminal import InputError
 from .cells import looks_numeric
+from .declarations import Declaration, declaration_in
 from .grid import Grid, wrong_width
 from .header import HEAD_ROWS
-from .layout import find_table
+from .layout import find_table, unique_names
 from .table import MAX_BYTES, Reading, Table, check_size
 
 _SEPARATORS = "\t;|,\uff0c"  # on a tie the first wins, since commas are also decimal marks
 _HEAD_CHARACTERS = 1 << 22
 _MOST_RAGGED = 1000  # more than fit above and below a table
+#: What spreadsheets save today. Each rarer one that is allowed takes more files from these than it wins.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "koi8-r", "mac-roman"),
+    *("gb18030", "big5", "cp932", "cp949", "euc-jp"),
+)
+
+csv.field_size_limit(MAX_BYTES)
+
+
+def _telling_cells(data: bytes) -> bytes:
+    """The distinct cells that are not plain ASCII. Digits and repeats would drown what little they show."""
+    first = None if data.isascii() else re.search(rb"[\x80-\xff]", data)
+    if first is None:
+        return data
+    start = max(0, first.start() // 4 * 4 - 100)
+    cells = re.split(rb"(?<!\0)[,;\t\r\n](?!\0)", data[start : start + _HEAD_CHARACTERS // 4])
+    return b"\n".join(dict.fromkeys(cell for cell in cells if re.search(rb"[^ -~]", cell))).lower()
 
 
 def _decode(name: str, data: bytes, encoding: str | None) -> tuple[str, str]:
-    encoding = encoding or chardet.detect(data, max_bytes=len(data))["encoding"]
+    encoding = encoding or chardet.detect(_telling_cells(data), include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
-        raise InputError(
-            f"{name} does not look like text, xlsx, Parquet or npy. If it is text, name its --encoding."
-        )
+        raise InputError(f"{name} does not look like a table. If it is text, name its --encoding.")
     try:
         return data.decode(encoding), encoding
     except LookupError:
@@ -59,11 +75,8 @@ def _records(text: str, separator: str, strict: bool = False) -> Any:
 
 
 def _head_rows(head: str, separator: str) -> list[list[str]]:
-    rows = []
-    with suppress(csv.Error):  # an endless cell: this is not the separator, or a quote is left open
-        for row in _records(_single_spaced(head) if separator == " " else head, separator):
-            rows += [row] if "".join(row).strip() else []
-    return rows
+    records = _records(_single_spaced(head) if separator == " " else head, separator)
+    return [row for row in records if "".join(row).strip()]
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
@@ -81,7 +94,12 @@ def _separator(head: str) -> tuple[str, int]:
     spaced_count, spaced_width = _usual_width(spaced)
     words = [word for row in spaced[len(spaced) // 2 :] for word in row]
     # Spaces are inside cells as often as between them, so they need more than a count.
-    if 2 * spaced_count >= len(spaced) and any(map(looks_numeric, words)) | (spaced_width > 2):
+    split_below = len(words) > len(spaced) - len(spaced) // 2
+    if (
+        split_below
+        and 2 * spaced_count >= len(spaced)
+        and any(map(looks_numeric, words)) | (spaced_width > 2)
+    ):
         padded = best == "\t" and spaced_count > count and spaced_width <= width + 1
         decimals = best == "," and all(looks_numeric(word) for word in words if "," in word)
         if padded or (decimals and spaced_count >= count) or 2 * count < spaced_count:
@@ -147,12 +165,18 @@ def _parse(name: str, text: str, separator: str, width: int) -> Grid:
     )
 
 
-def read_delimited(name: str, data: bytes, reading: Reading) -> Table:
-    text, encoding = _decode(name, data, reading.encoding)
-    text = text.removeprefix("\ufeff")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    text += "" if text.endswith("\n") else "\n"
+def _read_declared(name: str, declaration: Declaration) -> Table:
+    """Where a file declares its columns, nothing is left to guess."""
+    names, declared, text, separator = declaration
+    check_size(name, text.count("\n"), len(names))
+    grid = _parse(name, text, separator, len(names))
+    if grid.ragged:
+        raise grid.wrong_width(min(grid.ragged))
+    grid.trim()
+    return Table(name, unique_names(names), grid.columns, grid.lines, True, separator, declared=declared)
+
+
+def _read_plain(name: str, text: str, reading: Reading) -> Table:
     if text.startswith("# "):  # as NumPy writes a header
         text = re.sub(r"\A(?:# .*\n)+", lambda lines: re.sub("(?m)^# ", "", lines[0]), text)
     if re.match(r"(?:[(\[][^()\[\]\n]*[)\]],?\n){2}", text[:100_000]):  # points typed as (1, 2)
@@ -168,6 +192,16 @@ def read_delimited(name: str, data: bytes, reading: Reading) -> Table:
         text, separator = _outside_quotes(text, separator, ","), ","
     elif f'{separator} "' in text or '  "' in head:  # Arrow sees a quote only at the very start of a cell
         text = _outside_quotes(text, rf"(?<=[{separator}\n]) +", "")
-    table, _ = find_table(_parse(name, text, separator, width), reading)
+    return find_table(_parse(name, text, separator, width), reading)[0]
+
+
+def read_delimited(name: str, data: bytes, reading: Reading) -> Table:
+    text, encoding = _decode(name, data, reading.encoding)
+    text = text.removeprefix("\ufeff")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text += "" if text.endswith("\n") else "\n"
+    declaration = declaration_in(name, text)
+    table = _read_declared(name, declaration) if declaration else _read_plain(name, text, reading)
     table.encoding = encoding
     return table

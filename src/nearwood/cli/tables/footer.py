@@ -1,7 +1,8 @@
-"""What is below the data: totals and notes."""
+"""What is below the data: totals and notes. A row that could be data stays."""
 
 import re
-from itertools import pairwise
+from collections.abc import Callable
+from itertools import pairwise, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -10,85 +11,141 @@ import pyarrow.compute as pc
 from ..terminal import InputError, quoted
 from .cells import is_word, looks_numeric, numerals, plain_numbers
 from .grid import Grid, Row
+from .spelling import category_key
+from .table import Reading
+
+Statistic = Callable[[np.ndarray], float]
 
 _TAIL_ROWS = 20
 _TOTAL = (
     r"(?:grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt|somme|合计|总计|小计|合計|總計|합계|итого|всего"
 )
-_SUMMARY = re.compile(rf"(?:({_TOTAL})|average|mean|avg|平均值?)(?: \(.*\))? ?:?", re.IGNORECASE)
-#: These are also names and categories, so they count only below one of the others.
-_STATISTIC = re.compile(r"m(?:in|ax)(?:imum)?|median|count|sd|st(?:d|dev|andard deviation)", re.IGNORECASE)
+_HEADINGS: dict[str, Statistic] = {
+    _TOTAL: np.sum,
+    "average|mean|avg|平均值?": np.mean,
+    "median": np.median,
+    "min(?:imum)?": np.min,
+    "max(?:imum)?": np.max,
+    "count": len,
+    "sd|st(?:d|dev|andard deviation)": lambda values: float(np.std(values, ddof=1)),
+}
 
 
-def _sums_up(column: pa.Array, or_averages: bool) -> bool:
-    """Whether the last cell is the sum of the others."""
+def _statistic_named(word: str) -> Statistic | None:
+    named = (f for heading, f in _HEADINGS.items() if re.fullmatch(rf"(?i:{heading})(?: \(.*\))? ?:?", word))
+    return next(named, None)
+
+
+def _equals(statistic: Statistic, above: pa.Array, cell: str) -> bool:
+    """Whether the cell is that statistic of the cells above, to the digits that it shows."""
+    column = pa.concat_arrays([above, pa.array([cell])])
     if (values := plain_numbers(column)) is not None:
         readings = [values]
     else:
         scan = numerals(column)
         readings = [scan.values(mark) for mark in ".," if (scan.fits[mark] | scan.blank).all()]
     for values in readings:
-        rest = values[:-1][np.isfinite(values[:-1])]
-        with np.errstate(all="ignore"):
-            if np.count_nonzero(rest) > 1 and np.isclose(rest.sum(), values[-1], 1e-5, 0):
-                return True
-            if or_averages and len(rest) > 1 and np.isclose(rest.mean(), values[-1], 1e-2, 0):
-                return True
+        if np.count_nonzero(rest := values[:-1][np.isfinite(values[:-1])]) > 1:
+            with np.errstate(all="ignore"):
+                exact = statistic(rest)
+                shown = [exact] if statistic is np.sum else [np.round(exact, digits) for digits in range(9)]
+                if np.isclose(shown, values[-1], 1e-5, 0).any():
+                    return True
     return False
 
 
-def _is_summary(grid: Grid, row: Row, above: list[Row]) -> bool:
-    numeric = [column for column, cell in enumerate(row.cells) if looks_numeric(cell)]
-    words = [cell for cell in row.filled if is_word(cell)]
-    heading = _SUMMARY.fullmatch(words[0]) if words else None
-    if _STATISTIC.fullmatch(row.filled[0]):
-        rest = [other.filled[0] for other in above if not _STATISTIC.fullmatch(other.filled[0])]
-        return bool(rest and _SUMMARY.fullmatch(rest[-1]) and rest.count(rest[-1]) == 1)
-    if not heading or any(words[0] in other.cells for other in above):
-        # Without a known heading, only sums in every column show it, and few rows can add up by chance.
-        enough = len(words) <= 1 and len(above) >= 8 and len(numeric) > 1
-        return enough and all(_sums_up(grid.columns[column], False) for column in numeric)
-    lacks_text = len(words) == 1 and sum(map(is_word, above[-1].cells)) > 1
-    adds_up = [_sums_up(grid.columns[column], not heading[1]) for column in numeric]
-    if lacks_text or (any(adds_up) and (heading[1] or all(adds_up))):  # one value near a mean proves little
-        return True
-    if heading[1] and len(words) == 1:
-        raise InputError(
-            f"{grid.place(row.line)}: {quoted(words[0])} looks like a row of totals, but they are not "
-            "the sums of the rows above. Delete it, or if it is data, move it up."
-        )
-    return False
+def _matches(grid: Grid, row: Row, statistic: Statistic, rows_above: int) -> list[bool]:
+    """For each number in the row."""
+    cells = zip(grid.columns, row.cells, strict=True)
+    return [_equals(statistic, column[:rows_above], cell) for column, cell in cells if looks_numeric(cell)]
 
 
-def take_footer(grid: Grid) -> list[int]:
-    """Removes totals and notes below the data, and gives their lines."""
+def _heading(grid: Grid, row: Row, reading: Reading) -> tuple[int, Statistic] | None:
+    """Where the row's first word is, if it names a statistic and is not also a category."""
+    at = next((column for column, cell in enumerate(row.cells) if is_word(cell)), None)
+    if at is None or (statistic := _statistic_named(row.cells[at])) is None:
+        return None
+    repeats = pc.sum(pc.equal(pc.utf8_lower(grid.columns[at]), row.cells[at].lower())).as_py() > 1
+    return None if repeats or category_key(row.cells[at]) in reading.categories else (at, statistic)
+
+
+def _is_summary(grid: Grid, rows: list[Row], reading: Reading) -> bool:
+    """Whether the first of these last rows is sure to sum up those above it.
+
+    A row that could be data needs more evidence, and most of all in a table that asks for answers.
+    """
+    row, count = rows[0], len(grid.lines) - len(rows)
+    before = grid.rows(slice(count - 1, count))[0]
+    is_question = reading.names is not None and len(row.filled) >= len(before.filled)
+    if (heading := _heading(grid, row, reading)) is None:
+        enough = count >= 8 and sum(map(is_word, row.filled)) <= 1 < sum(map(looks_numeric, row.filled))
+        return enough and not is_question and all(_matches(grid, row, np.sum, count))
+    at, statistic = heading
+    among_numbers, matches = looks_numeric(before.cells[at]), _matches(grid, row, statistic, count)
+    if statistic is np.sum:
+        return any(matches) and (among_numbers or not is_question or all(matches))
+    telling = count >= 5 and not is_question and (statistic is np.mean or len(rows) > 1)
+    return any(matches) and (among_numbers or (telling and all(matches)))
+
+
+def _take_summaries(grid: Grid, reading: Reading) -> list[int]:
+    tail = grid.rows(slice(-_TAIL_ROWS, None))[1:]
+    headed = len(list(takewhile(lambda row: _heading(grid, row, reading), reversed(tail))))
+    for count in range(min(headed or 1, len(tail)), 0, -1):
+        if _is_summary(grid, tail[-count:], reading):
+            grid.keep(slice(len(grid.lines) - count))
+            return [row.line for row in tail[-count:]]
+    return []
+
+
+def _is_note(grid: Grid, row: Row, above: list[Row], set_apart: bool) -> bool:
+    """Text in the first cell, and little else. A name or a category with its values missing is data."""
+    text = row.filled[0]
+    if not is_word(text):
+        return False
+    among_numbers = looks_numeric(above[-1].cells[0])
+    is_prose = ":" in text or not text[0].isalnum() or text.count(" ") > 1 + above[-1].cells[0].count(" ")
+    if row.line in grid.ragged:
+        short = set_apart and 2 * len(row.filled) <= len(grid.columns)
+        lone = len(row.filled) == 1 and (set_apart or is_prose or among_numbers)
+        return short or lone or _statistic_named(text) in (np.sum, np.mean)
+    is_long = len(text) > 2 * max(len(other.cells[0]) for other in above) + 4
+    lone = row.filled == row.cells[:1] and len(grid.columns) > 1
+    return lone and (set_apart or is_long) and (is_prose or among_numbers)
+
+
+def _take_notes(grid: Grid, reading: Reading) -> list[int]:
     ragged = [Row(line, cells) for line, cells in grid.ragged.items()]
     tail, skipped = sorted([*grid.rows(slice(-_TAIL_ROWS, None)), *ragged])[-_TAIL_ROWS:], []
     apart = max((later.line for earlier, later in pairwise(tail) if later.line > earlier.line + 1), default=0)
     while len(tail) > 1:
         row = tail.pop()
-        lone_text = len(row.filled) == 1 and is_word(row.filled[0])
-        set_apart = 0 < apart <= row.line and is_word(row.filled[0])
-        if row.line in grid.ragged:
-            short = set_apart and 2 * len(row.filled) <= len(grid.columns)
-            if not (lone_text or short or _SUMMARY.fullmatch(row.filled[0])):
-                break
-            del grid.ragged[row.line]
-        else:
-            out_of_place = len(row.cells[0]) > 2 * max(len(other.cells[0]) for other in tail) + 4
-            is_note = lone_text and len(grid.columns) > 1 and (set_apart or out_of_place)
-            if not ((is_note and row.cells[0]) or _is_summary(grid, row, tail)):
-                break
+        set_apart = 0 < apart <= row.line
+        above = [other for other in tail if len(other.filled) > 1] or tail
+        if category_key(row.filled[0]) in reading.categories or not _is_note(grid, row, above, set_apart):
+            break
+        if grid.ragged.pop(row.line, None) is None:
             grid.keep(slice(len(grid.lines) - 1))
         skipped.append(row.line)
     return skipped
 
 
-def refuse_subtotals(grid: Grid) -> None:
+def take_footer(grid: Grid, reading: Reading) -> list[int]:
+    """Removes totals and notes below the data, and gives their lines."""
+    skipped = _take_notes(grid, reading) + _take_summaries(grid, reading)
+    for row in grid.rows(slice(-2, None))[1:] if reading.names is None else ():
+        heading = _heading(grid, row, reading)
+        if heading and heading[1] is np.sum and sum(map(is_word, row.filled)) == 1:
+            raise InputError(
+                f"{grid.place(row.line)}: {quoted(row.cells[heading[0]])} looks like a row of totals, but "
+                "they are not the sums of the rows above. Delete it, or if it is data, move it up."
+            )
+    return skipped
+
+
+def refuse_subtotals(grid: Grid, reading: Reading) -> None:
     """A row headed "Total" that sums those before it is no data, and there will be more like it."""
     at = pc.index(pc.match_substring_regex(grid.columns[0], f"(?i)^(?:{_TOTAL}):?$"), True).as_py()
-    sums = (_sums_up(column[: at + 1], False) for column in grid.columns if looks_numeric(column[at].as_py()))
-    if at > 0 and any(sums):
-        raise InputError(
-            f"{grid.place(grid.lines[at])}: a row of totals among the data. Delete all such rows."
-        )
+    for row in grid.rows(slice(at, at + 1)) if 0 < at < len(grid.lines) - 1 else ():
+        if category_key(row.cells[0]) not in reading.categories and any(_matches(grid, row, np.sum, at)):
+            raise InputError(f"{grid.place(row.line)}: a row of totals among the data. Delete all such rows.")

@@ -33,6 +33,11 @@ class Grid:
             kept = pa.array(~rows)
             self.columns, self.lines = [column.filter(kept) for column in self.columns], self.lines[~rows]
 
+    def trim(self) -> None:
+        """Removes the padding of cells, and rows that hold nothing else."""
+        self.columns = [pc.utf8_trim(column, " \t\n\0\ufeff\u00a0\u200b\u3000") for column in self.columns]
+        self.drop(self.equal_to([""] * len(self.columns)))
+
     def rows(self, span: slice) -> list["Row"]:
         cells = zip(*(column[span].to_pylist() for column in self.columns), strict=True)
         return [Row(line, list(row)) for line, row in zip(self.lines[span].tolist(), cells, strict=True)]

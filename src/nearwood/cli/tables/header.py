@@ -3,13 +3,16 @@
 import re
 from collections import Counter
 from itertools import pairwise
+from typing import NamedTuple
 
 import pyarrow.compute as pc
 
 from ..terminal import InputError, listed
 from .cells import BLANKS, NO_NUMBER, is_word, looks_numeric, name_key
 from .grid import Grid, Row
+from .spelling import category_key
 from .table import Reading
+from .units import split_unit
 
 HEAD_ROWS = 150  #: the header is looked for in these
 _YEAR = re.compile(r"(?:19|20)\d\d")
@@ -18,7 +21,8 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 class _Head:
     """The first rows, and what the later of them show about each column."""
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Grid, categories: frozenset[str]) -> None:
+        self.categories = categories
         self.rows, self.width = grid.rows(slice(HEAD_ROWS)), len(grid.columns)
         sample = self.rows[1:][-30:] or self.rows
         self.usual_filled = sorted(len(row.filled) for row in sample)[len(sample) // 2]
@@ -44,15 +48,26 @@ class _Head:
             if row.cells[column].lower() not in NO_NUMBER and len(counts) < len(self.rows)
         ]
 
+    def has_category(self, row: Row) -> bool:
+        return any(self._categories_in(row)) or any(category_key(c) in self.categories for c in row.filled)
+
     def is_data(self, row: Row) -> bool:
         cells = [row.cells[column] for column in self.numeric]
         words, numbers = sum(map(is_word, cells)), [cell for cell in cells if looks_numeric(cell)]
         known = self._categories_in(row)
+        if self.numeric and not words and any(category_key(cell) in self.categories for cell in row.filled):
+            return True
         if any(known) and 2 * sum(known) >= len(known) and words <= 1:
             return True
         if words:
             return words < len(numbers) and not _ascending(numbers)  # a header may hold years
         return bool(numbers) or (bool(cells) and all(cell.lower() in BLANKS - {""} for cell in cells))
+
+    def is_like_the_rest(self, row: Row) -> bool:
+        """Whether the row has a measure, such as `72 kg` or `36:13`, in the manner of those below it."""
+        below = [other for other in self.rows if other.line > row.line][:10]
+        shapes = enumerate(map(_shape, row.cells))
+        return any(shape == _shape(other.cells[c]) for c, shape in shapes if shape for other in below)
 
     def could_be_names(self, row: Row) -> bool:
         """Whether a row of numbers may well be a header, such as 0, 1, 2 or a run of years or wavelengths."""
@@ -75,6 +90,16 @@ class _Head:
             or (counting and (fractions_below or (first == 0 and len(named) > 2)))
             or (len(named) > 5 and not any(map(_ascending, below)))
         )
+
+
+def _stem(name: str) -> str:
+    return name_key(split_unit(name)[0])
+
+
+def _shape(cell: str) -> str:
+    """The same for `6.26 W` and `13.4 E`, or for any two dates; empty for what does not start as a number."""
+    is_measure = re.match(r"[-+NSEW]? ?\d", cell) and not re.fullmatch(r"[NSEW]\d+", cell)
+    return re.sub(r"[-+]?\d+(?:[.,]\d+)?|(?<![A-Za-z])[NSEW]\b", "0", cell) if is_measure else ""
 
 
 def _ascending(cells: list[str]) -> bool:
@@ -104,18 +129,20 @@ def _likeliest_names(head: _Head, above: list[Row]) -> Row | None:
 
 def _find_header(grid: Grid, head: _Head, reading: Reading) -> tuple[Row | None, int]:
     """The row of names, if there is one, and the line of the first full row otherwise."""
-    full, known = [row for row in head.rows if head.is_full(row)], set(map(name_key, reading.names or ()))
+    full, known = [row for row in head.rows if head.is_full(row)], set(map(_stem, reading.names or ()))
     for row in full[:10] if known else ():
         # Where names are numbers, data can equal a few of them.
         needed = max(2, len(known) - 2) if head.is_data(row) else len(row.filled) / 2
-        if len(known.intersection(map(name_key, row.filled))) > needed:
+        if len(known.intersection(map(_stem, row.filled))) > needed:
             return row, row.line
     if reading.header is False:
         return None, full[0].line
     first = next((row for row in full if head.is_data(row)), None)
     above = [row for row in full if first is None or row.line < first.line]
     if not head.numeric:  # among words, only the first row can be told from the data
-        familiar = not known or known.intersection(map(name_key, full[0].filled))
+        familiar = (
+            known.intersection(map(_stem, full[0].filled)) if known else not head.is_like_the_rest(full[0])
+        )
         above = above[:1] if familiar else []
     if names := _likeliest_names(head, above[: None if first else 1]):
         return names, names.line
@@ -136,9 +163,15 @@ def _find_header(grid: Grid, head: _Head, reading: Reading) -> tuple[Row | None,
     return full[0] if reading.header else None, start
 
 
-def take_header(grid: Grid, reading: Reading) -> tuple[list[str] | None, list[int]]:
-    """Removes the rows above the data. Gives the names, if any, and the other lines removed."""
-    head = _Head(grid)
+class Header(NamedTuple):
+    names: list[str] | None
+    units: list[str] | None
+    skipped: list[int]  #: the lines removed, apart from that of the names
+
+
+def take_header(grid: Grid, reading: Reading) -> Header:
+    """Removes the rows above the data."""
+    head = _Head(grid, reading.categories)
     names, top = _find_header(grid, head, reading)
     if names is None:
         # Sparse rows above the first full one are data too, if they hold a number.
@@ -148,12 +181,13 @@ def take_header(grid: Grid, reading: Reading) -> tuple[list[str] | None, list[in
             top = row.line
         if any(map(looks_numeric, grid.ragged.get(top - 1, [])[:1])) and head.width > 1:
             raise grid.wrong_width(top - 1)
-    units = [row.line for row in head.rows[:-1] if names and row.line == top + 1 and _is_units(head, row)]
-    skipped = [line for line in (*grid.ragged, *(row.line for row in head.rows)) if line < top] + units
+    units = [row for row in head.rows[:-1] if names and row.line == top + 1 and _is_units(head, row)]
+    skipped = [line for line in (*grid.ragged, *(row.line for row in head.rows)) if line < top]
+    skipped += [row.line for row in units]
     start = top + bool(names) + len(units)
     grid.keep(slice(int(grid.lines.searchsorted(start)), None))
     grid.ragged = {line: cells for line, cells in grid.ragged.items() if line >= start}
-    return names.cells if names else None, skipped
+    return Header(names.cells if names else None, units[0].cells if units else None, skipped)
 
 
 def _is_units(head: _Head, row: Row) -> bool:
@@ -162,7 +196,7 @@ def _is_units(head: _Head, row: Row) -> bool:
     words = sum(map(is_word, cells))
     if all(cell.strip("-:") == "" for cell in row.cells):  # no units, or a rule under the names
         return True
-    if any(map(looks_numeric, cells)) or head.is_data(row):
+    if any(map(looks_numeric, cells)) or head.is_data(row) or head.has_category(row):
         return False
     # One word beside other text is more likely a slip in a row of data, which must be reported.
     return words > 1 or (words == 1 and not any(map(is_word, texts)))

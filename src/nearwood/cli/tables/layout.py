@@ -11,7 +11,7 @@ from .header import take_header
 from .table import Reading, Table, default_names
 
 
-def _unique(names: list[str]) -> list[str]:
+def unique_names(names: list[str]) -> list[str]:
     seen: Counter[str] = Counter()
     unique = []
     for name in names:
@@ -22,20 +22,19 @@ def _unique(names: list[str]) -> list[str]:
 
 def find_table(grid: Grid, reading: Reading) -> tuple[Table, list[int]]:
     """The table, and the grid's position of each of its columns."""
-    grid.columns = [pc.utf8_trim(column, " \t\n\0\ufeff\u00a0\u200b\u3000") for column in grid.columns]
-    grid.drop(grid.equal_to([""] * len(grid.columns)))
+    grid.trim()
     if not len(grid.lines):
         raise InputError(f"{grid.name} is empty.")
-    names, skipped = take_header(grid, reading)
+    names, units, skipped = take_header(grid, reading)
     if names and (repeats := grid.equal_to(names)).any():  # as when files are joined end to end
         skipped += grid.lines[repeats].tolist()
         grid.drop(repeats)
-    skipped += take_footer(grid)
+    skipped += take_footer(grid, reading)
     if grid.ragged:
         raise grid.wrong_width(min(grid.ragged))
     if not len(grid.lines):
         raise InputError(f"{grid.name} has a header but no rows. If that row is data, add --no-header.")
-    refuse_subtotals(grid)
+    refuse_subtotals(grid, reading)
     if skipped:
         which = f"{grid.row_word}{'s' * (len(skipped) > 1)} {listed(sorted(skipped))}"
         note(f"{grid.name}: skipped {which}, taken for titles, units, totals or notes")
@@ -48,8 +47,10 @@ def find_table(grid: Grid, reading: Reading) -> tuple[Table, list[int]]:
     kept = used if names else list(range(used[-1] + 1))  # without names, positions must not shift
     titles = default_names(len(kept))
     if names:
-        titles = _unique(
+        titles = unique_names(
             [" ".join(names[at].split()) or title for at, title in zip(kept, titles, strict=True)]
         )
     columns = [grid.columns[at] for at in kept]
-    return Table(grid.name, titles, columns, grid.lines, bool(names), grid.separator), kept
+    table = Table(grid.name, titles, columns, grid.lines, bool(names), grid.separator)
+    table.units_row = units and [units[at] for at in kept]
+    return table, kept

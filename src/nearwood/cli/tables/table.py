@@ -10,7 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..terminal import InputError, quoted, suggestion
-from .cells import Numerals, category_key, matching, name_key, numerals, plain_numbers
+from .cells import Numerals, matching, name_key, numerals, plain_numbers
+from .spelling import Categories, Spelling, categories_of, spelling_of
+from .units import split_unit, unit_named
 
 MAX_BYTES = 2_000_000_000
 MAX_COLUMNS = 20_000
@@ -35,12 +37,19 @@ class Reading(NamedTuple):
     decimal: str | None = None
     header: bool | None = None
     names: list[str] | None = None  #: those of the table that this one goes with
+    categories: frozenset[str] = frozenset()  #: the keys of that table's texts, in lower case
+
+    def beside(self, names: list[str], categories: Iterable[str]) -> "Reading":
+        """For a table that goes with one that has these column names and category keys."""
+        return self._replace(names=names, categories=frozenset(key.casefold() for key in categories if key))
 
 
-class Categories(NamedTuple):
-    codes: np.ndarray  #: for each row, an index into the lists
-    keys: list[str]  #: sorted; the empty key stands for no value
-    spellings: list[list[str]]  #: of each, the commonest first
+class Declared(NamedTuple):
+    """What a file says about its columns, as ARFF and Orange files do."""
+
+    label: int | None = None
+    texts: frozenset[int] = frozenset()  #: categories, even if they are written as numbers
+    unused: frozenset[int] = frozenset()
 
 
 @dataclass
@@ -54,6 +63,9 @@ class Table:
     encoding: str | None = None
     decimal: str | None = None  #: the mark that the user named
     stored_fractions: frozenset[int] = frozenset()  #: columns in which a workbook holds true numbers
+    stored: dict[int, pa.Array] = field(default_factory=dict)  #: typed originals of columns held as text
+    units_row: list[str] | None = None
+    declared: Declared = field(default_factory=Declared)
     _scans: dict[int, np.ndarray | Numerals] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -108,21 +120,37 @@ class Table:
                     found.append(self.find(part))
         return list(dict.fromkeys(found))
 
-    def counterparts(self, layout: list[str], wanted: list[int], label: int | None, source: str) -> list[int]:
+    def _in_another_unit(self, name: str, layout: list[str]) -> int | None:
+        """`weight (lb)` or `weight` for `weight (kg)`. Reading it then compares the units."""
+        stem, taken = name_key(split_unit(name)[0]), set(map(name_key, layout))
+        found = [
+            column
+            for column, ours in enumerate(self.names)
+            if name_key(split_unit(ours)[0]) == stem and name_key(ours) not in taken
+        ]
+        alone = sum(name_key(split_unit(theirs)[0]) == stem for theirs in layout) == 1
+        return found[0] if len(found) == 1 and alone else None
+
+    def counterparts(
+        self, layout: list[str], wanted: list[int], label: int | None, source: str, any_unit: bool = True
+    ) -> list[int]:
         """Our columns for those `wanted` of another table, whose names are `layout`.
 
         They match by name. If either table has no header, they match by position, and this one may lack
         the label, or have only the wanted columns.
         """
         if self.has_header and layout != default_names(len(layout)):
-            found = [self.named(layout[column]) for column in wanted]
-            if None in found:
-                lacking = layout[wanted[found.index(None)]]
-                raise InputError(
-                    f"{self.name} has no column {quoted(lacking)}, which {source} uses. "
-                    f"Add it, or leave it out of {source} with --ignore."
-                )
-            return [column for column in found if column is not None]
+            found = []
+            for name in (layout[column] for column in wanted):
+                if (ours := self.named(name)) is None and any_unit:
+                    ours = self._in_another_unit(name, layout)
+                if ours is None:
+                    raise InputError(
+                        f"{self.name} has no column {quoted(name)}, which {source} uses. "
+                        f"Add it, or leave it out of {source} with --ignore."
+                    )
+                found.append(ours)
+            return found
         unlabelled = [column for column in range(len(layout)) if column != label]
         for present in (list(range(len(layout))), unlabelled, sorted(wanted)):
             if len(present) == len(self.names):
@@ -138,21 +166,16 @@ class Table:
     def text(self, column: int) -> pa.Array:
         return pc.fill_null(pc.cast(self.columns[column], pa.string()), "")
 
-    def categories(self, column: int) -> Categories:
-        encoded = self.text(column).dictionary_encode()
-        cells, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-        cell_keys = [category_key(cell) for cell in cells]
-        keys = sorted(set(cell_keys))
-        code_of = {key: code for code, key in enumerate(keys)}
-        spellings: list[list[str]] = [[] for _ in keys]
-        for cell in np.argsort(-np.bincount(codes), kind="stable").tolist():
-            spellings[code_of[cell_keys[cell]]].append(cells[cell])
-        return Categories(np.array([code_of[key] for key in cell_keys])[codes], keys, spellings)
+    def spelling(self, column: int) -> Spelling:
+        return spelling_of(self.text(column))
+
+    def categories(self, column: int, spelling: Spelling | None = None) -> Categories:
+        return categories_of(self.text(column), spelling or self.spelling(column))
 
     def typed(self, column: int) -> pa.Array:
         """For formats with types: numbers, if every cell is one that would be shown the same again."""
-        cells = self.columns[column]
-        if not pa.types.is_string(cells.type) or self.decimal_mark == ",":
+        cells = self.stored.get(column, self.columns[column])
+        if column in self.stored or not pa.types.is_string(cells.type) or self.decimal_mark == ",":
             return cells
         filled = pc.if_else(pc.equal(cells, ""), None, cells)
         if matching(cells, r"|0|-?[1-9]\d{0,14}").all():
@@ -172,6 +195,21 @@ class Table:
                 numbers = plain_numbers(self.text(column))
             self._scans[column] = numerals(self.text(column)) if numbers is None else numbers
         return self._scans[column]
+
+    def is_plain(self, column: int) -> bool:
+        """Whether the column holds nothing but numbers as programs write them."""
+        return isinstance(self._scan(column), np.ndarray)
+
+    def has_words(self, column: int) -> bool:
+        return isinstance(scan := self._scan(column), Numerals) and bool(scan.words.any())
+
+    def unit_in_cells(self, column: int) -> str:
+        return scan.unit if isinstance(scan := self._scan(column), Numerals) else ""
+
+    def stated_unit(self, column: int) -> str:
+        """In the column's name, or in a row below it."""
+        below = self.units_row[column].strip("-:()[] ") if self.units_row else ""
+        return split_unit(self.names[column])[1] or unit_named(below)
 
     def is_numeric(self, column: int) -> bool:
         """Whether the column is meant to hold numbers. `numbers` reports any stray text in it."""

@@ -1,5 +1,6 @@
 """Writes rows as CSV, TSV, xlsx or Parquet: whole or not at all, and with text that stays text."""
 
+import datetime
 import io
 import os
 import sys
@@ -24,6 +25,12 @@ Columns = list[pa.Array]
 Batches = Generator[Columns, None, None]
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
+_SHEET_FORMATS = {
+    datetime.date: "yyyy-mm-dd",
+    datetime.datetime: "yyyy-mm-dd hh:mm:ss",
+    datetime.time: "hh:mm:ss",
+    datetime.timedelta: "[h]:mm:ss",
+}
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 
 
@@ -150,22 +157,25 @@ class Output:
                 content, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
             )
             sheet = book.add_worksheet()
+            formats = {kind: book.add_format({"num_format": code}) for kind, code in _SHEET_FORMATS.items()}
             sheet.freeze_panes(1, 0)
-            for column, name in enumerate(names):
-                sheet.set_column(column, column, min(max(len(name) + 2, 10), 40))
-            values = (zip(*map(_sheet_values, batch), strict=True) for batch in batches)
-            for row, cells in enumerate(chain([names], chain.from_iterable(values))):
+            first = next(batches := iter(batches))
+            for column, (name, values) in enumerate(zip(names, first, strict=True)):
+                least = 20 if pa.types.is_temporal(values.type) else 10  # or a date shows as ###
+                sheet.set_column(column, column, min(max(len(name) + 2, least), 40))
+            rows = (zip(*map(_sheet_values, batch), strict=True) for batch in chain([first], batches))
+            for row, cells in enumerate(chain([names], chain.from_iterable(rows))):
                 self.check_fits(row, len(names))
                 for column, cell in enumerate(cells):
                     if isinstance(cell, str) and len(cell) > _CELL_CHARACTERS:
                         raise InputError(
                             f"Row {row + 1} has a text too long for a sheet. Use .csv or .parquet."
                         )
-                    if cell is not None and cell != "":
-                        # The general `write` would turn some texts into formulas or links.
-                        (sheet.write_string if isinstance(cell, str) else sheet.write_number)(
-                            row, column, cell
-                        )
+                    if isinstance(cell, str):  # the general `write` would make formulas and links of some
+                        if cell:
+                            sheet.write_string(row, column, cell)
+                    elif cell is not None:
+                        sheet.write(row, column, cell, formats.get(type(cell)))
             try:
                 book.close()
             except xlsxwriter.exceptions.FileCreateError as error:
@@ -175,9 +185,25 @@ class Output:
 
 
 def _sheet_values(cells: pa.Array) -> list:
-    """Numbers where a sheet can hold them exactly, and text otherwise."""
-    if pa.types.is_floating(cells.type):
+    """Values in their own types where a sheet can hold them exactly, and text otherwise."""
+    kind = cells.type
+    if pa.types.is_floating(kind):
         return [n if n is None or abs(n) < np.inf else str(n) for n in cells.to_pylist()]
-    if pa.types.is_integer(cells.type):
+    if pa.types.is_integer(kind):
         return [n if n is None or abs(n) < 10**15 else str(n) for n in cells.to_pylist()]
+    if pa.types.is_decimal(kind):
+        return [
+            n if n is None or len(n.normalize().as_tuple().digits) <= 15 else str(n)
+            for n in cells.to_pylist()
+        ]
+    if pa.types.is_boolean(kind):
+        return cells.to_pylist()
+    if pa.types.is_duration(kind) or pa.types.is_time(kind):
+        return cells.cast(
+            (pa.time64 if pa.types.is_time(kind) else pa.duration)("us"), safe=False
+        ).to_pylist()
+    if pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and not kind.tz):  # a sheet has no time zones
+        days = cells if pa.types.is_date(kind) else cells.cast(pa.timestamp("us"), safe=False)
+        if pc.all(pc.is_in(pc.year(days).drop_null(), pa.array(range(1901, 10_000))), min_count=0).as_py():
+            return days.to_pylist()
     return pc.cast(cells, pa.string()).to_pylist()

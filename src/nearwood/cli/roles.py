@@ -1,0 +1,210 @@
+"""What each column is for: a feature, an id, or the groups that rows come in.
+
+A column's shape alone never drops it: hours rise by one, and a ticked box is mostly blank. It takes a name
+or a place as well. A column that leaves a doubt is listed, so that its effect on the score can be measured.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from .column_names import Naming, names_time, naming
+from .labels import Labels
+from .tables.forms import Column, notation_of, read_column
+from .tables.spelling import Categories
+from .tables.table import Table, default_names
+from .terminal import InputError
+
+_ADVICE = "Correct it, or name the column in --ignore or --categories."
+_DISTINCT = 0.9  # of an id's values
+_FEWEST_GROUPS = {Naming.ID: 5, Naming.PERSON: 3}  # fewer are more likely categories
+
+
+class Wishes(NamedTuple):
+    """What the user has settled."""
+
+    candidates: list[int]
+    kept: set[int]
+    as_text: set[int]
+    named_group: bool
+
+
+@dataclass
+class Roles:
+    used: dict[int, Column] = field(default_factory=dict)
+    dropped: dict[str, str] = field(default_factory=dict)  #: the reasons, by name
+    doubtful: dict[int, Column] = field(default_factory=dict)  #: used or not, they could be features or ids
+
+
+def counts_rows(values: np.ndarray) -> bool:
+    """Counters may skip or start again."""
+    return len(values) > 2 and np.mean(np.diff(values) == 1) > 0.9
+
+
+def _whole_numbers(values: np.ndarray) -> np.ndarray | None:
+    known = values[~np.isnan(values)]
+    return known if len(known) and not (known[:100] % 1).any() and not (known % 1).any() else None
+
+
+def _is_numbering(values: np.ndarray) -> bool:
+    """From 0 or 1, in any order."""
+    return values.min() in (0, 1) and counts_rows(ordered := np.sort(values)) and bool(np.diff(ordered).all())
+
+
+def _naming(table: Table, column: int) -> Naming:
+    if table.has_header and column == 0 and table.names[:1] == default_names(1):
+        return Naming.SAVED_INDEX  # the only column without a name
+    return naming(table.names[column])
+
+
+def _repeats(table: Table, column: int, values: np.ndarray, share: float = _DISTINCT) -> bool:
+    cells = table.text(column).filter(~np.isnan(values))  # as floats, long ids would be rounded
+    return pc.count_distinct(cells).as_py() <= share * len(cells)
+
+
+def numbers_rows(table: Table, column: int, values: np.ndarray) -> bool:
+    """Whether a column of numbers is an id or a saved row index."""
+    named, unnamed_first = _naming(table, column), column == 0 and not table.has_header
+    if not (named or unnamed_first) or (known := _whole_numbers(values)) is None:
+        return False
+    if unnamed_first:
+        return len(table.names) > 2 and len(known) >= 10 and _is_numbering(known)
+    share = 0.5 if named == Naming.SAVED_INDEX else _DISTINCT  # frames that were joined repeat their indexes
+    return counts_rows(known) or not _repeats(table, column, values, share)
+
+
+def is_named_id(table: Table, column: int, values: np.ndarray) -> bool:
+    """Whether numbers are ids, distinct or not."""
+    return _naming(table, column) in _FEWEST_GROUPS and _whole_numbers(values) is not None
+
+
+def could_number_rows(name: str, values: np.ndarray) -> bool:
+    """Whether whole numbers run as an id would, though their name does not say so."""
+    if names_time(name) or (known := _whole_numbers(values)) is None or len(known) < 5:
+        return False
+    return bool((np.diff(known) > 0).all()) or counts_rows(known) or _is_numbering(known)
+
+
+def _follows_classes(values: np.ndarray, labels: Labels) -> bool:
+    """Whether the classes come in one block each, as in a table that was sorted and then numbered."""
+    in_order = labels.targets[np.argsort(values[labels.rows])]
+    return np.count_nonzero(np.diff(in_order)) == len(labels.classes) - 1
+
+
+def _reason_for_numbers(table: Table, position: int, column: Column, labels: Labels) -> str | None:
+    assert isinstance(column.values, np.ndarray)
+    if column.form.notation == "number" and numbers_rows(table, position, column.values):
+        return "identifies the rows"
+    leads = position == 0 and len(table.names) > 3 and len(table) >= 20 and not names_time(column.name)
+    if leads and _is_numbering(column.values) and _follows_classes(column.values, labels):
+        return "numbers rows that are sorted by class"
+    return None
+
+
+def _reason_for_text(table: Table, position: int, column: Column) -> str | None:
+    assert isinstance(column.values, Categories)
+    if (
+        table.is_plain(position)
+        and _naming(table, position)
+        and counts_rows(table.numbers(position, _ADVICE))
+    ):
+        return "identifies the rows"  # an id that starts again
+    rows, values = len(column.values.codes), sum(map(bool, column.values.keys))
+    if (2 * values > rows and values > 10) or values == rows > 3:
+        return f"identifies the rows ({values:,} values in {rows:,} rows)"
+    return None
+
+
+def _read(table: Table, position: int, wishes: Wishes) -> Column | str:
+    """The column, or the reason why it says nothing."""
+    notation = "text" if position in wishes.as_text else notation_of(table, position)
+    if _naming(table, position) >= Naming.ID and notation == "number" and table.has_words(position):
+        notation = "text"  # 17, 18, 18b
+    try:
+        column = read_column(table, position, notation, _ADVICE)
+    except InputError as error:
+        if notation != "date" or position in wishes.kept:
+            raise
+        return f"dates that cannot be read ({str(error).removesuffix(_ADVICE).strip()})"
+    values = column.values
+    if isinstance(values, Categories):
+        is_constant, is_empty = len(values.keys) == 1, values.keys == [""]
+    else:
+        is_constant, is_empty = column.form.low == column.form.high, bool(np.isnan(values).all())
+        is_tick = is_constant and not is_empty and np.isnan(values).any()  # 1 or blank
+        is_id = notation == "number" and is_named_id(table, position, values)
+        if is_tick or (is_id and not is_constant and _repeats(table, position, values)):
+            return read_column(table, position, "text")
+    if is_constant and position not in wishes.kept:
+        return "empty" if is_empty else "the same in every row"
+    return column
+
+
+def group_numbers(table: Table, column: int) -> np.ndarray:
+    """The same number for rows with the same value, in order of appearance. A blank cell stands alone."""
+    codes, keys, _ = table.categories(column)
+    if not keys[0]:
+        codes = np.where(codes == 0, len(keys) + np.arange(len(codes)), codes)
+    _, firsts, codes = np.unique(codes, return_index=True, return_inverse=True)
+    return firsts[codes]
+
+
+def _groups_rows(table: Table, column: int, labels: Labels) -> bool:
+    cells = table.text(column)
+    if (distinct := pc.count_distinct(cells).as_py()) == len(table):
+        return False
+    notation = notation_of(table, column)
+    if notation == "number" and not table.has_words(column):
+        if _whole_numbers(table.numbers(column, _ADVICE)) is None:
+            return False
+    elif distinct <= 10 and not pc.any(pc.match_substring_regex(cells, r"\d")).as_py():
+        return False  # such as the subjects of a school
+    groups = group_numbers(table, column)[labels.rows]
+    sizes = np.bincount(groups)
+    if sizes.max() == 1 or np.count_nonzero(sizes) < _FEWEST_GROUPS[_naming(table, column)]:
+        return False
+    classes = len(labels.classes)  # an id of the class itself would leave no class on both sides
+    return not classes or len(np.unique(groups * classes + labels.targets)) > classes
+
+
+def repeated_id(table: Table, columns: list[int], labels: Labels) -> int | None:
+    """The column that groups the rows. A person's id comes before any other."""
+    named = [column for column in columns if _naming(table, column) in _FEWEST_GROUPS]
+    named.sort(key=lambda column: -_naming(table, column))
+    return next((column for column in named if _groups_rows(table, column, labels)), None)
+
+
+def assign_roles(table: Table, wishes: Wishes, labels: Labels, group: int | None) -> Roles:
+    roles = Roles()
+    for position in wishes.candidates:
+        column, reason = _read(table, position, wishes), None
+        if isinstance(column, str):
+            roles.dropped[table.names[position]] = column
+            continue
+        if position in wishes.kept:
+            in_doubt = False
+        elif position in table.declared.unused:
+            reason, in_doubt = "the file marks it as no feature", False
+        elif position == group:
+            reason = "groups the rows"  # a shop's id is a fair feature for more rows of the same shops
+            in_doubt = not wishes.named_group and _naming(table, position) == Naming.ID
+        elif isinstance(column.values, Categories):
+            reason = _reason_for_text(table, position, column)
+            in_doubt = bool(reason) and len(column.values.keys) < _DISTINCT * len(table)
+        else:
+            reason = _reason_for_numbers(table, position, column, labels)
+            unsure = _naming(table, position) <= Naming.NUMBER
+            in_doubt = unsure if reason else could_number_rows(column.name, column.values)
+        if in_doubt:
+            roles.doubtful[position] = column
+        if reason:
+            roles.dropped[column.name] = reason
+        else:
+            roles.used[position] = column
+    if not roles.used:  # then a column that could be a feature must be one
+        roles.used, roles.doubtful = {at: c for at, c in roles.doubtful.items() if at != group}, {}
+        for column in roles.used.values():
+            roles.dropped.pop(column.name, None)
+    return roles
