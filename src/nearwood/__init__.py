@@ -9,6 +9,8 @@ from ._runtime import machine as _machine  # noqa: F401 (thread limits must be k
 if "t" in getattr(sys, "abiflags", "") or not getattr(sys, "_is_gil_enabled", lambda: True)():
     raise ImportError("nearwood does not support the free-threaded builds of Python; use an ordinary build")
 
+from ._migrate import answer_for_old_modules as _answer_for_old_modules
+
 if TYPE_CHECKING:
     from ._kdtree import KDTree
     from ._results import MISSING, Hits, Neighbors
@@ -17,6 +19,8 @@ __all__ = ["MISSING", "Hits", "KDTree", "Neighbors"]
 __version__ = "0.1.0"
 
 _SUBMODULES = "cuda", "dask", "numba", "scipy", "sklearn"
+
+_answer_for_old_modules()
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,7 @@ A query is a 1-D array. Results go into float64 and int64 arrays of equal length
 import numpy as np
 
 from ._kdtree import KDTree, Reading
+from ._migrate import tree_state_of_handle
 from ._runtime.compiler import allocating
 from ._runtime.sealed import Sealed
 from ._tree import snapshot
@@ -22,15 +23,27 @@ __all__ = ["Handle", "count_within", "farthest", "handle", "nearest", "within"]
 
 
 class Handle(Sealed):
-    """A snapshot of a tree, made by `handle`."""
+    """A snapshot of a tree, made by `handle`. Its pickle holds that tree, as it was."""
+
+    def __init__(self, tree: KDTree | tuple) -> None:
+        if isinstance(tree, tuple):  # from a pickle of release 0.1.0
+            state, tree = tree_state_of_handle(tree), KDTree.__new__(KDTree)
+            tree.__setstate__(state)
+        with Reading(tree) as contents:
+            super().__init__(contents.snapshot())
+            self._contents = contents  # which no update changes, once it has given a snapshot
+
+    def __reduce__(self) -> tuple[type, tuple[KDTree]]:
+        tree = KDTree.__new__(KDTree)
+        tree._start(self._contents)
+        return type(self), (tree,)
 
 
 def handle(tree: KDTree) -> Handle:
     """A snapshot to pass to compiled code. Later updates of the tree do not show through it."""
     if not isinstance(tree, KDTree):
         raise TypeError(f"tree must be a nearwood.KDTree, not {type(tree).__name__}")
-    with Reading(tree) as contents:
-        return Handle(contents.snapshot())
+    return Handle(tree)
 
 
 def _compiled_only(name: str) -> TypeError:

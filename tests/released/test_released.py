@@ -1,16 +1,27 @@
 """What users saved with a release opens whole, and answers as that release did."""
 
+import io
 import json
+import pickle
+import pkgutil
 import subprocess
 import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 
 import pytest
 
+import nearwood
+from nearwood import _migrate
 from tests.cuda.devices import has_gpu, is_simulated
 from tests.released.questions import FILES, answers_of, load
 
 ANSWERS = json.loads((FILES / "answers.json").read_text())
+# Row 0 is a zero vector, for which the release chose arbitrary neighbours. They are now rows 1 to 3.
+ANSWERS["estimator-cosine-zero-row.pickle"]["each left out"][0] = "fig"
+PICKLES = [name for name in ANSWERS if not name.endswith(".nearwood")]
+PUBLIC_MODULES = "nearwood", *(f"nearwood.{name}" for name in ("cuda", "dask", "numba", "scipy", "sklearn"))
 
 
 def assert_same(found, expected, place=""):
@@ -42,6 +53,61 @@ def test_every_file_has_answers():
 @pytest.mark.parametrize("name", ANSWERS)
 def test_answers_as_when_it_was_saved(name):
     assert_same(answers_of(loaded(name), name), ANSWERS[name])
+
+
+def globals_in(content):
+    named = set()
+
+    class Recording(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add((module, name))
+            return super().find_class(module, name)
+
+    return Recording(io.BytesIO(content)).load(), named
+
+
+@pytest.mark.parametrize("name", PICKLES)
+def test_pickled_again_it_names_only_public_classes_and_answers_the_same(name, request):
+    if name.startswith(("result", "dask")):
+        request.applymarker(pytest.mark.xfail(reason="these classes still give their private modules"))
+    value, named = globals_in(pickle.dumps(loaded(name)))
+    for module, attribute in named:
+        if module.startswith("nearwood"):
+            assert module in PUBLIC_MODULES and attribute in import_module(module).__all__
+    assert_same(answers_of(value, name), ANSWERS[name])
+
+
+@pytest.mark.parametrize("gone", ["modules", "classes"])
+def test_old_pickles_load_without_the_private_code_that_they_name(gone, monkeypatch):
+    """Loads with each old module missing, or empty. What it gives is then asked with the modules back."""
+    names = [name for name in PICKLES if not name.startswith(("cuda", "dask"))]
+    for name in names:
+        load(FILES / name)  # imports all that is public
+
+    class Empty:
+        def find_spec(self, name, path, target=None):
+            return ModuleSpec(name, None, is_package=True) if gone == "classes" else None
+
+    with monkeypatch.context() as patch:
+        (hook,) = (finder for finder in sys.meta_path if isinstance(finder, _migrate._OldModules))
+        for module in (f"nearwood.{name}" for name in _migrate._OLD_NAMES):
+            parent, _, child = module.rpartition(".")
+            patch.setattr(import_module(parent), child, import_module(module), raising=False)  # to put back
+            with monkeypatch.context() as inner:
+                inner.setattr(sys, "meta_path", [hook, Empty()])
+                patch.delitem(sys.modules, module)
+                assert not vars(import_module(module)).get("__file__")
+        values = {name: load(FILES / name) for name in names}
+    for name, value in values.items():
+        assert_same(answers_of(value, name), ANSWERS[name])
+
+
+def test_no_code_imports_a_stand_in():
+    """A stale import would get one in silence."""
+    for found in pkgutil.walk_packages(nearwood.__path__, "nearwood.", onerror=lambda name: None):
+        for name, value in vars(sys.modules.get(found.name, sys)).items():
+            stand_in = isinstance(value, type) and value.__module__ == _migrate.__name__
+            assert not stand_in or found.name == _migrate.__name__, f"{found.name}.{name}"
 
 
 def test_gpu_trees_in_the_simulator():

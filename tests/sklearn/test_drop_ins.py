@@ -235,7 +235,7 @@ def test_works_in_a_grid_search_and_through_joblib(rng, tmp_path):
     assert len(pickle.dumps(mine.best_estimator_)) < 1.5 * (points.nbytes + labels.nbytes)
 
 
-@pytest.mark.parametrize("options", [{"metric": "canberra"}, {"p": 3}])
+@pytest.mark.parametrize("options", [{"metric": "canberra"}, {"p": 0.5}])
 def test_the_gpu_is_never_left_silently_for_the_cpu(options):
     with pytest.raises(ValueError, match="device='cuda' needs"):
         ours.NearestNeighbors(device="cuda", **options).fit(np.eye(3))

@@ -26,3 +26,6 @@ __all__ = [
     "kneighbors_graph",
     "radius_neighbors_graph",
 ]
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__  # pickles name the public place, so private modules can move

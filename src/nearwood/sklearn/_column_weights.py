@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._votes.rules import Weights
-from ._electorate import Engine, Rows
 from ._folds import Fold, ScaledFold, Trial
+from ._index import Hardware
+from ._vote_index import Rows
 
 _FACTOR, _FINE_FACTOR = 4.0, 2.0
 _WIDEST_RATIO = _FACTOR**5
@@ -37,10 +38,10 @@ class Model(NamedTuple):
     metric: str
     ks: np.ndarray
     weightings: Sequence[Weights]
-    engine: Engine
+    hardware: Hardware
 
 
-class _Jury:
+class _Validator:
     """Test rows on which to compare column weights."""
 
     def __init__(self, rows: Rows, folds: list[Fold], model: Model) -> None:
@@ -52,18 +53,20 @@ class _Jury:
 
     def errors(self, weights: np.ndarray, rival: np.ndarray | None = None) -> np.ndarray:
         """Each (setting, row)'s error. Gives `rival` back if a first look shows no promise of beating it."""
-        trials = [Trial(fold, self.model.metric, weights, self.model.engine) for fold in self.folds]
+        trials = [Trial(fold, self.model.metric, weights, self.model.hardware) for fold in self.folds]
         errors = np.zeros((len(self.model.ks) * len(self.model.weightings), len(self.row_of)))
-        errors[:, self.seen_first] = self._poll(trials, slice(self.first_look))
+        errors[:, self.seen_first] = self._errors_of(trials, slice(self.first_look))
         if rival is not None and self.gain(rival * self.seen_first, errors) < _PROMISING:
             return rival
         if not self.seen_first.all():
-            errors[:, ~self.seen_first] = self._poll(trials, slice(self.first_look, None))
+            errors[:, ~self.seen_first] = self._errors_of(trials, slice(self.first_look, None))
         return errors
 
-    def _poll(self, trials: list[Trial], part: slice) -> np.ndarray:
+    def _errors_of(self, trials: list[Trial], part: slice) -> np.ndarray:
         ks, weightings = self.model.ks, self.model.weightings
-        errors = [poll.errors for trial in trials for _, poll in trial.polls(ks, weightings, part)]
+        errors = [
+            votes.errors for trial in trials for _, votes in trial.votes_in_pieces(ks, weightings, part)
+        ]
         return np.concatenate(np.concatenate(errors, axis=-1))
 
     def gain(self, before: np.ndarray, after: np.ndarray) -> float:
@@ -102,8 +105,8 @@ def learn_column_weights(
         return None
 
     confirming = [fold._replace(test=fold.test[unseen[fold.test]]) for fold in folds]
-    jury = _Jury(rows, _first_rows(confirming, _CONFIRMING_ROWS), model)
-    gain = jury.gain(jury.errors(np.ones_like(weights)), jury.errors(weights))
+    validator = _Validator(rows, _first_rows(confirming, _CONFIRMING_ROWS), model)
+    gain = validator.gain(validator.errors(np.ones_like(weights)), validator.errors(weights))
     return weights if gain > _BEYOND_NOISE else None
 
 
@@ -118,10 +121,10 @@ def _first_rows(folds: list[Fold], count: int) -> list[Fold]:
 
 
 def _search(rows: Rows, folds: list[Fold], model: Model, progress: Callable[[float], None]) -> np.ndarray:
-    jury, columns = _Jury(rows, folds, model), _most_telling_first(rows)
-    budget = int(np.clip(_WORK / (len(jury.row_of) * rows.points.size), _FEWEST_TRIALS, _MOST_TRIALS))
+    validator, columns = _Validator(rows, folds, model), _most_telling_first(rows)
+    budget = int(np.clip(_WORK / (len(validator.row_of) * rows.points.size), _FEWEST_TRIALS, _MOST_TRIALS))
     weights = np.ones(rows.points.shape[1])
-    errors, tried = jury.errors(weights), {weights.tobytes()}
+    errors, tried = validator.errors(weights), {weights.tobytes()}
     stride = _FACTOR
     while True:
         before = weights
@@ -135,9 +138,9 @@ def _search(rows: Rows, folds: list[Fold], model: Model, progress: Callable[[flo
                     if key in tried or proposal.max() > _WIDEST_RATIO * proposal.min():
                         break
                     tried.add(key)
-                    proposed = jury.errors(proposal, rival=errors)
+                    proposed = validator.errors(proposal, rival=errors)
                     progress((len(tried) - 1) / budget)
-                    if jury.gain(errors, proposed) < _STEP:
+                    if validator.gain(errors, proposed) < _STEP:
                         break
                     weights, errors = proposal, proposed
                 if weights is not start:

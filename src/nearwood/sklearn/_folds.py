@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._votes.rules import Weights
-from ._electorate import Electorate, Engine, Poll, Rows
+from ._index import Hardware
 from ._scaling import fit_scaling
+from ._vote_index import Rows, VoteIndex, Votes
 
 RESULTS_AT_ONCE = 1 << 21
 
@@ -55,7 +56,7 @@ class Trial:
     """A scaled fold under one metric and one set of column weights."""
 
     def __init__(
-        self, scaled: ScaledFold, metric: str, column_weights: np.ndarray | None, engine: Engine
+        self, scaled: ScaledFold, metric: str, column_weights: np.ndarray | None, hardware: Hardware
     ) -> None:
         train, self.queries, self.truth, self.fold = scaled.train, scaled.queries, scaled.truth, scaled.fold
         if column_weights is not None:
@@ -63,23 +64,21 @@ class Trial:
                 train._replace(points=train.points * column_weights),
                 self.queries * column_weights,
             )
-        self.electorate = Electorate(train, metric, engine)
+        self.index = VoteIndex(train, metric, hardware)
 
-    def poll(
+    def vote(
         self, ks: np.ndarray, weightings: Sequence[Weights], part: slice, with_shares: bool = False
-    ) -> Poll:
+    ) -> Votes:
         """The votes on this part of the test rows."""
         own_rows = self.fold.test[part] if self.fold.train is None else None
-        return self.electorate.poll(
-            self.queries[part], own_rows, ks, weightings, self.truth[part], with_shares
-        )
+        return self.index.vote(self.queries[part], own_rows, ks, weightings, self.truth[part], with_shares)
 
-    def polls(
+    def votes_in_pieces(
         self, ks: np.ndarray, weightings: Sequence[Weights], part: slice = slice(None)
-    ) -> Iterator[tuple[slice, Poll]]:
-        """`poll`, in pieces of bounded memory."""
+    ) -> Iterator[tuple[slice, Votes]]:
+        """`vote`, in pieces of bounded memory."""
         start, stop, _ = part.indices(len(self.queries))
         step = 1 + RESULTS_AT_ONCE // (len(ks) * len(weightings) * self.truth[0].size)
         for first in range(start, stop, step):
             piece = slice(first, min(first + step, stop))
-            yield piece, self.poll(ks, weightings, piece)
+            yield piece, self.vote(ks, weightings, piece)

@@ -1,17 +1,16 @@
 """Drop-ins that predict from the k nearest training rows."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn import neighbors
-from sklearn.utils._param_validation import StrOptions
 
-from .._votes.rules import Weights, class_shares, majority, neighbour_weights, square_root_rule, weighted_mean
+from .._votes.rules import Weights, class_shares, majority, square_root_rule, weighted_mean
+from ._drop_in import Metric, Table
 from ._growing import GrowingClassifier, GrowingRegressor
+from ._options import checked_weights
 from ._searching import Nearest
-
-_CONSTRAINTS = neighbors.KNeighborsClassifier._parameter_constraints
+from ._times import time_after
 
 
 class KNeighborsClassifier(Nearest, GrowingClassifier, neighbors.KNeighborsClassifier):
@@ -21,9 +20,7 @@ class KNeighborsClassifier(Nearest, GrowingClassifier, neighbors.KNeighborsClass
     size, at most 9. `n_neighbors_` is the number that vote. A tied vote goes to the smallest label.
     """
 
-    _parameter_constraints = _CONSTRAINTS | {
-        "n_neighbors": [*_CONSTRAINTS["n_neighbors"], StrOptions({"sqrt"})]
-    }
+    _sqrt_k = 0  #: found when first needed
 
     def __init__(
         self,
@@ -33,8 +30,8 @@ class KNeighborsClassifier(Nearest, GrowingClassifier, neighbors.KNeighborsClass
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: Any = "minkowski",
-        metric_params: dict[str, Any] | None = None,
+        metric: Metric = "minkowski",
+        metric_params: dict[str, object] | None = None,
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
@@ -44,11 +41,12 @@ class KNeighborsClassifier(Nearest, GrowingClassifier, neighbors.KNeighborsClass
         )  # fmt: skip
         self.device = device
 
-    def _fit(self, X: Any, y: Any = None) -> Self:
-        return super()._fit(X, y)._relabelled()
+    def _stand_ins(self) -> dict[str, object]:
+        by_rule = isinstance(self.n_neighbors, str) and self.n_neighbors == "sqrt"
+        return super()._stand_ins() | ({"n_neighbors": None} if by_rule else {})
 
     def _relabelled(self) -> Self:
-        self._root = 0  # found when first needed
+        self._sqrt_k = 0
         return self
 
     @property
@@ -56,20 +54,20 @@ class KNeighborsClassifier(Nearest, GrowingClassifier, neighbors.KNeighborsClass
         outputs = self._outputs()  # an AttributeError before fitting, as for any fitted attribute
         if self.n_neighbors != "sqrt":
             return self.n_neighbors
-        self._root = self._root or min(square_root_rule(np.bincount(numbers)) for _, numbers in outputs)
-        return self._root
+        self._sqrt_k = self._sqrt_k or min(square_root_rule(np.bincount(numbers)) for _, numbers in outputs)
+        return self._sqrt_k
 
-    def _count(self, n_neighbors: Any) -> Any:
+    def _count(self, n_neighbors: int | None) -> int:
         return self.n_neighbors_ if n_neighbors is None else n_neighbors
 
-    def _votes(self, X: ArrayLike | None) -> tuple[np.ndarray, np.ndarray | None]:
+    def _votes(self, X: Table | None) -> tuple[np.ndarray, np.ndarray | None]:
         distances, rows = self.kneighbors(X)
-        weights = neighbour_weights(distances, self.weights)
+        weights = checked_weights(distances, self.weights)
         if weights is not None and callable(self.weights) and not weights.any(axis=1).all():
             super().predict(X)  # scikit-learn words the error
         return rows, weights
 
-    def predict(self, X: ArrayLike | None) -> np.ndarray:
+    def predict(self, X: Table | None) -> np.ndarray:
         """The label with the most votes for each row. With None, each training row is left out in turn."""
         rows, weights = self._votes(X)
         labels = [
@@ -77,7 +75,7 @@ class KNeighborsClassifier(Nearest, GrowingClassifier, neighbors.KNeighborsClass
         ]
         return np.column_stack(labels) if self.outputs_2d_ else labels[0]
 
-    def predict_proba(self, X: ArrayLike | None) -> Any:
+    def predict_proba(self, X: Table | None) -> np.ndarray | list[np.ndarray]:
         """Each class's share of the vote, in the order of `classes_`. Several outputs give a list."""
         rows, weights = self._votes(X)
         shares = [class_shares(numbers[rows], weights, len(classes)) for classes, numbers in self._outputs()]
@@ -95,8 +93,8 @@ class KNeighborsRegressor(Nearest, GrowingRegressor, neighbors.KNeighborsRegress
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: Any = "minkowski",
-        metric_params: dict[str, Any] | None = None,
+        metric: Metric = "minkowski",
+        metric_params: dict[str, object] | None = None,
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
@@ -106,7 +104,8 @@ class KNeighborsRegressor(Nearest, GrowingRegressor, neighbors.KNeighborsRegress
         )  # fmt: skip
         self.device = device
 
-    def predict(self, X: ArrayLike | None) -> np.ndarray:
+    def predict(self, X: Table | None) -> np.ndarray:
         """The mean target of each row's neighbours. With None, each training row is left out in turn."""
         distances, rows = self.kneighbors(X)
-        return weighted_mean(self._y[rows], neighbour_weights(distances, self.weights))
+        means = weighted_mean(self._targets[rows], checked_weights(distances, self.weights))
+        return time_after(self._origin, means)

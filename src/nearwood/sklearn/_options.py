@@ -1,23 +1,26 @@
-"""Checks parameters and queries."""
+"""Checks parameters."""
 
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.utils import check_array
-from sklearn.utils.validation import validate_data
 
-from nearwood._validate import as_choice
+from nearwood._columns import Names, column_order
+from nearwood._search.metrics import NORMS
+from nearwood._validate import as_choice, refuse_masks_and_units
 
-METRICS = "euclidean", "manhattan", "cosine", "chebyshev"
+from .._votes.rules import Weights, neighbour_weights
+
+T = TypeVar("T")
 
 
-def is_list(value: Any) -> bool:
+def is_list(value: object) -> bool:
     return isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
-def candidates(value: Any, name: str, check: Callable[[Any, str], Any]) -> list[Any]:
+def candidates(value: Any, name: str, check: Callable[[object, str], T]) -> list[T]:
     """One value or a list of them, checked and without repeats."""
     values = list(value) if is_list(value) else [value]
     if not values:
@@ -25,22 +28,31 @@ def candidates(value: Any, name: str, check: Callable[[Any, str], Any]) -> list[
     return list(dict.fromkeys(check(item, name) for item in values))
 
 
-def one_of(*choices: str) -> Callable[[Any, str], str]:
+def one_of(*choices: str) -> Callable[[object, str], str]:
     return lambda value, name: str(as_choice(value, choices, name))
 
 
-def as_weighting(value: Any, name: str) -> Any:
+def as_metric(value: object, name: str) -> str:
+    """Any metric that needs no parameter and suits scaled columns, which rules out latitude and longitude."""
+    usable = [
+        key for key, norm in NORMS.items() if isinstance(norm, type) and not hasattr(norm, "given_axes")
+    ]
+    return str(as_choice(value, usable, name))
+
+
+def as_weighting(value: object, name: str) -> Weights:
     return value if callable(value) else str(as_choice(value, ("uniform", "distance"), name))
 
 
-def as_positive(value: Any, name: str) -> int:
+def as_positive(value: object, name: str) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise ValueError(f"{name} must be a positive integer, not {value!r:.60}")
     return int(value)
 
 
-def as_weights(value: Any, count: int, name: str) -> np.ndarray:
+def as_weights(value: object, count: int, name: str) -> np.ndarray:
     """`count` finite numbers, none negative and not all zero."""
+    refuse_masks_and_units(value, name)
     if np.isscalar(value):
         raise ValueError(f"{name} must be {count} numbers, not {value!r:.60}")
     weights = check_array(value, ensure_2d=False, dtype=np.float64, input_name=name, copy=True)
@@ -53,15 +65,15 @@ def as_weights(value: Any, count: int, name: str) -> np.ndarray:
     return weights
 
 
-def as_column_mask(columns: Any, count: int, names: np.ndarray | None) -> np.ndarray:
+def as_column_mask(columns: Any, count: int, names: Names | None) -> np.ndarray:
     """From column numbers, column names or a boolean mask."""
     mask = np.zeros(count, np.bool_)
     chosen = [] if columns is None else list(columns) if is_list(columns) or np.ndim(columns) else [columns]
     if len(chosen) == count and all(isinstance(column, bool | np.bool_) for column in chosen):
-        return np.array(chosen)
+        return np.array(in_column_order(columns, names, "unscaled"), np.bool_).reshape(count)
     for column in chosen:
         if isinstance(column, str) and names is not None and column in names:
-            mask[names == column] = True
+            mask[np.array(names) == column] = True
         elif isinstance(column, Integral) and not isinstance(column, bool) and -count <= int(column) < count:
             mask[int(column)] = True
         else:
@@ -69,9 +81,15 @@ def as_column_mask(columns: Any, count: int, names: np.ndarray | None) -> np.nda
     return mask
 
 
-def as_queries(estimator: Any, X: Any) -> np.ndarray:
-    """scikit-learn's checks cost several searches for one row, so a plainly good array skips them."""
-    plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.shape[1:] == (estimator.n_features_in_,)
-    if plain and 0 < X.size < 10_000 and not hasattr(estimator, "feature_names_in_") and np.isfinite(X).all():
-        return X
-    return validate_data(estimator, X, reset=False)
+def in_column_order(value: Any, names: Names | None, name: str) -> Any:
+    """A pandas Series with an entry for each column goes by its index."""
+    order = column_order(names, value, name) if names else None
+    return value if order is None else value.iloc[order]
+
+
+def checked_weights(distances: np.ndarray, weights: Weights) -> np.ndarray | None:
+    """Each neighbour's weight, or None where all weigh the same."""
+    if not callable(weights):
+        return neighbour_weights(distances, weights)
+    refuse_masks_and_units(given := weights(distances), "the result of weights")
+    return np.asarray(given)

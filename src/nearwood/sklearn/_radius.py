@@ -1,7 +1,7 @@
 """Drop-ins that predict from the training rows within a radius."""
 
 import warnings
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,9 +10,11 @@ from sklearn import neighbors
 from nearwood import Hits
 
 from .._votes.rules import Weights
+from ._drop_in import Metric, Table
 from ._growing import GrowingClassifier, GrowingRegressor
 from ._index import queries_of
 from ._searching import InRadius
+from ._times import time_after
 
 
 def _hit_weights(hits: Hits, queries: np.ndarray, weights: Weights) -> np.ndarray:
@@ -36,9 +38,9 @@ class RadiusNeighborsClassifier(InRadius, GrowingClassifier, neighbors.RadiusNei
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: Any = "minkowski",
-        outlier_label: Any = None,
-        metric_params: dict[str, Any] | None = None,
+        metric: Metric = "minkowski",
+        outlier_label: ArrayLike | None = None,
+        metric_params: dict[str, object] | None = None,
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
@@ -55,7 +57,7 @@ class RadiusNeighborsClassifier(InRadius, GrowingClassifier, neighbors.RadiusNei
             ]
         return self
 
-    def predict_proba(self, X: ArrayLike | None) -> Any:
+    def predict_proba(self, X: Table | None) -> np.ndarray | list[np.ndarray]:
         """Each class's share of the vote, in the order of `classes_`. Several outputs give a list."""
         index = self._index_for(X)
         if index is None or callable(self.weights):
@@ -92,8 +94,8 @@ class RadiusNeighborsRegressor(InRadius, GrowingRegressor, neighbors.RadiusNeigh
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: Any = "minkowski",
-        metric_params: dict[str, Any] | None = None,
+        metric: Metric = "minkowski",
+        metric_params: dict[str, object] | None = None,
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
@@ -103,8 +105,11 @@ class RadiusNeighborsRegressor(InRadius, GrowingRegressor, neighbors.RadiusNeigh
         )  # fmt: skip
         self.device = device
 
-    def predict(self, X: ArrayLike | None) -> np.ndarray:
+    def predict(self, X: Table | None) -> np.ndarray:
         """The mean target of each row's neighbours, or NaN with a warning where it has none."""
+        return time_after(self._origin, self._means(X))
+
+    def _means(self, X: Table | None) -> np.ndarray:
         index = self._index_for(X)
         if index is None or callable(self.weights):
             return super().predict(X)
@@ -117,11 +122,13 @@ class RadiusNeighborsRegressor(InRadius, GrowingRegressor, neighbors.RadiusNeigh
             message = "One or more samples have no neighbors within specified radius; predicting NaN."
             warnings.warn(message, stacklevel=2)
             totals = np.where(totals > 0, totals, np.nan)
-        outputs = self._y.reshape(len(self._y), -1).T
+        outputs = self._targets.reshape(len(self._targets), -1).T
         sums = [
             np.bincount(queries, weights * targets[hits.ids].astype(float), len(hits)) for targets in outputs
         ]
-        means = (np.column_stack(sums) / totals[:, None]).reshape(-1, *self._y.shape[1:])
+        means = (np.column_stack(sums) / totals[:, None]).reshape(-1, *self._targets.shape[1:])
         return (
-            means.astype(self._y.dtype) if self._y.dtype.kind == "f" and self.weights != "distance" else means
+            means.astype(self._targets.dtype)
+            if self._targets.dtype.kind == "f" and self.weights != "distance"
+            else means
         )

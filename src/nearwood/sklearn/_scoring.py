@@ -1,15 +1,18 @@
 """Scores a trial for every weighting and k, with the default score or any of scikit-learn's scorers."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
 from .._votes.rules import Weights
-from ._electorate import Rows
 from ._folds import RESULTS_AT_ONCE, Trial
+from ._vote_index import Rows
+
+Scoring = str | Callable[..., float] | None
 
 _SCORES_OF_CONFUSION = "balanced_accuracy", "f1", "jaccard", "matthews_corrcoef", "precision", "recall"
 
@@ -44,10 +47,19 @@ class Units(NamedTuple):
 class _Answered(BaseEstimator):
     """Stands in for a fitted model, for a scorer that asks about the test rows."""
 
+    rows: np.ndarray
+
     def __init__(self, predictions: np.ndarray) -> None:
         self.predictions = predictions
 
-    def predict(self, X: Any) -> np.ndarray:
+    def _check(self, X: ArrayLike) -> None:
+        if X is not self.rows and not np.array_equal(X, self.rows):
+            raise ValueError(
+                "scoring may only ask its model about the X that it is given; predict all of it, then select"
+            )
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        self._check(X)
         return self.predictions
 
 
@@ -60,11 +72,12 @@ class _AnsweredClassifier(ClassifierMixin, _Answered):
         self.winners, self.labels, self.shares = winners, labels, shares
         self.predictions, self.classes_ = labels.named(winners), labels.classes
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        self._check(X)
         return self.labels.probabilities(self.shares, self.winners)
 
 
-class Judge:
+class Scorer:
     """Gives a trial's score and mean squared error, each indexed by weighting and k.
 
     The default score weighs rows as their votes are weighed. A named one gets `sample_weight` alone.
@@ -74,33 +87,34 @@ class Judge:
         self,
         rows: Rows,
         coding: Labels | Units,
-        scoring: Any,
+        scoring: Scoring,
         y: np.ndarray,
         sample_weight: np.ndarray | None,
     ) -> None:
         if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
             raise ValueError(f"scoring must be one scorer's name or a callable, not {scoring!r:.60}")
         self.rows, self.coding, self.y, self.sample_weight = rows, coding, y, sample_weight
-        self.scorer, self.weights = get_scorer(scoring), rows.weights
+        self.named, self.weights = get_scorer(scoring), rows.weights
         if scoring == ("accuracy" if rows.class_count else "r2"):
-            self.scorer, self.weights = None, np.ones(len(y)) if sample_weight is None else sample_weight
+            self.named, self.weights = None, np.ones(len(y)) if sample_weight is None else sample_weight
         self.by_confusion = isinstance(scoring, str) and scoring.startswith(_SCORES_OF_CONFUSION)
 
     def __call__(
         self, trial: Trial, ks: np.ndarray, weightings: Sequence[Weights]
     ) -> tuple[np.ndarray, np.ndarray]:
-        if self.scorer is not None:
+        if self.named is not None:
             return self._by_scorer(trial, ks, weightings)
         weights = self.weights[trial.fold.test] / self.weights[trial.fold.test].sum()
-        errors: Any = 0
-        losses: Any = 0
-        for part, poll in trial.polls(ks, weightings):
-            errors += np.einsum("wkq,q->wk", poll.errors, weights[part])
+        errors, losses = np.zeros((2, len(weightings), len(ks)))
+        if isinstance(self.coding, Units):
+            losses = np.zeros((*errors.shape, len(self.coding.divisors)))
+        for part, votes in trial.votes_in_pieces(ks, weightings):
+            errors += np.einsum("wkq,q->wk", votes.errors, weights[part])
             if isinstance(self.coding, Units):
-                misses = poll.predictions - trial.truth[part]
+                misses = votes.predictions - trial.truth[part]
                 losses += np.einsum("wkqo,wkqo,q->wko", misses, misses, weights[part])
             else:
-                losses += np.einsum("wkq,q->wk", poll.predictions != trial.truth[part], weights[part])
+                losses += np.einsum("wkq,q->wk", votes.predictions != trial.truth[part], weights[part])
         if isinstance(self.coding, Labels):
             return 1 - losses, errors
         # This is r2_score, for every setting at once: a call for each would take longer than the search.
@@ -121,24 +135,25 @@ class Judge:
         scores, errors = np.empty((2, len(weightings), len(ks)))
         for start in range(0, len(ks), step):
             block = slice(start, start + step)
-            poll = trial.poll(ks[block], weightings, slice(None), with_shares)
-            errors[:, block] = np.average(poll.errors, -1, self.weights[test])
-            for at in np.ndindex(poll.errors.shape[:2]):
+            votes = trial.vote(ks[block], weightings, slice(None), with_shares)
+            errors[:, block] = np.average(votes.errors, -1, self.weights[test])
+            for at in np.ndindex(votes.errors.shape[:2]):
                 if isinstance(self.coding, Units):
                     score = self._score(
-                        _AnsweredRegressor(self.coding.restored(poll.predictions[at])), X, y, given
+                        _AnsweredRegressor(self.coding.restored(votes.predictions[at])), X, y, given
                     )
                 elif self.by_confusion:
-                    score = self._score_confusion(self.coding, trial.truth, poll.predictions[at], given)
+                    score = self._score_confusion(self.coding, trial.truth, votes.predictions[at], given)
                 else:
-                    model = _AnsweredClassifier(poll.predictions[at], self.coding, poll.shares[at])
+                    model = _AnsweredClassifier(votes.predictions[at], self.coding, votes.shares[at])
                     score = self._score(model, X, y, given)
                 scores[:, block][at] = score
         return scores, errors
 
     def _score(self, model: _Answered, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
-        scorer: Any = self.scorer
-        return scorer(model, X, y) if weights is None else scorer(model, X, y, sample_weight=weights)
+        assert self.named is not None
+        model.rows = X
+        return self.named(model, X, y) if weights is None else self.named(model, X, y, sample_weight=weights)
 
     def _score_confusion(
         self, labels: Labels, truth: np.ndarray, winners: np.ndarray, weights: np.ndarray | None

@@ -1,37 +1,47 @@
 """What the self-tuning classifier and regressor share: choosing settings, and finding the rows that vote."""
 
+from collections.abc import Iterable, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.model_selection import LeaveOneOut, check_cv
+from sklearn.model_selection import (
+    GroupKFold,
+    LeaveOneOut,
+    StratifiedGroupKFold,
+    StratifiedShuffleSplit,
+    check_cv,
+)
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from nearwood._limits import result_arrays
-from nearwood._validate import as_choice
+from nearwood._validate import as_choice, refuse_masks_and_units
 
-from .._votes.rules import square_root_rule
-from ._electorate import Electorate, Engine, Poll, Rows, pull_of
+from .._votes.rules import Weights, square_root_rule
+from ._estimator import PlainState, Predictor
 from ._folds import Fold, sampled
-from ._index import DEVICES
+from ._index import NOT_STORED, hardware_for
 from ._options import (
-    METRICS,
     as_column_mask,
+    as_metric,
     as_positive,
-    as_queries,
     as_weighting,
     as_weights,
     candidates,
+    in_column_order,
     is_list,
     one_of,
 )
-from ._scaling import SCALINGS, fit_scaling
-from ._scoring import Judge, Labels, Units
+from ._scaling import SCALINGS, Scaling, fit_scaling
+from ._scoring import Labels, Scorer, Scoring, Units
 from ._tuning import Grid, Progress, Tuning
+from ._vote_index import Rows, VoteIndex, Votes, weights_by_distance
 
+Splits = Iterable[tuple[np.ndarray, np.ndarray]]
+
+_GROUP_FOLDS = 5
 _LARGEST_K = 31
 _SEARCH_RESULTS = "best_score_", "best_index_", "cv_results_", "n_scored_rows_"
 
@@ -44,31 +54,32 @@ class Voters(NamedTuple):
     shares: np.ndarray
 
 
-class SelfTuning(BaseEstimator):
-    n_neighbors: Any
-    scaling: Any
-    metric: Any
-    weights: Any
-    column_weights: Any
-    unscaled: Any
-    cv: Any
-    scoring: Any
-    max_scored_rows: Any
-    random_state: Any
-    n_jobs: int | None
-    device: str
+class Splitter(Protocol):
+    def split(self, X: np.ndarray, y: np.ndarray, groups: ArrayLike | None) -> Splits: ...
 
-    def _fit(
+
+class SelfTuning(Predictor):
+    _REBUILT = "_rows", "_kept", "_weightless_points", "_scale", "_vote_index", "_coding"
+
+    n_neighbors: int | str | Sequence[int]
+    scaling: str | Sequence[str]
+    metric: str | Sequence[str]
+    weights: Weights | Sequence[Weights]
+    column_weights: str | ArrayLike | None
+    unscaled: ArrayLike | None
+    cv: int | Splitter | Splits | None
+    scoring: Scoring
+    max_scored_rows: int | str | None
+    _coding: Labels | Units
+
+    def _tune(
         self, given: Rows, coding: Labels | Units, y: np.ndarray, sample_weight: np.ndarray | None,
         groups: ArrayLike | None, progress: Progress | None,
     ) -> None:  # fmt: skip
         """`given` may have rows of weight zero, which take no part."""
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
-            raise ValueError(f"n_jobs must be None or an integer other than 0, not {self.n_jobs!r}")
-        engine = Engine(as_choice(self.device, DEVICES, "device"), self.n_jobs)
-        unscaled = as_column_mask(
-            self.unscaled, self.n_features_in_, getattr(self, "feature_names_in_", None)
-        )
+        hardware = hardware_for(self.device, self.n_jobs)
+        refuse_masks_and_units(groups, "groups")
+        unscaled = as_column_mask(self.unscaled, self.n_features_in_, self._columns)
         kept = np.flatnonzero(given.weights)
         rows = given if len(kept) == len(y) else given.take(kept)
         grid, learn_weights = self._grid(rows), isinstance(self.column_weights, str)
@@ -79,10 +90,10 @@ class SelfTuning(BaseEstimator):
         if learn_weights or any(map(is_list, choices)) or self.n_neighbors == "auto":
             rng = check_random_state(self.random_state)
             folds = self._folds(given, y, groups, rows, rng)
-            judge = Judge(
+            scorer = Scorer(
                 rows, coding, self.scoring, y[kept], None if sample_weight is None else sample_weight[kept]
             )
-            tuning = Tuning(judge, folds, unscaled, engine)
+            tuning = Tuning(scorer, folds, unscaled, hardware)
             grid = _within_reach(grid, min(fold.voters(len(kept)) for fold in folds), len(kept))
             tuning.run(grid, learn_weights, rng, progress or (lambda _: None))
             self.cv_results_, self.best_index_ = tuning.results(), tuning.best
@@ -97,7 +108,7 @@ class SelfTuning(BaseEstimator):
         self._scale = fit_scaling(rows.points, best["scaling"], unscaled).weighted(self.column_weights_)
         self._rows, self._kept = rows._replace(points=self._scale(rows.points)), kept
         self._weightless_points = self._scale(given.points[given.weights == 0])
-        self._electorate = Electorate(self._rows, best["metric"], engine)
+        self._vote_index, self._coding = VoteIndex(self._rows, best["metric"], hardware), coding
         self.best_params_, self.n_neighbors_, self.n_samples_fit_ = best, best["n_neighbors"], len(y)
 
     def _grid(self, rows: Rows) -> Grid:
@@ -112,17 +123,18 @@ class SelfTuning(BaseEstimator):
         if isinstance(self.column_weights, str):
             as_choice(self.column_weights, ("auto",), "column_weights")
         elif self.column_weights is not None:
-            weights = as_weights(self.column_weights, self.n_features_in_, "column_weights")
+            given = in_column_order(self.column_weights, self._columns, "column_weights")
+            weights = as_weights(given, self.n_features_in_, "column_weights")
         return Grid(
             candidates(self.scaling, "scaling", one_of(*SCALINGS)),
-            candidates(self.metric, "metric", one_of(*METRICS)),
+            candidates(self.metric, "metric", as_metric),
             candidates(self.weights, "weights", as_weighting),
             np.array(ks),
             weights,
         )
 
     def _folds(
-        self, given: Rows, y: np.ndarray, groups: Any, rows: Rows, rng: np.random.RandomState
+        self, given: Rows, y: np.ndarray, groups: ArrayLike | None, rows: Rows, rng: np.random.RandomState
     ) -> list[Fold]:
         most = self.max_scored_rows
         if isinstance(most, str):
@@ -132,11 +144,11 @@ class SelfTuning(BaseEstimator):
                 10_000 if rows.points.shape[1] <= 10 else min(max(10**10 // rows.points.size, 1000), 10_000)
             )
         most = np.iinfo(np.int64).max if most is None else as_positive(most, "max_scored_rows")
-        if self.cv is None or isinstance(self.cv, LeaveOneOut):
-            if groups is not None:
-                raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold()")
+        if isinstance(self.cv, LeaveOneOut) and groups is not None:
+            raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold()")
+        if isinstance(self.cv, LeaveOneOut) or (self.cv is None and groups is None):
             return sampled([Fold(None, np.arange(len(rows.points)))], rows, most, rng)
-        splits = check_cv(self.cv, y, classifier=rows.class_count > 0).split(given.points, y, groups)
+        splits = self._splits(given, y, groups)
         numbers, kept = np.arange(len(y)), given.weights > 0
         folds = (Fold(numbers[train], numbers[test]).among(kept) for train, test in splits)
         usable = [fold for fold in folds if len(fold.test)]
@@ -144,23 +156,53 @@ class SelfTuning(BaseEstimator):
             raise ValueError("cv gave no split with rows to score")
         return sampled(usable, rows, most, rng)
 
+    def _splits(self, given: Rows, y: np.ndarray, groups: ArrayLike | None) -> Splits:
+        cv = self.cv
+        if groups is not None and (cv is None or isinstance(cv, Integral)):
+            cv = GroupKFold(min(_GROUP_FOLDS, max(len(np.unique(groups)), 2)) if cv is None else cv)
+        if given.class_count and isinstance(cv, StratifiedShuffleSplit | StratifiedGroupKFold):
+            y = given.targets  # these deal out the classes in the order of their names
+        for split in check_cv(cv, y, classifier=given.class_count > 0).split(given.points, y, groups):
+            refuse_masks_and_units(split, "cv")
+            yield split
+
+    def _fitted_state(self) -> PlainState:
+        kept = {"kept": self._kept, "weightless_points": self._weightless_points}
+        return self._rows._asdict() | self._scale._asdict() | self._coding._asdict() | kept
+
+    def _restore(self, fitted: PlainState) -> None:
+        # These are copied, since kernels are compiled for arrays that are not read-only memory maps.
+        points, targets, weights = (np.array(fitted[name]) for name in ("points", "targets", "weights"))
+        self._rows = Rows(points, targets, weights, fitted["class_count"])
+        self._kept, self._weightless_points = fitted["kept"], fitted["weightless_points"]
+        self._scale = Scaling(fitted["offsets"], fitted["factors"])
+        if self._rows.class_count:
+            self._coding = Labels(fitted["classes"], fitted["places"])
+        else:
+            self._coding = Units(fitted["divisors"], fitted["shape"])
+        hardware = hardware_for(self.device, self.n_jobs)
+        self._vote_index = VoteIndex(self._rows, self.best_params_["metric"], hardware)
+
     def _queries(self, X: ArrayLike | None, k: int) -> tuple[np.ndarray, np.ndarray | None]:
-        """The scaled queries, and for the training rows which row of the electorate each is."""
+        """The scaled queries, and for the training rows which row of the vote index each is."""
         if k > len(self._kept) - (X is None):
             raise ValueError(f"n_neighbors is {k}, but only {len(self._kept) - (X is None)} rows can vote")
         if X is not None:
-            return self._scale(as_queries(self, X)), None
-        own_rows = np.full(self.n_samples_fit_, -1)
+            self._check_rows(X)
+            if (queries := self._as_queries(X)).dtype.kind in "mM":
+                raise TypeError(f"X holds {queries.dtype}; convert times to numbers, here and for fit")
+            return self._scale(queries), None
+        own_rows = np.full(self.n_samples_fit_, NOT_STORED)
         own_rows[self._kept] = np.arange(len(self._kept))
         queries = self._rows.points[own_rows]
-        queries[own_rows < 0] = self._weightless_points
+        queries[own_rows == NOT_STORED] = self._weightless_points
         return queries, own_rows
 
-    def _poll(self, X: ArrayLike | None, with_shares: bool = False) -> Poll:
+    def _vote(self, X: ArrayLike | None, with_shares: bool = False) -> Votes:
         check_is_fitted(self, "best_params_")
         ks, weightings = np.array([self.n_neighbors_]), [self.best_params_["weights"]]
-        poll = self._electorate.poll(*self._queries(X, self.n_neighbors_), ks, weightings, None, with_shares)
-        return Poll(*(part[0, 0] for part in poll))
+        votes = self._vote_index.vote(*self._queries(X, self.n_neighbors_), ks, weightings, None, with_shares)
+        return Votes(*(part[0, 0] for part in votes))
 
     def voters(self, X: ArrayLike | None = None) -> list[Voters]:
         """For each row of `X`, the training rows that voted: the k nearest, and any tied with the k-th.
@@ -169,20 +211,20 @@ class SelfTuning(BaseEstimator):
         """
         check_is_fitted(self, "best_params_")
         queries, own_rows = self._queries(X, self.n_neighbors_)
-        found: list[Any] = [None] * len(queries)
-        for near in self._electorate.neighbourhoods(queries, own_rows, np.array([self.n_neighbors_])):
-            query, place, rows = self._electorate.members(near)
-            pull = pull_of(near, self.best_params_["weights"])
-            votes = self._rows.weights[rows] * (pull[query, place] if len(pull) else 1)
+        found: dict[int, Voters] = {}
+        for near in self._vote_index.neighbourhoods(queries, own_rows, np.array([self.n_neighbors_])):
+            query, place, rows = self._vote_index.voters(near)
+            nearness = weights_by_distance(near, self.best_params_["weights"])
+            votes = self._rows.weights[rows] * (nearness[query, place] if len(nearness) else 1)
             parts = near.distances[query, place], self._kept[rows], votes / np.bincount(query, votes)[query]
             ends = query.searchsorted(np.arange(len(near.queries) + 1)).tolist()
             for at, start, stop in zip(near.queries.tolist(), ends, ends[1:], strict=False):
                 found[at] = Voters(*(part[start:stop] for part in parts))
-        return found
+        return [found[at] for at in range(len(queries))]
 
     def kneighbors(
         self, X: ArrayLike | None = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
+    ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:
         """Exactly `n_neighbors` nearest training rows for each row of `X`, as `distances, rows`.
 
         Distances are between scaled and weighted rows. Without `X`, each training row is left out in turn.
@@ -192,8 +234,8 @@ class SelfTuning(BaseEstimator):
         queries, own_rows = self._queries(X, k)
         flat = result_arrays(len(queries) * k, (np.float64, np.int64), "the neighbours", "lower n_neighbors")
         distances, neighbours = (part.reshape(-1, k) for part in flat)
-        for near in self._electorate.neighbourhoods(queries, own_rows, np.array([k])):
-            query, place, rows = self._electorate.members(near, most=k + 1)
+        for near in self._vote_index.neighbourhoods(queries, own_rows, np.array([k])):
+            query, place, rows = self._vote_index.voters(near, most=k + 1)
             first = query.searchsorted(np.arange(len(near.queries)))[:, None] + np.arange(k)
             distances[near.queries] = near.distances[query[first], place[first]]
             neighbours[near.queries] = self._kept[rows[first]]

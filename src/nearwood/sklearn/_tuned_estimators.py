@@ -1,10 +1,11 @@
 """The self-tuning classifier and regressor."""
 
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -12,19 +13,21 @@ from sklearn.utils.validation import validate_data
 
 from nearwood._search.sites import fingerprints
 
-from ._electorate import Rows
+from .._votes.rules import Weights
 from ._labels import numbered
 from ._options import as_weights
 from ._scaling import SCALINGS, unit_for
-from ._scoring import Labels, Units
-from ._self_tuning import SelfTuning
+from ._scoring import Labels, Scoring, Units
+from ._self_tuning import SelfTuning, Splits, Splitter
+from ._times import origin_for, time_after, time_since
 from ._tuning import Progress
+from ._vote_index import Rows
 
 _METRICS = "euclidean", "manhattan", "cosine"
 _WEIGHTINGS = "uniform", "distance"
 
 
-class KNeighborsClassifierCV(ClassifierMixin, SelfTuning):
+class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
     """A k-nearest-neighbour classifier that chooses its settings by cross-validation.
 
     Every row tied with the k-th nearest votes, and a tied vote goes to the class with the nearest member.
@@ -49,7 +52,7 @@ class KNeighborsClassifierCV(ClassifierMixin, SelfTuning):
     class_weight : dict or "balanced", optional
         Multiplies each class's votes, and its rows' part in the default score.
     cv : int, splitter or iterable of splits, optional
-        As for `GridSearchCV`. The default is leave-one-out.
+        As for `GridSearchCV`. The default is leave-one-out, or with `groups` five folds of whole groups.
     scoring : str or callable, optional
         As for `GridSearchCV`, one score. The default is accuracy.
     max_scored_rows : "auto", int or None, default="auto"
@@ -70,20 +73,22 @@ class KNeighborsClassifierCV(ClassifierMixin, SelfTuning):
     classes_ : the labels, ascending.
     """
 
+    _coding: Labels
+
     def __init__(
         self,
-        n_neighbors: Any = "auto",
+        n_neighbors: int | str | Sequence[int] = "auto",
         *,
-        scaling: Any = SCALINGS,
-        metric: Any = _METRICS,
-        weights: Any = _WEIGHTINGS,
-        column_weights: Any = "auto",
-        unscaled: Any = None,
-        class_weight: Any = None,
-        cv: Any = None,
-        scoring: Any = None,
+        scaling: str | Sequence[str] = SCALINGS,
+        metric: str | Sequence[str] = _METRICS,
+        weights: Weights | Sequence[Weights] = _WEIGHTINGS,
+        column_weights: str | ArrayLike | None = "auto",
+        unscaled: ArrayLike | None = None,
+        class_weight: Mapping[object, float] | str | None = None,
+        cv: int | Splitter | Splits | None = None,
+        scoring: Scoring = None,
         max_scored_rows: int | str | None = "auto",
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
@@ -103,14 +108,26 @@ class KNeighborsClassifierCV(ClassifierMixin, SelfTuning):
     ) -> Self:
         """Choose the settings, and index the rows of `X`.
 
-        `sample_weight` multiplies each row's vote and its part in the score. `groups` goes to the splitter.
+        `sample_weight` multiplies each row's vote and its part in the score. Rows with the same entry in
+        `groups` stay together, unless `cv` is a splitter that ignores them. A fit that fails changes nothing.
         `progress` is called with the share of the tuning that is done, from 0 to 1.
         """
-        points, names = validate_data(self, X, y, dtype=np.float64, order="C")
+        with self._all_or_nothing():
+            self._start_fit(X)
+            self._start_targets(y)
+            points, names = validate_data(self, X, y, dtype=np.float64, order="C")
+            given = None if sample_weight is None else as_weights(sample_weight, len(names), "sample_weight")
+            rows, labels = self._labelled(points, names, given)
+            self._tune(rows, labels, names, given, groups, progress)
+            self.classes_ = labels.classes
+        return self
+
+    def _labelled(
+        self, points: np.ndarray, names: np.ndarray, given: np.ndarray | None
+    ) -> tuple[Rows, Labels]:
         if (found := numbered(names)) is None:
             check_classification_targets(names)
         classes, places = found or np.unique(names, return_inverse=True)
-        given = None if sample_weight is None else as_weights(sample_weight, len(names), "sample_weight")
         weights = np.ones(len(names)) if given is None else given
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
             weights = weights / np.where(weights > 0, np.bincount(places, weights)[places], 1)
@@ -118,20 +135,17 @@ class KNeighborsClassifierCV(ClassifierMixin, SelfTuning):
             by_class = compute_class_weight(self.class_weight, classes=classes, y=names)
             weights = as_weights(weights * by_class[places], len(names), "class_weight")
         labels = Labels(classes, _by_precedence(points, places, weights))
-        rows = Rows(points, labels.places.argsort()[places], weights / weights.max(), len(classes))
-        self._fit(rows, labels, names, given, groups, progress)
-        self.classes_, self._labels = classes, labels
-        return self
+        return Rows(points, labels.places.argsort()[places], weights / weights.max(), len(classes)), labels
 
     def predict(self, X: ArrayLike | None) -> np.ndarray:
         """The winning class for each row. With None, for each training row with itself left out."""
-        winners = self._poll(X).predictions
-        return self._labels.named(winners)
+        winners = self._vote(X).predictions
+        return self._coding.named(winners)
 
     def predict_proba(self, X: ArrayLike | None) -> np.ndarray:
         """Each class's share of the vote, in the order of `classes_`. The largest is that of `predict`."""
-        poll = self._poll(X, with_shares=True)
-        return self._labels.probabilities(poll.shares, poll.predictions)
+        votes = self._vote(X, with_shares=True)
+        return self._coding.probabilities(votes.shares, votes.predictions)
 
 
 def _by_precedence(points: np.ndarray, places: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -143,27 +157,30 @@ def _by_precedence(points: np.ndarray, places: np.ndarray, weights: np.ndarray) 
     return np.lexsort((first_rows, contents, -totals))
 
 
-class KNeighborsRegressorCV(MultiOutputMixin, RegressorMixin, SelfTuning):
+class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEstimator):
     """A k-nearest-neighbour regressor that chooses its settings by cross-validation.
 
     It predicts the weighted mean target of the k nearest rows and of any tied with the k-th. `y` may have
-    several columns. The parameters and attributes are those of `KNeighborsClassifierCV`, without classes:
-    the default score is R², and `n_neighbors="sqrt"` goes by the number of rows.
+    several columns, and may hold dates or durations. The parameters and attributes are those of
+    `KNeighborsClassifierCV`, without classes: the default score is R², and `n_neighbors="sqrt"` goes by
+    the number of rows.
     """
+
+    _coding: Units
 
     def __init__(
         self,
-        n_neighbors: Any = "auto",
+        n_neighbors: int | str | Sequence[int] = "auto",
         *,
-        scaling: Any = SCALINGS,
-        metric: Any = _METRICS,
-        weights: Any = _WEIGHTINGS,
-        column_weights: Any = "auto",
-        unscaled: Any = None,
-        cv: Any = None,
-        scoring: Any = None,
+        scaling: str | Sequence[str] = SCALINGS,
+        metric: str | Sequence[str] = _METRICS,
+        weights: Weights | Sequence[Weights] = _WEIGHTINGS,
+        column_weights: str | ArrayLike | None = "auto",
+        unscaled: ArrayLike | None = None,
+        cv: int | Splitter | Splits | None = None,
+        scoring: Scoring = None,
         max_scored_rows: int | str | None = "auto",
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
@@ -182,19 +199,23 @@ class KNeighborsRegressorCV(MultiOutputMixin, RegressorMixin, SelfTuning):
         progress: Progress | None = None,
     ) -> Self:
         """Choose the settings, and index the rows of `X`. See `KNeighborsClassifierCV.fit`."""
-        points, values = validate_data(
-            self, X, y, dtype=np.float64, order="C", multi_output=True, y_numeric=True
-        )
-        values = check_array(values, dtype=np.float64, order="C", ensure_2d=False, input_name="y")
-        given = None if sample_weight is None else as_weights(sample_weight, len(values), "sample_weight")
-        weights = np.ones(len(values)) if given is None else given / given.max()
-        outputs = values.reshape(len(values), -1)
-        units = Units(unit_for(np.ptp(outputs, axis=0)), values.shape[1:])
-        self._fit(Rows(points, outputs / units.divisors, weights, 0), units, values, given, groups, progress)
-        self._units = units
+        with self._all_or_nothing():
+            self._start_fit(X)
+            self._start_targets(y)
+            self._origin = origin_for(y)
+            points, values = validate_data(
+                self, X, time_since(self._origin, y), dtype=np.float64, order="C", multi_output=True
+            )
+            values = check_array(values, dtype=np.float64, order="C", ensure_2d=False, input_name="y")
+            given = None if sample_weight is None else as_weights(sample_weight, len(values), "sample_weight")
+            weights = np.ones(len(values)) if given is None else given / given.max()
+            outputs = values.reshape(len(values), -1)
+            units = Units(unit_for(np.ptp(outputs, axis=0)), values.shape[1:])
+            rows = Rows(points, outputs / units.divisors, weights, 0)
+            self._tune(rows, units, values, given, groups, progress)
         return self
 
     def predict(self, X: ArrayLike | None) -> np.ndarray:
         """The mean target of each row's neighbours. With None, for each training row with itself left out."""
-        means = self._poll(X).predictions
-        return self._units.restored(means)
+        means = self._vote(X).predictions
+        return time_after(self._origin, self._coding.restored(means))

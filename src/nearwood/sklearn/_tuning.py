@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._votes.rules import Weights
 from ._column_weights import Model, learn_column_weights
-from ._electorate import Engine
+from ._estimator import PlainState
 from ._folds import Fold, ScaledFold, Trial
-from ._scoring import Judge
+from ._index import Hardware
+from ._scoring import Scorer
 
 Progress = Callable[[float], object]
 _QUICK_K = 13  # searches are cheap up to here
@@ -23,7 +24,7 @@ class Grid(NamedTuple):
     ks: np.ndarray
     column_weights: np.ndarray | None
 
-    def settings(self) -> list[dict[str, Any]]:
+    def settings(self) -> list[PlainState]:
         weights = None if self.column_weights is None else self.column_weights.tolist()
         return [
             {"n_neighbors": k, "scaling": scaling, "metric": metric, "weights": by, "column_weights": weights}
@@ -36,9 +37,9 @@ class Grid(NamedTuple):
 class Tuning:
     """The settings tried so far, with their scores."""
 
-    def __init__(self, judge: Judge, folds: list[Fold], unscaled: np.ndarray, engine: Engine) -> None:
-        self.judge, self.folds, self.unscaled, self.engine = judge, folds, unscaled, engine
-        self.settings: list[dict[str, Any]] = []
+    def __init__(self, scorer: Scorer, folds: list[Fold], unscaled: np.ndarray, hardware: Hardware) -> None:
+        self.scorer, self.folds, self.unscaled, self.hardware = scorer, folds, unscaled, hardware
+        self.settings: list[PlainState] = []
         self.scores, self.errors = np.empty((0, len(folds))), np.empty(0)
 
     def run(self, grid: Grid, learn_weights: bool, rng: np.random.RandomState, progress: Progress) -> None:
@@ -46,9 +47,9 @@ class Tuning:
         if learn_weights:
             best = self.settings[self.best]
             ks = grid.ks[grid.ks <= max(2 * best["n_neighbors"], _QUICK_K)]
-            model = Model(best["scaling"], self.unscaled, best["metric"], ks, grid.weightings, self.engine)
+            model = Model(best["scaling"], self.unscaled, best["metric"], ks, grid.weightings, self.hardware)
             weights = learn_column_weights(
-                self.judge.rows, self.folds, model, rng, _stage(progress, 0.3, 0.9)
+                self.scorer.rows, self.folds, model, rng, _stage(progress, 0.3, 0.9)
             )
             if weights is not None:
                 grid = grid._replace(scalings=[best["scaling"]], column_weights=weights)
@@ -60,10 +61,10 @@ class Tuning:
         scores, errors = np.empty((2, *shape))
         done, trials = 0, len(grid.scalings) * len(grid.metrics) * len(self.folds)
         for (s, scaling), (f, fold) in product(enumerate(grid.scalings), enumerate(self.folds)):
-            scaled = ScaledFold(self.judge.rows, fold, scaling, self.unscaled)
+            scaled = ScaledFold(self.scorer.rows, fold, scaling, self.unscaled)
             for m, metric in enumerate(grid.metrics):
-                trial = Trial(scaled, metric, grid.column_weights, self.engine)
-                scores[s, m, ..., f], errors[s, m, ..., f] = self.judge(trial, grid.ks, grid.weightings)
+                trial = Trial(scaled, metric, grid.column_weights, self.hardware)
+                scores[s, m, ..., f], errors[s, m, ..., f] = self.scorer(trial, grid.ks, grid.weightings)
                 done += 1
                 progress(done / trials)
         self.settings += grid.settings()
@@ -79,11 +80,11 @@ class Tuning:
         tied = np.flatnonzero(means >= np.nanmax(means) - 1e-12 * abs(np.nanmax(means)))
         return int(tied[np.argmax(~(self.errors[tied] > self.errors[tied].min() * (1 + 1e-9)))])
 
-    def results(self) -> dict[str, Any]:
+    def results(self) -> PlainState:
         """In the form of `GridSearchCV.cv_results_`."""
         means = self.scores.mean(axis=1)
         costs = np.where(np.isnan(means), np.inf, -means)
-        results: dict[str, Any] = {"params": self.settings}
+        results: PlainState = {"params": self.settings}
         for name in self.settings[0]:
             values = (setting[name] for setting in self.settings)
             results[f"param_{name}"] = np.fromiter(values, int if name == "n_neighbors" else object)

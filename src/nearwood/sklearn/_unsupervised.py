@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from sklearn import neighbors
+from sklearn import config_context, neighbors
 from sklearn.base import BaseEstimator
 from sklearn.neighbors import kneighbors_graph as as_nearest_graph
 from sklearn.neighbors import radius_neighbors_graph as as_radius_graph
 
+from ._drop_in import Metric, Sparse, Table, only_nearwood_has
 from ._growing import GrowingSearch
 from ._searching import InRadius, Nearest
 
@@ -21,9 +22,9 @@ class NearestNeighbors(Nearest, InRadius, GrowingSearch, neighbors.NearestNeighb
         radius: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: Any = "minkowski",
+        metric: Metric = "minkowski",
         p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
+        metric_params: dict[str, object] | None = None,
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
@@ -34,13 +35,7 @@ class NearestNeighbors(Nearest, InRadius, GrowingSearch, neighbors.NearestNeighb
         self.device = device
 
 
-class _GrowingTransformer(GrowingSearch):
-    def _add_points(self, points: Any) -> None:
-        super()._add_points(points)
-        self._n_features_out = self.n_samples_fit_
-
-
-class KNeighborsTransformer(Nearest, _GrowingTransformer, neighbors.KNeighborsTransformer):
+class KNeighborsTransformer(Nearest, GrowingSearch, neighbors.KNeighborsTransformer):
     """`sklearn.neighbors.KNeighborsTransformer` on a nearwood tree, with `partial_fit` and `device`."""
 
     def __init__(
@@ -50,9 +45,9 @@ class KNeighborsTransformer(Nearest, _GrowingTransformer, neighbors.KNeighborsTr
         n_neighbors: int = 5,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: Any = "minkowski",
+        metric: Metric = "minkowski",
         p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
+        metric_params: dict[str, object] | None = None,
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
@@ -63,7 +58,7 @@ class KNeighborsTransformer(Nearest, _GrowingTransformer, neighbors.KNeighborsTr
         self.device = device
 
 
-class RadiusNeighborsTransformer(InRadius, _GrowingTransformer, neighbors.RadiusNeighborsTransformer):
+class RadiusNeighborsTransformer(InRadius, GrowingSearch, neighbors.RadiusNeighborsTransformer):
     """`sklearn.neighbors.RadiusNeighborsTransformer` on a nearwood tree, with `partial_fit` and `device`."""
 
     def __init__(
@@ -73,9 +68,9 @@ class RadiusNeighborsTransformer(InRadius, _GrowingTransformer, neighbors.Radius
         radius: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: Any = "minkowski",
+        metric: Metric = "minkowski",
         p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
+        metric_params: dict[str, object] | None = None,
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
@@ -87,38 +82,40 @@ class RadiusNeighborsTransformer(InRadius, _GrowingTransformer, neighbors.Radius
 
 
 def kneighbors_graph(
-    X: Any,
+    X: Table | BaseEstimator,
     n_neighbors: int,
     *,
     mode: str = "connectivity",
-    metric: Any = "minkowski",
+    metric: Metric = "minkowski",
     p: float | None = 2,
-    metric_params: dict[str, Any] | None = None,
+    metric_params: dict[str, object] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
     device: str = "cpu",
-) -> Any:
+) -> Sparse:
     """`sklearn.neighbors.kneighbors_graph` on a nearwood tree."""
     measure: dict[str, Any] = {"metric": metric, "p": p, "metric_params": metric_params}
     if not isinstance(X, BaseEstimator):
         X = NearestNeighbors(n_neighbors=n_neighbors, n_jobs=n_jobs, device=device, **measure).fit(X)
-    return as_nearest_graph(X, n_neighbors, mode=mode, include_self=include_self, **measure)
+    with config_context(skip_parameter_validation=only_nearwood_has(metric) or None):
+        return as_nearest_graph(X, n_neighbors, mode=mode, include_self=include_self, **measure)
 
 
 def radius_neighbors_graph(
-    X: Any,
+    X: Table | BaseEstimator,
     radius: float,
     *,
     mode: str = "connectivity",
-    metric: Any = "minkowski",
+    metric: Metric = "minkowski",
     p: float | None = 2,
-    metric_params: dict[str, Any] | None = None,
+    metric_params: dict[str, object] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
     device: str = "cpu",
-) -> Any:
+) -> Sparse:
     """`sklearn.neighbors.radius_neighbors_graph` on a nearwood tree."""
     measure: dict[str, Any] = {"metric": metric, "p": p, "metric_params": metric_params}
     if not isinstance(X, BaseEstimator):
         X = NearestNeighbors(radius=radius, n_jobs=n_jobs, device=device, **measure).fit(X)
-    return as_radius_graph(X, radius, mode=mode, include_self=include_self, **measure)
+    with config_context(skip_parameter_validation=only_nearwood_has(metric) or None):
+        return as_radius_graph(X, radius, mode=mode, include_self=include_self, **measure)

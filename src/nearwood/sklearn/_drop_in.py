@@ -1,0 +1,244 @@
+"""Puts a nearwood tree under one of scikit-learn's neighbour estimators.
+
+scikit-learn still checks the parameters and data, and is fitted for brute force, which builds nothing.
+So whatever the tree does not do, such as a sparse query, falls through to scikit-learn's own method.
+No other file uses scikit-learn's private attributes and methods.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import issparse, sparray, spmatrix
+from sklearn import neighbors
+from sklearn.base import BaseEstimator, TransformerMixin, is_classifier
+from sklearn.metrics import DistanceMetric
+from sklearn.utils.validation import check_is_fitted
+
+from nearwood._columns import column_order
+from nearwood._search.metrics import NORMS
+
+from ._estimator import Estimator, PlainState
+from ._index import Index, check_radians, hardware_for, new_index
+from ._labels import numbered
+
+Metric: TypeAlias = str | Callable[..., float] | DistanceMetric
+Sparse: TypeAlias = sparray | spmatrix
+Table: TypeAlias = ArrayLike | Sparse
+
+_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev"}
+_SCIKIT_LEARN_TREES = {"kd_tree": neighbors.KDTree, "ball_tree": neighbors.BallTree}
+_FITTED_SEARCHES = BaseEstimator, *_SCIKIT_LEARN_TREES.values()
+
+
+def only_nearwood_has(metric: Metric) -> bool:
+    known = (metric in names for names in neighbors.VALID_METRICS.values())
+    return isinstance(metric, str) and metric in NORMS and not any(known)
+
+
+class DropIn(Estimator):
+    """Always comes ahead of a scikit-learn estimator among a class's bases."""
+
+    _REBUILT = (
+        "_fit_X",
+        "_y",
+        "_tree",
+        "_fit_method",
+        "_n_features_out",
+        "_index",
+        "_room",
+        "_sqrt_k",
+        "_lent",
+    )
+    effective_metric_: str
+    _index: Index | None = None  #: None where scikit-learn searches
+    _lent = False  #: whether scikit-learn's tree came from the caller, and so may have another metric
+
+    @property
+    def _points(self) -> np.ndarray:
+        return self._fit_X
+
+    @_points.setter
+    def _points(self, points: np.ndarray) -> None:
+        self._fit_X, self.n_samples_fit_ = points, points.shape[0]
+        if isinstance(self, TransformerMixin):
+            self._n_features_out = self.n_samples_fit_
+
+    @property
+    def _targets(self) -> np.ndarray:
+        """A classifier's are positions in `classes_`."""
+        return self._y
+
+    @_targets.setter
+    def _targets(self, targets: np.ndarray) -> None:
+        self._y = targets
+
+    # ---- Fitting
+
+    def fit(self, X: Table, y: ArrayLike | None = None) -> Self:
+        """Index the rows of `X`, as scikit-learn does. A fit that fails leaves the model as it was."""
+        with self._all_or_nothing():
+            self._start_fit(X)
+            self._check_latitude_is_first(X, self.metric)
+            return super().fit(X, y)
+
+    def _stand_ins(self) -> dict[str, object]:
+        """Values that scikit-learn accepts, for the parameters whose values it does not know."""
+        return {"metric": "euclidean"} if only_nearwood_has(self.metric) else {}
+
+    @contextmanager
+    def _replacing(self, parameters: dict[str, object]) -> Iterator[None]:
+        given = {name: getattr(self, name) for name in parameters}
+        self.__dict__.update(parameters)
+        try:
+            yield
+        finally:
+            self.__dict__.update(given)
+
+    def _validate_params(self) -> None:
+        with self._replacing(self._stand_ins()):
+            super()._validate_params()
+
+    def _fit(self, X: Table, y: ArrayLike | None = None) -> Self:
+        # scikit-learn sorts the labels several times, so for text it is given zeros. Fitting 500,000 rows and
+        # predicting 50,000 is then 1.5 times as fast for a NumPy array, and 10 times for a pandas column.
+        labels = numbered(y) if is_classifier(self) else None
+        self._fit_search(X, y if labels is None else np.zeros(len(labels[1]), np.uint8))
+        if labels is not None:
+            self.classes_, self._y = labels
+        elif hasattr(self, "_y"):
+            self._y = self._y.copy()
+        return self
+
+    def _fit_search(self, X: Table, y: ArrayLike | None) -> None:
+        """The rows are copied, since the caller may fill the same array again for `partial_fit`."""
+        hardware_for(self.device, self.n_jobs)
+        if isinstance(X, DropIn) and X._index is not None:
+            X = X._fit_X
+        self._index, self._lent = None, isinstance(X, _FITTED_SEARCHES)
+        if not (issparse(X) or self._lent) and self._tree_has_metric():
+            unknown = {} if self.metric in neighbors.VALID_METRICS["brute"] else {"metric": "euclidean"}
+            with self._replacing(self._stand_ins() | unknown | {"algorithm": "brute"}):
+                super()._fit(X, y)
+            if unknown:
+                self.effective_metric_ = self.metric
+            if self._fit_X is X or not self._fit_X.flags.owndata:
+                self._fit_X = self._fit_X.copy()
+            self._index = self._new_index()
+        if self._index is None:
+            if self.device == "cuda" or only_nearwood_has(self.metric):
+                what = "device='cuda'" if self.device == "cuda" else f"metric={self.metric!r}"
+                raise ValueError(f"{what} needs dense input, and settings that run on a nearwood tree")
+            reusable = isinstance(X, np.ndarray) and X.flags.writeable and self.metric != "precomputed"
+            with self._replacing(self._stand_ins()):
+                super()._fit(np.array(X) if reusable else X, y)
+        if isinstance(self._fit_X, np.ndarray):
+            self._check_values(self._fit_X)
+
+    def _tree_has_metric(self) -> bool:
+        if not isinstance(self.metric, str) or _ALIASES.get(self.metric, self.metric) not in NORMS:
+            return False
+        allowed = self.algorithm == "auto" or self.metric in neighbors.VALID_METRICS[self.algorithm]
+        if not (allowed or only_nearwood_has(self.metric)):
+            return False  # scikit-learn refuses this pair
+        extras = {name: value for name, value in (self.metric_params or {}).items() if value is not None}
+        if self.metric != "minkowski":
+            return not extras
+        p = extras.pop("p", self.p)
+        return not extras and isinstance(p, Real) and float(p) >= 1
+
+    def _new_index(self) -> Index | None:
+        """None for rows that only scikit-learn takes, such as coordinates beyond the tree's range."""
+        metric = _ALIASES.get(self.effective_metric_, self.effective_metric_)
+        p, hardware = self.effective_metric_params_.get("p"), hardware_for(self.device, self.n_jobs)
+        if metric == "haversine" and self._fit_X.shape[1] != 2:
+            return None  # scikit-learn words the error
+        try:
+            return new_index(self._fit_X, metric, p, hardware)
+        except ValueError:
+            if self.device == "cuda" or only_nearwood_has(metric):
+                raise
+            return None
+
+    def _search_anew(self, points: np.ndarray | Sparse) -> None:
+        """Replace the training rows, and leave the targets alone."""
+        shared = "algorithm", "leaf_size", "metric", "p", "metric_params"
+        search = _Search(**{name: getattr(self, name) for name in shared})
+        search.device = self.device
+        self._points = search.fit(points)._fit_X
+        for name in (
+            "_tree",
+            "_fit_method",
+            "_index",
+            "_lent",
+            "effective_metric_",
+            "effective_metric_params_",
+        ):
+            setattr(self, name, getattr(search, name))
+
+    # ---- Checks
+
+    def _check_latitude_is_first(self, X: Table | None, metric: Metric) -> None:
+        if metric == "haversine" and column_order(None, X, "X", geographic=True):
+            raise ValueError("X has the longitude first, but haversine takes the latitude first; swap them")
+
+    def _check_values(self, points: np.ndarray) -> None:
+        if points.dtype.kind in "mM" and (points.dtype != self._fit_X.dtype or np.isnat(points).any()):
+            raise ValueError(
+                f"X holds {points.dtype}; times must have no NaT, and the type that X had in fit, "
+                f"{self._fit_X.dtype}"
+            )
+        if self.effective_metric_ == "haversine" and points.shape[1] == 2:
+            check_radians(points)
+
+    def _check_rows(self, X: object) -> None:
+        super()._check_rows(X)
+        if not hasattr(self, "feature_names_in_"):  # else scikit-learn asks for the names of the fit
+            self._check_latitude_is_first(X, self.effective_metric_)
+
+    # ---- Searching
+
+    def _index_for(self, X: Table | None) -> Index | None:
+        """The tree, if it can answer these queries. Every search starts here."""
+        if self._index is None:
+            check_is_fitted(self)
+        self._check_rows(X)
+        if self._index is None or issparse(X):
+            return None
+        self._index.use_workers(hardware_for(self._index.device, self.n_jobs).workers)
+        return self._index
+
+    def _queries(self, X: Table | None) -> np.ndarray | None:
+        if X is None:
+            return None
+        self._check_values(queries := self._as_queries(X))
+        return queries
+
+    # ---- Pickles
+
+    def _fitted_state(self) -> PlainState:
+        return {
+            "points": self._fit_X,
+            "targets": getattr(self, "_y", None),
+            "search": self._fit_method if self._index is None else "nearwood",
+            "lent_tree": self._tree if self._lent else None,
+        }
+
+    def _restore(self, fitted: PlainState) -> None:
+        self._points, self._tree, search = fitted["points"], fitted["lent_tree"], fitted["search"]
+        self._fit_method, self._lent = "brute" if search == "nearwood" else search, self._tree is not None
+        if fitted["targets"] is not None:
+            self._y = fitted["targets"]
+        if search == "nearwood":
+            self._index = self._new_index()
+        elif search in _SCIKIT_LEARN_TREES and not self._lent:
+            self._tree = _SCIKIT_LEARN_TREES[search](
+                self._fit_X, self.leaf_size, metric=self.effective_metric_, **self.effective_metric_params_
+            )
+
+
+class _Search(DropIn, neighbors.NearestNeighbors):
+    """Indexes rows without their targets."""
