@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 import nearwood
 from nearwood.dask import KDTree, _graph
+from tests.dask.test_inputs import WHOLE, XY, merged
 
 POINTS = np.random.default_rng(0).integers(200, size=(40_000, 2)).astype(float)
 QUERIES = POINTS[:3000] + 0.5
@@ -58,12 +59,20 @@ def test_workers_that_compile_at_once_agree(client, tree, cache, expected):
 
 
 def test_dasks_shuffle_on_a_cluster(client, expected, monkeypatch):
-    monkeypatch.setattr(_graph, "MOST_DIRECT_PARCELS", 0)
+    monkeypatch.setattr(_graph, "MOST_DIRECT_MESSAGES", 0)
     found = KDTree(da.from_array(POINTS, (10_000, 2)), partitions=3).nearest(
         da.from_array(QUERIES, (1000, 2)), 5
     )
     assert_array_equal(found.ids, expected.ids)
     assert_array_equal(found.distances[:10], expected.distances[:10])
+
+
+def test_labels_of_a_frame_that_the_cluster_shuffles(client):
+    frame = merged()
+    assert_array_equal(KDTree(frame[XY], partitions=2).classify(WHOLE[XY], frame.label, 1), WHOLE.label)
+    for shuffled in frame, frame.shuffle("group"):
+        with pytest.raises(ValueError, match="persist"):
+            KDTree(shuffled[XY].to_dask_array(lengths=True)).classify(None, WHOLE.label)
 
 
 def test_trees_that_were_spilled_give_the_same_answers(client, tree, expected):

@@ -1,6 +1,7 @@
 """Samples the points, shuffles them into regions, and builds a tree for each."""
 
-from typing import Any
+import zlib
+from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -11,9 +12,9 @@ from .._limits import MAX_POINTS
 from .._validate import check_coordinates
 from ._cuts import Cut, plan_cuts, regions_of
 from ._graph import Graph, starts_of
-from ._inputs import CHUNK_BYTES
-from ._parcels import Parcel, by_chunk, dealt, joined, placed
-from ._partition import Atlas, Partition
+from ._inputs import CHUNK_BYTES, changed_rows
+from ._messages import Message, by_chunk, dealt, joined, placed
+from ._partition import Partition, PartitionBoxes
 
 MAX_PARTITIONS = 4096
 
@@ -33,34 +34,46 @@ def measured(geometry: Geometry, rows: np.ndarray, name: str, first_row: int) ->
     return rows if geometry.embedder is None else geometry.embed(rows, name, 1, first_row)
 
 
-def _sample(points: np.ndarray, start: int, *, geometry: Geometry, share: float) -> tuple[Parcel, float]:
+class _Sample(NamedTuple):
+    rows: Message
+    magnitude: float
+    checksum: int
+
+
+def _checksum(points: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(points).data)
+
+
+def _sample(points: np.ndarray, start: int, *, geometry: Geometry, share: float) -> _Sample:
     magnitude = check_coordinates(points, "points", geometry.limit, start)
     rng = np.random.default_rng(start)
     rows = rng.choice(len(points), min(len(points), int(share * len(points) + rng.random())), replace=False)
     coordinates = measured(geometry, points, "points", start)[rows].astype(np.float64)
-    return {"points": coordinates, "ids": rows + start}, magnitude
+    return _Sample({"points": coordinates, "ids": rows + start}, magnitude, _checksum(points))
 
 
-def _plan(samples: list[tuple[Parcel, float]], *, partitions: int) -> tuple[Cut | int, float]:
-    parcels, magnitudes = zip(*samples, strict=True)
-    sample = joined(parcels)
-    return plan_cuts(sample["points"], sample["ids"], range(partitions)), max(magnitudes)
+def _plan(samples: list[_Sample], *, partitions: int) -> tuple[Cut | int, float, tuple[int, ...]]:
+    messages, magnitudes, checksums = zip(*samples, strict=True)
+    sample = joined(messages)
+    return plan_cuts(sample["points"], sample["ids"], range(partitions)), max(magnitudes), checksums
 
 
 def _divide(
-    points: np.ndarray, start: int, *, geometry: Geometry, cuts: Any, partitions: int
-) -> list[Parcel]:
+    points: np.ndarray, start: int, checksum: int, *, geometry: Geometry, cuts: Cut | int, partitions: int
+) -> list[Message]:
+    if _checksum(points) != checksum:  # this also runs again when a worker is lost
+        raise changed_rows("points")
     regions = regions_of(cuts, measured(geometry, points, "points", start), start)
     return dealt({"points": points, "ids": np.arange(start, start + len(points))}, regions, partitions)
 
 
-def _build(inbox: list[Parcel], *, settings: Settings, magnitude: float) -> Partition:
-    parcel = joined(inbox)
-    return Partition(settings, parcel["points"], parcel["ids"], magnitude)
+def _build(inbox: list[Message], *, settings: Settings, magnitude: float) -> Partition:
+    message = joined(inbox)
+    return Partition(settings, message["points"], message["ids"], magnitude)
 
 
-def build(points: da.Array, settings: Settings, partitions: int) -> tuple[da.Array, Atlas]:
-    """An array whose blocks are the partitions, held by the cluster, and their atlas."""
+def build(points: da.Array, settings: Settings, partitions: int) -> tuple[da.Array, PartitionBoxes]:
+    """An array whose blocks are the partitions, held by the cluster, and their boxes."""
     if partitions > MAX_PARTITIONS or len(points) > partitions * MAX_POINTS // 2:
         raise ValueError(
             f"partitions must be at most {MAX_PARTITIONS:,}, with up to {MAX_POINTS // 2:,} points in each"
@@ -73,30 +86,30 @@ def build(points: da.Array, settings: Settings, partitions: int) -> tuple[da.Arr
     )
     graph = Graph()
     samples = graph.map(_sample, graph.blocks(points), starts, geometry=geometry, share=share)
-    cuts, magnitude = graph.compute(_plan, samples, partitions=partitions)
+    cuts, magnitude, checksums = graph.compute(_plan, samples, partitions=partitions)
     geometry.check_magnitude(magnitude, "points")
 
     graph = Graph()
     outboxes = graph.map(
-        _divide, graph.blocks(points), starts, geometry=geometry, cuts=cuts, partitions=partitions
+        _divide, graph.blocks(points), starts, checksums, geometry=geometry, cuts=cuts, partitions=partitions
     )
     built = graph.map(_build, graph.exchange(outboxes, partitions), settings=settings, magnitude=magnitude)
     held = graph.array(built, [1] * partitions, (), object).persist()
 
     graph = Graph()
     outlines = graph.compute(list, graph.map(Partition.outline, graph.blocks(held)))
-    return held, Atlas(settings, points.dtype, magnitude, outlines)
+    return held, PartitionBoxes(settings, points.dtype, magnitude, outlines)
 
 
-def _send_points(partition: Partition, *, starts: np.ndarray) -> list[Parcel]:
+def _send_points(partition: Partition, *, starts: np.ndarray) -> list[Message]:
     contents = partition.contents
     points = contents.given_points(contents.labels()).astype(contents.dtype, copy=False)
     return by_chunk({"rows": contents.naming.table, "points": points}, starts)
 
 
-def stored_points(held: da.Array, atlas: Atlas, sizes: tuple[int, ...]) -> da.Array:
+def stored_points(held: da.Array, boxes: PartitionBoxes, sizes: tuple[int, ...]) -> da.Array:
     """The points in the order of their ids, from the trees: their source may have changed or gone."""
     graph, starts = Graph(), np.cumsum([0, *sizes])
     inboxes = graph.exchange(graph.map(_send_points, graph.blocks(held), starts=starts), len(sizes))
     blocks = graph.map(placed, inboxes, ["points"] * len(sizes), starts[:-1].tolist())
-    return graph.array(blocks, sizes, (atlas.geometry.axes,), atlas.contents.dtype)
+    return graph.array(blocks, sizes, (boxes.geometry.axes,), boxes.contents.dtype)

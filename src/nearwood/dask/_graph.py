@@ -12,9 +12,12 @@ from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
+from numpy.typing import DTypeLike
 
-#: Up to here each parcel is a task of its own and is never copied. Beyond, Dask's shuffle needs fewer tasks.
-MOST_DIRECT_PARCELS = 256
+Inboxes = Sequence[List | TaskRef]
+
+#: Up to here each message is a task of its own and is never copied. Beyond, Dask's shuffle needs fewer tasks.
+MOST_DIRECT_MESSAGES = 256
 
 
 def _new_name(prefix: str) -> str:
@@ -25,23 +28,25 @@ def _as_frame(outbox: Sequence[Any], sender: int) -> Any:
     import pandas as pd
     import pyarrow as pa
 
-    packed = pa.array([pickle.dumps(parcel, pickle.HIGHEST_PROTOCOL) for parcel in outbox], pa.large_binary())
+    packed = pa.array(
+        [pickle.dumps(message, pickle.HIGHEST_PROTOCOL) for message in outbox], pa.large_binary()
+    )
     receivers = np.arange(len(outbox))
     return pd.DataFrame(
-        {"receiver": receivers, "sender": sender, "parcel": pd.arrays.ArrowExtensionArray(packed)}
+        {"receiver": receivers, "sender": sender, "message": pd.arrays.ArrowExtensionArray(packed)}
     )
 
 
 def _as_inbox(frame: Any) -> list[Any]:
-    parcels = frame["parcel"].array
-    return [pickle.loads(parcels[row]) for row in frame["sender"].to_numpy().argsort()]
+    messages = frame["message"].array
+    return [pickle.loads(messages[row]) for row in frame["sender"].to_numpy().argsort()]
 
 
 class Graph:
     """Its methods take and give references to tasks."""
 
     def __init__(self) -> None:
-        self._tasks: dict[Any, Any] = {}
+        self._tasks: dict[Any, Task] = {}
         self._inputs: list[Any] = []
         self._name = _new_name("tasks")
 
@@ -59,9 +64,9 @@ class Graph:
     def items(self, tasks: Sequence[TaskRef], item: int) -> list[TaskRef]:
         return self.map(operator.getitem, tasks, [item] * len(tasks))
 
-    def exchange(self, outboxes: Sequence[TaskRef], receivers: int) -> list[Any]:
-        """An outbox lists a parcel for each receiver. An inbox has one from each sender, in order."""
-        if len(outboxes) * receivers > MOST_DIRECT_PARCELS:
+    def exchange(self, outboxes: Sequence[TaskRef], receivers: int) -> Inboxes:
+        """An outbox lists a message for each receiver. An inbox has one from each sender, in order."""
+        if len(outboxes) * receivers > MOST_DIRECT_MESSAGES:
             return self._shuffle(outboxes, receivers)
         return [List(*self.items(outboxes, receiver)) for receiver in range(receivers)]
 
@@ -69,7 +74,7 @@ class Graph:
         import dask.dataframe as dd  # slow to import
 
         keys = [frame.key for frame in self.map(_as_frame, outboxes, range(len(outboxes)))]
-        frames = dd.from_graph({}, _as_frame([], 0), (None,) * (len(keys) + 1), keys, "nearwood-parcels")
+        frames = dd.from_graph({}, _as_frame([], 0), (None,) * (len(keys) + 1), keys, "nearwood-messages")
         shuffled = frames.set_index("receiver", divisions=list(range(receivers + 1))).optimize()
         self._tasks.update(shuffled.__dask_graph__())
         return self.map(_as_inbox, map(TaskRef, shuffled.__dask_keys__()))
@@ -80,7 +85,12 @@ class Graph:
         return HighLevelGraph.from_collections(self._name, self._tasks, self._inputs)
 
     def array(
-        self, tasks: Sequence[TaskRef], sizes: Sequence[Any], rest: tuple, dtype: Any, item: int | None = None
+        self,
+        tasks: Sequence[TaskRef],
+        sizes: Sequence[float],
+        rest: tuple,
+        dtype: DTypeLike,
+        item: int | None = None,
     ) -> da.Array:
         """An array with a block of shape (size, *rest) from each task, or from that item of each."""
         name = _new_name("result")

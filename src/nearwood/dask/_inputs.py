@@ -2,15 +2,28 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.typing import DaskCollection
+from numpy.typing import ArrayLike
 
-from .._validate import as_numbers, as_radii, check_table_shape, rows_in
+from .._columns import Names, column_order, names_of
+from .._validate import as_numbers, as_radii, check_table_shape, refuse_masks_and_units, rows_in
+from ._graph import Graph
+
+Table: TypeAlias = ArrayLike | DaskCollection  #: in memory, or a Dask array, frame or series
+Weights = str | Callable[[np.ndarray], np.ndarray]
+Convert = Callable[[Any, str], np.ndarray]  #: a chunk and its name in errors, to a plain array
 
 CHUNK_BYTES = 1 << 27
+
+
+def is_frame(data: object) -> bool:
+    """Whether it is a Dask frame or series, without the slow import of their module."""
+    return hasattr(type(data), "to_dask_array")
 
 
 def from_memory(array: np.ndarray) -> da.Array:
@@ -21,10 +34,6 @@ def from_memory(array: np.ndarray) -> da.Array:
     )
 
 
-def with_known_sizes(array: da.Array) -> da.Array:
-    return array.copy().compute_chunk_sizes() if math.isnan(sum(array.shape)) else array
-
-
 def in_rows(array: da.Array, most: int | None = None) -> da.Array:
     """Chunks of whole rows, with at most so many and, unless there are none at all, at least one."""
     sizes = tuple(size for size in array.chunks[0] if size)
@@ -33,41 +42,83 @@ def in_rows(array: da.Array, most: int | None = None) -> da.Array:
     return array.rechunk((most if most is not None and max(sizes) > most else sizes, *array.shape[1:]))
 
 
-def from_frame(frame: Any, dtype: Any, convert: Callable[..., np.ndarray], *args: Any) -> da.Array:
-    """A data frame or series as the arrays that `convert` makes of its partitions. Counts its rows."""
-    rest = (len(frame.columns),) if frame.ndim == 2 else ()
-    blocks = frame.map_partitions(convert, *args, meta=np.empty((0, *rest), dtype))
-    chunks = tuple(map(int, frame.map_partitions(len).compute())), *((size,) for size in rest)
-    return da.Array(blocks.dask, blocks.name, chunks, meta=np.empty((0,) * frame.ndim, dtype))
+def changed_rows(name: str) -> ValueError:
+    return ValueError(
+        f"the rows of {name} are not the same each time they are computed; call persist() on their array or "
+        "frame first, or write it to a file and read that"
+    )
 
 
-def _block_as_numbers(block: Any, argument: str, kind: np.dtype) -> np.ndarray:
-    return as_numbers(block, argument).astype(kind, copy=False)
+def _holds(dtype: np.dtype, values: np.ndarray) -> bool:
+    if values.dtype == dtype or dtype.kind == "O":
+        return True
+    with np.errstate(all="ignore"):
+        cast = values.astype(dtype)
+        return bool(((cast == values) & (cast.astype(values.dtype) == values) | (cast != cast)).all())
+
+
+def _checked_block(
+    block: object, convert: Convert, name: str, dtype: np.dtype, block_info: dict
+) -> np.ndarray:
+    place = block_info[None]
+    values = convert(block, f"{name}[{', '.join(f'{a}:{b}' for a, b in place['array-location'])}]")
+    if values.shape != place["chunk-shape"]:
+        raise changed_rows(name)
+    if not _holds(dtype, values):
+        raise ValueError(
+            f"{name} is declared as {dtype}, but a chunk has {values.dtype} values that this would change; "
+            "give Dask the right dtype or meta where the array is made"
+        )
+    return values.astype(dtype, copy=False)
+
+
+def from_array(array: da.Array, convert: Convert, name: str, dtype: np.dtype) -> da.Array:
+    """Plain chunks of known sizes. Dask never checks that chunks have the class or type that was declared."""
+    if math.isnan(sum(array.shape)):
+        array = array.copy().compute_chunk_sizes()
+    return array.map_blocks(_checked_block, convert, name, dtype, meta=np.empty((0,) * array.ndim, dtype))
+
+
+def _frame_block(part: Any, convert: Convert, name: str, names: Names | None) -> np.ndarray:
+    values, order = convert(part, f"a partition of {name}"), names and column_order(names, part, name)
+    return values[:, order] if order else values
+
+
+def _size_and_type(values: np.ndarray, *, declared: np.dtype) -> tuple[int, np.dtype]:
+    return len(values), declared if _holds(declared, values) else values.dtype
+
+
+def from_frame(frame: Any, convert: Convert, name: str, declared: np.dtype) -> da.Array:
+    """Reads a frame or series once, for its sizes and for a type that holds every partition's values."""
+    rest, graph = (len(frame.columns),) if frame.ndim == 2 else (), Graph()
+    blocks = frame.map_partitions(_frame_block, convert, name, names_of(frame), meta=np.empty((0, *rest)))
+    found = graph.compute(list, graph.map(_size_and_type, graph.blocks(blocks), declared=declared))
+    sizes, types = zip(*found, strict=True)
+    dtype = np.result_type(declared, *set(types))
+    array = da.Array(blocks.dask, blocks.name, (sizes, *((size,) for size in rest)), dtype)
+    return from_array(array, convert, name, dtype)
 
 
 def as_lazy_numbers(data: Any, name: str) -> da.Array | np.ndarray:
     """`as_numbers`, which leaves what is on the cluster there."""
     if not dask.is_dask_collection(data):
         return as_numbers(data, name)
+    refuse_masks_and_units(data, name)
     if isinstance(data, da.Array):
         if data.dtype.kind == "O":
             raise TypeError(f"{name} must hold real numbers, not objects; convert it with astype")
-        data, dtype = with_known_sizes(data), as_numbers(np.empty(0, data.dtype), name).dtype
-        if data.dtype == dtype and type(data._meta) is np.ndarray:
-            return data
-        return data.map_blocks(_block_as_numbers, name, dtype, meta=np.empty((0,) * data.ndim, dtype))
-    if not hasattr(data, "to_dask_array"):
+        return from_array(data, as_numbers, name, as_numbers(np.empty(0, data.dtype), name).dtype)
+    if not is_frame(data):
         raise TypeError(f"{name} must be an array or a data frame, not {type(data).__name__}")
     types = dict(data.dtypes.items()) if data.ndim == 2 else {data.name: data.dtype}
     for column, kind in types.items():
         if kind.kind not in "fiub":
             raise TypeError(f"column {column!r} of {name} must hold real numbers, not {kind}")
     common = np.result_type(np.bool_, *(getattr(kind, "numpy_dtype", kind) for kind in types.values()))
-    dtype = as_numbers(np.empty(0, common), name).dtype
-    return from_frame(data, dtype, _block_as_numbers, name, dtype)
+    return from_frame(data, as_numbers, name, as_numbers(np.empty(0, common), name).dtype)
 
 
-def as_points(data: Any) -> da.Array:
+def as_points(data: Table) -> da.Array:
     points = as_lazy_numbers(data, "points")
     # The limit on rows is for one tree, so it applies to each partition.
     check_table_shape((0, points.shape[1]) if points.ndim == 2 else points.shape)
@@ -76,17 +127,21 @@ def as_points(data: Any) -> da.Array:
     return in_rows(points, max(1, 2 * CHUNK_BYTES // (points.shape[1] * points.itemsize)))
 
 
-def as_queries(data: Any, axes: int) -> tuple[da.Array, bool]:
-    """One point or many as (m, axes), and whether it was one."""
+def as_queries(data: Any, axes: int, names: Names | None, geographic: bool) -> tuple[da.Array, bool]:
+    """One point or many as (m, axes) with the columns of the stored points, and whether it was one."""
+    if is_frame(data) and data.ndim == 1:  # one point, whose index may name the columns
+        data = data.compute()
     queries = as_lazy_numbers(data, "queries")
     single = queries.ndim != 2 or queries.shape[1] != axes
     if single:
         rows, single = rows_in(queries.shape, axes, "queries")
         queries = queries.reshape(rows, axes)
+    if order := column_order(names, data, "queries", geographic):
+        queries = queries[:, order]
     return from_memory(queries) if isinstance(queries, np.ndarray) else queries, single
 
 
-def as_lazy_radii(value: Any, queries: da.Array, name: str) -> float | da.Array:
+def as_lazy_radii(value: Table | None, queries: da.Array, name: str) -> float | da.Array:
     """One radius, or one for each query in the queries' chunks."""
     if not dask.is_dask_collection(value):
         radii = as_radii(value, len(queries), name)

@@ -7,16 +7,22 @@ import dask.array as da
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._archive import Archive, check_version
+from .._columns import column_order, latitude_longitude, names_of
 from .._contents import ALGORITHMS, SPLITS, Settings
 from .._geometry import Geometry
 from .._limits import require_memory
 from .._search.measure import Far, Near
-from .._validate import as_choice, as_count, as_ids, as_workers, unknown_id
+from .._validate import as_choice, as_count, as_ids, as_numbers, as_workers, unknown_id
 from ._build import build, default_partitions, stored_points
-from ._inputs import as_lazy_radii, as_points, as_queries, in_rows
+from ._inputs import Table, Weights, as_lazy_radii, as_points, as_queries, in_rows
+from ._partition import Direction
 from ._results import LazyHits, LazyNeighbors
+from ._row_order import RowOrder, held_still, with_radii
 from ._searches import Plan, rows_per_chunk
 from ._stages import Job
+
+_KIND, _VERSION = "Dask tree", 1
 
 
 class KDTree:
@@ -27,6 +33,7 @@ class KDTree:
 
     Args:
         points: (n, d) numbers: a Dask array or data frame, or anything that `nearwood.KDTree` takes.
+            If they are a frame, the columns of queries are matched to theirs by name.
         metric, p, period, split, algorithm: As for `nearwood.KDTree`.
         partitions: How many trees. By default one for each chunk, of 100,000 points to 128 MiB.
         workers: The threads that each task uses. By default one, since Dask runs many tasks at once.
@@ -34,7 +41,7 @@ class KDTree:
 
     def __init__(
         self,
-        points: Any,
+        points: Table,
         metric: str = "euclidean",
         *,
         p: float | None = None,
@@ -44,45 +51,89 @@ class KDTree:
         algorithm: str = "auto",
         workers: int | None = None,
     ) -> None:
-        points = as_points(points)
+        self._order, self._names = RowOrder.of(points), names_of(points)
+        array = as_points(held_still(points))
+        if order := column_order(self._names, period, "period"):
+            period = as_numbers(period, "period")[order]
         settings = Settings(
-            Geometry(points.shape[1], metric, p, period),
+            Geometry(array.shape[1], metric, p, period),
             as_choice(split, SPLITS, "split"),
             as_choice(algorithm, ALGORITHMS, "algorithm"),
             1 if workers is None else as_workers(workers),
         )
-        count = default_partitions(points) if partitions is None else as_count(partitions, "partitions")
-        self._chunks = points.chunks[0]
-        self._held, self._atlas = build(points, settings, count)
+        self._geographic = metric == "haversine"
+        if column_order(None, points, "points", self._geographic):
+            array = array[:, ::-1]
+        count = default_partitions(array) if partitions is None else as_count(partitions, "partitions")
+        self._chunks = array.chunks[0]
+        self._held, self._boxes = build(array, settings, count)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Brings the points to this process. Loading builds the trees again, on the current cluster."""
+        points, settings = self._stored_points(), self._boxes.contents.settings
+        require_memory(
+            2 * int(points.nbytes), "a pickle of these points", "write tree.points() to files instead"
+        )
+        period = settings.geometry.period
+        options = {
+            "metric": self.metric,
+            "p": settings.geometry.p,
+            "period": None if period is None else period.tolist(),
+            "partitions": self._boxes.partitions,
+            "split": settings.split,
+            "algorithm": settings.algorithm,
+            "workers": settings.workers or -1,
+        }
+        fields = {"options": options, "columns": self._names, "shuffled": self._order.shuffled}
+        return Archive(_KIND, _VERSION, fields, {"points": points.compute()})._asdict()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        archive = Archive(**state)
+        check_version(archive, _KIND, _VERSION, "the pickle")
+        KDTree.__init__(self, archive.arrays["points"], **archive.fields["options"])
+        self._order, self._names = RowOrder(archive.fields["shuffled"]), archive.fields["columns"]
 
     # ---- Queries
 
     def _plan(
-        self, queries: Any, radius: Any, name: str, direction: Any = Near, k: int = 0
+        self, queries: Table | None, radius: Table | None, name: str, direction: Direction = Near, k: int = 0
     ) -> tuple[Plan, bool]:
         """The search, and whether it is for one point without a row axis."""
-        own, shape = queries is None, (self.dimensions, self._atlas.partitions)
-        queries, single = (self.points(), False) if own else as_queries(queries, self.dimensions)
-        queries = in_rows(queries, rows_per_chunk(*shape, k) if k else rows_per_chunk(*shape))
-        limit = as_lazy_radii(radius, queries, name)
-        radius, radii = (limit, None) if isinstance(limit, float) else (math.inf, limit)
-        return Plan(
-            self._held, queries, radii, Job(self._atlas, direction, k + own, radius, name, own)
-        ), single
+        own, shape = queries is None, (self.dimensions, self._boxes.partitions)
+        most = rows_per_chunk(*shape, k) if k else rows_per_chunk(*shape)
+        if queries is None:
+            rows, single = in_rows(self._stored_points(), most), False
+            radius, in_id_order = self._order.align(radius, name, self.points)
+            limit = as_lazy_radii(radius, rows, name)
+            limit = limit if isinstance(limit, float) else in_id_order(limit).rechunk(rows.chunks[:1])
+        else:
+            queries, radius = with_radii(queries, radius, name)
+            rows, single = as_queries(queries, self.dimensions, self._names, self._geographic)
+            rows = in_rows(rows, most)
+            limit = as_lazy_radii(radius, rows, name)
+        common, radii = (limit, None) if isinstance(limit, float) else (math.inf, limit)
+        job = Job(self._boxes, direction, k + own, common, name, own)
+        return Plan(self._held, rows, radii, job), single
 
-    def _plan_best(self, queries: Any, k: int, max_distance: Any, direction: Any) -> tuple[Plan, bool]:
+    def _plan_best(
+        self, queries: Table | None, k: int, max_distance: Table | None, direction: Direction
+    ) -> tuple[Plan, bool]:
         k = as_count(k, "k")
         require_memory(24 * k, f"{k:,} neighbours of one query", "lower k")
         return self._plan(
             queries, math.inf if max_distance is None else max_distance, "max_distance", direction, k
         )
 
-    def _best(self, queries: Any, k: int, max_distance: Any, direction: Any) -> LazyNeighbors:
+    def _best(
+        self, queries: Table | None, k: int, max_distance: Table | None, direction: Direction
+    ) -> LazyNeighbors:
         plan, single = self._plan_best(queries, k, max_distance, direction)
         found = plan.best()
         return LazyNeighbors(found.distances[0], found.ids[0]) if single else found
 
-    def nearest(self, queries: Any = None, k: int = 1, *, max_distance: Any = None) -> LazyNeighbors:
+    def nearest(
+        self, queries: Table | None = None, k: int = 1, *, max_distance: Table | None = None
+    ) -> LazyNeighbors:
         """The k nearest points to each query, nearest first, as lazy `distances, ids`.
 
         Args:
@@ -93,33 +144,44 @@ class KDTree:
         """
         return self._best(queries, k, max_distance, Near)
 
-    def farthest(self, queries: Any = None, k: int = 1, *, max_distance: Any = None) -> LazyNeighbors:
+    def farthest(
+        self, queries: Table | None = None, k: int = 1, *, max_distance: Table | None = None
+    ) -> LazyNeighbors:
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
         return self._best(queries, k, max_distance, Far)
 
-    def within(self, queries: Any = None, r: Any = None) -> LazyHits:
+    def within(self, queries: Table | None = None, r: Table | None = None) -> LazyHits:
         """The points at distance `r` or less from each query, nearest first. `r` may be one for each."""
         return self._plan(queries, r, "r")[0].hits()
 
-    def count_within(self, queries: Any = None, r: Any = None) -> da.Array:
+    def count_within(self, queries: Table | None = None, r: Table | None = None) -> da.Array:
         """How many points `within` would give."""
         plan, single = self._plan(queries, r, "r")
         return plan.count()[0] if single else plan.count()
 
-    def partitions_asked(self, queries: Any = None, k: int = 1) -> float:
+    def partitions_asked(self, queries: Table | None = None, k: int = 1) -> float:
         """How many partitions `nearest` asks for a query, on average. Runs its first round to find out."""
         plan, _ = self._plan_best(queries, k, None, Near)
         return 1 + plan.further_asks() / max(1, sum(plan.sizes))
 
     # ---- Predictions
 
-    def _voters(self, queries: Any, k: int) -> LazyNeighbors:
+    def _voters(self, queries: Table | None, k: int) -> LazyNeighbors:
         available = len(self) - (queries is None)
         if as_count(k, "k") > available:
             raise ValueError(f"k is {k}, but there are only {max(available, 0)} points to vote")
         return self.nearest(queries, k)
 
-    def classify(self, queries: Any, labels: Any, k: int = 5, *, weights: Any = "uniform") -> da.Array:
+    def _classes(self, labels: Table) -> tuple[np.ndarray, da.Array]:
+        from . import _learning
+
+        labels, in_id_order = self._order.align(labels, "labels", self.points)
+        classes, codes = _learning.as_classes(labels, len(self))
+        return classes, in_id_order(codes)
+
+    def classify(
+        self, queries: Table | None, labels: Table, k: int = 5, *, weights: Weights = "uniform"
+    ) -> da.Array:
         """The commonest label among each query's k nearest points. A tie goes to the smallest label.
 
         Args:
@@ -130,32 +192,35 @@ class KDTree:
         from . import _learning  # imports scikit-learn, which is slow
 
         weights, found = _learning.checked_weights(weights), self._voters(queries, k)
-        return _learning.majorities(found, *_learning.as_classes(labels, len(self)), weights)
+        return _learning.majorities(found, *self._classes(labels), weights)
 
     def class_shares(
-        self, queries: Any, labels: Any, k: int = 5, *, weights: Any = "uniform"
+        self, queries: Table | None, labels: Table, k: int = 5, *, weights: Weights = "uniform"
     ) -> tuple[np.ndarray, da.Array]:
         """The sorted classes, and each one's (m, classes) share of the votes of `classify`."""
         from . import _learning
 
         weights, found = _learning.checked_weights(weights), self._voters(queries, k)
-        classes, codes = _learning.as_classes(labels, len(self))
+        classes, codes = self._classes(labels)
         return classes, _learning.shares(found, classes, codes, weights)
 
-    def regress(self, queries: Any, targets: Any, k: int = 5, *, weights: Any = "uniform") -> da.Array:
+    def regress(
+        self, queries: Table | None, targets: Table, k: int = 5, *, weights: Weights = "uniform"
+    ) -> da.Array:
         """The mean of (n,) or (n, outputs) `targets` over each query's k nearest points, as in `classify`."""
         from . import _learning
 
         weights, found = _learning.checked_weights(weights), self._voters(queries, k)
-        return _learning.means(found, _learning.as_targets(targets, len(self)), weights)
+        targets, in_id_order = self._order.align(targets, "targets", self.points)
+        return _learning.means(found, in_id_order(_learning.as_targets(targets, len(self))), weights)
 
     # ---- Contents
 
     def __len__(self) -> int:
-        return sum(self._atlas.sizes)
+        return sum(self._boxes.sizes)
 
     def __repr__(self) -> str:
-        sizes = f"{len(self):,} points in {self._atlas.partitions:,} partitions, {self.dimensions} dimensions"
+        sizes = f"{len(self):,} points in {self._boxes.partitions:,} partitions, {self.dimensions} dimensions"
         return f"<nearwood.dask.KDTree of {sizes}, {self.dtype}, {self.metric}>"
 
     @property
@@ -163,9 +228,14 @@ class KDTree:
         """The row numbers."""
         return da.arange(len(self), chunks=(self._chunks,), dtype=np.int64)
 
+    def _stored_points(self) -> da.Array:
+        return stored_points(self._held, self._boxes, self._chunks)
+
     def points(self, ids: ArrayLike | None = None) -> da.Array:
         """These points as they were given, with shape `ids.shape + (d,)`. By default, all."""
-        points = stored_points(self._held, self._atlas, self._chunks)
+        points = self._stored_points()
+        if self._geographic and latitude_longitude(self._names or ()) == (1, 0):
+            points = points[:, ::-1]
         if ids is None:
             return points
         wanted = as_ids(ids, "ids")
@@ -175,21 +245,24 @@ class KDTree:
 
     @property
     def partition_sizes(self) -> tuple[int, ...]:
-        return self._atlas.sizes
+        return self._boxes.sizes
 
     @property
     def dimensions(self) -> int:
-        return self._atlas.geometry.axes
+        return self._boxes.geometry.axes
 
     @property
     def dtype(self) -> np.dtype:
-        return self._atlas.contents.dtype
+        return self._boxes.contents.dtype
 
     @property
     def metric(self) -> str:
-        return self._atlas.geometry.metric
+        return self._boxes.geometry.metric
 
     @property
     def nbytes(self) -> int:
         """What the trees take together, in the workers' memory or on their disks."""
-        return self._atlas.nbytes
+        return self._boxes.nbytes
+
+
+KDTree.__module__ = "nearwood.dask"  # pickles name the public place, so private modules can move

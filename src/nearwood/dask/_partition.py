@@ -1,4 +1,4 @@
-"""One region's ordinary tree, and the atlas of all regions' boxes that tells a query where to ask."""
+"""One region's ordinary tree, and all regions' boxes, which tell a query where to ask."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,9 +12,11 @@ from .._queries import Search
 from .._search.answers import NO_KEYS, Answers, Naming
 from .._search.batch import Batch
 from .._search.index import Index
-from .._search.measure import HIGH, LOW
+from .._search.measure import HIGH, LOW, Far, Near
 from .._search.protocol import FAN
 from .._search.regions import Regions, Survey, survey_rows
+
+Direction = type[Near] | type[Far]
 
 _NO_IDS = np.empty(0, np.int64)
 
@@ -24,8 +26,8 @@ class Outline(NamedTuple):
 
     size: int
     first_id: int
-    low: Any
-    high: Any
+    low: np.ndarray | float
+    high: np.ndarray | float
     nbytes: int
 
 
@@ -52,7 +54,7 @@ class Partition:
 
 
 class _RegionIndex:
-    """As much of an index as a search needs. Its collector is a survey."""
+    """As much of an index as a search needs. Its collector notes where each query must be sent."""
 
     def __init__(self, outlines: Sequence[Outline], axes: int) -> None:
         blocks = -(-len(outlines) // FAN)
@@ -75,14 +77,16 @@ class _RegionIndex:
     def order_for(self, batch: Batch, rows: np.ndarray | None, workers: int) -> np.ndarray:
         return np.arange(batch.rows) if rows is None else rows
 
-    def search(self, metric: Any, new_survey: Callable[[], Survey], batch: Batch, rows: Any, *_: Any) -> bool:
+    def search(
+        self, metric: Any, new_routing: Callable[[], Survey], batch: Batch, rows: np.ndarray | None, *_: Any
+    ) -> bool:
         survey_rows(
-            self.regions, metric, batch, np.arange(batch.rows) if rows is None else rows, new_survey()
+            self.regions, metric, batch, np.arange(batch.rows) if rows is None else rows, new_routing()
         )
         return True
 
 
-class Atlas:
+class PartitionBoxes:
     def __init__(
         self, settings: Settings, dtype: np.dtype, magnitude: float, outlines: list[Outline]
     ) -> None:
@@ -94,20 +98,24 @@ class Atlas:
         self.contents = Partition(settings, np.empty((0, geometry.axes), dtype), _NO_IDS, magnitude).contents
         self.contents.index = self.regions
 
-    def survey(
-        self, search: Search, direction: Any, last_keys: np.ndarray = NO_KEYS, last_ids: np.ndarray = _NO_IDS
+    def route(
+        self,
+        search: Search,
+        direction: Direction,
+        last_keys: np.ndarray = NO_KEYS,
+        last_ids: np.ndarray = _NO_IDS,
     ) -> Survey:
-        """Where the queries of a search, of the atlas or of a partition, may find a better point."""
+        """Where the queries of a search, of the boxes or of a partition, may find a better point."""
         touched = np.empty((search.rows, -(-self.partitions // FAN)), np.uint8)
-        survey = Survey(last_keys, last_ids, np.empty(search.rows, np.int64), touched)
+        routing = Survey(last_keys, last_ids, np.empty(search.rows, np.int64), touched)
         own_index, search.index = search.index, self.regions
-        search.run(lambda _: survey, direction)
+        search.run(lambda _: routing, direction)
         search.index = own_index
-        return survey
+        return routing
 
 
 def visits(touched: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ascending rows, and the regions, of a survey's bits."""
+    """The ascending rows, and the regions, of the bits that routing has set."""
     cells = np.flatnonzero(touched)
     which, lanes = np.divmod(np.flatnonzero(np.unpackbits(touched.take(cells), bitorder="little")), FAN)
     rows, blocks = np.divmod(cells[which], touched.shape[1])
@@ -117,13 +125,13 @@ def visits(touched: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class PartitionSearch(Search):
     """A search of one partition that ranks as a search of all the points would."""
 
-    def __init__(self, partition: Partition, atlas: Atlas, queries: np.ndarray) -> None:
-        self.atlas = atlas
+    def __init__(self, partition: Partition, boxes: PartitionBoxes, queries: np.ndarray) -> None:
+        self.boxes = boxes
         super().__init__(partition.contents, queries)
 
     def _integer_rows(self) -> np.ndarray | None:
         # The box around all points decides, so that every partition gives a row the same kind of key.
-        return Search(self.atlas.contents, self.given).integer_rows
+        return Search(self.boxes.contents, self.given).integer_rows
 
 
 class KeyedSearch(PartitionSearch):

@@ -41,3 +41,6 @@ class LazyHits(NamedTuple):
     def persist(self, **options: Any) -> "LazyHits":
         """Search, and keep the result on the cluster."""
         return LazyHits(*dask.persist(*self, **options))
+
+
+LazyNeighbors.__module__ = LazyHits.__module__ = "nearwood.dask"  # pickles name the public place

@@ -9,7 +9,7 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from . import _stages
-from ._graph import Graph, starts_in, starts_of, waves
+from ._graph import Graph, Inboxes, starts_in, starts_of, waves
 from ._results import LazyHits, LazyNeighbors
 from ._stages import Job
 
@@ -32,7 +32,7 @@ class Plan:
         self.radii = [None] * len(self.queries) if radii is None else self.graph.blocks(radii)
         self.waves = waves(len(self.queries), len(self.partitions))
 
-    def _send(self, send: Callable[..., Any], wave: slice) -> list[Any]:
+    def _send(self, send: Callable[..., Any], wave: slice) -> Inboxes:
         columns = self.queries[wave], self.radii[wave], self.starts[wave].tolist()
         return self.graph.exchange(self.graph.map(send, *columns, job=self.job), len(self.partitions))
 
@@ -40,7 +40,7 @@ class Plan:
         columns = self.partitions, self._send(_stages.send_home, wave), range(len(self.partitions))
         return self.graph.map(_stages.ask_home, *columns, job=self.job, starts=starts_in(self.starts, wave))
 
-    def _answers(self, ask: Callable[..., Any], inboxes: list[Any], wave: slice) -> list[Any]:
+    def _answers(self, ask: Callable[..., Any], inboxes: Inboxes, wave: slice) -> Inboxes:
         outboxes = self.graph.map(
             ask, self.partitions, inboxes, job=self.job, starts=starts_in(self.starts, wave)
         )
