@@ -68,7 +68,7 @@ def on_a_gpu(points, *metric, **options):
 ENGINES = {
     "variance": Engine(partial(KDTree, algorithm="tree", split="variance")),
     "cycle": Engine(partial(KDTree, algorithm="tree", split="cycle"), CAPABILITIES - {"processes"}),
-    "scan": Engine(partial(KDTree, algorithm="scan"), CAPABILITIES - {"processes", "subtree_counts"}),
+    "scan": Engine(partial(KDTree, algorithm="scan"), CAPABILITIES - {"subtree_counts"}),
     "auto": Engine(KDTree, CAPABILITIES - {"processes"}),
     # Its decoys have used up ids, so further inserts would not match the oracle's.
     "history": Engine(through_a_history, CAPABILITIES - {"updates", "processes"}),

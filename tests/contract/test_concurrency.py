@@ -1,4 +1,4 @@
-"""Threads, fork and Ctrl-C."""
+"""Threads, fork and Ctrl-C. tests/test_change_of_engine.py has those that meet a change of engine."""
 
 import gc
 import os
@@ -18,9 +18,14 @@ from tests.checked import Checked
 from tests.contract.engines import ENGINES
 from tests.invariants import check
 from tests.oracle import Oracle
+from tests.private import engine_of
 from tests.processes import in_a_fresh_process
 
 needs = pytest.mark.needs
+
+
+def assert_runs_on(tree, engine):
+    assert engine_of(tree) == ("scan" if engine == "scan" else "tree")
 
 
 @needs("workers")
@@ -94,6 +99,7 @@ def query_beside_updates(engine):
         for reader in readers:
             reader.result()
     check(tree)
+    assert_runs_on(tree, engine)
 
 
 @needs("processes", "updates", "ranges", "own_points")
@@ -117,6 +123,7 @@ def query_on_both_sides_of_a_fork(engine, updates):
         if updates:
             index.insert(queries[:5])
         index.nearest(queries, 5)
+        assert_runs_on(index.tree, engine)
 
     # The fork copies whatever the busy thread holds at that moment, but not the thread.
     threading.Thread(target=keep_busy, daemon=True).start()
@@ -140,7 +147,7 @@ def press_ctrl_c_after(seconds):
 
 def interrupt_a_long_search(engine):
     # Left alone, either search would outlast the test's patience several times over.
-    points = np.random.default_rng(0).random((400_000, 32))
+    points = np.random.default_rng(0).random((2_000_000, 8) if engine == "scan" else (400_000, 32))
     index = Checked(ENGINES[engine].build, points, sample=1)
     for workers in 1, 2:
         index.tree.workers = workers
@@ -149,6 +156,7 @@ def interrupt_a_long_search(engine):
         with pytest.raises(KeyboardInterrupt):
             index.tree.nearest(points, 5)
         index.nearest(points[:4] / 2, 5)
+    assert_runs_on(index.tree, engine)
 
 
 @needs("processes", "workers")
@@ -185,6 +193,7 @@ def interrupt_updates(engine):
             points = np.vstack([points, batch]) if inserting else points[size:]
         assert_array_equal(tree.points(), points)
         check(tree)
+        assert_runs_on(tree, engine)
         assert_array_equal(tree.nearest(batch[:2], 5).distances, Oracle(points).nearest(batch[:2], 5)[0])
     assert cut_short
 

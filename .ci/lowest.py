@@ -1,0 +1,13 @@
+"""Prints pip constraints that pin each requirement of pyproject.toml to the lowest version that it allows."""
+
+import re
+import tomllib
+from itertools import chain
+from pathlib import Path
+
+project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+for requirement in chain(project["dependencies"], *project["optional-dependencies"].values()):
+    if floor := re.match(r"([\w.-]+)[^;]*?>=\s*([\w.]+)", requirement):
+        print(f"{floor[1]}=={floor[2]}")
+    elif requirement in project["dependencies"]:
+        raise SystemExit(f"the dependency {requirement} needs a lowest version")

@@ -1,0 +1,29 @@
+"""What tests need to know of a tree's inside, in one place."""
+
+from contextlib import contextmanager
+from unittest import mock
+
+from nearwood._scan.index import ScanIndex
+from nearwood._tree.index import TreeIndex
+
+_INDEXES = {"tree": TreeIndex, "scan": ScanIndex}
+
+
+def engine_of(tree):
+    """The engine that answers now: "tree" or "scan"."""
+    return next(name for name, kind in _INDEXES.items() if isinstance(tree._contents.index, kind))
+
+
+@contextmanager
+def when_an_index_is_built(engine, action):
+    """Run `action` once, after the next index of this engine is built and before it is put to use."""
+    build, pending = _INDEXES[engine].__init__, [action]
+
+    def build_then_act(*args, **options):
+        build(*args, **options)
+        if pending:
+            pending.pop()()
+
+    with mock.patch.object(_INDEXES[engine], "__init__", build_then_act):
+        yield
+    assert not pending, f"no {engine} was built"
