@@ -1,11 +1,9 @@
 """Runs the KD-tree tests that are installed with SciPy against nearwood's classes: `make test-scipy`."""
 
-import sys
-
-import pytest
 import scipy.spatial
 
 import nearwood.scipy
+from tests.upstream import run
 
 NODES = "reads the nodes of SciPy's tree"
 EXPECTED_FAILURES = {
@@ -20,15 +18,11 @@ EXPECTED_FAILURES = {
 }
 
 
-class Marks:
+class DropIns:
     def pytest_collection_modifyitems(self, items):
-        for item in items:
-            assert item.module.cKDTree is nearwood.scipy.cKDTree
-            if reason := EXPECTED_FAILURES.get(item.originalname):
-                item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+        assert all(item.module.cKDTree is nearwood.scipy.cKDTree for item in items)
 
 
 if __name__ == "__main__":
     scipy.spatial.KDTree, scipy.spatial.cKDTree = nearwood.scipy.KDTree, nearwood.scipy.cKDTree
-    options = ["-q", "--override-ini=addopts=", "-p", "no:cacheprovider", *sys.argv[1:]]
-    sys.exit(pytest.main([*options, "--pyargs", "scipy.spatial.tests.test_kdtree"], [Marks()]))
+    run(["--pyargs", "scipy.spatial.tests.test_kdtree"], EXPECTED_FAILURES, DropIns())

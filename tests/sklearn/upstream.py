@@ -3,19 +3,19 @@
 python -m tests.sklearn.upstream [pytest options]
 """
 
-import sys
+import os
 from pathlib import Path
 
-import pytest
 from sklearn import neighbors
 
 import nearwood.sklearn
+from tests.upstream import run
 
 FILES = "test_neighbors.py", "test_graph.py", "test_neighbors_pipeline.py"
 
 #: Each is a difference that docs/migrating-sklearn.md lists.
 DIFFERENCES = {
-    "test_auto_algorithm": "the private _fit_method does not name one of scikit-learn's trees",
+    "test_auto_algorithm*kd_tree]": "the private _fit_method does not name one of scikit-learn's trees",
     "test_k_and_radius_neighbors_duplicates": "of identical rows, the earliest other one is the nearest",
     "test_predict_sparse_ball_kd_tree": "a sparse query is answered whatever the algorithm",
 }
@@ -28,20 +28,12 @@ class DropIns:
 
     def pytest_collection_modifyitems(self, items):
         for item in items:
-            if item.originalname in DIFFERENCES:
-                item.add_marker(pytest.mark.xfail(reason=DIFFERENCES[item.originalname]))
+            found = getattr(item.module, "neighbors", item.module)
+            assert getattr(found, "NearestNeighbors", None) in (nearwood.sklearn.NearestNeighbors, None)
 
 
 if __name__ == "__main__":
+    os.environ["SKLEARN_RUN_FLOAT32_TESTS"] = "1"
     folder = Path(neighbors.__file__).parent / "tests"
-    options = [
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        "--rootdir",
-        folder,
-        "--confcutdir",
-        folder.parents[1],
-        *sys.argv[1:],
-    ]
-    sys.exit(pytest.main([*map(str, options), *(str(folder / file) for file in FILES)], [DropIns()]))
+    options = "--rootdir", folder, "--confcutdir", folder.parents[1]
+    run([*options, *(folder / file for file in FILES)], DIFFERENCES, DropIns())
