@@ -12,6 +12,7 @@ from .._columns import column_order, latitude_longitude, names_of
 from .._contents import ALGORITHMS, SPLITS, Settings
 from .._geometry import Geometry
 from .._limits import require_memory
+from .._migrate import dask_tree_state
 from .._search.measure import Far, Near
 from .._validate import as_choice, as_count, as_ids, as_numbers, as_workers, unknown_id
 from ._build import build, default_partitions, stored_points
@@ -88,7 +89,7 @@ class KDTree:
         return Archive(_KIND, _VERSION, fields, {"points": points.compute()})._asdict()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        archive = Archive(**state)
+        archive = Archive(**(state if "version" in state else dask_tree_state(state)))
         check_version(archive, _KIND, _VERSION, "the pickle")
         KDTree.__init__(self, archive.arrays["points"], **archive.fields["options"])
         self._order, self._names = RowOrder(archive.fields["shuffled"]), archive.fields["columns"]
