@@ -59,9 +59,7 @@ class Heap(NamedTuple):
 class Collector(NamedTuple):
     """Device functions. A `store` is one query's storage."""
 
-    store_for: (
-        DeviceFunction  #: (output, row, the block's shared memory as keys and as numbers, lane) -> store
-    )
+    store_for: DeviceFunction  #: (output, row, shared memory as keys and as point numbers, lane) -> store
     begin: DeviceFunction  #: (store, worst) -> state
     resume: DeviceFunction  #: (store, worst) -> the state in which an earlier kernel left it
     offer: DeviceFunction  #: (store, state, key, number) -> state, for a point that precedes the state

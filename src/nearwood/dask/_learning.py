@@ -1,7 +1,6 @@
 """Predictions from neighbours whose labels or targets are spread over the cluster too."""
 
 from collections.abc import Callable
-from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -48,7 +47,7 @@ def _union(parts: list[np.ndarray]) -> np.ndarray:
     return np.unique(np.concatenate(parts))
 
 
-def as_classes(labels: Any, n: int) -> tuple[np.ndarray, da.Array]:
+def as_classes(labels: Table, n: int) -> tuple[np.ndarray, da.Array]:
     """The sorted distinct labels, and each point's place among them."""
     if is_frame(labels):
         labels = from_frame(labels, _as_labels, "labels", np.dtype(object))

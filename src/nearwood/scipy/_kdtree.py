@@ -233,7 +233,12 @@ class cKDTree:
         return set_of(pairs) if output_type == "set" else pairs
 
     def count_neighbors(
-        self, other: OtherTree, r: ArrayLike, p: float = 2.0, weights: Any = None, cumulative: bool = True
+        self,
+        other: OtherTree,
+        r: ArrayLike,
+        p: float = 2.0,
+        weights: ArrayLike | tuple | None = None,
+        cumulative: bool = True,
     ) -> Any:
         """How many pairs of a point of this tree and one of `other` lie within each `r`.
 
