@@ -118,6 +118,12 @@ def test_na_is_a_class_among_codes_or_on_request(nearwood, write, fruit):
     assert [len(report("Yyn", *keep).json["classes"]) for keep in ([], ["--keep", "kind"])] == [2, 3]
 
 
+def test_short_codes_are_merged_unless_kept(nearwood, write):
+    table = write("a.csv", "code,y\n" + "k,1\nK,2\nq,3\n" * 5)
+    merged, kept = (nearwood("regress", table, *QUICK, *keep) for keep in ([], ["--keep", "code"]))
+    assert '"k" = "K" in code' in merged.err and merged.json["score"] < kept.json["score"] == 1
+
+
 def test_the_names_of_classes_and_categories_do_not_change_the_score(nearwood, write, rng):
     x, colour, town, label = rng.random(200), *(rng.integers(n, size=200) for n in (3, 30, 3))
 

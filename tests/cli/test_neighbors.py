@@ -95,6 +95,9 @@ DUBLIN = {
     "hemispheres alone": "name,a,b\nDublin,6.26° W,53.35° N\n",
     "words": "name;lat;lon\nDublin;53,35 north;6,26 west\n",
     "minutes and seconds": "name,lat,lon\nDublin,53°21'N,6°15\u203236\u2033W\n",
+    "hemispheres in the names": "name,lat (N),lon (°W)\nDublin,53.35,6.26\n",
+    "hemispheres in a row": "name,lat,lon\n,°N,°W\nDublin,53.35,6.26\nLisbon,38.72,9.14\n",
+    "hemispheres in columns": "name,lat,lat_side,lon,lon_side\nDublin,53.35,N,6.26,W\n",
     "degree signs": "name,lat (deg),lon (deg)\nDublin,53.35°,-6.26°\n",
 }
 

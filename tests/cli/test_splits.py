@@ -43,6 +43,11 @@ def test_options_name_the_groups_or_release_them(nearwood, write, visits):
     assert report("shop_id")["doubts"] == {"shop_id": {"used": False, "score_otherwise": kept["score"]}}
 
 
+def test_a_test_table_with_the_same_groups_is_pointed_out(nearwood, write, visits):
+    table = write("a.csv", columns(patient=visits[0], **visits[1]))
+    assert 'shares 60 values of "patient"' in nearwood("classify", table, "--test", table, *QUICK).err
+
+
 def test_the_final_model_is_tuned_by_groups_and_needs_no_id(nearwood, write, visits):
     who, values = visits
     table, new = write("a.csv", columns(patient=who, **values)), write("new.csv", "a,b\n0,0\n")

@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from functools import cache
 
 from .tables.units import split_unit
 
@@ -59,6 +60,7 @@ def names_moment(name: str) -> bool:
     return bool(re.fullmatch(r"year|(?:.* )?(?:timestamp|date|datetime)", _words(name)))
 
 
+@cache
 def naming(name: str) -> Naming:
     words = _words(name)
     if _SAVED_INDEX.fullmatch(name):

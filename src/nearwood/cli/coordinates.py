@@ -28,6 +28,7 @@ def _is_coordinate(table: Table, column: int) -> bool:
 
 def _on_globe(table: Table, columns: list[int], are_chosen: bool = False) -> list[int] | None:
     """The latitude and the longitude, where their names or their hemispheres tell."""
+    columns = [c for c in columns if are_chosen or notation_of(table, c, on_globe=True) != "text"]
     # Of two names one is enough, unless the other column is there only by chance.
     names = [table.names[column] for column in columns] + ([] if are_chosen else ["", ""])
     names = [name.replace("纬度", "latitude").replace("经度", "longitude") for name in names]
@@ -62,7 +63,7 @@ def choose_axes(table: Table, selection: Selection, metric: str) -> tuple[list[i
         axes = [column for column in candidates if column in kept or _is_coordinate(table, column)]
         for column in (c for c in axes if c not in kept and table.is_plain(c) and len(axes) > 2):
             name = table.names[column]
-            if len(table) >= 10 and could_number_rows(name, table.numbers(column)):
+            if len(table) >= 10 and could_number_rows(table, column, table.numbers(column)):
                 note(f"{quoted(name)} is measured, but could be an id. If it is, add --id {quoted(name)}")
     if not axes:
         raise InputError(f"{table.name} has no column of coordinates. Name them with --columns.")

@@ -1,5 +1,6 @@
 """Scores a study on rows held out, and again where a series or a doubtful column could change the score."""
 
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,31 +67,33 @@ class Evaluation(NamedTuple):
         scores = {key: summary[key] for key in ("score", "baseline", "test_rows")}
         return {"time": series.column or ROW_ORDER, **scores}
 
+    def _score_otherwise(self, position: int, column: Column) -> float | None:
+        """Without the column if it is used, and with it if it is not."""
+        used = dict(self.study.roles.used)
+        if used.pop(position, None) is None:
+            used = dict(sorted((used | {position: column}).items()))
+        examples = self.study.examples(used)
+        if column.name == self.study.group:
+            examples = examples._replace(ties=examples.ties._replace(groups=None))
+        return self._summary(self.trial(used, examples, f"Checking {column.name}")[1])["score"]
+
     def doubts(self, first: Trial) -> dict[str, dict[str, Any]]:
         """The first split's score with each doubtful column put in or left out, where that changes it."""
         roles, summary, found = self.study.roles, self._summary(first), {}
-        # A column that is left out matters only if it says something about the label.
-        doubtful = [
-            (position, column)
-            for position, column in roles.doubtful.items()
-            if position in roles.used or strength(column.values, self.study.labels) or len(first.actual) < 10
-        ]
+
+        def could_matter(position: int) -> bool:
+            """A column that is left out must say something about the label, if there are rows to tell by."""
+            name, _, values = roles.doubtful[position]
+            if summary["score"] is None or name == self.study.time:
+                return False
+            return position in roles.used or len(first.actual) < 10 or strength(values, self.study.labels) > 0
+
         noise = max(0.02, 1 / np.sqrt(len(first.actual)))
-        for position, column in doubtful[:_MOST_DOUBTS] if summary["score"] is not None else ():
-            is_used = position in roles.used
-            columns = sorted((roles.used | {position: column}).items())
-            used = {at: each for at, each in columns if not (is_used and at == position)}
-            score = summary["baseline"]
-            if used:
-                caption = f"Tuning {'without' if is_used else 'with'} {column.name}"
-                examples = self.study.examples(used)
-                if column.name == self.study.group:
-                    examples = examples._replace(ties=examples.ties._replace(groups=None))
-                score = self._summary(self.trial(used, examples, caption)[1])["score"]
-            if (
-                score is not None
-                and abs(score - summary["score"]) > noise
-                and (is_used or score > summary["score"])
-            ):
+        for position in islice(filter(could_matter, roles.doubtful), _MOST_DOUBTS):
+            column, is_used = roles.doubtful[position], position in roles.used
+            is_all = list(roles.used) == [position]
+            score = summary["baseline"] if is_all else self._score_otherwise(position, column)
+            gain = 0 if score is None else score - summary["score"]
+            if gain > noise or (is_used and gain < -noise):
                 found[column.name] = {"used": is_used, "score_otherwise": score}
         return found

@@ -26,7 +26,8 @@ class Wishes(NamedTuple):
     """What the user has settled."""
 
     candidates: list[int]
-    kept: set[int]
+    kept: set[int]  #: never dropped
+    as_written: set[int]  #: short codes are not merged
     as_text: set[int]
     named_group: bool
 
@@ -55,7 +56,7 @@ def _is_numbering(values: np.ndarray) -> bool:
 
 def _naming(table: Table, column: int) -> Naming:
     if table.has_header and column == 0 and table.names[:1] == default_names(1):
-        return Naming.SAVED_INDEX  # the only column without a name
+        return Naming.SAVED_INDEX  # a header with no name for its first column
     return naming(table.names[column])
 
 
@@ -80,11 +81,11 @@ def is_named_id(table: Table, column: int, values: np.ndarray) -> bool:
     return _naming(table, column) in _FEWEST_GROUPS and _whole_numbers(values) is not None
 
 
-def could_number_rows(name: str, values: np.ndarray) -> bool:
+def could_number_rows(table: Table, column: int, values: np.ndarray) -> bool:
     """Whether whole numbers run as an id would, though their name does not say so."""
-    if names_time(name) or (known := _whole_numbers(values)) is None or len(known) < 5:
+    if names_time(table.names[column]) or (known := _whole_numbers(values)) is None or len(known) < 5:
         return False
-    return bool((np.diff(known) > 0).all()) or counts_rows(known) or _is_numbering(known)
+    return (column == 0 and bool((np.diff(known) > 0).all())) or counts_rows(known) or _is_numbering(known)
 
 
 def _follows_classes(values: np.ndarray, labels: Labels) -> bool:
@@ -123,7 +124,7 @@ def _read(table: Table, position: int, wishes: Wishes) -> Column | str:
     if _naming(table, position) >= Naming.ID and notation == "number" and table.has_words(position):
         notation = "text"  # 17, 18, 18b
     try:
-        column = read_column(table, position, notation, _ADVICE)
+        column = read_column(table, position, notation, _ADVICE, position in wishes.as_written)
     except InputError as error:
         if notation != "date" or position in wishes.kept:
             raise
@@ -196,7 +197,7 @@ def assign_roles(table: Table, wishes: Wishes, labels: Labels, group: int | None
         else:
             reason = _reason_for_numbers(table, position, column, labels)
             unsure = _naming(table, position) <= Naming.NUMBER
-            in_doubt = unsure if reason else could_number_rows(column.name, column.values)
+            in_doubt = unsure if reason else could_number_rows(table, position, column.values)
         if in_doubt:
             roles.doubtful[position] = column
         if reason:
@@ -204,7 +205,7 @@ def assign_roles(table: Table, wishes: Wishes, labels: Labels, group: int | None
         else:
             roles.used[position] = column
     if not roles.used:  # then a column that could be a feature must be one
-        roles.used, roles.doubtful = {at: c for at, c in roles.doubtful.items() if at != group}, {}
+        roles.used = roles.doubtful = {at: c for at, c in roles.doubtful.items() if at != group}
         for column in roles.used.values():
             roles.dropped.pop(column.name, None)
     return roles

@@ -14,7 +14,7 @@ from .tables.forms import Column, times_in_order
 from .tables.selection import Selection
 from .tables.spelling import Categories
 from .tables.table import Reading, Table
-from .terminal import InputError, quoted
+from .terminal import InputError, counted, note, quoted
 
 ROW_ORDER, NO_GROUPS = "rows", "none"  #: for --time and --group, unless a column has the name
 
@@ -30,6 +30,7 @@ class Study:
     roles: Roles
     ties: Ties
     group: str | None  #: the name of the column
+    group_keys: frozenset[str]
     time: str | None
     series: Series | None  #: one that was found, where no time was named
     giveaways: list[str]
@@ -51,6 +52,10 @@ class Study:
         schema = self.schema(self.roles.used)
         *columns, answers = table.counterparts(self.layout, [*schema.used, self.label], None, "training")
         labels = labels_like(table, answers, self.labels)
+        group = table.named(self.group) if self.group else None
+        if group is not None and (shared := self.group_keys.intersection(table.categories(group).keys)):
+            values = f"{counted(len(shared), 'value')} of {quoted(table.names[group])}"
+            note(f"{table.name}: shares {values} with training, so new ones may score worse")
         inputs = schema.inputs_of(table, columns).take(labels.rows)
         return Examples(inputs, labels.targets, table.lines[labels.rows], Ties()), labels
 
@@ -72,8 +77,8 @@ def _times(table: Table, column: int | None, labels: Labels) -> np.ndarray:
 def prepare(table: Table, selection: Selection, classify: bool) -> Study:
     declared = table.declared.label
     label = table.find(selection.special or "-1") if selection.special or declared is None else declared
-    kept, as_text = set(table.find_all(selection.keep)), set(table.find_all(selection.categories))
-    labels = read_labels(table, label, classify, as_written=label in kept)
+    as_written, as_text = set(table.find_all(selection.keep)), set(table.find_all(selection.categories))
+    labels = read_labels(table, label, classify, label in as_written)
     if len(labels.rows) < 2:
         raise InputError(f"{table.name} has only one row with a label. Add more.")
     candidates = selection.candidates(table, label)
@@ -81,13 +86,15 @@ def prepare(table: Table, selection: Selection, classify: bool) -> Study:
     for option, columns in ("--columns", candidates), ("--group", [group]), ("--time", [time]):
         if label in columns:
             raise InputError(f"{quoted(table.names[label])} is the label, so it cannot also be in {option}.")
-    kept |= set(candidates) if selection.columns else set()
+    kept = as_written | set(candidates if selection.columns else ())
 
     # An id or a date ties rows together even where it is no feature.
     others = [column for column in range(len(table.names)) if column != label]
     if selection.group is None:
         group = repeated_id(table, [c for c in others if c not in kept | as_text and c != time], labels)
-    roles = assign_roles(table, Wishes(candidates, kept, as_text, bool(selection.group)), labels, group)
+    roles = assign_roles(
+        table, Wishes(candidates, kept, as_written, as_text, bool(selection.group)), labels, group
+    )
     if not roles.used:
         why = "".join(f" {quoted(name)}: {reason}." for name, reason in list(roles.dropped.items())[:3])
         raise InputError(f"{table.name} has no column to learn from.{why} Add some, or use --keep.")
@@ -106,6 +113,7 @@ def prepare(table: Table, selection: Selection, classify: bool) -> Study:
         roles=roles,
         ties=ties,
         group=None if group is None else table.names[group],
+        group_keys=frozenset(() if group is None else table.categories(group).keys) - {""},
         time=selection.time and (ROW_ORDER if time is None else table.names[time]),
         series=None if selection.time else find_series(table, others, used, labels, group is not None),
         giveaways=giveaways(used, labels, ties.groups),

@@ -1,7 +1,7 @@
 """What is below the data: totals and notes. A row that could be data stays."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise, takewhile
 
 import numpy as np
@@ -54,10 +54,10 @@ def _equals(statistic: Statistic, above: pa.Array, cell: str) -> bool:
     return False
 
 
-def _matches(grid: Grid, row: Row, statistic: Statistic, rows_above: int) -> list[bool]:
+def _matches(grid: Grid, row: Row, statistic: Statistic, rows_above: int) -> Iterator[bool]:
     """For each number in the row."""
     cells = zip(grid.columns, row.cells, strict=True)
-    return [_equals(statistic, column[:rows_above], cell) for column, cell in cells if looks_numeric(cell)]
+    return (_equals(statistic, column[:rows_above], cell) for column, cell in cells if looks_numeric(cell))
 
 
 def _heading(grid: Grid, row: Row, reading: Reading) -> tuple[int, Statistic] | None:
@@ -81,7 +81,7 @@ def _is_summary(grid: Grid, rows: list[Row], reading: Reading) -> bool:
         enough = count >= 8 and sum(map(is_word, row.filled)) <= 1 < sum(map(looks_numeric, row.filled))
         return enough and not is_question and all(_matches(grid, row, np.sum, count))
     at, statistic = heading
-    among_numbers, matches = looks_numeric(before.cells[at]), _matches(grid, row, statistic, count)
+    among_numbers, matches = looks_numeric(before.cells[at]), list(_matches(grid, row, statistic, count))
     if statistic is np.sum:
         return any(matches) and (among_numbers or not is_question or all(matches))
     telling = count >= 5 and not is_question and (statistic is np.mean or len(rows) > 1)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..._columns import latitude_longitude
 from ..terminal import InputError, note, quoted
@@ -16,7 +17,10 @@ from .table import Table
 Values = np.ndarray | Categories
 
 NOTATIONS = "text", "number", "angle", "duration", "date"
-_DATE_NAME = re.compile(r"(?i:(?:.*[\s_.-])?(?:date|day|month|datum|fecha)(?:[\s_.-].*)?)|.*[a-z]Date|.*日期")
+_DATE_NAME = re.compile(
+    r"(?i:(?:.*[\s_.-])?(?:date|datum|fecha)(?:[\s_.-].*)?)|(?i:day|month)|.*[a-z]Date|.*日期"
+)
+_HEMISPHERE_IN_NAME = re.compile(r"(?i)[\s_(\[°]([nsew]|north|south|east|west)[)\]]?$")
 _SAMPLE = 500  # distinct cells, which tell the notation
 _STATED_PERCENT = "% in the header"  # 45 stays 45, where the cell 45% is 0.45
 
@@ -48,10 +52,10 @@ class Column(NamedTuple):
 
 
 class _Cells:
-    """A column's distinct cells."""
+    """A column's distinct cells. `texts` takes the place of its own."""
 
-    def __init__(self, table: Table, column: int) -> None:
-        encoded = table.text(column).dictionary_encode()
+    def __init__(self, table: Table, column: int, texts: pa.Array | None = None) -> None:
+        encoded = (table.text(column) if texts is None else texts).dictionary_encode()
         self.table, self.column = table, column
         self.texts, self.codes = encoded.dictionary, encoded.indices.to_numpy()
         self.filled = ~no_number(self.texts)
@@ -74,19 +78,33 @@ def _share_read(values: np.ndarray) -> float:
     return float(np.isfinite(values).mean()) if len(values) else 0.0
 
 
+def _with_hemispheres(table: Table, column: int) -> pa.Array | None:
+    """The cells, each with its hemisphere, where that is in the column's name or in the next column."""
+    cells, letters = table.text(column), None
+    if found := _HEMISPHERE_IN_NAME.search(f"{table.names[column]} {table.stated_unit(column)}".strip()):
+        letters = found[1][0] if found[1][0] in "SWsw" else ""  # degrees east may still be negative
+    elif column + 1 < len(table.names) and not table.is_plain(column + 1):
+        beside = pc.unique(table.text(column + 1))
+        if matching(beside, "[NS]?").all() or matching(beside, "[EW]?").all():
+            letters = table.text(column + 1)
+    if letters is None:
+        return None
+    return pc.if_else(no_number(cells), cells, pc.binary_join_element_wise(cells, letters, ""))
+
+
 def _holds_angles(table: Table, column: int, expected: bool) -> bool:
     """W is also a watt, and 12E a seat, so a letter is a hemisphere only if something else says so."""
-    if table.is_plain(column):
+    named = expected or latitude_longitude([table.names[column], ""]) is not None
+    texts = _with_hemispheres(table, column) if named else None
+    if texts is None and table.is_plain(column):
         return False
-    sample = _Cells(table, column).texts[: 100 * _SAMPLE]
-    sample = sample.filter(~no_number(sample))
+    sample = _Cells(table, column, texts).sample
     degrees, letters = notations.angles(sample)
     if _share_read(degrees) <= 0.5:
         return False
-    if matching(sample, r".*[°º˚] ?\d.*").any():
+    if texts is not None or matching(sample, r".*[°º˚] ?\d.*").any():
         return True
     opposite = letters in ({"N", "S"}, {"E", "W"}) and matching(sample, r".*\d[.,]\d.*").any()
-    named = expected or latitude_longitude([table.names[column], ""]) is not None
     return bool(letters) and bool(named or opposite or matching(sample, ".*[°º˚].*").any())
 
 
@@ -95,17 +113,26 @@ def notation_of(table: Table, column: int, on_globe: bool = False) -> str:
         return "text"
     if _holds_angles(table, column, on_globe):
         return "angle"
-    is_numeric = table.is_numeric(column)
-    if is_numeric and not _DATE_NAME.fullmatch(table.names[column]):
+    is_numeric, named_date = table.is_numeric(column), bool(_DATE_NAME.fullmatch(table.names[column]))
+    if is_numeric and not named_date:
         return "number"
     sample = _Cells(table, column).sample
-    if max(map(_share_read, notations.dates(sample).values())) >= (1 if is_numeric else 0.8):
+    if max(map(_share_read, notations.dates(sample, named_date).values())) >= (1 if is_numeric else 0.8):
         return "date"
     lengths, _ = notations.durations(sample)
     ratios = np.isnan(lengths) & matching(sample, r"\d+:\d")  # such as 16:9 beside 16:10
     if _share_read(lengths) > 0.5 and not ratios.any():
         return "duration"
     return "number" if is_numeric else "text"
+
+
+def _conventional_order(cells: _Cells, readings: dict[str, np.ndarray]) -> str:
+    """Where no number is over 12: nobody writes month.day.year, and a month is dated by its first day."""
+    if matching(cells.sample, r"\d\d?\..*").all():
+        return notations.DAY_FIRST
+    firsts = {notations.DAY_FIRST: r"0?1[-/].*", notations.MONTH_FIRST: r"\d\d?[-/]0?1[-/].*"}
+    monthly = (order for order, pattern in firsts.items() if matching(cells.sample, pattern).all())
+    return next((order for order in monthly if np.ptp(readings[order][cells.filled]) > 366), "")
 
 
 def _dates(cells: _Cells, known_order: str, advice: str) -> tuple[np.ndarray, str]:
@@ -117,8 +144,7 @@ def _dates(cells: _Cells, known_order: str, advice: str) -> tuple[np.ndarray, st
     shares = {order: _share_read(days) for order, days in readings.items()}
     order = max(shares, key=shares.__getitem__)
     if min(shares.values()) == shares[order]:
-        with_points = matching(cells.sample, r"\d\d?\..*").all()  # no country writes month.day.year
-        order = known_order or (notations.DAY_FIRST if with_points else "")
+        order = known_order or _conventional_order(cells, readings)
     if not order:
         what = "could have its day or its month first. Write dates as 2024-12-31."
         cells.refuse(day_first != month_first, what)
@@ -143,7 +169,7 @@ def _numbers(
     if notation == "number":
         values, stated = table.numbers(column, advice), table.stated_unit(column)
         return values, table.unit_in_cells(column) or (_STATED_PERCENT if stated == "%" else stated)
-    cells = _Cells(table, column)
+    cells = _Cells(table, column, _with_hemispheres(table, column) if notation == "angle" else None)
     if notation == "date":
         return _dates(cells, date_order, advice)
     if notation == "duration":
@@ -155,9 +181,12 @@ def _numbers(
     return cells.by_row(degrees, f"is not an angle such as 6.26 W. {advice}"), min(axes, default="°")
 
 
-def read_column(table: Table, column: int, notation: str, advice: str = "Correct it.") -> Column:
+def read_column(
+    table: Table, column: int, notation: str, advice: str = "Correct it.", as_written: bool = False
+) -> Column:
     if notation == "text":
         spelling = table.spelling(column)
+        spelling = Spelling(codes=spelling.codes) if as_written else spelling
         return Column(
             table.names[column], Form("text", spelling=spelling), table.categories(column, spelling)
         )

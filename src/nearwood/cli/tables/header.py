@@ -48,14 +48,18 @@ class _Head:
             if row.cells[column].lower() not in NO_NUMBER and len(counts) < len(self.rows)
         ]
 
+    def _has_known_category(self, row: Row) -> bool:
+        """One of the table that this one goes with."""
+        return any(category_key(row.cells[column]) in self.categories for column in self.texts)
+
     def has_category(self, row: Row) -> bool:
-        return any(self._categories_in(row)) or any(category_key(c) in self.categories for c in row.filled)
+        return any(self._categories_in(row)) or self._has_known_category(row)
 
     def is_data(self, row: Row) -> bool:
         cells = [row.cells[column] for column in self.numeric]
         words, numbers = sum(map(is_word, cells)), [cell for cell in cells if looks_numeric(cell)]
         known = self._categories_in(row)
-        if self.numeric and not words and any(category_key(cell) in self.categories for cell in row.filled):
+        if self.numeric and not words and self._has_known_category(row):
             return True
         if any(known) and 2 * sum(known) >= len(known) and words <= 1:
             return True

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 TWO_PARTS, THREE_PARTS = "mm:ss", "h:mm:ss"
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
 
+_SERIAL_OF_1970 = 25_569
 _DECIMAL = r"\d{1,3}(?:[.,]\d+)?"
 _HEMISPHERE = "(?:north|south|east|west|[nsew])?"
 _ANGLE = (
@@ -107,10 +108,15 @@ def _days_of(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray
     )
 
 
-def dates(cells: pa.Array) -> dict[str, np.ndarray]:
-    """Days since 1970, where `1/2/2024` has its day first, and where it has its month first."""
+def dates(cells: pa.Array, or_serials: bool = True) -> dict[str, np.ndarray]:
+    """Days since 1970, where `1/2/2024` has its day first, and where it has its month first.
+
+    Serials are the day numbers of spreadsheets, such as 45322.
+    """
     cells = pc.replace_substring_regex(pc.utf8_lower(cells), r"^(\d{8}t\d\d)(\d\d)(\d\d)", r"\1:\2:\3")
-    readings = {order: np.full(len(cells), np.nan) for order in (DAY_FIRST, MONTH_FIRST)}
+    serials = _Parts(cells, r"(?P<day>[1-7]\d{4}(?:[.,]\d+)?)")
+    days = np.where(serials.matched & or_serials, serials.number("day") - _SERIAL_OF_1970, np.nan)
+    readings = {DAY_FIRST: days, MONTH_FIRST: days.copy()}
     for pattern in _DAYS:
         if not len(left := np.flatnonzero(np.isnan(readings[DAY_FIRST]))):
             break

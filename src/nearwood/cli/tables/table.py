@@ -66,6 +66,7 @@ class Table:
     stored: dict[int, pa.Array] = field(default_factory=dict)  #: typed originals of columns held as text
     units_row: list[str] | None = None
     declared: Declared = field(default_factory=Declared)
+    _categories: dict[tuple[int, Spelling], Categories] = field(default_factory=dict)
     _scans: dict[int, np.ndarray | Numerals] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -170,7 +171,9 @@ class Table:
         return spelling_of(self.text(column))
 
     def categories(self, column: int, spelling: Spelling | None = None) -> Categories:
-        return categories_of(self.text(column), spelling or self.spelling(column))
+        if (key := (column, spelling or self.spelling(column))) not in self._categories:
+            self._categories[key] = categories_of(self.text(column), key[1])
+        return self._categories[key]
 
     def typed(self, column: int) -> pa.Array:
         """For formats with types: numbers, if every cell is one that would be shown the same again."""
@@ -261,7 +264,11 @@ class Table:
         values = self._scan(column)
         if isinstance(scan := values, Numerals):
             if scan.words.any():
-                raise self.problem(scan.words[scan.codes].argmax(), column, f"is not a number. {advice}")
+                row = scan.words[scan.codes].argmax()
+                like = (
+                    " like the others, with one unit and no < or >" if scan.decorated[scan.codes[row]] else ""
+                )
+                raise self.problem(row, column, f"is not a number{like}. {advice}")
             mark = self._mark_of(column, scan)
             if (misfits := ~scan.fits[mark] & ~scan.blank).any():
                 what = f'is not a number where the decimal mark is "{mark}". {advice}'

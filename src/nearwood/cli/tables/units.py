@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import cache
 
 #: Each unit's usual sign, and its other spellings in lower case.
 _SPELLINGS = {
@@ -49,6 +50,7 @@ _BRACKETED = re.compile(r"(.*\S)\s*[(\[](?:in )?([^()\[\]]{1,15})[)\]]")
 _SUFFIXED = re.compile(r"(.*\S)[\s_.-](kg|lbs?|mg|oz|km|cm|mm|ft|ml|mph|kmh|usd|eur|gbp)", re.IGNORECASE)
 
 
+@cache
 def unit_named(spelling: str) -> str:
     """The same for `lb`, `Lbs` and `pounds`."""
     spelling = unicodedata.normalize("NFKC", spelling).strip()
