@@ -5,9 +5,11 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from sklearn import neighbors
+from sklearn.metrics import DistanceMetric
 from sklearn.metrics.pairwise import cosine_distances
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedShuffleSplit
 
@@ -158,9 +160,16 @@ def test_haversine_never_takes_a_longitude_for_a_latitude(name, columns):
 @pytest.mark.parametrize("place", [[51.5, -0.1], [0.9, -999], [0.9, 9.97e36]])
 def test_haversine_refuses_what_cannot_be_radians(place):
     model = new("NearestNeighbors", metric="haversine").fit(X)
-    for method in model.fit, model.partial_fit, model.kneighbors, model.radius_neighbors:
+    by_object = new("NearestNeighbors", metric=DistanceMetric.get_metric("haversine"))
+    for method in model.fit, model.partial_fit, model.kneighbors, model.radius_neighbors, by_object.fit:
         with pytest.raises(ValueError, match=r"np\.radians"):
             method([place])
+
+
+@pytest.mark.parametrize(("size", "p"), [(1e200, 2), (1e-200, 2), (1e110, 3), (1e200, 2.5)])
+def test_rows_whose_powers_overflow_or_vanish_are_refused(size, p):
+    with pytest.raises(ValueError, match="rescale"):
+        new("NearestNeighbors", p=p).fit(X * size)
 
 
 # ---- Times
@@ -222,6 +231,7 @@ def test_times_that_cannot_be_averaged_are_refused(name):
         (gap, "row 4 of y is NaT"),
         (list(gap), "NaT"),
         (times.dt.tz_localize("UTC"), "time zone"),
+        (pa.array(times.dt.tz_localize("UTC")), "time zone"),
     ):
         with pytest.raises(ValueError, match=cause):
             new(name).fit(X, y)

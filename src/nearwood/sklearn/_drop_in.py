@@ -39,6 +39,10 @@ def only_nearwood_has(metric: Metric) -> bool:
     return isinstance(metric, str) and metric in NORMS and not any(known)
 
 
+def _is_haversine(metric: Metric) -> bool:
+    return metric == "haversine" or type(metric).__name__.startswith("HaversineDistance")
+
+
 class DropIn(Estimator):
     """Always comes ahead of a scikit-learn estimator among a class's bases."""
 
@@ -151,7 +155,7 @@ class DropIn(Estimator):
         return not extras and isinstance(p, Real) and float(p) >= 1
 
     def _new_index(self) -> Index | None:
-        """None for rows that only scikit-learn takes, such as coordinates beyond the tree's range."""
+        """None for rows beyond the tree's range, unless scikit-learn's powers would overflow or vanish."""
         metric = _ALIASES.get(self.effective_metric_, self.effective_metric_)
         p, hardware = self.effective_metric_params_.get("p"), hardware_for(self.device, self.n_jobs)
         if metric == "haversine" and self._fit_X.shape[1] != 2:
@@ -159,7 +163,9 @@ class DropIn(Estimator):
         try:
             return new_index(self._fit_X, metric, p, hardware)
         except ValueError:
-            if self.device == "cuda" or only_nearwood_has(metric):
+            power = 2 if metric == "euclidean" else p or 1
+            overflows = power * abs(np.log10(np.abs(self._fit_X).max(), dtype=np.float64)) > 300
+            if overflows or self.device == "cuda" or only_nearwood_has(metric):
                 raise
             return None
 
@@ -182,7 +188,7 @@ class DropIn(Estimator):
     # ---- Checks
 
     def _check_latitude_is_first(self, X: Table | None, metric: Metric) -> None:
-        if metric == "haversine" and column_order(None, X, "X", geographic=True):
+        if _is_haversine(metric) and column_order(None, X, "X", geographic=True):
             raise ValueError("X has the longitude first, but haversine takes the latitude first; swap them")
 
     def _check_values(self, points: np.ndarray) -> None:
@@ -191,7 +197,7 @@ class DropIn(Estimator):
                 f"X holds {points.dtype}; times must have no NaT, and the type that X had in fit, "
                 f"{self._fit_X.dtype}"
             )
-        if self.effective_metric_ == "haversine" and points.shape[1] == 2:
+        if _is_haversine(self.effective_metric_) and points.shape[1] == 2:
             check_radians(points)
 
     def _check_rows(self, X: object) -> None:

@@ -9,18 +9,20 @@ from numpy.typing import ArrayLike
 Origin = np.datetime64 | np.timedelta64 | None
 
 
+def _has_zone(y: ArrayLike, first: object) -> bool:
+    """Python's and pandas' times carry their zone. Polars and Arrow keep it in the column's type."""
+    column_type = getattr(y, "dtype", getattr(y, "type", None))
+    zones = (first, "tzinfo"), (column_type, "time_zone"), (column_type, "tz")
+    return any(getattr(holder, name, None) for holder, name in zones)
+
+
 def _times_in(y: ArrayLike) -> np.ndarray | None:
     times = np.asarray(y)
-    if (
-        times.dtype.kind == "O"
-        and times.size
-        and isinstance(times.flat[0], datetime.date | datetime.timedelta)
-    ):
-        if getattr(times.flat[0], "tzinfo", None):
-            raise ValueError(
-                "y has a time zone, which predictions cannot keep; convert it to UTC without one"
-            )
-        kind = "M8" if isinstance(times.flat[0], datetime.date) else "m8"
+    first = times.flat[0] if times.size else None
+    if _has_zone(y, first):
+        raise ValueError("y has a time zone, which predictions cannot keep; convert it to UTC without one")
+    if isinstance(first, datetime.date | datetime.timedelta):
+        kind = "M8" if isinstance(first, datetime.date) else "m8"
         times = np.where(times != times, "NaT", times).astype(kind)  # NumPy cannot convert pandas' NaT
     if times.dtype.kind not in "mM" or not times.size:
         return None
