@@ -6,8 +6,10 @@ import pickle
 import pkgutil
 import subprocess
 import sys
+from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -68,8 +70,8 @@ def globals_in(content):
 
 @pytest.mark.parametrize("name", PICKLES)
 def test_pickled_again_it_names_only_public_classes_and_answers_the_same(name, request):
-    if name.startswith(("result", "dask")):
-        request.applymarker(pytest.mark.xfail(reason="these classes still give their private modules"))
+    if name.startswith("result"):
+        request.applymarker(pytest.mark.xfail(reason="they still name their private module", strict=True))
     value, named = globals_in(pickle.dumps(loaded(name)))
     for module, attribute in named:
         if module.startswith("nearwood"):
@@ -81,6 +83,7 @@ def test_pickled_again_it_names_only_public_classes_and_answers_the_same(name, r
 def test_old_pickles_load_without_the_private_code_that_they_name(gone, monkeypatch):
     """Loads with each old module missing, or empty. What it gives is then asked with the modules back."""
     names = [name for name in PICKLES if not name.startswith(("cuda", "dask"))]
+    names += [name for name in PICKLES if name.startswith("dask") and find_spec("dask")]
     for name in names:
         load(FILES / name)  # imports all that is public
 
@@ -102,9 +105,19 @@ def test_old_pickles_load_without_the_private_code_that_they_name(gone, monkeypa
         assert_same(answers_of(value, name), ANSWERS[name])
 
 
+def test_a_handle_is_pickled_as_its_tree_was():
+    tree = loaded("tree-plain.pickle")
+    handle = nearwood.numba.handle(tree)
+    tree.remove([0, 1])
+    assert_same(answers_of(pickle.loads(pickle.dumps(handle)), "handle"), ANSWERS["handle-plain.pickle"])
+
+
 def test_no_code_imports_a_stand_in():
     """A stale import would get one in silence."""
     for found in pkgutil.walk_packages(nearwood.__path__, "nearwood.", onerror=lambda name: None):
+        if not found.name.endswith("__main__"):
+            with suppress(ImportError):  # an extra is missing
+                import_module(found.name)
         for name, value in vars(sys.modules.get(found.name, sys)).items():
             stand_in = isinstance(value, type) and value.__module__ == _migrate.__name__
             assert not stand_in or found.name == _migrate.__name__, f"{found.name}.{name}"
