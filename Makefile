@@ -1,11 +1,13 @@
 # Every target sets up what it needs in .venv. Only Python 3.11 or later and make are required.
 PYTHON ?= python3
 VENV ?= .venv
+LOWEST = $(VENV)/lowest
 RUN = $(VENV)/bin/python
+INSTALL = -m pip install --quiet --disable-pip-version-check
 # Whole files go to one process, since the tests of a file share compiled kernels.
 PYTEST = $(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: test test-portable test-bounds demo lint bench fuzz docs
+.PHONY: test test-portable test-bounds test-lowest test-fuzz test-sklearn test-scipy demo lint bench fuzz docs
 
 test: $(VENV)/installed-test
 	$(PYTEST) $(ARGS)
@@ -18,7 +20,16 @@ test-portable: $(VENV)/installed-test
 	if grep -qs -e avx512f -e avx_vnni /proc/cpuinfo; then $(AVX2) $(PYTEST) $(PORTABLE); fi
 
 test-bounds: $(VENV)/installed-test
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/contract tests/test_scan.py tests/test_shortcuts.py tests/test_pairs.py $(ARGS)
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/contract tests/test_scan.py tests/test_shortcuts.py tests/test_pairs.py \
+		tests/dask/test_tree.py $(ARGS)
+
+test-lowest: RUN = $(LOWEST)/bin/python
+test-lowest: $(LOWEST)/installed
+	$(PYTEST) $(ARGS)
+
+# From this seed on, a few rounds meet every engine, and both large and wide data.
+test-fuzz: $(VENV)/installed-test
+	$(RUN) -m tests.fuzz --seed 6 --queries 50000
 
 docs: $(VENV)/installed-docs
 	$(RUN) -m mkdocs build --quiet
@@ -40,20 +51,24 @@ fuzz: $(VENV)/installed-test
 	$(RUN) -m tests.fuzz $(ARGS)
 
 # scikit-learn's own tests of its neighbour estimators, run against the drop-ins.
-.PHONY: test-sklearn
 test-sklearn: $(VENV)/installed-test
 	$(RUN) -m tests.sklearn.upstream $(ARGS)
 
 # SciPy's own tests of its KD-trees, run against the drop-in.
-.PHONY: test-scipy
 test-scipy: $(VENV)/installed-test
 	$(RUN) -m tests.scipy.upstream $(ARGS)
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(RUN) -m pip install --quiet --disable-pip-version-check --editable .
+	$(RUN) $(INSTALL) --editable .
 	touch $@
 
 $(VENV)/installed-%: $(VENV)/installed
-	$(RUN) -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	$(RUN) $(INSTALL) --editable ".[$*]"
+	touch $@
+
+$(LOWEST)/installed: pyproject.toml .ci/lowest.py
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(PYTHON) .ci/lowest.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/python $(INSTALL) --constraint $(LOWEST)/constraints.txt --editable ".[test]"
 	touch $@

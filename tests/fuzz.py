@@ -1,6 +1,6 @@
 """A long seeded comparison with brute force: `python -m tests.fuzz [--seed N] [--queries N]`.
 
-Each round draws an engine, a metric, a storage type and hostile data, then alternates searches and updates.
+Each round takes an engine, a metric, a storage type and hostile data, then alternates searches and updates.
 A round depends only on its seed, so `--seed N --queries 1` repeats round N.
 """
 
@@ -27,7 +27,7 @@ def pick(rng, options):
 class Round:
     def __init__(self, seed):
         rng = self.rng = np.random.default_rng(seed)
-        self.engine = pick(rng, ENGINES)
+        self.engine = list(ENGINES)[seed % len(ENGINES)]  # in turn, so that a short run meets them all
         self.has = ENGINES[self.engine].has
         self.metric = pick(rng, [name for name in METRICS if name == "euclidean" or name in self.has])
         self.options = {}

@@ -14,7 +14,9 @@ class Tensor:
 
     def __init__(self, values):
         self.values = np.asarray(values)
-        self.__dlpack__, self.__dlpack_device__ = self.values.__dlpack__, self.values.__dlpack_device__
+
+    def __dlpack__(self, **options):
+        return self.values.__dlpack__(**options)
 
     def detach(self):
         return self
