@@ -11,12 +11,11 @@ from nearwood.sklearn import KNeighborsClassifier
 
 
 def timed(label, work):
-    """Run `work` twice, since the first call also compiles its kernels or loads them from disk."""
-    start = perf_counter()
+    """Time the second of two runs. In a checkout the first compiles, as an installed package never does."""
     work()
-    middle = perf_counter()
+    start = perf_counter()
     result = work()
-    print(f"  {label}: {(perf_counter() - middle) * 1000:,.1f} ms (first call {middle - start:.1f} s)")
+    print(f"  {label}: {(perf_counter() - start) * 1000:,.1f} ms")
     return result
 
 
@@ -43,5 +42,6 @@ def search_points(n=1_000_000, k=10):
 
 
 if __name__ == "__main__":
+    print("A checkout pauses to compile each kind of search once. An installed package has them ready.")
     classify_digits()
     search_points()

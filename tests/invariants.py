@@ -2,31 +2,31 @@
 
 import numpy as np
 
-from nearwood._search.protocol import FAN, NO_LABEL
+from nearwood._search.protocol import FAN, NO_POINT
 from nearwood._tree.index import TreeIndex
 from nearwood._tree.layout import CHILD, COUNT, DEPTH, EMPTY, FIRST, MAX_DEPTH, NO_SLOT, OWN, PARENT
 
 
 def check(tree):
     """Assert the invariants. Gives the depth in nodes, or 0 for an index that is no tree."""
-    contents = tree._contents
-    labels, ids = contents.labels(), tree.ids
-    assert len(labels) == len(ids) == len(tree)
+    contents = tree._store.contents
+    numbers, ids = contents.index.numbers(), tree.ids
+    assert len(numbers) == len(ids) == len(tree)
     assert (np.diff(ids) > 0).all() and (ids < contents.next_id).all()
     assert np.abs(tree.points().astype(float)).max(initial=0) <= contents.magnitude
-    return check_tree(contents.index, labels) if isinstance(contents.index, TreeIndex) else 0
+    return check_tree(contents.index, numbers) if isinstance(contents.index, TreeIndex) else 0
 
 
-def check_tree(index, live_labels):
-    tree, ledger = index.tree, index.ledger
+def check_tree(index, live_numbers):
+    tree, books = index.tree, index.books
     nodes, leaves, depths = [], [], []
 
     def under_leaf(leaf, slot):
         leaves.append(leaf)
-        used = tree.labels[leaf] != NO_LABEL
+        used = tree.numbers[leaf] != NO_POINT
         assert (tree.points[leaf][:, ~used] == np.inf).all()
-        assert not len(ledger.slots) or (ledger.slots[tree.labels[leaf, used]] == slot).all()
-        return tree.points[leaf].T[used], tree.labels[leaf, used]
+        assert books.slots is None or (books.slots[tree.numbers[leaf, used]] == slot).all()
+        return tree.points[leaf].T[used], tree.numbers[leaf, used]
 
     def under_node(node, slot, depth):
         nodes.append(node)
@@ -36,26 +36,26 @@ def check_tree(index, live_labels):
         found = []
         for lane, child in enumerate(links[CHILD]):
             if child == EMPTY:
-                points, labels = np.empty((0, tree.points.shape[1])), np.empty(0, int)
+                points, numbers = np.empty((0, tree.points.shape[1])), np.empty(0, int)
             elif child < 0:
-                points, labels = under_leaf(~child, node * FAN + lane)
+                points, numbers = under_leaf(~child, node * FAN + lane)
             else:
-                points, labels = under_node(child, node * FAN + lane, depth + 1)
-            assert links[COUNT, lane] == len(labels) and (child == EMPTY) == (len(labels) == 0)
-            assert links[FIRST, lane] <= labels.min(initial=NO_LABEL)
+                points, numbers = under_node(child, node * FAN + lane, depth + 1)
+            assert links[COUNT, lane] == len(numbers) and (child == EMPTY) == (len(numbers) == 0)
+            assert links[FIRST, lane] <= numbers.min(initial=NO_POINT)
             tight = points.min(0, initial=np.inf), points.max(0, initial=-np.inf)
             np.testing.assert_array_equal(tree.boxes[node, :, :, lane].T, tight)
-            found.append((points, labels))
+            found.append((points, numbers))
         for lane in np.flatnonzero(links[CHILD] > 0):  # a search that fits in a node's box ends there
             others = np.concatenate([points for other, (points, _) in enumerate(found) if other != lane])
             low, high = tree.boxes[node, :, :, lane].T
             assert not ((low < others) & (others < high)).all(axis=1).any()
         return [np.concatenate(part) for part in zip(*found, strict=True)]
 
-    np.testing.assert_array_equal(np.sort(under_node(0, NO_SLOT, 0)[1]), live_labels)
+    np.testing.assert_array_equal(np.sort(under_node(0, NO_SLOT, 0)[1]), live_numbers)
     for used, free, array in (
-        (leaves, ledger.free_leaves, tree.points),
-        (nodes, ledger.free_nodes, tree.links),
+        (leaves, books.free_leaves, tree.points),
+        (nodes, books.free_nodes, tree.links),
     ):
         assert sorted([*used, *free[1 : 1 + free[0]]]) == list(range(len(array))), (
             "each is used or free, once"

@@ -3,15 +3,20 @@
 from contextlib import contextmanager
 from unittest import mock
 
+from nearwood._core.store import Store
 from nearwood._scan.index import ScanIndex
 from nearwood._tree.index import TreeIndex
 
 _INDEXES = {"tree": TreeIndex, "scan": ScanIndex}
 
 
+def index_of(tree):
+    return tree._store.contents.index
+
+
 def engine_of(tree):
     """The engine that answers now: "tree" or "scan"."""
-    return next(name for name, kind in _INDEXES.items() if isinstance(tree._contents.index, kind))
+    return next(name for name, kind in _INDEXES.items() if isinstance(index_of(tree), kind))
 
 
 @contextmanager
@@ -27,3 +32,16 @@ def when_an_index_is_built(engine, action):
     with mock.patch.object(_INDEXES[engine], "__init__", build_then_act):
         yield
     assert not pending, f"no {engine} was built"
+
+
+def only_the_relay():
+    """In this block, a call that takes the general route fails."""
+    return mock.patch.object(Store, "reading", side_effect=AssertionError("the relay gave no answer"))
+
+
+@contextmanager
+def running(module, name):
+    """Asserts that the block calls this function or kernel."""
+    with mock.patch.object(module, name, wraps=getattr(module, name)) as spy:
+        yield
+    assert spy.called, f"{name} did not run"

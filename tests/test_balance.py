@@ -8,6 +8,7 @@ import pytest
 from nearwood import KDTree
 from tests.generators import GENERATORS
 from tests.invariants import check
+from tests.private import index_of
 
 NAMES = ["ascending", "up_then_down", "circle", "halving", "duplicates", "identical", "mostly_zeros"]
 
@@ -39,7 +40,7 @@ def test_cuts_keep_runs_of_equal_values_together(rng, split):
     points = rng.integers(2, size=(20_000, 8)).astype(float)
     tree = KDTree(points, split=split, algorithm="tree")
     check(tree)
-    leaves = tree._contents.index.tree.points
+    leaves = index_of(tree).tree.points
     mixed = ((leaves == 0).any(axis=2) & (leaves == 1).any(axis=2)).any(axis=1)
     assert mixed.any() == (split == "cycle")
 
@@ -48,6 +49,6 @@ def test_a_tree_that_ties_leave_half_empty_is_not_rebuilt_for_that_room(split):
     points = np.indices((40, 40)).reshape(2, -1).T.repeat(53, axis=0).astype(float)
     tree = KDTree(points[:1], split=split, algorithm="tree")
     tree.insert(points)
-    index = tree._contents.index
+    index = index_of(tree)
     tree.remove(np.arange(0, len(points), 7))
-    assert tree._contents.index is index
+    assert index_of(tree) is index

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import pickle
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -114,3 +115,11 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     assert len(KDTree.load(tmp_path / "tree")) == 1
     larger.save(tmp_path / "tree")
     assert len(KDTree.load(tmp_path / "tree")) == 2
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_tree_loads_from_a_pipe(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    tree = KDTree(np.arange(100_000.0).reshape(-1, 2))
+    threading.Thread(target=tree.save, args=[tmp_path / "pipe"]).start()
+    assert np.array_equal(KDTree.load(tmp_path / "pipe").points(), tree.points())

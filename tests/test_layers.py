@@ -9,25 +9,24 @@ import pytest
 import nearwood
 
 PACKAGE = Path(nearwood.__file__).parent
-CORE = "the public class and its siblings"
 LAYERS = [
     {"__init__", "__main__"},
     {"cli"},
     {"sklearn", "scipy", "numba"},
     {"dask", "cuda"},
+    {"_compiler"},  # it lists every kernel, so it sees all that is below
     {"_votes"},
-    {CORE},
+    {"_kdtree"},
+    {"_jobs"},
+    {"_core"},
     {"_tree", "_scan"},
     {"_search"},
     {"_runtime"},
+    {"_extras", "_migrate", "_built"},
 ]
-LOW_LEVEL = "llvmlite", "numba.core", "numba.extending", "numba._", "numba.np"
+#: The one import that points up: a checkout has to compile what an installed package only loads.
+EXCEPTION = "_runtime/library.py", "nearwood._compiler.on_demand.OnDemand"
 SOURCES = sorted(PACKAGE.rglob("*.py"))
-
-
-def unit_of(module):
-    name = module.split(".")[1]
-    return CORE if not any(name in layer for layer in LAYERS) else name
 
 
 def imports_of(path):
@@ -43,9 +42,13 @@ def imports_of(path):
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: str(path.relative_to(PACKAGE)))
 def test_imports_point_down(path):
     depth = {name: level for level, layer in enumerate(LAYERS) for name in layer}
-    own = unit_of(f"nearwood.{path.relative_to(PACKAGE).parts[0].removesuffix('.py')}")
+    inside = path.relative_to(PACKAGE)
+    own = inside.parts[0].removesuffix(".py")
     for module in imports_of(path):
-        if module.startswith("nearwood."):
-            assert unit_of(module) == own or depth[unit_of(module)] > depth[own], module
-        elif own not in ("_runtime", "cuda"):
-            assert not module.startswith(LOW_LEVEL), module
+        package, unit, *_ = *module.split("."), None
+        if package == "nearwood" and unit in depth and (inside.as_posix(), module) != EXCEPTION:
+            assert unit == own or depth[unit] > depth[own], module
+        elif package == "nearwood":  # a public name
+            assert depth[own] < depth["_compiler"] or (inside.as_posix(), module) == EXCEPTION, module
+        elif own not in ("_compiler", "cuda"):
+            assert package not in ("numba", "llvmlite"), module

@@ -7,6 +7,7 @@ import sys
 import pytest
 from threadpoolctl import threadpool_limits
 
+import nearwood.scipy
 from nearwood._runtime import machine
 
 
@@ -107,3 +108,10 @@ def test_free_threaded_python_is_refused_on_import():
         "free-threaded"
         in subprocess.run([sys.executable, "-c", program], capture_output=True).stderr.decode()
     )
+
+
+def test_scipys_all_workers_follows_the_limit_at_each_call(eight_cores, control_groups):
+    tree = nearwood.scipy.KDTree([[0.0]])
+    with threadpool_limits(1):
+        assert tree._view(2, -1).store.contents.settings.threads == 1
+    assert tree._view(2, -1).store.contents.settings.threads == 8

@@ -1,19 +1,23 @@
 """Interrupts, unlucky timing and scarce memory lose nothing, and refuse only what cannot be done."""
 
+import signal
 import sys
 import threading
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import psutil
 import pytest
 
-from nearwood import KDTree, _queries
+from nearwood import KDTree
+from nearwood._jobs import radius
 from nearwood._runtime import threads
 from nearwood._scan import index as scan
-from nearwood._search.batch import Batch
 from nearwood._tree import index as tree_index
 from tests.checked import Checked
 from tests.invariants import check
+from tests.private import index_of, running
 from tests.processes import in_a_fresh_process
 
 
@@ -30,18 +34,6 @@ def test_a_scan_that_was_interrupted_while_it_grew_takes_more_points(rng, monkey
     both.insert(rng.random((5, 3)))
     both.content()
     both.nearest(rng.random((10, 3)), 3)
-
-
-def test_an_insert_is_kept_when_a_search_swaps_the_index_just_before_it(rng, monkeypatch):
-    def then_swap(current=KDTree._current_shortcuts):
-        shortcuts = current(both.tree)
-        both.tree._contents.index = shortcuts.index.copy()
-        return shortcuts
-
-    both = Checked(KDTree, rng.random((50, 2)))
-    monkeypatch.setattr(both.tree, "_current_shortcuts", then_swap)
-    both.insert(np.array([0.5, 0.5]))
-    both.content()
 
 
 def insert_a_lazy_array():
@@ -80,16 +72,54 @@ def test_under_a_memory_cap_only_what_does_not_fit_is_refused():
 
 
 def test_the_pairs_of_a_crowd_are_refused_without_visiting_them(rng, monkeypatch):
-    def count(search, count=_queries.Search.count):
-        assert not search.batch.only_later
-        return count(search)
-
     points = rng.random((10_000, 2))
     points[:3000] = 0
-    monkeypatch.setattr(_queries, "has_room", lambda nbytes: nbytes < 10**6)
-    monkeypatch.setattr(_queries.Search, "count", count)
-    with pytest.raises(ValueError, match=f"^{3000 * 2999 // 2:,} pairs"):
+    monkeypatch.setattr(radius, "has_room", lambda nbytes: nbytes < 10**6)
+    monkeypatch.delattr(radius, "_drafted")
+    with pytest.raises(ValueError, match=f"^the first {128 * 2999 // 2:,} pairs alone"):
         KDTree(points).pairs_within(0.0)
+
+
+def test_an_estimate_alone_never_refuses(rng, monkeypatch):
+    points, radii = rng.random((3000, 2)), np.full(3000, 0.001)
+    radii[(np.arange(128) * radius._GOLDEN_RATIO % 1 * 3000).astype(int)] = 2  # just the sampled rows
+    monkeypatch.setattr(radius, "has_room", lambda nbytes: nbytes < 16 * 200 * 3000)
+    with running(radius, "_refuse_beyond_memory"):
+        Checked(KDTree, points, sample=50).within(points, radii)
+
+
+def test_a_few_wide_radii_among_many_narrow_ones(rng):
+    points, radii = rng.random((150_000, 2)), np.where(np.arange(104_935) < 70, 2, 0.001)
+    tree = KDTree(points)
+    assert (
+        np.diff(tree.within(points[:104_935], radii).offsets) == tree.count_within(points[:104_935], radii)
+    ).all()
+
+
+def use_the_tree_in_a_signal_handler(path):
+    def handler(*_):
+        tree.save(path)
+        seen.append((KDTree.load(path).points(), tree.nearest(points[0]).ids.tolist()))
+        with pytest.raises(RuntimeError, match="signal handler"):
+            tree.insert(points[0])
+
+    def signal_then(real, *args):
+        signal.raise_signal(signal.SIGTERM)
+        return real(*args)
+
+    points, seen = np.random.default_rng(0).random((30_040, 2)), []
+    tree = KDTree(points[:30_000])
+    signal.signal(signal.SIGTERM, handler)
+    with mock.patch.object(tree_index, "insert_batch", partial(signal_then, tree_index.insert_batch)):
+        tree.insert(points[30_000:])
+    ((saved, nearest),) = seen
+    assert np.array_equal(saved, points[:30_000]) and nearest == [0]
+    assert np.array_equal(tree.points(), points)
+    check(tree)
+
+
+def test_a_signal_handler_may_save_a_tree_that_is_being_updated(tmp_path):
+    in_a_fresh_process(use_the_tree_in_a_signal_handler, tmp_path / "tree")
 
 
 def test_an_absurd_number_of_workers_is_capped(rng):
@@ -106,29 +136,15 @@ def test_searches_go_on_where_no_thread_can_be_started(rng, monkeypatch):
     Checked(KDTree, rng.random((50_000, 3)), workers=4, sample=20).nearest(rng.random((20_000, 3)), 3)
 
 
-def test_a_mask_that_an_insert_has_just_outdated_is_refused(rng, monkeypatch):
-    def after_an_insert(batch, mask, among=Batch.among):
-        tree.insert(query)
-        return among(batch, mask)
-
-    tree, query, mask = KDTree(rng.random((100, 2))), np.full(2, 0.5), np.arange(1000) == 999
-    tree.insert(rng.random((900, 2)))  # leaves room, so that the next insert keeps the shortcuts
-    for _ in range(6):
-        tree.nearest(query, 2, allowed=mask)
-    monkeypatch.setattr(Batch, "among", after_an_insert)
-    with pytest.raises(ValueError, match="allowed"):
-        tree.nearest(query, 2, allowed=mask)
-
-
 def test_a_tree_that_was_interrupted_while_it_grew_loses_no_room(rng, monkeypatch):
-    def unless_grown(tally, slots, free_leaves, *others, ledger=tree_index.Ledger):
+    def unless_grown(tally, slots, free_leaves, *others, books=tree_index.Bookkeeping):
         if len(free_leaves) > leaves + 1:
             raise KeyboardInterrupt
-        return ledger(tally, slots, free_leaves, *others)
+        return books(tally, slots, free_leaves, *others)
 
     tree = KDTree(rng.random((20_000, 2)))
-    leaves = len(tree._contents.index.tree.points)
-    monkeypatch.setattr(tree_index, "Ledger", unless_grown)
+    leaves = len(index_of(tree).tree.points)
+    monkeypatch.setattr(tree_index, "Bookkeeping", unless_grown)
     with pytest.raises(KeyboardInterrupt):
         tree.insert(rng.random((50, 2)) / 100)
     assert len(tree) == 20_000

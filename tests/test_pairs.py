@@ -4,9 +4,16 @@ import numpy as np
 import pytest
 
 from nearwood import KDTree
-from nearwood._tree import join
+from nearwood._tree import index
 from tests.checked import Checked
 from tests.generators import GENERATORS
+from tests.private import running
+
+
+@pytest.fixture(autouse=True)
+def by_leaves():
+    with running(index, "join_leaves"):
+        yield
 
 
 @pytest.mark.parametrize("name", GENERATORS)
@@ -22,5 +29,5 @@ def test_pairs_across_periodic_edges(rng):
 
 
 def test_leaves_with_more_points_nearby_than_their_list_holds(rng, monkeypatch):
-    monkeypatch.setattr(join, "_MOST_NEARBY", 64)
+    monkeypatch.setattr(index, "_MOST_NEARBY", 64)
     Checked(KDTree, rng.random((3000, 2)) ** 2).pairs_within(0.01)

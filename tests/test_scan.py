@@ -1,5 +1,6 @@
 """The scan's filter must never rule out a right answer, and `auto` must end up on the better engine."""
 
+import pickle
 from functools import partial
 
 import numpy as np
@@ -7,11 +8,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from nearwood import KDTree
+from nearwood._scan import index as scan
 from nearwood._scan.codes import BLOCK, SLACK, STEP_SIZE
-from nearwood._scan.index import ScanIndex
-from nearwood._tree.index import TreeIndex
 from tests.checked import Checked
 from tests.generators import GENERATORS, queries_for
+from tests.private import engine_of, index_of, running
 
 scanned = partial(Checked, partial(KDTree, algorithm="scan"))
 
@@ -70,7 +71,7 @@ def test_the_filter_keeps_every_right_answer(name, metric, rng):
 @pytest.mark.parametrize(("metric", "order"), [("euclidean", 2), ("manhattan", 1)])
 def test_slack_covers_the_distance_to_the_rounded_point(name, metric, order, rng):
     points = HOSTILE[name](rng, 4 * BLOCK, 24)
-    codes = KDTree(points, metric, algorithm="scan")._contents.index.codes
+    codes = index_of(KDTree(points, metric, algorithm="scan")).codes
     whole = codes.words.transpose(0, 2, 1).copy().view(np.uint8).reshape(points.shape) - 128.0
     steps, slacks = (codes.terms[:, term].ravel() for term in (STEP_SIZE, SLACK))
     coded = slacks < np.inf
@@ -95,26 +96,22 @@ def test_lists_that_overflow_lose_nothing(rng):
     both.within(queries, 1.5)
 
 
-def engine_of(tree):
-    return type(tree._contents.index)
-
-
 def low_rank(rng, n, d):
     return rng.random((n, 3)) @ rng.standard_normal((3, d))
 
 
 def test_auto_goes_by_the_data_and_not_by_the_dimension(rng):
-    assert engine_of(KDTree(rng.standard_normal((20_000, 64)))) is ScanIndex
-    assert engine_of(KDTree(low_rank(rng, 20_000, 64))) is TreeIndex
+    assert engine_of(KDTree(rng.standard_normal((20_000, 64)))) == "scan"
+    assert engine_of(KDTree(low_rank(rng, 20_000, 64))) == "tree"
 
 
 def test_auto_leaves_a_tree_that_prunes_nothing_and_keeps_ids(rng):
     both = Checked(KDTree, rng.standard_normal((20_000, 18)), sample=10)
     both.remove(np.arange(0, 2000, 3))
     both.nearest(rng.standard_normal(18), 10)
-    assert engine_of(both.tree) is TreeIndex, "one query does not pay for another index"
+    assert engine_of(both.tree) == "tree", "one query does not pay for another index"
     both.nearest(rng.standard_normal((1000, 18)), 10)
-    assert engine_of(both.tree) is ScanIndex
+    assert engine_of(both.tree) == "scan"
     both.insert(rng.standard_normal(18))
     both.content()
     both.nearest(rng.standard_normal(18), 10)
@@ -126,13 +123,38 @@ def test_auto_looks_again_after_updates(rng):
     tree.remove(np.arange(3000))
     points = tree.points()
     assert_array_equal(tree.nearest(points, 2).ids[:, 0], tree.ids)
-    assert engine_of(tree) is TreeIndex
+    assert engine_of(tree) == "tree"
 
 
 @pytest.mark.parametrize("rows", [1, 10])
 def test_auto_also_learns_from_many_small_calls(rows, rng):
     tree = KDTree(rng.standard_normal((20_000, 18)))
-    assert not isinstance(tree._contents.index, ScanIndex)
+    assert engine_of(tree) == "tree"
     for queries in rng.standard_normal((300 // rows, rows, 18)):
         tree.nearest(queries, 5)
-    assert isinstance(tree._contents.index, ScanIndex)
+    assert engine_of(tree) == "scan"
+
+
+def test_auto_notices_when_small_calls_move_to_where_the_tree_is_slow(rng):
+    points = rng.standard_normal((20_000, 18))
+    tree = KDTree(points)
+    for point in points[:600]:
+        tree.nearest(point)
+    assert engine_of(tree) == "tree"
+    for query in rng.standard_normal((600, 18)):
+        tree.nearest(query, 5)
+    assert engine_of(tree) == "scan"
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_a_pickled_scan_keeps_its_filter_and_holds_no_codes(metric, rng):
+    """Dask pickles an index to spill or move it, perhaps to a CPU whose codes have another layout."""
+    both = Checked(KDTree, rng.standard_normal((500, 12)), metric, algorithm="scan", sample=9)
+    both.remove([3, 77])
+    pickled = pickle.dumps(both.tree._store)
+    assert b"Codes" not in pickled
+    both.tree._store = pickle.loads(pickled)
+    with running(scan, "scan_rows"):
+        both.nearest(rng.standard_normal((1100, 12)), 3)
+        assert scan.scan_rows.call_args.args[-1] is None, "every point was measured"
+    both.content()

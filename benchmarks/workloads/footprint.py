@@ -1,40 +1,17 @@
-"""Start-up time and memory."""
+"""Memory."""
 
-import tempfile
 import tracemalloc
 
 import numpy as np
 
 from benchmarks import data
-from benchmarks.measure import check, run_python
 from benchmarks.peers import Nearwood
 from benchmarks.races import describe
 from benchmarks.registry import Group, Result, at_most
 
-FIRST_ANSWER = """
-import numpy, nearwood
-points = numpy.random.default_rng(0).random((1000, 3))
-print(*nearwood.KDTree(points).nearest(points[:10], k=1).ids.ravel())
-"""
-
-
-def first_answer(env):
-    seconds, output = run_python("-c", FIRST_ANSWER, env=env)
-    check("the points' own ids", np.arange(10), np.array(output.split(), int))
-    return seconds
-
-
-def start_up(cold):
-    if cold:
-        with tempfile.TemporaryDirectory() as empty:
-            seconds = first_answer({"NUMBA_CACHE_DIR": empty})
-    else:
-        seconds = min(first_answer({}) for _ in range(4))
-    return Result(seconds, "1k x 3 float64, 10 queries")
-
 
 def traced(make):
-    """(bytes that the result of `make()` holds, peak bytes on the way). Numba's arrays are traced too."""
+    """(bytes that the result of `make()` holds, peak bytes on the way)."""
     tracemalloc.start()
     try:
         _alive = make()
@@ -64,18 +41,10 @@ def peak_while_building(dtype):
 
 
 group = Group(
-    "start-up",
-    "Start-up",
-    "The whole process: interpreter, imports, a build and a search.",
-    order=15,
-)
-group.add("first", "First answer ever, compiling included", start_up, cold=True, target=at_most(5, "s"))
-group.add("later", "First answer in a later process", start_up, cold=False, target=at_most(0.6, "s"))
-
-group = Group(
     "memory",
     "Memory",
-    "Allocations seen by `tracemalloc` over a build and a first search, the caller's array left out.",
+    "Allocations seen by `tracemalloc` over a build and a first search, the caller's array left out. "
+    "It does not see the scratch arrays inside kernels, which are freed before a build's peak.",
     order=15,
 )
 for dtype in (np.float64, np.float32):

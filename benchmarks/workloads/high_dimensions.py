@@ -12,8 +12,7 @@ from benchmarks.registry import Group, Skip, at_most, faster
 
 AVX2_IS_WIDEST = "avx2" in CPU_FEATURES and not CPU_FEATURES & {"avx512f", "avxvnni"}
 AVX2_ONLY = {
-    "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+popcnt",
+    "NEARWOOD_CPU": "avx2",
     "FAISS_SIMD_LEVEL": "AVX2",
     "OPENBLAS_CORETYPE": "Haswell",
 }

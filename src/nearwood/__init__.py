@@ -12,8 +12,8 @@ if "t" in getattr(sys, "abiflags", "") or not getattr(sys, "_is_gil_enabled", la
 from ._migrate import answer_for_old_modules as _answer_for_old_modules
 
 if TYPE_CHECKING:
+    from ._core.results import MISSING, Hits, Neighbors
     from ._kdtree import KDTree
-    from ._results import MISSING, Hits, Neighbors
 
 __all__ = ["MISSING", "Hits", "KDTree", "Neighbors"]
 __version__ = "0.1.0"
@@ -29,7 +29,9 @@ def __getattr__(name: str) -> Any:
         return import_module(f".{name}", __name__)
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module("._kdtree" if name == "KDTree" else "._results", __name__), name)
+    globals()[name] = getattr(
+        import_module("._kdtree" if name == "KDTree" else "._core.results", __name__), name
+    )
     return globals()[name]
 
 

@@ -13,11 +13,16 @@ A query is a 1-D array. Results go into float64 and int64 arrays of equal length
 
 import numpy as np
 
-from ._kdtree import KDTree, Reading
+from ._core.columns import column_order
+from ._core.store import Store
+from ._extras import require
+from ._kdtree import KDTree
 from ._migrate import tree_state_of_handle
-from ._runtime.compiler import allocating
-from ._runtime.sealed import Sealed
-from ._tree import snapshot
+
+require("numba", "nearwood.numba", "numba")
+
+from ._compiler.sealed import Sealed  # noqa: E402
+from ._compiler.snapshot import make_callable, snapshot_of  # noqa: E402
 
 __all__ = ["Handle", "count_within", "farthest", "handle", "nearest", "within"]
 
@@ -29,13 +34,15 @@ class Handle(Sealed):
         if isinstance(tree, tuple):  # from a pickle of release 0.1.0
             state, tree = tree_state_of_handle(tree), KDTree.__new__(KDTree)
             tree.__setstate__(state)
-        with Reading(tree) as contents:
-            super().__init__(contents.snapshot())
-            self._contents = contents  # which no update changes, once it has given a snapshot
+        with tree._store.reading() as reading:
+            reading.keep()
+            self._contents, settings = reading.contents, reading.contents.settings
+        column_order(settings.columns, None, "a query in compiled code", settings.geometry.geographic)
+        super().__init__(snapshot_of(self._contents))
 
     def __reduce__(self) -> tuple[type, tuple[KDTree]]:
         tree = KDTree.__new__(KDTree)
-        tree._start(self._contents)
+        tree._store = Store(self._contents.with_index(self._contents.index.copy()))
         return type(self), (tree,)
 
 
@@ -71,4 +78,4 @@ def count_within(handle: Handle, query: np.ndarray, r: float) -> int:
 
 
 for _public in (nearest, farthest, within, count_within):
-    allocating(_public, snapshot.checked(getattr(snapshot, _public.__name__)))
+    make_callable(_public)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from nearwood._runtime.compiler import compile_listeners
-from nearwood.cli import run
+from nearwood._runtime.library import compile_listeners
+from nearwood.cli.running import run
 
 
 class Outcome(NamedTuple):

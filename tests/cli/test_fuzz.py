@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nearwood import _archive
+from nearwood._core import archive as _archive
 from nearwood.cli.model import VERSION
 from nearwood.cli.study import prepare
 from nearwood.cli.tables.reading import read_table

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from nearwood import __version__
-from nearwood._runtime.compiler import compile_listeners
+from nearwood._runtime.library import compile_listeners
 from nearwood.cli.terminal import announce_compiling
 from tests.processes import PATIENCE_SECONDS
 

@@ -1,19 +1,25 @@
 """The searches inside a user's own compiled functions."""
 
 import gc
+import weakref
 from typing import NamedTuple
 
 import numpy as np
 import pytest
+
+pytest.importorskip("numba", reason="needs the extra `numba`")
+
 from numba import njit, prange, typeof
+from numba.experimental import jitclass
 from numpy.testing import assert_array_equal
 
 from nearwood import KDTree
 from nearwood import numba as search
-from nearwood._runtime.kernel_cache import build_id
+from nearwood._compiler.sources import package_digest
 from tests import generators
 from tests.generators import queries_for, radii_for
 from tests.oracle import Oracle
+from tests.private import index_of
 from tests.processes import in_a_fresh_process
 
 needs = pytest.mark.needs
@@ -97,6 +103,36 @@ def test_a_bad_query_or_a_short_buffer_is_refused(build, query, room):
         nearest(search.handle(build(np.ones((5, 2)))), np.array(query), np.empty(room), np.empty(2, np.int64))
 
 
+def test_a_refused_query_leaks_nothing(rng):
+    tree = KDTree(rng.random((100, 2)))
+    arrays = [weakref.ref(array) for array in index_of(tree).tree]
+    with pytest.raises(ValueError, match="NaN"):
+        nearest(search.handle(tree), np.array([0.0, np.nan]), np.empty(2), np.empty(2, np.int64))
+    del tree
+    gc.collect()
+    assert [array() for array in arrays] == [None] * len(arrays)
+
+
+def test_a_handle_that_compiled_code_has_outlived_is_refused():
+    handle = search.handle(KDTree([[0.0, 0.0]]))
+
+    @jitclass([("handle", typeof(handle))])
+    class Holder:
+        def __init__(self, handle):
+            self.handle = handle
+
+        def count(self):
+            return search.count_within(self.handle, np.zeros(2), 1.0)
+
+    holder = Holder(handle)
+    assert holder.count() == 1
+    del handle
+    other = search.handle(KDTree([[5.0, 5.0]]))  # takes the same record
+    with pytest.raises(ValueError, match="handle is gone"):
+        holder.count()
+    assert within(other, np.zeros(2), 1.0, np.empty(1), np.empty(1, np.int64)) == (0, 0)
+
+
 def search_in_a_parallel_loop():
     @njit(parallel=True)
     def all_nearest(handle, queries, distances, ids):
@@ -115,7 +151,7 @@ def test_prange():
 
 
 def test_an_upgrade_changes_the_type_that_a_users_cache_is_keyed_on():
-    assert build_id() in typeof(search.handle(KDTree([[1.0]]))).name
+    assert package_digest() in typeof(search.handle(KDTree([[1.0]]))).name
 
 
 def test_the_users_own_named_tuples_still_work():

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nearwood
-from nearwood.cli import run
+from nearwood.cli.running import run
 from tests import generators
 from tests.generators import GENERATORS, queries_for, radii_for
 

@@ -11,6 +11,7 @@ from distributed import Client, Event, LocalCluster, wait
 from numpy.testing import assert_array_equal
 
 import nearwood
+from nearwood._runtime.cpu import built_levels
 from nearwood.dask import KDTree, _graph
 from tests.dask.test_inputs import WHOLE, XY, merged
 
@@ -55,7 +56,7 @@ def expected():
 def test_workers_that_compile_at_once_agree(client, tree, cache, expected):
     assert_array_equal(tree.nearest(da.from_array(QUERIES, (500, 2)), 5).compute(), expected)
     assert len({holder for holders in client.who_has(tree._held).values() for holder in holders}) == 2
-    assert any(cache.rglob("survey_rows*"))
+    assert any(cache.rglob("route_rows*")) != bool(built_levels())
 
 
 def test_dasks_shuffle_on_a_cluster(client, expected, monkeypatch):

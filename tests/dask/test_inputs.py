@@ -164,7 +164,6 @@ def test_haversine_reads_longitude_and_latitude_by_name():
             tree.nearest([51.5, 0])
 
 
-@pytest.mark.xfail(strict=True, reason="the haversine norm still wraps any longitude")
 @pytest.mark.parametrize("longitude", [-999, 9.97e36, 360.5])
 def test_haversine_refuses_a_longitude_that_stands_for_missing(longitude):
     places = da.from_array(np.array([[10, 360], [20, -360], [30, longitude]]), (2, 2))

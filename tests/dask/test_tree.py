@@ -130,7 +130,7 @@ def test_a_partition_reports_its_size_and_is_pickled_as_built(rng, monkeypatch):
     partitions = list(dict(tree._held.dask).values())
     assert sum(map(sizeof, partitions)) == pytest.approx(tree.nbytes, rel=0.01)
     assert tree.nbytes > 20_000 * 32
-    monkeypatch.delattr(type(partitions[0].contents.index), "__init__")
+    monkeypatch.delattr(type(partitions[0].store.contents.index), "__init__")
     assert pickle.loads(pickle.dumps(partitions[0])).outline().size == tree.partition_sizes[0]
 
 
@@ -182,3 +182,10 @@ def test_without_dask_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask.array", None)
     with pytest.raises(ImportError, match=r"pip install .*\[dask\]"):
         __import__("nearwood.dask")
+
+
+def test_cosine_partitions_that_scan_are_found_by_their_unit_vectors(rng):
+    points = 1 + 80 * rng.random((900, 64))
+    tree, one = KDTree(points, "cosine", partitions=3, algorithm="scan"), nearwood.KDTree(points, "cosine")
+    assert_same(tree.nearest(points[:50], 5), one.nearest(points[:50], 5))
+    assert (tree.count_within(points[:50], 0.1).compute() == one.count_within(points[:50], 0.1)).all()

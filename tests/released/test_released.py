@@ -69,9 +69,7 @@ def globals_in(content):
 
 
 @pytest.mark.parametrize("name", PICKLES)
-def test_pickled_again_it_names_only_public_classes_and_answers_the_same(name, request):
-    if name.startswith("result"):
-        request.applymarker(pytest.mark.xfail(reason="they still name their private module", strict=True))
+def test_pickled_again_it_names_only_public_classes_and_answers_the_same(name):
     value, named = globals_in(pickle.dumps(loaded(name)))
     for module, attribute in named:
         if module.startswith("nearwood"):

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import neighbors
 
+import nearwood.sklearn
 from nearwood.sklearn import KNeighborsClassifier
 
 # Alpaydin and Kaynak's results for k = 1 to 11, as correct rows of 1,797.
@@ -92,3 +93,13 @@ def test_data_frame_columns_are_checked_by_name():
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises(ValueError, match=rf"\b{name}\b"):
         KNeighborsClassifier(**{name: value}).fit(np.arange(5.0)[:, None], [0, 0, 1, 1, 1]).predict([[0.0]])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.longdouble, int])
+def test_a_weights_function_may_give_any_type_of_number(dtype, rng):
+    X, y = rng.random((40, 2)), np.arange(40) % 2
+    models = [
+        nearwood.sklearn.KNeighborsClassifierCV(3, weights=lambda d, kind=kind: (1 + (d < 0.2)).astype(kind))
+        for kind in (dtype, float)
+    ]
+    assert np.array_equal(*(model.fit(X, y).predict_proba(X) for model in models))

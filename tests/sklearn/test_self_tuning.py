@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from nearwood._search import sites
+from nearwood._search import unique_rows
 from nearwood.sklearn import KNeighborsClassifierCV as Classifier
 from nearwood.sklearn import KNeighborsRegressorCV as Regressor
 from nearwood.sklearn import _folds, _scoring, _vote_index
@@ -268,8 +268,8 @@ def test_many_copies_of_few_rows_are_searched_as_few(rng):
 
 
 def test_rows_that_collide_in_the_table_are_not_merged():
-    found = sites.Sites(*np.empty((3, 4), np.int64))
-    sites._group_rows(np.array([[1], [2], [1], [3]], np.uint64), np.zeros(1, np.int32), found)
+    found = unique_rows.UniqueRows(*np.empty((3, 4), np.int64))
+    unique_rows._group_rows(np.array([[1], [2], [1], [3]], np.uint64), np.zeros(1, np.int32), found)
     assert found.of_row.tolist() == [0, 1, 0, 2]
 
 

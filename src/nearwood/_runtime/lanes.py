@@ -1,373 +1,191 @@
-"""Fixed-width vectors for compiled code. LLVM lowers them to AVX-512, AVX2, NEON or scalars.
+"""Fixed-width vectors for kernels. LLVM lowers them to AVX-512, AVX2, NEON or scalars.
 
-Arithmetic and comparisons work lane by lane, and a plain number beside a vector stands for that
-number in every lane. Nothing is fused or reordered, so results are the same on every CPU.
+Arithmetic, comparisons, `abs`, `min` and `max` work lane by lane, and a plain number beside a vector stands
+for that number in every lane. Nothing is fused or reordered, so results are the same on every CPU.
+A `count` of lanes must be a constant.
 """
 
-import operator
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, models, register_model
+import numpy as np
 
-from .intrinsics import intrinsic
-from .views import address
+from .kernel import primitive
 
-#: In annotations: a vector, or in metric definitions a vector or a number.
+#: A vector, or in metric definitions a vector or a number. Its type exists only in the compiler.
 Vector: TypeAlias = Any
+#: One element of a vector or an array.
+Scalar: TypeAlias = Any
+#: A flat offset, or an index for each axis.
+Place: TypeAlias = int | tuple[int, ...]
 
-I32, I64 = ir.IntType(32), ir.IntType(64)
-
-
-class Lanes(types.Type):
-    def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
-        super().__init__(f"Lanes({dtype}, {count})")
+# ---- Making vectors
 
 
-@register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Lanes) -> None:
-        super().__init__(
-            manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.count)
-        )
+@primitive
+def splat(number: Scalar, count: int) -> Vector:
+    """`number` in each of `count` lanes."""
 
 
-# ---- Building blocks for the intrinsics here and in the sibling modules
-
-
-def shuffle(builder: Any, x: Any, y: Any, order: Any) -> Any:
-    order = list(order)
-    return builder.shuffle_vector(x, y, ir.Constant(ir.VectorType(I32, len(order)), order))
-
-
-def joined(builder: Any, vectors: list) -> Any:
-    """A power of two of equal vectors, end to end."""
-    while len(vectors) > 1:
-        order = range(2 * vectors[0].type.count)
-        vectors = [shuffle(builder, x, y, order) for x, y in zip(vectors[::2], vectors[1::2], strict=True)]
-    return vectors[0]
-
-
-def broadcast(builder: Any, scalar: Any, count: int) -> Any:
-    first = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, count), None), scalar, I32(0))
-    return shuffle(builder, first, first, [0] * count)
-
-
-def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
-
-
-def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Lanes) -> Any:
-    if isinstance(kind, Lanes):
-        return value
-    return broadcast(builder, context.cast(builder, value, kind, vector.dtype), vector.count)
-
-
-def _vector_among(*kinds: Any) -> Lanes | None:
-    """The one vector type among these, if all the others are numbers."""
-    vectors = {kind for kind in kinds if not isinstance(kind, types.Number | types.Boolean)}
-    vector = vectors.pop() if len(vectors) == 1 else None
-    return vector if isinstance(vector, Lanes) else None
-
-
-def _compare(builder: Any, dtype: Any, symbol: str, x: Any, y: Any) -> Any:
-    if isinstance(dtype, types.Float):
-        return builder.fcmp_ordered(symbol, x, y)
-    return (builder.icmp_signed if getattr(dtype, "signed", False) else builder.icmp_unsigned)(symbol, x, y)
-
-
-def _least(builder: Any, dtype: Any, x: Any, y: Any) -> Any:
-    return builder.select(_compare(builder, dtype, "<", y, x), y, x)
-
-
-def _greatest(builder: Any, dtype: Any, x: Any, y: Any) -> Any:
-    return builder.select(_compare(builder, dtype, "<", x, y), y, x)
-
-
-def _instruction(for_floats: str, for_integers: str) -> Callable[..., Any]:
-    def emit(builder: Any, dtype: Any, *args: Any) -> Any:
-        return getattr(builder, for_floats if isinstance(dtype, types.Float) else for_integers)(*args)
-
-    return emit
-
-
-def _magnitude(builder: Any, dtype: Any, x: Any) -> Any:
-    if isinstance(dtype, types.Float):
-        return call_llvm(builder, f"llvm.fabs.v{x.type.count}f{dtype.bitwidth}", x.type, x)
-    return _greatest(builder, dtype, x, builder.sub(x.type(None), x)) if dtype.signed else x
-
-
-# ---- Operators
-
-
-def _define(function: Any, emit: Callable[..., Any], arity: int = 2, gives_mask: bool = False) -> None:
-    class Template(AbstractTemplate):
-        key = function
-
-        def generic(self, args: tuple, keywords: dict) -> Any:
-            vector = _vector_among(*args)
-            if vector is None or len(args) != arity:
-                return None
-            return (Lanes(types.boolean, vector.count) if gives_mask else vector)(*map(types.unliteral, args))
-
-    def lower(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        vector = _vector_among(*signature.args)
-        assert vector is not None
-        pairs = zip(args, signature.args, strict=True)
-        return emit(builder, vector.dtype, *(_as_vector(context, builder, *pair, vector) for pair in pairs))
-
-    infer_global(function, types.Function(Template))
-    lower_builtin(function, *[Lanes] * arity)(lower)
-    if arity == 2:
-        for scalar in (types.Number, types.Boolean):
-            lower_builtin(function, Lanes, scalar)(lower)
-            lower_builtin(function, scalar, Lanes)(lower)
-
-
-for _name, _for_floats, _for_integers in (
-    ("add", "fadd", "add"),
-    ("sub", "fsub", "sub"),
-    ("mul", "fmul", "mul"),
-    ("truediv", "fdiv", ""),
-    ("and", "", "and_"),
-    ("or", "", "or_"),
-    ("lshift", "", "shl"),
-    ("rshift", "", "ashr"),
-):
-    for _spelling in (f"__{_name}__", f"__i{_name}__"):
-        _define(getattr(operator, _spelling), _instruction(_for_floats, _for_integers))
-for _name, _symbol in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "=="), ("ne", "!=")):
-    _define(getattr(operator, _name), lambda b, t, x, y, s=_symbol: _compare(b, t, s, x, y), gives_mask=True)
-_define(operator.neg, _instruction("fneg", ""), arity=1)
-_define(operator.invert, lambda b, t, x: b.xor(x, x.type([-1] * x.type.count)), arity=1)
-_define(abs, _magnitude, arity=1)
-# As in Python, these give the first argument unless the second is strictly better.
-_define(min, _least)
-_define(max, _greatest)
-
-
-@intrinsic
-def select(_: Any, mask: Any, x: Any, y: Any) -> Any:
-    """`x` in the lanes where `mask` holds, `y` in the others."""
-    vector = _vector_among(x, y)
-    if vector is None:
-        return None
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        x_lanes, y_lanes = (_as_vector(context, builder, args[i], signature.args[i], vector) for i in (1, 2))
-        return builder.select(args[0], x_lanes, y_lanes)
-
-    return vector(mask, x, y), emit
-
-
-# ---- Making vectors, and memory
-
-
-@intrinsic(prefer_literal=True)
-def splat(_: Any, number: Any, count: Any) -> Any:
-    vector = Lanes(types.unliteral(number), count.literal_value)
-    return vector(vector.dtype, count), lambda context, b, signature, args: broadcast(
-        b, args[0], vector.count
-    )
-
-
-@intrinsic
-def like(_: Any, example: Any, number: Any) -> Any:
+@primitive
+def like(example: Vector, number: Scalar) -> Vector:
     """`number` in every lane of a vector shaped like `example`."""
-    return example(example, example.dtype), lambda context, b, sig, args: broadcast(b, args[1], example.count)
 
 
-@intrinsic
-def positions(_: Any, example: Any) -> Any:
+@primitive
+def positions(example: Vector) -> Vector:
     """0, 1, 2, ... as int32, in as many lanes as `example` has."""
-    vector = Lanes(types.int32, example.count)
-    return vector(example), lambda context, *_: context.get_value_type(vector)(list(range(vector.count)))
 
 
-@intrinsic(prefer_literal=True)
-def load(_: Any, array: Any, index: Any, count: Any) -> Any:
-    """`count` consecutive elements."""
-    vector = Lanes(array.dtype, count.literal_value)
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        at = address(context, builder, array, args[0], index, args[1], vector.count)
-        return builder.load(builder.bitcast(at, context.get_value_type(vector).as_pointer()), align=1)
-
-    return vector(array, index, count), emit
-
-
-@intrinsic
-def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    if array.dtype != vector.dtype:
-        return None
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> None:
-        at = address(context, builder, array, args[0], index, args[1], vector.count)
-        builder.store(args[2], builder.bitcast(at, args[2].type.as_pointer()), align=1)
-
-    return types.void(array, index, vector), emit
-
-
-@intrinsic
-def gather(_: Any, array: Any, rows: Any, column: Any) -> Any:
-    """`array[row, column]` for the row in each lane. Gather instructions are no faster than this."""
-    vector, pair = Lanes(array.dtype, rows.count), types.Tuple((rows.dtype, types.intp))
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        result = context.get_value_type(vector)(None)
-        for i in map(I32, range(rows.count)):
-            index = context.make_tuple(builder, pair, (builder.extract_element(args[1], i), args[2]))
-            element = builder.load(address(context, builder, array, args[0], pair, index, 1))
-            result = builder.insert_element(result, element, i)
-        return result
-
-    return vector(array, rows, types.intp), emit
-
-
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start fetching a cache line. An index outside the array is harmless."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> None:
-        at = builder.bitcast(address(context, builder, array, args[0], index, args[1], 0), cgutils.voidptr_t)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), at, I32(0), I32(3), I32(1))
-
-    return types.void(array, index), emit
-
-
-# ---- Changing the element type
-
-
-def _with_dtype(value: Any, dtype: Any) -> Any:
-    return Lanes(dtype, value.count) if isinstance(value, Lanes) else dtype
-
-
-@intrinsic
-def convert(_: Any, vector: Any, number_class: Any) -> Any:
-    """The same numbers in another type. A float that the integer type cannot hold is undefined."""
-    source, target = vector.dtype, number_class.instance_type
-    result = Lanes(target, vector.count)
-    wider = target.bitwidth > source.bitwidth
-    if isinstance(source, types.Float):
-        name = ("fpext" if wider else "fptrunc") if isinstance(target, types.Float) else "fptosi"
-    elif isinstance(target, types.Float):
-        name = "sitofp" if source.signed else "uitofp"
-    else:
-        name = ("sext" if source.signed else "zext") if wider else "trunc"
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        return getattr(builder, name)(args[0], context.get_value_type(result))  # no change is a no-op
-
-    return result(vector, number_class), emit
-
-
-@intrinsic
-def reinterpret(_: Any, value: Any, number_class: Any) -> Any:
-    """The same bits, of a vector or a number, as another type of equal size or as the type of an example."""
-    result = _with_dtype(value, getattr(number_class, "instance_type", number_class))
-    return result(value, number_class), lambda ctx, b, sig, args: b.bitcast(
-        args[0], ctx.get_value_type(result)
-    )
-
-
-@intrinsic
-def infinity(_: Any, example: Any) -> Any:
+@primitive
+def infinity(example: Any) -> Scalar:
     """The greatest value of the type of `example`, or of its elements."""
-    dtype = types.unliteral(getattr(example, "dtype", example))
-    value = float("inf") if isinstance(dtype, types.Float) else dtype.maxval
-    return dtype(example), lambda context, *_: context.get_constant(dtype, value)
+
+
+# ---- Memory
+
+
+@primitive
+def load(array: np.ndarray, place: Place, count: int) -> Vector:
+    """`count` consecutive elements."""
+
+
+@primitive
+def load_up_to(array: np.ndarray, start: int, count: int) -> Vector:
+    """`count` floats from `start`, with zeros past the end of the array."""
+
+
+@primitive
+def gather(array: np.ndarray, rows: Vector, column: int) -> Vector:
+    """`array[row, column]` for the row in each lane."""
+
+
+@primitive
+def store(array: np.ndarray, place: Place, vector: Vector) -> None:
+    """Write consecutive elements."""
+
+
+@primitive
+def store_transposed(array: np.ndarray, start: int, stride: int, vectors: tuple[Vector, ...]) -> None:
+    """From a square of vectors, store all their lanes j together at `start + j * stride`."""
+
+
+@primitive
+def append(array: np.ndarray, size: int, vector: Vector, chosen: int) -> int:
+    """Write the lanes whose bit is set in `chosen` after the first `size` elements; give the new size.
+
+    There must be room for a whole vector, since what follows the chosen lanes is overwritten.
+    """
+
+
+@primitive
+def prefetch(array: np.ndarray | None, place: Place) -> None:
+    """Start fetching a cache line. A place outside the array is harmless."""
+
+
+# ---- Lane by lane
+
+
+@primitive
+def select(mask: Vector, x: Vector, y: Vector) -> Vector:
+    """`x` in the lanes where `mask` holds, `y` in the others."""
+
+
+@primitive
+def convert(vector: Vector, number_class: type) -> Vector:
+    """The same numbers in another type. A float that the integer type cannot hold is undefined."""
+
+
+@primitive
+def reinterpret(value: Vector, number_class: Any) -> Vector:
+    """The same bits, of a vector or a number, as another type of equal size or as the type of an example."""
+
+
+@primitive
+def square_root(x: Vector) -> Vector:
+    """Correctly rounded."""
+
+
+@primitive
+def multiply_add(x: Vector, y: Vector, z: Vector) -> Vector:
+    """x * y + z, rounded once or twice as suits the CPU. Never for keys."""
 
 
 # ---- Across lanes
 
 
-@intrinsic
-def lane(_: Any, vector: Any, position: Any) -> Any:
-    return vector.dtype(vector, types.intp), lambda context, b, signature, args: b.extract_element(*args)
+@primitive
+def lane(vector: Vector, position: int) -> Scalar:
+    """The number in one lane."""
 
 
-@intrinsic
-def last(_: Any, vector: Any) -> Any:
-    return vector.dtype(vector), lambda ctx, b, sig, args: b.extract_element(args[0], I32(vector.count - 1))
+@primitive
+def last(vector: Vector) -> Scalar:
+    """The number in the last lane."""
 
 
-@intrinsic(prefer_literal=True)
-def first(_: Any, vector: Any, count: Any) -> Any:
+@primitive
+def first(vector: Vector, count: int) -> Vector:
     """A narrower vector of the first `count` lanes."""
-    result = Lanes(vector.dtype, count.literal_value)
-    return result(vector, count), lambda ctx, b, sig, args: shuffle(b, args[0], args[0], range(result.count))
 
 
-@intrinsic
-def swap_pairs(_: Any, vector: Any) -> Any:
-    order = [position ^ 1 for position in range(vector.count)]
-    return vector(vector), lambda context, b, signature, args: shuffle(b, args[0], args[0], order)
+@primitive
+def swap_pairs(vector: Vector) -> Vector:
+    """Each even lane exchanged with the next."""
 
 
-@intrinsic
-def running_sum(_: Any, vector: Any) -> Any:
-    """In each integer lane, the sum of the lanes up to it."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        x, count = args[0], vector.count
-        for step in (1 << bit for bit in range(count.bit_length() - 1)):
-            x = builder.add(x, shuffle(builder, x.type(None), x, range(count - step, 2 * count - step)))
-        return x
-
-    return vector(vector), emit
-
-
-@intrinsic
-def shift_in(_: Any, vector: Any, number: Any) -> Any:
+@primitive
+def shift_in(vector: Vector, number: Scalar) -> Vector:
     """Move every lane up by one and put `number` in lane 0."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        count = vector.count
-        return shuffle(
-            builder, args[0], broadcast(builder, args[1], count), [2 * count - 1, *range(count - 1)]
-        )
 
-    return vector(vector, vector.dtype), emit
+@primitive
+def running_sum(vector: Vector) -> Vector:
+    """In each integer lane, the sum of the lanes up to it."""
 
 
-def _reduction(combine: Callable[..., Any]) -> Any:
-    def across(_: Any, vector: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-            x, half = args[0], vector.count // 2
-            while half:
-                halves = (shuffle(builder, x, x, range(start, start + half)) for start in (0, half))
-                x, half = combine(builder, vector.dtype, *halves), half // 2
-            return builder.extract_element(x, I32(0))
-
-        return vector.dtype(vector), emit
-
-    return intrinsic(across)
+@primitive
+def sorted_lanes(vector: Vector) -> Vector:
+    """Unsigned lanes in ascending order."""
 
 
-smallest, largest = _reduction(_least), _reduction(_greatest)
-lane_sum = _reduction(_instruction("fadd", "add"))
+@primitive
+def smallest(vector: Vector) -> Scalar:
+    """The least of the lanes."""
 
 
-@intrinsic
-def bits(_: Any, mask: Any) -> Any:
+@primitive
+def largest(vector: Vector) -> Scalar:
+    """The greatest of the lanes."""
+
+
+@primitive
+def lane_sum(vector: Vector) -> Scalar:
+    """The sum of the lanes, added in pairs."""
+
+
+@primitive
+def bits(mask: Vector) -> int:
     """A mask as an integer, lane 0 in the lowest bit."""
-    return types.int64(mask), lambda ctx, b, sig, args: b.zext(
-        b.bitcast(args[0], ir.IntType(mask.count)), I64
-    )
 
 
-@intrinsic
-def count_bits(_: Any, integer: Any) -> Any:
-    return types.int64(types.int64), lambda context, b, signature, args: b.ctpop(args[0])
+# ---- Single instructions on numbers
 
 
-@intrinsic
-def lowest_bit(_: Any, integer: Any) -> Any:
+@primitive
+def count_bits(integer: int) -> int:
+    """How many bits are set."""
+
+
+@primitive
+def lowest_bit(integer: int) -> int:
     """The position of the lowest set bit, of which there must be one."""
-    return types.int64(types.int64), lambda context, b, signature, args: b.cttz(args[0], cgutils.true_bit)
+
+
+@primitive
+def either(condition: bool, x: Scalar, y: Scalar) -> Scalar:
+    """`x if condition else y` with no branch, for a condition that the CPU cannot predict."""
+
+
+@primitive
+def assume(fact: bool) -> None:
+    """Let the compiler rely on a fact, such as a length. With bounds checks on, check it."""

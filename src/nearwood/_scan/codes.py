@@ -2,13 +2,14 @@
 
 A point is centred, scaled and rounded. Its *slack* is its distance from the rounded point. By the
 triangle inequality, the distance between two rounded points is off by at most the sum of their
-slacks. docs/exactness.md has the proof, with the rounding of the test itself.
+slacks. This is the filter of the VA-file (Weber, Schek and Blott, 1998), with a bound for each point.
+docs/exactness.md has the proof, with the rounding of the test itself.
 
 A *filter* says how to round and compare for a norm. Lengths here are in the scaled units.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,9 +21,7 @@ from .._runtime.byte_sums import (
     byte_gaps,
     packed_bytes,
 )
-from .._runtime.compiler import Kernel, by_type, inline
-from .._runtime.instructions import multiply_add, square_root
-from .._runtime.intrinsics import as_int
+from .._runtime.kernel import Kernel, as_int, by_type, split_by
 from .._runtime.lanes import (
     Vector,
     convert,
@@ -30,11 +29,14 @@ from .._runtime.lanes import (
     largest,
     like,
     load,
+    multiply_add,
     reinterpret,
     splat,
+    square_root,
     store,
     swap_pairs,
 )
+from .._runtime.views import allocate, new_memory, release
 from .rows import AXES_AT_ONCE, Rows, measured
 
 BLOCK = 64 if REGISTER_BITS == 512 else 16  #: points compared at once
@@ -95,11 +97,14 @@ class Products(NamedTuple):
         terms[OTHER_FACTOR], terms[OTHER_SQUARE] = 2 * sign * per_square, 2 * sign * fixed
         return (UNSIGNED_SHIFT - 128) * query.byte_sum
 
-    def raised(self, length: Any) -> Any:
+    def raised(self, length: Vector) -> Vector:
         return length * length
 
-    def length_of(self, raised: Any) -> Any:
+    def length_of(self, raised: Vector) -> Vector:
         return square_root(raised)
+
+    def query_levels(self, axes: int) -> int:
+        return min(_POINT_LEVELS, (2**31 - 1) // (_POINT_LEVELS * axes))  # so that no sum passes 31 bits
 
     def query_bias(self) -> int:
         return 0
@@ -107,69 +112,78 @@ class Products(NamedTuple):
     def add_word(self, sums: Vector, words: Vector, word: np.int32) -> Vector:
         return add_products(sums, words, like(words, word))
 
-    def hopeful(self, sums: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
+    def lower_bound(self, sums: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
         products = convert(sums, np.float32) * load(terms, (block, STEP_SIZE, 0), BLOCK)
         squares = load(terms, (block, SQUARE, 0), BLOCK)
         squares = multiply_add(squares, like(squares, query[FACTOR]), like(squares, query[SQUARE]))
         return multiply_add(products, like(products, query[STEP_SIZE]), squares)
 
-    def doubtful(self, hoped: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
-        return hoped + (load(terms, (block, SQUARE, 0), BLOCK) * query[OTHER_FACTOR] + query[OTHER_SQUARE])
+    def upper_bound(self, lower: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
+        return lower + (load(terms, (block, SQUARE, 0), BLOCK) * query[OTHER_FACTOR] + query[OTHER_SQUARE])
 
 
 class Differences(NamedTuple):
     """Manhattan: all points have a step of 1, and distances are sums of byte differences."""
 
 
+Filter: TypeAlias = Products | Differences | Unfiltered
+
+
 @by_type
-def step_for(kind: Any, greatest: float, levels: int) -> float:
+def step_for(kind: Filter, greatest: float, levels: int) -> float:
     return 1.0
 
 
 @by_type
-def set_query_terms(kind: Any, codes: Codes, query: Rounded, sign: float, terms: np.ndarray) -> int:
+def set_query_terms(kind: Filter, codes: Codes, query: Rounded, sign: float, terms: np.ndarray) -> int:
     """Gives the start of the query's sums, which makes up for the bias of unsigned bytes."""
     terms[SLACK] = query.slack + 2e-4 * len(codes.centre)  # float32 rounds a sum of up to 255 an axis
     return UNSIGNED_SHIFT * 4 * codes.words.shape[1]
 
 
 @by_type
-def raised(kind: Any, length: Any) -> Any:
+def raised(kind: Filter, length: Vector) -> Vector:
     """A length as the filter sums it."""
     return abs(length)
 
 
 @by_type
-def length_of(kind: Any, raised: Any) -> Any:
+def length_of(kind: Filter, raised: Vector) -> Vector:
     return raised
 
 
 @by_type
-def query_bias(kind: Any) -> int:
+def query_levels(kind: Filter, axes: int) -> int:
+    """The most steps in a query's byte."""
+    return _POINT_LEVELS
+
+
+@by_type
+def query_bias(kind: Filter) -> int:
     return 128
 
 
 @by_type
-def add_word(kind: Any, sums: Vector, words: Vector, word: np.int32) -> Vector:
+def add_word(kind: Filter, sums: Vector, words: Vector, word: np.int32) -> Vector:
     """`sums` with four more axes."""
     return add_products(sums, byte_gaps(words, like(words, word)), like(words, _ONES))
 
 
 @by_type
-def hopeful(kind: Any, sums: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
+def lower_bound(kind: Filter, sums: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
     """The raised distances to a block's rounded points, with any doubt in the points' favour."""
     return convert(sums, np.float32)
 
 
 @by_type
-def doubtful(kind: Any, hoped: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
+def upper_bound(kind: Filter, lower: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
     """The same, with the doubt against them."""
-    return hoped
+    return lower
 
 
-@inline
+@split_by(step_for, raised, length_of, inlined=False)
 def encode(
-    kind: Any,
+    kind: Filter,
     codes: Codes,
     rows: Rows,
     row: int,
@@ -204,13 +218,15 @@ def encode(
 
 
 @Kernel
-def encode_points(
-    kind: Any, codes: Codes, rows: Rows, scaled: np.ndarray, words: np.ndarray, start: int, stop: int
-) -> None:
-    for label in range(start, stop):
-        point = encode(kind, codes, rows, label, _POINT_LEVELS, 128, scaled, words)
-        block, lane = label // BLOCK, label % BLOCK
+def encode_points(kind: Filter, codes: Codes, rows: Rows, start: int, stop: int) -> None:
+    memory = new_memory()
+    scaled = allocate(memory, 0.0, len(codes.centre))
+    words = allocate(memory, np.int32(0), len(codes.centre) // 4)
+    for number in range(start, stop):
+        point = encode(kind, codes, rows, number, _POINT_LEVELS, 128, scaled, words)
+        block, lane = number // BLOCK, number % BLOCK
         for word in range(codes.words.shape[1]):
             codes.words[block, word, lane] = words[word]
         codes.terms[block, STEP_SIZE, lane], codes.terms[block, SQUARE, lane] = point.step, point.square
         codes.terms[block, SLACK, lane] = point.slack
+    release(memory)

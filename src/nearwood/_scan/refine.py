@@ -5,18 +5,16 @@ leaves the metric little more than the winners.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import inline, outline
-from .._runtime.instructions import load_up_to
-from .._runtime.lanes import lane_sum, prefetch, splat
+from .._runtime.kernel import inline, outline
+from .._runtime.lanes import lane_sum, load_up_to, prefetch, splat
 from .._runtime.views import row_of
 from .._search.batch import Batch
-from .._search.measure import sign_of
-from .._search.protocol import NO_LABEL
-from .codes import Codes, length_of, raised
+from .._search.protocol import NO_POINT
+from .codes import Codes, Filter, length_of, raised
 from .rows import AXES_AT_ONCE, Rows, stored
 from .shortlist import Shortlists, tighten
 
@@ -25,10 +23,10 @@ _COORDINATES_IN_CACHE = 1 << 19
 
 
 class Scan(NamedTuple):
-    """What stays the same throughout a search."""
+    """What stays the same throughout a search. It has no metric, so all metrics share the sweep's code."""
 
-    kind: Any
-    metric: Any
+    kind: Filter
+    sign: float  #: 1 if better is nearer, -1 if it is farther
     rows: Rows
     codes: Codes
     issued: int
@@ -37,14 +35,14 @@ class Scan(NamedTuple):
 
 
 @inline
-def _distance(scan: Scan, label: int, point: np.ndarray, next_label: int) -> float:
+def _distance(scan: Scan, number: int, point: np.ndarray, next_number: int) -> float:
     rows, scale = scan.rows, 1.0
-    if len(rows.divisors):
-        scale = 1 / rows.divisors[label, 0] / rows.divisors[label, 1]
+    if rows.divisors is not None:
+        scale = 1 / rows.divisors[number, 0] / rows.divisors[number, 1]
     total = other = splat(0.0, AXES_AT_ONCE)
     for axis in range(0, len(point), AXES_AT_ONCE):
-        prefetch(rows.points, (next_label, axis))
-        gaps = stored(rows, label, axis) * scale - load_up_to(point, axis, AXES_AT_ONCE)
+        prefetch(rows.points, (next_number, axis))
+        gaps = stored(rows, number, axis) * scale - load_up_to(point, axis, AXES_AT_ONCE)
         total, other = other + raised(scan.kind, gaps), total
     return (
         length_of(scan.kind, lane_sum(total + other)) * scan.codes.unit
@@ -54,19 +52,19 @@ def _distance(scan: Scan, label: int, point: np.ndarray, next_label: int) -> flo
 
 
 @outline
-def _refine_some(scan: Scan, lists: Shortlists, i: int, row: int, end_label: int, highest: float) -> None:
-    """From the cursor up to this label, refine the candidates whose interval ends by `highest`."""
-    floor = _LEAST_ERROR + (_UNIT_VECTOR_ERROR * scan.codes.unit if len(scan.rows.divisors) else 0.0)
+def _refine_some(scan: Scan, lists: Shortlists, i: int, row: int, end_number: int, highest: float) -> None:
+    """From the cursor up to this number, refine the candidates whose interval ends by `highest`."""
+    floor = _LEAST_ERROR + (0.0 if scan.rows.divisors is None else _UNIT_VECTOR_ERROR * scan.codes.unit)
     at, size = lists.cursors[i], lists.sizes[i]
-    while at < size and lists.labels[i, at] < end_label:
+    while at < size and lists.numbers[i, at] < end_number:
         low, high, following = lists.lows[i, at], lists.highs[i, at], at + 1
         while following < size and lists.highs[i, following] > highest:
             following += 1
         if high <= highest and not high - low <= 4 * (_RELATIVE_ERROR * abs(high) + floor) < math.inf:
-            next_label = lists.labels[i, min(following, size - 1)]
-            distance = _distance(scan, lists.labels[i, at], row_of(scan.queries.points, row), next_label)
+            next_number = lists.numbers[i, min(following, size - 1)]
+            distance = _distance(scan, lists.numbers[i, at], row_of(scan.queries.points, row), next_number)
             if distance < 1e37:
-                score, error = sign_of(scan.metric) * distance, distance * _RELATIVE_ERROR + floor
+                score, error = scan.sign * distance, distance * _RELATIVE_ERROR + floor
                 lists.lows[i, at], lists.highs[i, at] = score - error, score + error
         at = following
     lists.cursors[i] = at
@@ -79,10 +77,10 @@ def refine(
     """Thin the lists from `first` to `stop`, refining those that still have more than `enough`.
 
     The likeliest candidates go first, as they may rule out many others. The rest go by ranges of
-    labels, so that a row that is on several lists comes from memory once.
+    numbers, so that a row that is on several lists comes from memory once.
     """
     for i in range(first, stop):
-        lists.cursors[i] = NO_LABEL  # past the end of any list
+        lists.cursors[i] = NO_POINT  # past the end of any list
         if not math.isnan(lists.cuts[i]):
             tighten(lists, i, k)
             if k and lists.sizes[i] > enough:

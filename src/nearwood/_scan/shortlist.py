@@ -5,15 +5,14 @@ A *score* is a distance in the codes' units, negated for farthest, so lower is a
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import inline, outline
-from .._runtime.instructions import append
-from .._runtime.lanes import Vector, bits, count_bits, load
-from .._runtime.views import row_of
-from .._search.select import STEP, first_lanes, nth_smallest
+from .._runtime.kernel import inline, outline
+from .._runtime.lanes import Scalar, Vector, append, bits, count_bits, load
+from .._runtime.views import Memory, allocate, row_of
+from .._search.select import KEY_PADDING, STEP, first_lanes, nth_smallest
 
 
 class Shortlists(NamedTuple):
@@ -21,7 +20,7 @@ class Shortlists(NamedTuple):
 
     lows: np.ndarray
     highs: np.ndarray
-    labels: np.ndarray
+    numbers: np.ndarray
     sizes: np.ndarray
     dues: np.ndarray  #: the size at which to lower the cut again
     cuts: np.ndarray
@@ -31,22 +30,36 @@ class Shortlists(NamedTuple):
 
 
 @inline
-def add(
-    lists: Shortlists, i: int, size: int, lows: Vector, highs: Vector, labels: Vector, chosen: int
-) -> int:
-    append(row_of(lists.lows, i), size, lows, chosen)
-    append(row_of(lists.highs, i), size, highs, chosen)
-    return append(row_of(lists.labels, i), size, labels, chosen)
+def new_shortlists(memory: Memory, queries: int, capacity: int, spare: int) -> Shortlists:
+    """Each has `spare` places past its capacity."""
+    shape, score = (queries, capacity + spare + KEY_PADDING), np.float32(0)
+    lows = allocate(memory, score, shape)
+    highs = allocate(memory, score, shape)
+    numbers = allocate(memory, np.int32(0), shape)
+    sizes = allocate(memory, 0, queries)
+    dues = allocate(memory, 0, queries)
+    cursors = allocate(memory, 0, queries)
+    cuts, work = allocate(memory, score, queries), allocate(memory, score, shape[1])
+    return Shortlists(lows, highs, numbers, sizes, dues, cuts, cursors, work, capacity)
 
 
 @inline
-def _keep(lists: Shortlists, i: int, lowest_high: Any) -> int:
+def add(
+    lists: Shortlists, i: int, size: int, lows: Vector, highs: Vector, numbers: Vector, chosen: int
+) -> int:
+    append(row_of(lists.lows, i), size, lows, chosen)
+    append(row_of(lists.highs, i), size, highs, chosen)
+    return append(row_of(lists.numbers, i), size, numbers, chosen)
+
+
+@inline
+def _keep(lists: Shortlists, i: int, lowest_high: Scalar) -> int:
     """Keep the candidates that reach down to the cut and up past `lowest_high`. Gives how many."""
     size, kept = lists.sizes[i], 0
     for at in range(0, size, STEP):
         lows, highs = load(lists.lows, (i, at), STEP), load(lists.highs, (i, at), STEP)
         chosen = bits((lows <= lists.cuts[i]) & (highs > lowest_high)) & first_lanes(size - at)
-        kept = add(lists, i, kept, lows, highs, load(lists.labels, (i, at), STEP), chosen)
+        kept = add(lists, i, kept, lows, highs, load(lists.numbers, (i, at), STEP), chosen)
     lists.sizes[i] = kept
     return kept
 

@@ -1,67 +1,69 @@
-"""Where collectors write neighbours, turning keys into distances and labels into ids."""
+"""Where collectors write neighbours, turning keys into distances and point numbers into ids."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import inline
+from .._runtime.kernel import inline
 from .._runtime.lanes import prefetch, reinterpret
-from .measure import plain_key, sign_of
-from .protocol import MISSING, to_distance
+from .measure import Metric, plain_key, sign_of
+from .protocol import MISSING, NOT_STORED, Key, to_distance
 
 
-class Naming(NamedTuple):
-    """The id of each label: its entry in `table`, or past the table's end the label plus `offset`."""
+class IdMap(NamedTuple):
+    """The id of each point number: its entry in `table`, or past the table's end the number plus `offset`."""
 
     table: np.ndarray
     offset: int
 
 
-NO_NAMES = Naming(np.empty(0, np.int64), 0)
-NO_DISTANCES, NO_KEYS = np.empty(0), np.empty(0, np.uint64)
+ROW_NUMBERS = IdMap(np.empty(0, np.int64), 0)
 
 
 class Answers(NamedTuple):
-    distances: np.ndarray  #: empty where hits are listed by id
+    distances: np.ndarray | None  #: None where hits are listed by id
     ids: np.ndarray
-    naming: Naming
-    keys: np.ndarray = NO_KEYS  #: their bits, for answers that will be merged with others
+    id_map: IdMap
+    keys: np.ndarray | None = None  #: their bits, for answers that will be merged with others
 
 
 @inline
-def id_of(naming: Naming, label: int) -> int:
-    return naming.table[label] if label < len(naming.table) else label + naming.offset
+def id_of(id_map: IdMap, number: int) -> int:
+    return id_map.table[number] if number < len(id_map.table) else number + id_map.offset
 
 
 @inline
-def label_of(naming: Naming, id_: int, issued: int) -> int:
-    """The issued label with this id, or -1."""
-    table, low, high = naming.table, 0, len(naming.table)
-    if id_ >= naming.offset + high:
-        return id_ - naming.offset if id_ < naming.offset + issued else -1
+def number_of(id_map: IdMap, id_: int, issued: int) -> int:
+    """The issued number with this id, or NOT_STORED."""
+    table, low, high = id_map.table, 0, len(id_map.table)
+    if id_ >= id_map.offset + high:
+        return id_ - id_map.offset if id_ < id_map.offset + issued else NOT_STORED
     while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if table[middle] < id_ else (low, middle)
-    return low if low < len(table) and table[low] == id_ else -1
+    return low if low < len(table) and table[low] == id_ else NOT_STORED
 
 
 @inline
-def write(answers: Answers, at: int, metric: Any, key: Any, label: int) -> None:
-    answers.distances[at] = to_distance(metric.norm, np.float64(plain_key(metric, key)))
-    answers.ids[at] = id_of(answers.naming, label)
-    if len(answers.keys):
+def write(answers: Answers, at: int, metric: Metric, key: Key, number: int) -> None:
+    if answers.distances is not None:
+        answers.distances[at] = to_distance(metric.norm, np.float64(plain_key(metric, key)))
+    answers.ids[at] = id_of(answers.id_map, number)
+    if answers.keys is not None:
         answers.keys[at] = reinterpret(key, np.uint64)
 
 
 @inline
-def write_missing(answers: Answers, start: int, stop: int, metric: Any) -> None:
+def write_missing(answers: Answers, start: int, stop: int, metric: Metric) -> None:
     for at in range(start, stop):
-        answers.distances[at], answers.ids[at] = sign_of(metric) * math.inf, MISSING
+        answers.ids[at] = MISSING
+        if answers.distances is not None:
+            answers.distances[at] = sign_of(metric) * math.inf
 
 
 @inline
-def expect_writes(answers: Answers, start: int, count: int) -> None:
+def prefetch_answers(answers: Answers, start: int, count: int) -> None:
     for at in range(start, start + count + (7 if count > 1 else 0), 8):
         prefetch(answers.distances, at)
         prefetch(answers.ids, at)

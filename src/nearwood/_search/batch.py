@@ -1,20 +1,15 @@
 """A batch of queries as the kernels take it, and the rules that hide points from them."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import inline
-from .._runtime.intrinsics import as_int
+from .._runtime.kernel import as_int, inline
 from .._runtime.lanes import Vector, bits, gather, infinity, select
-from .._runtime.views import part
-from .measure import reach_of
-from .protocol import Query, key_number, numbered_key
-
-NO_RADII = np.empty(0)
-NO_LABELS = np.empty(0, np.int32)
-ALL_ALLOWED = np.empty((0, 1), np.uint8)
+from .._runtime.views import absent, part
+from .measure import Metric, reach_of
+from .protocol import NO_POINT, NOT_STORED, Key, Query, key_with_ordinal, ordinal_of
 
 #: What a kernel gives, in place of the row that it got to, for a coordinate beyond the batch's limit.
 OUT_OF_RANGE = -1
@@ -24,65 +19,75 @@ class OutOfRangeError(Exception):
     """A kernel met such a coordinate. The caller knows what to make of it."""
 
 
+def checked_row(reached: int) -> int:
+    if reached == OUT_OF_RANGE:
+        raise OutOfRangeError
+    return reached
+
+
 class Batch(NamedTuple):
     points: np.ndarray  #: float64, row after row
     width: int
     limit: float  #: on the size of a coordinate
     radius: float = math.inf
-    radii: np.ndarray = NO_RADII  #: one for each row, in place of `radius`
+    radii: np.ndarray | None = None  #: one for each row, in place of `radius`
     by_key: bool = False  #: radii are keys, for callers whose boundary is on the sum and not on its root
-    own: np.ndarray = NO_LABELS  #: for each row, a label to leave out
-    only_later: bool = False  #: leave out all labels below that one too
-    allowed: np.ndarray = ALL_ALLOWED  #: a column with a flag for each label
+    own: np.ndarray | None = None  #: for each row, its own point number or NOT_STORED
+    only_later: bool = False  #: leave out all numbers below its own too
+    allowed: np.ndarray | None = None  #: a column of bytes, with a flag for each point number
 
     @property
     def rows(self) -> int:
         return len(self.points) // self.width
 
-    def among(self, mask: np.ndarray) -> "Batch":
-        """With a boolean for each label, of which there is at least one."""
-        return Batch(*self[:-1], mask.view(np.uint8).reshape(-1, 1))  # quicker than `_replace`
-
     def part(self, rows: slice | np.ndarray) -> "Batch":
-        radii, own = (array[rows].copy() if len(array) else array for array in (self.radii, self.own))
+        radii, own = (None if array is None else array[rows].copy() for array in (self.radii, self.own))
         return self._replace(points=self.points.reshape(-1, self.width)[rows].flatten(), radii=radii, own=own)
 
 
 @inline
+def plain_batch(
+    points: np.ndarray, width: int, radius: float, by_key: bool, allowed: np.ndarray | None
+) -> Batch:
+    """Of points that have been checked, made inside a kernel."""
+    return Batch(points, width, math.inf, radius, absent(0.0, 1), by_key, absent(NO_POINT, 1), False, allowed)
+
+
+@inline
 def radius_of(batch: Batch, row: int) -> float:
-    return batch.radii[row] if len(batch.radii) else batch.radius
+    return batch.radius if batch.radii is None else batch.radii[row]
 
 
 @inline
-def reach_for(metric: Any, batch: Batch, radius: float) -> Any:
+def reach_for(metric: Metric, batch: Batch, radius: float) -> Key:
     if batch.by_key or radius == math.inf:
-        return numbered_key(metric.space, key_number(metric.space, radius))
-    return reach_of(metric, radius)
+        return key_with_ordinal(metric.space, ordinal_of(metric.space, radius))
+    return reach_of(metric.norm, metric.space, radius)
 
 
 @inline
-def query_at(batch: Batch, row: int, reach: Any) -> Query:
-    own = as_int(batch.own[row]) if len(batch.own) else -1
+def query_at(batch: Batch, row: int, reach: Key) -> Query:
+    own = NOT_STORED if batch.own is None else as_int(batch.own[row])
     return Query(row, part(batch.points, row * batch.width, batch.width), reach, own)
 
 
 @inline
 def in_range(point: np.ndarray, limit: float) -> bool:
-    fits: Any = True
+    fits = True
     for axis in range(len(point)):
-        fits &= abs(np.float64(point[axis])) <= limit  # false for NaN too
+        fits &= bool(abs(np.float64(point[axis])) <= limit)  # false for NaN too
     return fits
 
 
 @inline
-def hides_points(batch: Batch) -> bool:
-    return len(batch.own) + len(batch.allowed) > 0
+def excludes_points(batch: Batch) -> bool:
+    return (batch.own is not None) | (batch.allowed is not None)
 
 
 @inline
-def screen(batch: Batch, query: Query, keys: Vector, labels: Vector) -> Vector:
+def mask_excluded(batch: Batch, query: Query, keys: Vector, numbers: Vector) -> Vector:
     """`keys`, with those of the points that this query must not see made infinite."""
-    hidden = (labels <= query.own) & (labels >= (0 if batch.only_later else query.own))
-    if len(batch.allowed):
-        hidden = hidden | (gather(batch.allowed, min(labels, len(batch.allowed) - 1), 0) == 0)
+    hidden = (numbers <= query.own) & (numbers >= (0 if batch.only_later else query.own))
+    if batch.allowed is not None:
+        hidden = hidden | (gather(batch.allowed, min(numbers, len(batch.allowed) - 1), 0) == 0)
     return select(hidden, infinity(keys), keys) if bits(hidden) else keys

@@ -1,16 +1,15 @@
 """Collectors of the k best points: for k = 1, for a k that registers can track, and for any k."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import by_type, inline, outline
-from .._runtime.instructions import either
-from .._runtime.intrinsics import as_int
+from .._runtime.kernel import as_int, by_type, inline, outline, replaced
 from .._runtime.lanes import (
     Vector,
     bits,
     convert,
+    either,
     first,
     infinity,
     lane,
@@ -25,13 +24,29 @@ from .._runtime.lanes import (
     splat,
     store,
 )
-from .answers import Answers, expect_writes, write, write_missing
-from .pile import PLACES, Pile, add_to_pile, before, drop_above, new_pile, sort_pile, sorted_codes
-from .protocol import LEAF, NO_LABEL, Query
+from .._runtime.views import Memory
+from .answers import Answers, prefetch_answers, write, write_missing
+from .candidates import (
+    PLACES,
+    Candidates,
+    add_candidates,
+    before,
+    drop_above,
+    new_candidates,
+    sort_candidates,
+    sorted_codes,
+)
+from .measure import Metric
+from .protocol import LEAF, MADE_IN_KERNEL, NO_POINT, Key, Query
 from .select import nth_smallest
 
 FEW, SEVERAL = 16, 32  #: codes tracked; k must be less
 _PLACE = PLACES - 1
+
+
+class _BestSoFar(NamedTuple):
+    worst_key: Key
+    worst_number: int
 
 
 class One(NamedTuple):
@@ -41,113 +56,141 @@ class One(NamedTuple):
     def wanted(self) -> int:
         return self.k
 
-    def expect(self, row: int) -> None:
-        expect_writes(self.answers, row, 1)
+    def prefetch_row(self, row: int) -> None:
+        prefetch_answers(self.answers, row, 1)
 
-    def begin(self, query: Query, worst: Any) -> Any:
-        return worst, NO_LABEL
+    def begin(self, query: Query, worst: Key) -> _BestSoFar:
+        return _BestSoFar(worst, NO_POINT)
 
-    def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
+    def offer(self, best: _BestSoFar, query: Query, keys: Vector, numbers: Vector) -> _BestSoFar:
         key = smallest(keys)
-        label = smallest(select(keys == key, labels, NO_LABEL))
+        number = smallest(select(keys == key, numbers, NO_POINT))
         # The search waits for the key alone, and no branch waits for either.
-        return min(state[0], key), either(before(key, label, state[0], state[1]), label, state[1])
+        better = before(key, number, best.worst_key, best.worst_number)
+        return _BestSoFar(min(best.worst_key, key), either(better, number, best.worst_number))
 
-    def finish(self, state: Any, metric: Any, query: Query) -> None:
-        if state[1] == NO_LABEL:
+    def finish(self, best: _BestSoFar, metric: Metric, query: Query) -> None:
+        if best.worst_number == NO_POINT:
             write_missing(self.answers, query.row, query.row + 1, metric)
         else:
-            write(self.answers, query.row, metric, state[0], state[1])
+            write(self.answers, query.row, metric, best.worst_key, best.worst_number)
 
 
 @outline
-def _settle(pile: Pile, size: int, k: int, worst: Any) -> int:
-    """Reduce the pile to its best k with a key up to `worst`, sorted. Gives how many those are."""
-    size = drop_above(pile, size, worst)
-    sort_pile(pile, size, k, True)
+def _settle(candidates: Candidates, size: int, k: int, worst: Key) -> int:
+    """Reduce the candidates to the best k with a key up to `worst`, sorted. Gives how many those are."""
+    size = drop_above(candidates, size, worst)
+    sort_candidates(candidates, size, k, True)
     return min(size, k)
 
 
+class _Selecting(NamedTuple):
+    worst_key: Key
+    worst_number: int
+    size: int
+    full: int  #: the size at which to select again
+
+
+@outline
+def _select(candidates: Candidates, state: _Selecting, size: int, k: int) -> _Selecting:
+    kth, _, kept = nth_smallest(candidates.keys, size, k - 1, candidates.spare_keys, size)
+    if kept > k + k // 4:  # so many ties that point numbers must decide
+        size, number = _settle(candidates, size, k, kth), candidates.numbers[k - 1]
+    else:
+        size = drop_above(candidates, size, kth)
+        number = state.worst_number if kth == state.worst_key else NO_POINT
+    return _Selecting(kth, number, size, k + k * 3 // 4)
+
+
 class Many(NamedTuple):
-    """Piles up candidates, and now and then selects the k-th key and drops those above it."""
+    """Gathers candidates, and now and then selects the k-th key and drops those above it."""
 
     answers: Answers
     k: int
-    pile: Pile
+    candidates: Candidates = MADE_IN_KERNEL
+
+    def with_room(self, memory: Memory, key: Key, points: int) -> "Many":
+        return Many(self.answers, self.k, new_candidates(memory, min(2 * self.k, points) + LEAF, key))
 
     def wanted(self) -> int:
         return self.k
 
-    def begin(self, query: Query, worst: Any) -> Any:
-        return worst, NO_LABEL, 0, self.k
+    def begin(self, query: Query, worst: Key) -> _Selecting:
+        return _Selecting(worst, NO_POINT, 0, self.k)
 
-    def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
-        (worst, worst_label, size, full), pile, k = state, self.pile, self.k
-        hits = bits(keys <= worst)
-        if hits:
-            size = add_to_pile(pile, size, keys, labels, hits)
-            if size >= full:
-                kth, _, kept = nth_smallest(pile.keys, size, k - 1, pile.spare_keys, size)
-                if kept > k + k // 4:  # so many ties that labels must decide
-                    size, worst_label = _settle(pile, size, k, kth), pile.labels[k - 1]
-                else:
-                    size, worst_label = drop_above(pile, size, kth), worst_label if kth == worst else NO_LABEL
-                worst, full = kth, k + k * 3 // 4
-        return worst, worst_label, size, full
+    def offer(self, state: _Selecting, query: Query, keys: Vector, numbers: Vector) -> _Selecting:
+        hits = bits(keys <= state.worst_key)
+        if not hits:
+            return state
+        size = add_candidates(self.candidates, state.size, keys, numbers, hits)
+        if size >= state.full:
+            return _select(self.candidates, state, size, self.k)
+        return _Selecting(state.worst_key, state.worst_number, size, state.full)
 
-    def finish(self, state: Any, metric: Any, query: Query) -> None:
-        pile, k, size = self.pile, self.k, state[2]
-        sort_pile(pile, size, k, False)
-        for i in range(min(size, k)):
-            write(self.answers, query.row * k + i, metric, pile.keys[i], pile.labels[i])
-        write_missing(self.answers, query.row * k + size, query.row * k + k, metric)
+    def finish(self, state: _Selecting, metric: Metric, query: Query) -> None:
+        candidates, k = self.candidates, self.k
+        sort_candidates(candidates, state.size, k, False)
+        for i in range(min(state.size, k)):
+            write(self.answers, query.row * k + i, metric, candidates.keys[i], candidates.numbers[i])
+        write_missing(self.answers, query.row * k + state.size, query.row * k + k, metric)
 
 
 @by_type
-def tracked(collector: Any, codes: Vector) -> Vector:
+def tracked(collector: "Several", codes: Vector) -> Vector:
     """Those of LEAF sorted codes that the collector keeps."""
     return codes
 
 
 @inline
-def _grade(code: Any) -> Any:
+def _grade(code: Vector) -> Vector:
     """The same for all codes whose keys agree in their top bits."""
     return code | _PLACE
 
 
-class Several(NamedTuple):
-    """Piles up candidates, and keeps the codes of the best sorted in registers.
+class _Tracking(NamedTuple):
+    worst_key: Key
+    worst_number: int
+    size: int
+    codes: Vector
 
-    The k-th code bounds the k-th key. Only where codes are of one grade must keys and labels be sorted.
+
+class Several(NamedTuple):
+    """Gathers candidates, and keeps the codes of the best sorted in registers.
+
+    The k-th code bounds the k-th key. Only where codes are of one grade must keys and numbers be sorted.
     """
 
     answers: Answers
     k: int
-    pile: Pile
+    candidates: Candidates = MADE_IN_KERNEL
+
+    def with_room(self, memory: Memory, key: Key, points: int) -> "Several":
+        return replaced(self, "candidates", new_candidates(memory, PLACES, key))
 
     def wanted(self) -> int:
         return self.k
 
-    def expect(self, row: int) -> None:
-        expect_writes(self.answers, row * self.k, self.k)
+    def prefetch_row(self, row: int) -> None:
+        prefetch_answers(self.answers, row * self.k, self.k)
 
-    def begin(self, query: Query, worst: Any) -> Any:
-        return worst, NO_LABEL, 0, tracked(self, splat(np.uint32(0), LEAF))
+    def begin(self, query: Query, worst: Key) -> _Tracking:
+        return _Tracking(worst, NO_POINT, 0, tracked(self, splat(np.uint32(0), LEAF)))
 
-    def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
-        (worst, worst_label, size, codes), pile, k = state, self.pile, self.k
+    def offer(self, state: _Tracking, query: Query, keys: Vector, numbers: Vector) -> _Tracking:
+        (worst, worst_number, size, codes), candidates, k = state, self.candidates, self.k
         hits = bits(keys <= worst)
         if not hits:
             return state
-        store(pile.keys, size, keys)
-        store(pile.labels, size, labels)
+        store(candidates.keys, size, keys)
+        store(candidates.numbers, size, numbers)
         if size == 0:
             size, codes = LEAF, tracked(self, sorted_codes(keys))
         else:
             leaf = size
             while hits:
-                key, label = pile.keys[leaf + lowest_bit(hits)], pile.labels[leaf + lowest_bit(hits)]
-                pile.keys[size], pile.labels[size] = key, label
+                key = candidates.keys[leaf + lowest_bit(hits)]
+                number = candidates.numbers[leaf + lowest_bit(hits)]
+                candidates.keys[size], candidates.numbers[size] = key, number
                 code = reinterpret(key, np.int64) >> 32 & ~_PLACE | size
                 codes = min(codes, max(shift_in(codes, 0), code))
                 size, hits = size + 1, hits & (hits - 1)
@@ -155,25 +198,31 @@ class Several(NamedTuple):
         kth = _grade(as_int(lane(codes, k - 1)))
         bound = reinterpret(kth << 32 | 0xFFFFFFFF, worst)  # not finite while there are fewer than k
         if bound < worst:
-            worst, worst_label = bound, NO_LABEL
+            worst, worst_number = bound, NO_POINT
         if size > PLACES - LEAF or (kth == _grade(last(codes)) and bound < infinity(worst)):
-            found = _settle(pile, size, k, worst)
+            found = _settle(candidates, size, k, worst)
             if found == k:
-                worst, worst_label = pile.keys[k - 1], pile.labels[k - 1]
-            store(pile.keys, found, splat(infinity(worst), LEAF))
-            size, codes = LEAF, tracked(self, sorted_codes(load(pile.keys, 0, LEAF)))
-        return worst, worst_label, size, codes
+                worst, worst_number = candidates.keys[k - 1], candidates.numbers[k - 1]
+            store(candidates.keys, found, splat(infinity(worst), LEAF))
+            size, codes = LEAF, tracked(self, sorted_codes(load(candidates.keys, 0, LEAF)))
+        return _Tracking(worst, worst_number, size, codes)
 
-    def finish(self, state: Any, metric: Any, query: Query) -> None:
-        (worst, _, size, codes), pile, k = state, self.pile, self.k
-        places, found = pile.buckets, k
+    def finish(self, state: _Tracking, metric: Metric, query: Query) -> None:
+        (worst, _, size, codes), candidates, k = state, self.candidates, self.k
+        places, found = candidates.buckets, k
         store(places, 0, codes & _PLACE)
         tied = bits(_grade(codes) == shift_in(_grade(codes), 0)) & ((2 << k) - 1)
-        if tied or not pile.keys[places[k - 1]] <= worst:
-            found = _settle(pile, size, k, worst)
+        if tied or not candidates.keys[places[k - 1]] <= worst:
+            found = _settle(candidates, size, k, worst)
             store(places, 0, convert(positions(codes), np.uint32))
         for i in range(found):
-            write(self.answers, query.row * k + i, metric, pile.keys[places[i]], pile.labels[places[i]])
+            write(
+                self.answers,
+                query.row * k + i,
+                metric,
+                candidates.keys[places[i]],
+                candidates.numbers[places[i]],
+            )
         write_missing(self.answers, query.row * k + found, query.row * k + k, metric)
 
 
@@ -184,9 +233,5 @@ class Few(Several):
         return first(codes, FEW)
 
 
-def best_collector(answers: Answers, k: int, candidates: int, key_type: Any) -> Any:
-    if k == 1:
-        return One(answers, k)
-    if k < SEVERAL:
-        return (Few if k < FEW else Several)(answers, k, new_pile(PLACES, key_type))
-    return Many(answers, k, new_pile(min(2 * k, candidates) + LEAF, key_type))
+def quickest_for(k: int) -> type[One | Several | Many]:
+    return One if k == 1 else Few if k < FEW else Several if k < SEVERAL else Many

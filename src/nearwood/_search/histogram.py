@@ -1,26 +1,24 @@
 """A collector that sorts the pairs of a query and a point into bins by key, counted or weighed."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import inline
-from .._runtime.intrinsics import as_int
+from .._runtime.kernel import as_int, inline
 from .._runtime.lanes import Vector, bits, count_bits, infinity, load, lowest_bit, reinterpret, store
-from .measure import Boxes, greatest_keys
-from .protocol import FAN, LEAF, NO_LABEL, Query
+from .measure import Boxes, Metric, greatest_keys
+from .protocol import FAN, LEAF, Progress, Query
 
-NO_WEIGHTS = np.empty(0)
 _FEW_BINS = 16
 _CELLS, _CELL_SHIFT = 8192, 44  # 256 cells to an octave
 
 
 class Weights(NamedTuple):
-    """An empty array stands for weights of one."""
+    """None stands for weights of one."""
 
-    of_rows: np.ndarray = NO_WEIGHTS
-    of_labels: np.ndarray = NO_WEIGHTS
-    of_boxes: np.ndarray = NO_WEIGHTS  #: the sums of `of_labels`, at block * FAN + lane
+    of_rows: np.ndarray | None = None
+    of_points: np.ndarray | None = None
+    of_boxes: np.ndarray | None = None  #: the sums of `of_points`, at block * FAN + lane
 
 
 class Edges(NamedTuple):
@@ -39,10 +37,10 @@ def _guided(keys: np.ndarray) -> Edges:
 
 
 @inline
-def _bin_of(edges: Edges, key: float) -> Any:
+def _bin_of(edges: Edges, key: float) -> int:
     """The first edge that the key does not exceed. There must be one."""
     cell = max((reinterpret(key, np.int64) >> _CELL_SHIFT) - edges.first_cell, 0)
-    low, high = np.int64(edges.guide[cell]), np.int64(edges.guide[cell + 1])
+    low, high = as_int(edges.guide[cell]), as_int(edges.guide[cell + 1])
     while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if edges.keys[middle] < key else (low, middle)
@@ -50,10 +48,10 @@ def _bin_of(edges: Edges, key: float) -> Any:
 
 
 @inline
-def _add(histogram: Any, place: int, query: Query, count: int, weight: float) -> None:
+def _add(histogram: "Histogram", place: int, query: Query, count: int, weight: float) -> None:
     of_rows = histogram.weights.of_rows
     histogram.counts[place] += count
-    histogram.sums[place] += weight * of_rows[query.row] if len(of_rows) else weight
+    histogram.sums[place] += weight if of_rows is None else weight * of_rows[query.row]
 
 
 class Histogram(NamedTuple):
@@ -64,14 +62,14 @@ class Histogram(NamedTuple):
     counts: np.ndarray
     sums: np.ndarray
     keys: np.ndarray  #: room for LEAF, to read lanes from
-    labels: np.ndarray
+    numbers: np.ndarray
 
     def tightens(self) -> bool:
         return False
 
-    def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
-        hits, edges, of_labels = bits(keys <= query.reach), self.edges.keys, self.weights.of_labels
-        if len(edges) <= _FEW_BINS and not len(of_labels):  # peel off the bins from the outside
+    def offer(self, state: Progress, query: Query, keys: Vector, numbers: Vector) -> Progress:
+        hits, edges, of_points = bits(keys <= query.reach), self.edges.keys, self.weights.of_points
+        if len(edges) <= _FEW_BINS and of_points is None:  # peel off the bins from the outside
             place, left = len(edges) - 1, count_bits(hits)
             while left:
                 inner = count_bits(bits(keys <= edges[place - 1])) if place else 0
@@ -80,34 +78,35 @@ class Histogram(NamedTuple):
                 place, left = place - 1, inner
         elif hits:
             store(self.keys, 0, keys)
-            store(self.labels, 0, labels)
+            store(self.numbers, 0, numbers)
             while hits:
                 at, hits = lowest_bit(hits), hits & (hits - 1)
-                weight = of_labels[self.labels[at]] if len(of_labels) else 1.0
+                weight = 1.0 if of_points is None else of_points[self.numbers[at]]
                 _add(self, _bin_of(self.edges, self.keys[at]), query, 1, weight)
-        return query.reach, NO_LABEL, 0
+        return state
 
-    def take_whole(self, state: Any, metric: Any, query: Query, boxes: Boxes, keys: Vector) -> Any:
+    def take_whole(
+        self, state: Progress, metric: Metric, query: Query, boxes: Boxes, keys: Vector
+    ) -> tuple[Progress, Vector]:
         if not bits(keys <= query.reach):
             return state, keys
-        greatest, weights = greatest_keys(metric, boxes, query), self.weights
+        greatest, sums = greatest_keys(metric, boxes, query), self.weights.of_boxes
         inside = bits((keys <= query.reach) & (greatest <= query.reach))
         if not inside:
             return state, keys
         store(self.keys, 0, keys)
         store(self.keys, FAN, greatest)
-        store(self.labels, 0, boxes.counts)
+        store(self.numbers, 0, boxes.counts)
         while inside:
             at, inside = lowest_bit(inside), inside & (inside - 1)
-            place, count = _bin_of(self.edges, self.keys[at]), as_int(self.labels[at])
+            place, count = _bin_of(self.edges, self.keys[at]), as_int(self.numbers[at])
             if self.keys[FAN + at] <= self.edges.keys[place]:
-                weighed = len(weights.of_labels) > 0
-                weight = weights.of_boxes[boxes.block * FAN + at] if weighed else np.float64(count)
+                weight = np.float64(count) if sums is None else sums[boxes.block * FAN + at]
                 _add(self, place, query, count, weight)
                 self.keys[at] = infinity(keys)
         return state, load(self.keys, 0, FAN)
 
-    def finish(self, state: Any, metric: Any, query: Query) -> None:
+    def finish(self, state: Progress, metric: Metric, query: Query) -> None:
         pass
 
 

@@ -1,4 +1,4 @@
-"""What every engine provides: a store of labelled points that can be searched and changed."""
+"""What every engine provides: a store of numbered points that can be searched and changed."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,29 +6,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from .answers import Naming
+from .answers import IdMap
 from .batch import Batch
+from .best import Many, One, Several
+from .measure import Metric
+from .protocol import Collector
 
 # The entries of an index's tally. Kernels update it, so that it changes in one step with the points.
 LIVE, ISSUED = 0, 1
 
 UNLIMITED = 1 << 62
 
-#: A kernel, its arguments from the batch on, and the most rows that it takes.
-Call = tuple[Callable[..., int], tuple, int]
-
-
-def kernel_key(metric: Any, collector: Any, storage: np.dtype) -> tuple:
-    """All that the types of a search kernel's arguments depend on."""
-    return type(metric), type(metric.norm), type(metric.space), type(collector), storage
-
 
 class Index(ABC):
-    """Labels start as row numbers and count on at each insert. Arguments have been validated."""
+    """Point numbers start as row numbers and count on at each insert. Arguments have been validated."""
 
     tally: np.ndarray
     dtype: np.dtype  #: how coordinates are stored
-    #: The points as they were given, by label, where the index holds other coordinates.
+    #: The points as they were given, by number, where the index holds other coordinates.
     originals: np.ndarray | None = None
 
     def __len__(self) -> int:
@@ -39,6 +34,11 @@ class Index(ABC):
         return self.tally.item(ISSUED)
 
     @property
+    def version(self) -> list[int]:
+        """Differs after each update, so it tells whether something derived from the points still holds."""
+        return self.tally.tolist()
+
+    @property
     @abstractmethod
     def nbytes(self) -> int: ...
 
@@ -46,53 +46,67 @@ class Index(ABC):
     def copy(self) -> Self: ...
 
     @abstractmethod
-    def live(self, labels: np.ndarray | slice) -> np.ndarray:
-        """Whether each of these issued labels is still there."""
+    def live(self, numbers: np.ndarray | slice) -> np.ndarray:
+        """Whether each of these issued numbers is still there."""
 
-    def labels(self) -> np.ndarray:
-        """The live labels, ascending."""
+    def numbers(self) -> np.ndarray:
+        """The live numbers, ascending."""
         if len(self) == self.issued:
             return np.arange(len(self), dtype=np.int32)
         return np.flatnonzero(self.live(slice(None))).astype(np.int32)
 
-    def given_points(self, labels: np.ndarray) -> np.ndarray:
+    def given_points(self, numbers: np.ndarray) -> np.ndarray:
         """A new array of these points as they were given."""
-        return self.points(labels) if self.originals is None else self.originals.take(labels, axis=0)
+        return self.points(numbers) if self.originals is None else self.originals.take(numbers, axis=0)
 
     @abstractmethod
-    def points(self, labels: np.ndarray) -> np.ndarray:
-        """A new array with the measured coordinates of these labels."""
+    def points(self, numbers: np.ndarray) -> np.ndarray:
+        """A new array with the measured coordinates of these numbers."""
 
     @abstractmethod
-    def as_queries(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Given all the live labels: their `points`, and what `order_for` would give for those."""
+    def as_queries(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Given all the live numbers: their `points`, and what `order_for` would give for those."""
 
     @abstractmethod
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """The corners of the tightest box around the points, of which there is at least one."""
 
+    def suits(self, metric: Metric) -> bool:
+        """A scan's codes serve only the norm that they were made for."""
+        return True
+
+    def prunes_for(self, metric: Metric) -> bool:
+        """Whether such a search can rule points out without measuring them."""
+        return True
+
     @abstractmethod
-    def order_for(self, batch: Batch, rows: np.ndarray | None, workers: int) -> np.ndarray:
+    def arrays(self) -> Any:
+        """What its search kernel takes first. They hold until the next update."""
+
+    @staticmethod
+    @abstractmethod
+    def best_collector(k: int) -> type[One | Several | Many]:
+        """The collector of the k best that suits this engine."""
+
+    @abstractmethod
+    def order_for(self, batch: Batch, rows: np.ndarray | None, workers: int) -> np.ndarray | None:
         """What `search` takes to answer these rows of the batch, or all of them."""
 
     @abstractmethod
     def search(
-        self, metric: Any, new_collector: Callable[[], Any], batch: Batch, order: np.ndarray, workers: int
+        self,
+        metric: Metric,
+        new_collector: Callable[[], Collector],
+        batch: Batch,
+        order: np.ndarray | None,
+        workers: int,
     ) -> None:
         """Answer with a new collector for each thread. Raises OutOfRangeError for a bad coordinate."""
-
-    @abstractmethod
-    def short_call(self, metric: Any, collector: Any, batch: Batch, span: np.ndarray) -> Call:
-        """A brief search of rows `span[0]` to `span[1]`. It keeps the GIL, and gives where it got."""
-
-    @abstractmethod
-    def footing(self) -> Any:
-        """Stays equal for as long as short calls stay valid."""
 
     @abstractmethod
     def insert(self, given: np.ndarray, measured: np.ndarray, workers: int) -> bool:
         """Add points that `dtype` holds, or change nothing and give False where building anew is better."""
 
     @abstractmethod
-    def remove(self, ids: np.ndarray, naming: Naming) -> bool:
+    def remove(self, ids: np.ndarray, id_map: IdMap) -> bool:
         """Likewise, and also False if an id is unknown or repeated."""

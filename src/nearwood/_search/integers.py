@@ -1,17 +1,15 @@
 """Decides, query by query, whether integer coordinates need integer keys."""
 
-from typing import Any
-
 import numpy as np
 
-from .._runtime.compiler import Kernel, inline
+from .._runtime.kernel import Kernel, inline
 from .._runtime.views import row_of
-from .protocol import combine, term
+from .protocol import Norm, combine, term
 from .spaces import GREATEST_EXACT_INTEGER, GREATEST_INTEGER_KEY
 
 
 @inline
-def needs_integer_keys(norm: Any, low: np.ndarray, high: np.ndarray, point: np.ndarray) -> Any:
+def needs_integer_keys(norm: Norm, low: np.ndarray, high: np.ndarray, point: np.ndarray) -> bool:
     """Whether the key of the box's far corner is past what float64 holds, but fits uint64."""
     rounded, wrapped = 0.0, np.uint64(0)
     for axis in range(len(point)):
@@ -20,12 +18,12 @@ def needs_integer_keys(norm: Any, low: np.ndarray, high: np.ndarray, point: np.n
         rounded = combine(norm, rounded, term(norm, np.float64(gap)))
         wrapped = combine(norm, wrapped, term(norm, np.uint64(gap)))
     overflowed = rounded - np.float64(wrapped) > 2.0**63
-    return rounded >= GREATEST_EXACT_INTEGER and not overflowed and wrapped <= GREATEST_INTEGER_KEY
+    return rounded >= GREATEST_EXACT_INTEGER and not overflowed and bool(wrapped <= GREATEST_INTEGER_KEY)
 
 
 @Kernel
 def mark_integer_rows(
-    norm: Any, low: np.ndarray, high: np.ndarray, points: np.ndarray, marks: np.ndarray
+    norm: Norm, low: np.ndarray, high: np.ndarray, points: np.ndarray, marks: np.ndarray
 ) -> None:
     for row in range(len(marks)):
         marks[row] = needs_integer_keys(norm, low, high, row_of(points, row))

@@ -5,24 +5,27 @@ order, so a box's key bounds the keys of its points exactly. No margin is needed
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._runtime.compiler import by_type, inline, outline
+from .._runtime.kernel import by_type, inline, inline_if_specialised, outline, split_by
 from .._runtime.lanes import Vector, convert, infinity, last, load, select, splat
 from .protocol import (
     FAN,
     LEAF,
+    Key,
+    Norm,
     Query,
+    Space,
     clearance,
     combine,
     from_distance,
     greatest_gap,
     hide_absent,
-    key_number,
+    key_with_ordinal,
     least_gap,
-    numbered_key,
+    ordinal_of,
     point_gap,
     reverse,
     term,
@@ -32,6 +35,9 @@ from .protocol import (
 
 LOW, HIGH = 0, 1
 
+#: A NamedTuple with `gaps`, `axes_of` and `present`: some points, or the near or far sides of some boxes.
+Block: TypeAlias = Any
+
 
 class Points(NamedTuple):
     """The points `array[index, axis, lane]`. An empty lane is infinite."""
@@ -39,10 +45,13 @@ class Points(NamedTuple):
     array: np.ndarray
     block: int
 
-    def gaps(self, space: Any, point: np.ndarray, axis: int) -> Vector:
+    def gaps(self, space: Space, point: np.ndarray, axis: int) -> Vector:
         return point_gap(
             space, convert(load(self.array, (self.block, axis, 0), LEAF), np.float64), point, axis
         )
+
+    def axes_of(self) -> int:
+        return self.array.shape[1]
 
     def present(self) -> Vector:
         return load(self.array, (self.block, 0, 0), LEAF) < math.inf
@@ -66,7 +75,7 @@ def _sides(boxes: Boxes, axis: int) -> tuple[Vector, Vector]:
 class _NearSides(NamedTuple):
     boxes: Boxes
 
-    def gaps(self, space: Any, point: np.ndarray, axis: int) -> Vector:
+    def gaps(self, space: Space, point: np.ndarray, axis: int) -> Vector:
         low, high = _sides(self.boxes, axis)
         return least_gap(space, low, high, point, axis)
 
@@ -74,135 +83,157 @@ class _NearSides(NamedTuple):
 class _FarSides(NamedTuple):
     boxes: Boxes
 
-    def gaps(self, space: Any, point: np.ndarray, axis: int) -> Vector:
+    def gaps(self, space: Space, point: np.ndarray, axis: int) -> Vector:
         low, high = _sides(self.boxes, axis)
         return greatest_gap(space, low, high, point, axis)
 
 
 @by_type
-def gaps(block: Any, space: Any, point: np.ndarray, axis: int) -> Vector:
+def gaps(block: Block, space: Space, point: np.ndarray, axis: int) -> Vector:
     raise NotImplementedError
 
 
 @by_type
-def present(block: Any) -> Vector:
+def axes_of(block: Block) -> int:
+    return block.boxes.array.shape[1]
+
+
+@by_type
+def present(block: Block) -> Vector:
     return block.boxes.counts > 0
 
 
-@inline
-def _measure(metric: Any, block: Any, axes: int, point: np.ndarray, outward: float) -> Vector:
-    norm, space = metric
+class Near(NamedTuple):
+    """The direction in which the best points are the closest."""
+
+
+class Far(NamedTuple):
+    """The direction that reverses keys, so that any collector of the nearest finds the farthest."""
+
+    def is_far(self) -> bool:
+        return True
+
+
+@by_type
+def is_far(direction: Near | Far) -> bool:
+    return False
+
+
+class Metric(NamedTuple):
+    norm: Norm
+    space: Space
+    direction: Near | Far
+
+
+_OF_NORMS = (term, combine, to_key, hide_absent)
+_OF_SPACES = (point_gap, least_gap, greatest_gap, hide_absent)
+
+
+@split_by(*_OF_SPACES)
+def _sum_over_axes(space: Space, norm: Norm, block: Block, point: np.ndarray, outward: float) -> Vector:
     total = term(norm, gaps(block, space, point, 0))
-    for axis in range(1, axes):
+    for axis in range(1, axes_of(block)):
         total = combine(norm, total, term(norm, gaps(block, space, point, axis)))
     filled = present(block)
     return hide_absent(norm, hide_absent(space, to_key(norm, total, outward), filled), filled)
 
 
-@inline
-def least_keys(metric: Any, boxes: Boxes, query: Query) -> Vector:
-    return _measure(metric, _NearSides(boxes), boxes.array.shape[1], query.point, -1.0)
+@split_by(*_OF_NORMS)
+def _under_norm(norm: Norm, space: Space, block: Block, point: np.ndarray, outward: float) -> Vector:
+    return _sum_over_axes(space, norm, block, point, outward)
+
+
+@inline_if_specialised
+def _measure(norm: Norm, space: Space, block: Block, point: np.ndarray, outward: float) -> Vector:
+    return _under_norm(norm, space, block, point, outward)
 
 
 @inline
-def greatest_keys(metric: Any, boxes: Boxes, query: Query) -> Vector:
-    return _measure(metric, _FarSides(boxes), boxes.array.shape[1], query.point, 1.0)
+def least_keys(metric: Metric, boxes: Boxes, query: Query) -> Vector:
+    return _measure(metric.norm, metric.space, _NearSides(boxes), query.point, -1.0)
 
 
 @inline
-def encloses(metric: Any, boxes: np.ndarray, block: int, lane: int, query: Query, worst: Any) -> bool:
+def greatest_keys(metric: Metric, boxes: Boxes, query: Query) -> Vector:
+    return _measure(metric.norm, metric.space, _FarSides(boxes), query.point, 1.0)
+
+
+@split_by(*_OF_NORMS)
+def _least_key_beyond(norm: Norm, gap: float) -> float:
+    return last(to_key(norm, term(norm, splat(gap, 2)), -1.0))
+
+
+@inline
+def encloses(metric: Metric, boxes: np.ndarray, block: int, lane: int, query: Query, worst: Key) -> bool:
     """Whether every point that is not strictly inside this box has a key above `worst`."""
     gap = math.inf
     for axis in range(boxes.shape[1]):
         low, high = np.float64(boxes[block, axis, LOW, lane]), np.float64(boxes[block, axis, HIGH, lane])
         gap = min(gap, clearance(metric.space, low, high, query.point, axis))
-    keys = to_key(metric.norm, term(metric.norm, splat(max(gap, 0.0), 2)), -1.0)
-    return last(keys) > worst
+    return _least_key_beyond(metric.norm, max(gap, 0.0)) > worst
 
 
-class Near(NamedTuple):
-    """A metric for which the best points are the closest."""
-
-    norm: Any
-    space: Any
+@inline
+def greatest_key(metric: Metric) -> Key:
+    return key_with_ordinal(metric.space, ordinal_of(metric.space, math.inf))
 
 
-class Far(NamedTuple):
-    """A metric with its keys reversed, so that any collector of the nearest finds the farthest."""
-
-    norm: Any
-    space: Any
-
-    def point_keys(self, points: Points, query: Query) -> Vector:
-        keys = point_keys(Near(self.norm, self.space), points, query)
-        return select(keys <= query.reach, reverse(self.space, keys), infinity(keys))
-
-    def box_keys(self, boxes: Boxes, query: Query) -> Vector:
-        keys = greatest_keys(self, boxes, query)
-        in_reach = boxes.counts > 0
-        if query.reach < worst_key(self, query):
-            in_reach = least_keys(self, boxes, query) <= query.reach
-        return select(in_reach, reverse(self.space, min(keys, query.reach)), infinity(keys))
-
-    def worst_key(self, query: Query) -> Any:
-        return numbered_key(self.space, key_number(self.space, math.inf))
-
-    def plain_key(self, key: Any) -> Any:
-        return reverse(self.space, key)
-
-    def sign_of(self) -> float:
-        return -1.0
-
-
-@by_type
-def point_keys(metric: Any, points: Any, query: Query) -> Vector:
+@inline
+def point_keys(metric: Metric, points: Block, query: Query) -> Vector:
     """A key for each point: smaller is better, and infinite is no candidate."""
-    return _measure(metric, points, points.array.shape[1], query.point, 0.0)
+    keys = _measure(metric.norm, metric.space, points, query.point, 0.0)
+    if is_far(metric.direction):
+        return select(keys <= query.reach, reverse(metric.space, keys), infinity(keys))
+    return keys
 
 
-@by_type
-def box_keys(metric: Any, boxes: Boxes, query: Query) -> Vector:
+@inline
+def box_keys(metric: Metric, boxes: Boxes, query: Query) -> Vector:
     """For each box, a key that none of its points is below."""
-    return least_keys(metric, boxes, query)
+    if not is_far(metric.direction):
+        return least_keys(metric, boxes, query)
+    keys, in_reach = greatest_keys(metric, boxes, query), boxes.counts > 0
+    if query.reach < greatest_key(metric):
+        in_reach = least_keys(metric, boxes, query) <= query.reach
+    return select(in_reach, reverse(metric.space, min(keys, query.reach)), infinity(keys))
 
 
-@by_type
-def worst_key(metric: Any, query: Query) -> Any:
+@inline
+def worst_key(metric: Metric, query: Query) -> Key:
     """The greatest key that a candidate can have."""
-    return query.reach
+    return greatest_key(metric) if is_far(metric.direction) else query.reach
 
 
-@by_type
-def plain_key(metric: Any, key: Any) -> Any:
+@inline
+def plain_key(metric: Metric, key: Key) -> Key:
     """The key that the norm gave."""
-    return key
+    return reverse(metric.space, key) if is_far(metric.direction) else key
 
 
-@by_type
-def sign_of(metric: Any) -> float:
+@inline
+def sign_of(metric: Metric) -> float:
     """1 if better is nearer, -1 if it is farther."""
-    return 1.0
+    return -1.0 if is_far(metric.direction) else 1.0
 
 
 @outline
-def reach_of(metric: Any, radius: float) -> Any:
+def reach_of(norm: Norm, space: Space, radius: float) -> Key:
     """The greatest key whose reported distance is at most `radius`.
 
     Squaring the radius would round. This starts there, then steps from key to key.
     """
-    norm, space = metric
-    last, one = key_number(space, math.inf), np.uint64(1)
+    last, one = ordinal_of(space, math.inf), np.uint64(1)
     if radius == math.inf:
-        return numbered_key(space, last)
-    inside, step = key_number(space, from_distance(norm, radius)), one
-    while inside and to_distance(norm, np.float64(numbered_key(space, inside))) > radius:
+        return key_with_ordinal(space, last)
+    inside, step = ordinal_of(space, from_distance(norm, radius)), one
+    while inside and to_distance(norm, np.float64(key_with_ordinal(space, inside))) > radius:
         inside, step = inside - min(step, inside), step + step
     step, growing = one, True
     while step:
         fits = step <= last - inside
-        if fits and to_distance(norm, np.float64(numbered_key(space, inside + step))) <= radius:
+        if fits and to_distance(norm, np.float64(key_with_ordinal(space, inside + step))) <= radius:
             inside += step
         else:
             growing = False
         step = step + step if growing else step >> one
-    return numbered_key(space, inside)
+    return key_with_ordinal(space, inside)

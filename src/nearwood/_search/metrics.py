@@ -1,32 +1,44 @@
-"""The metrics. To add one, write its norm here and enter it in `NORMS`.
+"""The metrics. To add one, write its norm here under `@metric`; every engine and adapter then takes it.
 
-A norm is a NamedTuple with those methods of `protocol` in which it differs from Manhattan. One that
-measures something other than the given coordinates also has `embed`, which makes the ones it does
-measure, and `rejects`, the reason why `embed` may refuse a point.
+A norm is a NamedTuple with those methods of `protocol` in which it differs from Manhattan. One that measures
+something other than the given coordinates has `embed`. One that does not take every point has `accepts`,
+and the reason in `rejects`.
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .._runtime.lanes import Vector, like, select
 from .._runtime.powers import power
-from .protocol import combine, divisors_of
+from .protocol import Norm, combine, divisors_of
 
 EARTH_RADIUS_KM = 6371.0088
 GREATEST_WHOLE_POWER = 4
 
+#: What makes the norm for each `metric=`. Only Minkowski's takes an argument, p.
+NORMS: dict[str, Callable[..., Norm]] = {}
+Maker = TypeVar("Maker", bound=Callable[..., Norm])
 
+
+def metric(name: str) -> Callable[[Maker], Maker]:
+    return lambda maker: NORMS.setdefault(name, maker)  # type: ignore[return-value]
+
+
+@metric("manhattan")
 class Manhattan(NamedTuple):
     pass
 
 
+@metric("chebyshev")
 class Chebyshev(NamedTuple):
     def combine(self, total: Vector, term: Vector) -> Vector:
         return max(total, term)
 
 
+@metric("euclidean")
 class Euclidean(NamedTuple):
     def term(self, gap: Vector) -> Vector:
         return gap * gap
@@ -38,6 +50,7 @@ class Euclidean(NamedTuple):
         return distance * distance
 
 
+@metric("cosine")
 class Cosine(NamedTuple):
     """1 - cos is half the squared distance between unit vectors, and that form does not cancel."""
 
@@ -53,11 +66,16 @@ class Cosine(NamedTuple):
             total = combine(self, total, scaled * scaled)  # `+` would be fused on a GPU
         return greatest, math.sqrt(total)
 
-    def embed(self, given: np.ndarray, point: np.ndarray) -> bool:
+    def embed(self, given: np.ndarray, point: np.ndarray) -> None:
         greatest, length = divisors_of(self, given)
         for axis in range(len(given)):
             point[axis] = np.float64(given[axis]) / greatest / length
-        return greatest > 0
+
+    def accepts(self, given: np.ndarray) -> bool:
+        axis = 0
+        while axis < len(given) and given[axis] == 0:
+            axis += 1
+        return axis < len(given)
 
     def to_distance(self, key: float) -> float:
         return min(key / 2, 2.0)
@@ -66,17 +84,18 @@ class Cosine(NamedTuple):
         return 2 * distance if distance < 2 else math.inf
 
 
+@metric("haversine")
 class Haversine(NamedTuple):
     """An arc on the Earth grows with its chord, the distance between unit vectors."""
 
     term = Euclidean.term  # type: ignore[misc]
-    given_axes, embedded_axes = 2, 3  # type: ignore[misc]
+    given_axes, embedded_axes, geographic = 2, 3, True  # type: ignore[misc]
     rejects = (  # type: ignore[misc]
-        "has a latitude outside -90 to 90 degrees; haversine takes (latitude, longitude), "
-        "so are the columns swapped?"
+        "has a latitude outside ±90 or a longitude outside ±360 degrees; haversine takes (latitude, "
+        "longitude), so are the columns swapped, or does the value mark a missing one?"
     )
 
-    def embed(self, given: np.ndarray, point: np.ndarray) -> bool:
+    def embed(self, given: np.ndarray, point: np.ndarray) -> None:
         # One place gets one vector, however its longitude is written and also at the poles.
         turned = np.float64(given[1])
         if not -180 <= turned < 180:
@@ -88,7 +107,9 @@ class Haversine(NamedTuple):
             ring * math.sin(longitude),
             math.sin(latitude),
         )
-        return abs(given[0]) <= 90
+
+    def accepts(self, given: np.ndarray) -> bool:
+        return abs(given[0]) <= 90 and abs(given[1]) <= 360
 
     def to_distance(self, key: float) -> float:
         return 2 * EARTH_RADIUS_KM * math.asin(min(math.sqrt(key) / 2, 1.0))
@@ -143,21 +164,26 @@ class AnyPower(NamedTuple):
         return select(present, keys, math.inf)
 
 
-def minkowski(p: float) -> Any:
+@metric("minkowski")
+def minkowski(p: float) -> Norm:
     if p in (1, 2, math.inf):
         return {1: Manhattan, 2: Euclidean, math.inf: Chebyshev}[p]()
     return WholePower(int(p)) if p <= GREATEST_WHOLE_POWER and p == int(p) else AnyPower(float(p))
 
 
-#: What makes the norm for each `metric=`. Only Minkowski's takes an argument, p.
-NORMS: dict[str, Any] = {
-    "euclidean": Euclidean,
-    "manhattan": Manhattan,
-    "chebyshev": Chebyshev,
-    "cosine": Cosine,
-    "minkowski": minkowski,
-    "haversine": Haversine,
-}
+def sums_like(norm: Norm, *others: type) -> bool:
+    """Whether its keys are made as those of one of these classes are, so that their bounds hold for it."""
+    ours, *theirs = (
+        [getattr(each, name, None) for name in ("term", "combine", "to_key")]
+        for each in (type(norm), *others)
+    )
+    return ours in theirs
+
+
+def every_norm() -> list[Norm]:
+    """An example of each class."""
+    return [*(maker() for maker in NORMS.values() if maker is not minkowski), WholePower(3), AnyPower(1.5)]
+
 
 #: The norms that rank integers exactly.
 INTEGER_NORMS = Euclidean, Manhattan, Chebyshev

@@ -1,20 +1,18 @@
 """Collectors of everything within a radius: one counts, and one lists."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import Kernel
-from .._runtime.instructions import append
-from .._runtime.lanes import Vector, bits, count_bits, infinity, lane_sum, prefetch, select
-from .._runtime.views import copy, part
-from .answers import Answers, expect_writes, id_of, write
-from .measure import Boxes, greatest_keys
-from .pile import Pile, sort_by_label, sort_pile
-from .protocol import LEAF, NO_LABEL, Query
+from .._runtime.kernel import Kernel, replaced
+from .._runtime.lanes import Vector, append, bits, count_bits, infinity, lane_sum, prefetch, select
+from .._runtime.views import Memory, copy, part
+from .answers import Answers, id_of, prefetch_answers, write
+from .candidates import Candidates, new_candidates, sort_by_number, sort_candidates
+from .measure import Boxes, Metric, greatest_keys
+from .protocol import MADE_IN_KERNEL, NO_POINT, Key, Progress, Query
 
-NO_DRAFT = np.empty(0, np.int64)
-UNWRITTEN = -1
+UNWRITTEN = -1  #: the start of a row that a draft had no room for
 _ROWS_AHEAD = 8
 
 
@@ -24,25 +22,30 @@ class Count(NamedTuple):
     def tightens(self) -> bool:
         return False
 
-    def expect(self, row: int) -> None:
+    def prefetch_row(self, row: int) -> None:
         prefetch(self.counts, row)
 
-    def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
-        return query.reach, NO_LABEL, state[2] + count_bits(bits(keys <= query.reach))
+    def offer(self, state: Progress, query: Query, keys: Vector, numbers: Vector) -> Progress:
+        return Progress(query.reach, NO_POINT, state.size + count_bits(bits(keys <= query.reach)))
 
-    def take_whole(self, state: Any, metric: Any, query: Query, boxes: Boxes, keys: Vector) -> Any:
+    def take_whole(
+        self, state: Progress, metric: Metric, query: Query, boxes: Boxes, keys: Vector
+    ) -> tuple[Progress, Vector]:
         touched = keys <= query.reach
         if not bits(touched):
             return state, keys
         inside = touched & (greatest_keys(metric, boxes, query) <= query.reach)
-        count = state[2] + lane_sum(select(inside, boxes.counts, 0))
-        return (query.reach, NO_LABEL, count), select(inside, infinity(keys), keys)
+        count = state.size + lane_sum(select(inside, boxes.counts, 0))
+        return Progress(query.reach, NO_POINT, count), select(inside, infinity(keys), keys)
 
-    def take_counted(self, state: Any, count: int) -> tuple[Any, bool]:
-        return (state[0], NO_LABEL, state[2] + count), True
+    def take_counted(self, state: Progress, count: int) -> tuple[Progress, bool]:
+        return Progress(state.worst_key, NO_POINT, state.size + count), True
 
-    def finish(self, state: Any, metric: Any, query: Query) -> None:
-        self.counts[query.row] = state[2]
+    def finish(self, state: Progress, metric: Metric, query: Query) -> None:
+        self.counts[query.row] = state.size
+
+
+NEXT_PLACE, END = 0, 1  # the entries of a draft's room
 
 
 class Within(NamedTuple):
@@ -54,47 +57,50 @@ class Within(NamedTuple):
 
     answers: Answers
     starts: np.ndarray
-    pile: Pile
+    most: int  #: the hits of one row that there is room to sort
     paired: bool  #: write the query's own id before each of the later ids that it finds
-    counts: np.ndarray = NO_DRAFT
-    room: np.ndarray = NO_DRAFT  #: for a draft: this thread's next free place, and the end of its places
+    counts: np.ndarray | None = None  #: for a draft
+    room: np.ndarray | None = None  #: for a draft: the places that this thread may fill
+    candidates: Candidates = MADE_IN_KERNEL
+
+    def with_room(self, memory: Memory, key: Key, points: int) -> "Within":
+        return replaced(self, "candidates", new_candidates(memory, self.most, key))
 
     def tightens(self) -> bool:
         return False
 
-    def expect(self, row: int) -> None:
+    def prefetch_row(self, row: int) -> None:
         prefetch(self.starts, row)
         prefetch(self.counts, row)
 
-    def offer(self, state: Any, query: Query, keys: Vector, labels: Vector) -> Any:
-        size, hits = state[2], bits(keys <= query.reach)
-        end = min(size, len(self.pile.keys) - LEAF)
-        append(self.pile.labels, end, labels, hits)
-        if len(self.answers.distances):
-            append(self.pile.keys, end, keys, hits)
-        return query.reach, NO_LABEL, size + count_bits(hits)
+    def offer(self, state: Progress, query: Query, keys: Vector, numbers: Vector) -> Progress:
+        hits, end = bits(keys <= query.reach), min(state.size, self.most)
+        append(self.candidates.numbers, end, numbers, hits)
+        if self.answers.distances is not None:
+            append(self.candidates.keys, end, keys, hits)
+        return Progress(query.reach, NO_POINT, state.size + count_bits(hits))
 
-    def finish(self, state: Any, metric: Any, query: Query) -> None:
-        answers, pile, start, size = self.answers, self.pile, self.starts[query.row], state[2]
-        if len(self.room):
-            self.counts[query.row], start = size, self.room[0]
-            if size > min(self.room[1] - start, len(pile.keys) - LEAF):
+    def finish(self, state: Progress, metric: Metric, query: Query) -> None:
+        answers, candidates, start, size = self.answers, self.candidates, self.starts[query.row], state.size
+        if self.room is not None and self.counts is not None:
+            self.counts[query.row], start = size, self.room[NEXT_PLACE]
+            if size > min(self.room[END] - start, self.most):
                 self.starts[query.row] = UNWRITTEN
                 return
-            self.starts[query.row], self.room[0] = start, start + size
-        if len(answers.distances):
-            sort_pile(pile, size, size, False)
+            self.starts[query.row], self.room[NEXT_PLACE] = start, start + size
+        if answers.distances is not None:
+            sort_candidates(candidates, size, size, False)
             for i in range(size):
-                write(answers, start + i, metric, pile.keys[i], pile.labels[i])
+                write(answers, start + i, metric, candidates.keys[i], candidates.numbers[i])
             return
-        sort_by_label(pile, size)
+        sort_by_number(candidates, size)
         if self.paired:
             for i in range(size):
-                answers.ids[2 * (start + i)] = id_of(answers.naming, query.own)
-                answers.ids[2 * (start + i) + 1] = id_of(answers.naming, pile.labels[i])
+                answers.ids[2 * (start + i)] = id_of(answers.id_map, query.own)
+                answers.ids[2 * (start + i) + 1] = id_of(answers.id_map, candidates.numbers[i])
         else:
             for i in range(size):
-                answers.ids[start + i] = id_of(answers.naming, pile.labels[i])
+                answers.ids[start + i] = id_of(answers.id_map, candidates.numbers[i])
 
 
 @Kernel
@@ -109,13 +115,11 @@ def copy_rows(
 ) -> None:
     """Put a draft's rows in order."""
     for row in range(start, stop):
-        expect_writes(draft, starts[min(row + _ROWS_AHEAD, stop - 1)] << paired, 16)
+        prefetch_answers(draft, starts[min(row + _ROWS_AHEAD, stop - 1)] << paired, 16)
         if starts[row] != UNWRITTEN:
-            old, new, size = (
-                starts[row] << paired,
-                offsets[row] << paired,
-                offsets[row + 1] - offsets[row] << paired,
-            )
+            old = starts[row] << paired
+            new = offsets[row] << paired
+            size = offsets[row + 1] - offsets[row] << paired
             copy(part(draft.ids, old, size), part(answers.ids, new, size))
-            if len(answers.distances):
+            if draft.distances is not None and answers.distances is not None:
                 copy(part(draft.distances, old, size), part(answers.distances, new, size))

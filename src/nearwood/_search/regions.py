@@ -1,13 +1,13 @@
 """Which regions a query must ask, when the points are divided among many indexes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import Kernel
+from .._runtime.kernel import Kernel
 from .._runtime.lanes import bits, infinity, load, lowest_bit, reinterpret, smallest
 from .batch import Batch, query_at, radius_of, reach_for
-from .measure import Boxes, box_keys, worst_key
+from .measure import Boxes, Metric, box_keys, worst_key
 from .protocol import FAN
 
 
@@ -19,18 +19,19 @@ class Regions(NamedTuple):
     first_ids: np.ndarray  #: [block, lane]
 
 
-class Survey(NamedTuple):
+class Routing(NamedTuple):
     """What is known and what is learnt about each row."""
 
-    last_keys: np.ndarray  #: the bits of the key that a point must beat, or empty
-    last_ids: np.ndarray  #: and the id that it must beat at that key
+    last_keys: np.ndarray | None  #: the bits of the key that a point must beat
+    last_ids: np.ndarray | None  #: and the id that it must beat at that key
     homes: np.ndarray  #: the most promising region, or 0 if none is in reach
     touched: np.ndarray  #: [row, block], with a bit for each region that may hold such a point
 
 
 @Kernel
-def survey_rows(regions: Regions, metric: Any, batch: Batch, rows: np.ndarray, survey: Survey) -> None:
+def route_rows(regions: Regions, metric: Metric, batch: Batch, rows: np.ndarray, routing: Routing) -> None:
     radius, reach = batch.radius, reach_for(metric, batch, batch.radius)
+    last_keys, last_ids = routing.last_keys, routing.last_ids
     for at in range(len(rows)):
         row = rows[at]
         if radius_of(batch, row) != radius:
@@ -38,14 +39,14 @@ def survey_rows(regions: Regions, metric: Any, batch: Batch, rows: np.ndarray, s
             reach = reach_for(metric, batch, radius)
         query = query_at(batch, row, reach)
         worst, worst_id = worst_key(metric, query), infinity(row)
-        if len(survey.last_keys) and survey.last_keys[row] <= reinterpret(worst, np.uint64):
-            worst, worst_id = reinterpret(survey.last_keys[row], worst), survey.last_ids[row]
+        if last_keys is not None and last_ids is not None and last_keys[row] <= reinterpret(worst, np.uint64):
+            worst, worst_id = reinterpret(last_keys[row], worst), last_ids[row]
         home, best = 0, infinity(worst)
         for block in range(len(regions.counts)):
             keys = box_keys(metric, Boxes(regions.boxes, block, load(regions.counts, (block, 0), FAN)), query)
             wins_ties = load(regions.first_ids, (block, 0), FAN) < worst_id
-            survey.touched[row, block] = bits((keys < worst) | ((keys == worst) & wins_ties))
+            routing.touched[row, block] = bits((keys < worst) | ((keys == worst) & wins_ties))
             least = smallest(keys)
             if least < best:
                 home, best = block * FAN + lowest_bit(bits(keys == least)), least
-        survey.homes[row] = home
+        routing.homes[row] = home

@@ -1,13 +1,14 @@
-"""Selection and partition with vectors, so that no branch depends on the data's order."""
+"""Selection and partition with vectors, so that no branch depends on the data's order.
 
-from typing import Any
+The selection is Hoare's quickselect, with each pivot taken from a sample as in Floyd and Rivest (1975).
+"""
 
 import numpy as np
 
-from .._runtime.compiler import inline
-from .._runtime.instructions import append
-from .._runtime.intrinsics import as_int
+from .._runtime.kernel import as_int, inline
 from .._runtime.lanes import (
+    Scalar,
+    append,
     bits,
     count_bits,
     infinity,
@@ -39,7 +40,7 @@ def first_lanes(count: int) -> int:
 
 
 @inline
-def _of_rank(sample: np.ndarray, rank: int) -> Any:
+def _of_rank(sample: np.ndarray, rank: int) -> Scalar:
     """The value that would be at `rank` if the sample were sorted."""
     values = load(sample, 0, _SAMPLE)
     not_above = like(values, 0)
@@ -51,7 +52,7 @@ def _of_rank(sample: np.ndarray, rank: int) -> Any:
 @inline
 def nth_smallest(
     keys: np.ndarray, count: int, rank: int, work: np.ndarray, seed: int
-) -> tuple[Any, int, int]:
+) -> tuple[Scalar, int, int]:
     """The key of that rank, how many keys are below it, and how many are not above it."""
     sample = on_stack(keys[0], _SAMPLE)
     source, passed = keys, 0
@@ -90,11 +91,11 @@ def nth_smallest(
 
 @inline
 def partition(
-    rows: np.ndarray, keys: np.ndarray, count: int, pivot: Any, ties: int, others: np.ndarray
+    rows: np.ndarray, keys: np.ndarray, count: int, pivot: Scalar, ties: int, others: np.ndarray
 ) -> None:
     """Put first the rows whose key is below the pivot, and the first `ties` whose key equals it.
 
-    Both sides keep their order, so equal points end up in leaves by ascending label.
+    Both sides keep their order, so equal points end up in leaves by ascending point number.
     """
     left = right = 0
     whole = count - count % STEP

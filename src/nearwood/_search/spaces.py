@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import inline
+from .._runtime.kernel import inline
 from .._runtime.lanes import Vector, convert, infinity, reinterpret, select
-from .protocol import clearance, greatest_gap, hide_absent, least_gap
+from .protocol import Space, clearance, greatest_gap, hide_absent, least_gap
 
 GREATEST_EXACT_INTEGER = 2**53
 #: The one uint64 above this marks an empty lane.
@@ -23,13 +23,12 @@ class Periodic(NamedTuple):
 
     period: np.ndarray
 
-    def embed(self, given: np.ndarray, point: np.ndarray) -> bool:
+    def embed(self, given: np.ndarray, point: np.ndarray) -> None:
         for axis in range(len(given)):
             x, period = np.float64(given[axis]), self.period[axis]
             if period < math.inf and not 0 <= x < period:
                 x %= period
             point[axis] = 0.0 if x == period else x  # a tiny negative x rounds up to the period
-        return True
 
     def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
         direct = abs(x - point[axis])
@@ -69,11 +68,11 @@ class Integers(NamedTuple):
     def clearance(self, low: float, high: float, point: np.ndarray, axis: int) -> float:
         return 0.0  # a float's key would be rounded
 
-    def key_number(self, key: float) -> np.uint64:
+    def ordinal_of(self, key: float) -> np.uint64:
         return np.uint64(key) if key < 2.0**64 else GREATEST_INTEGER_KEY
 
-    def numbered_key(self, number: np.uint64) -> np.uint64:
-        return number
+    def key_with_ordinal(self, ordinal: np.uint64) -> np.uint64:
+        return ordinal
 
     def reverse(self, key: Vector) -> Vector:
         return GREATEST_INTEGER_KEY - key
@@ -85,10 +84,9 @@ class Integers(NamedTuple):
 class Outside(NamedTuple):
     """Gaps to a box, given as its low corner and then its high one. A point in the box has none."""
 
-    def embed(self, given: np.ndarray, point: np.ndarray) -> bool:
+    def accepts(self, given: np.ndarray) -> bool:
         axes, in_order = len(given) // 2, True
         for axis in range(axes):
-            point[axis], point[axes + axis] = given[axis], given[axes + axis]
             in_order &= given[axis] <= given[axes + axis]
         return in_order
 
@@ -127,5 +125,5 @@ class PeriodicOutside(NamedTuple):
         return hide_absent(Outside(), keys, present)
 
 
-def space_of_boxes(space: Flat | Periodic) -> Outside | PeriodicOutside:
-    return Outside() if isinstance(space, Flat) else PeriodicOutside(space.period)
+def space_of_boxes(space: Space) -> Outside | PeriodicOutside:
+    return PeriodicOutside(space.period) if isinstance(space, Periodic) else Outside()

@@ -1,16 +1,27 @@
 """The second half of a build: group the binary cuts into 8-wide nodes, and fill the leaves."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from .._runtime.compiler import Kernel, inline
-from .._runtime.intrinsics import as_int
-from .._runtime.lanes import gather, load, positions, select, splat, store
+from .._runtime.kernel import AtomicKernel, Kernel, as_int, inline
+from .._runtime.lanes import gather, infinity, load, positions, select, splat, store
+from .._runtime.objects import new_array, new_tuple
 from .._runtime.threads import in_parallel
-from .._runtime.views import aligned_empty, on_stack, row_of
+from .._runtime.views import (
+    absent,
+    aligned_empty,
+    allocate,
+    new_memory,
+    on_stack,
+    release,
+    reshaped,
+    row_of,
+    zeroed,
+)
 from .._search.measure import HIGH, LOW
-from .._search.protocol import FAN, LEAF, NO_LABEL
+from .._search.protocol import FAN, LEAF, NO_POINT
 from .layout import (
     AXIS,
     CHILD,
@@ -34,16 +45,19 @@ from .split import (
     HEIGHT,
     LEFT_ROWS,
     MAX_LEVELS,
+    ROW_COUNT,
     ROWS_PER_CUT,
     Splitter,
     entry_at,
     halves_of,
     push,
     split_all,
+    split_ranges,
 )
 
 _STACK, _HEAP = 4 * FAN * MAX_DEPTH, 4 * 2 * FAN
 _LEAST_CREDIT = 8 * LEAF
+_FEW_COORDINATES = 4096
 _PATH = 2 * MAX_LEVELS
 _START, _SLOT = 0, 1  # the columns of `leaves`
 
@@ -51,11 +65,11 @@ _START, _SLOT = 0, 1  # the columns of `leaves`
 @inline
 def _clear_node(links: np.ndarray, planes: np.ndarray, node: int, parent: int, count: int) -> None:
     for row in range(LINK_ROWS):
-        store(links, (node, row, 0), splat(NO_LABEL if row == FIRST else np.int32(0), FAN))
+        store(links, (node, row, 0), splat(NO_POINT if row == FIRST else np.int32(0), FAN))
     store(planes, (node, 0), splat(math.inf, FAN))
     links[node, OWN, PARENT] = parent
     # By then a half that took every insert would hold 80%.
-    links[node, OWN, CREDIT] = min(max(count + count // 2, _LEAST_CREDIT), NO_LABEL)
+    links[node, OWN, CREDIT] = min(max(count + count // 2, _LEAST_CREDIT), NO_POINT)
     if parent != NO_SLOT:
         links[parent >> 3, CHILD, parent & 7] = node
         links[node, OWN, DEPTH] = links[parent >> 3, OWN, DEPTH] + 1
@@ -124,15 +138,21 @@ def _link(
 
 @Kernel
 def _fill(
-    tree: Tree, splitter: Splitter, labels: np.ndarray, leaves: np.ndarray, start: int, stop: int, last: bool
+    tree: Tree,
+    splitter: Splitter,
+    numbers: np.ndarray | None,
+    leaves: np.ndarray,
+    start: int,
+    stop: int,
+    last: bool,
 ) -> None:
     """Fill these leaves, and if they are the `last`, all the boxes above."""
     assume_layout(tree)
     for leaf in range(start, stop):
         rows, slot = load(splitter.rows, leaves[leaf, _START], LEAF), as_int(leaves[leaf, _SLOT])
         used = positions(rows) < tree.links[slot >> 3, COUNT, slot & 7]
-        names = gather(labels, rows, 0) if len(labels) else rows
-        store(tree.labels, (leaf, 0), select(used, names, NO_LABEL))
+        names = rows if numbers is None else gather(numbers, rows, 0)
+        store(tree.numbers, (leaf, 0), select(used, names, NO_POINT))
         for axis in range(tree.points.shape[1]):
             store(tree.points, (leaf, axis, 0), select(used, gather(splitter.points, rows, axis), math.inf))
         fit_leaf(tree, leaf, slot)
@@ -153,28 +173,84 @@ def _fill(
             fit_node(tree, node, parent_of(tree, node))
 
 
-def whole_range(points: np.ndarray) -> np.ndarray:
-    return np.array([(0, len(points), 0, 0)])
+@inline
+def _most_cuts(count: int) -> int:
+    return count // ROWS_PER_CUT + 1
+
+
+@inline
+def _leaves_and_most_nodes(count: int, ranges: int, cuts: int) -> tuple[int, int]:
+    return cuts + min(ranges, count), cuts + ranges
+
+
+@inline
+def _new_object(array: np.ndarray) -> Any:
+    return new_array(array, len(array.shape), array.shape)
+
+
+@AtomicKernel
+def _build_at_once(
+    points: np.ndarray, numbers: np.ndarray | None, ranges: np.ndarray | None, fill: int, cycle: bool,
+    tree_class: type[Tree],
+) -> Any:  # fmt: skip
+    """The steps of `build_forest` with no Python in between, which is 4x as fast for 80 points."""
+    (count, axes), memory, number, x = points.shape, new_memory(), np.int32(0), infinity(points)
+    if ranges is None:
+        ranges = zeroed(allocate(memory, 0, (1, 4)))
+        ranges[0, ROW_COUNT] = count
+    rows = zeroed(allocate(memory, number, count + LEAF))
+    for row in range(count):
+        rows[row] = row
+    cuts = allocate(memory, number, (_most_cuts(count), 3))
+    cut_planes = allocate(memory, 0.0, _most_cuts(count))
+    splitter = Splitter(points, rows, cuts, cut_planes, fill, cycle)
+    leaf_count, nodes = _leaves_and_most_nodes(
+        count, len(ranges), split_ranges(splitter, count, ranges, absent(0, 2))
+    )
+
+    links, planes = allocate(memory, number, (nodes, LINK_ROWS, FAN)), allocate(memory, 0.0, (nodes, FAN))
+    leaves = allocate(memory, number, (leaf_count, 2))
+    nodes = _link(splitter, ranges, links, planes, leaves)
+    tree = Tree(
+        allocate(memory, x, (leaf_count, axes, LEAF)),
+        allocate(memory, number, (leaf_count, LEAF)),
+        allocate(memory, x, (nodes, axes, 2, FAN)),
+        reshaped(links, (nodes, LINK_ROWS, FAN)),
+        reshaped(planes, (nodes, FAN)),
+    )
+    _fill(tree, splitter, numbers, leaves, 0, leaf_count, True)
+    of_leaves = _new_object(tree.points), _new_object(tree.numbers)
+    of_nodes = _new_object(tree.boxes), _new_object(tree.links), _new_object(tree.planes)
+    release(memory)
+    return new_tuple(tree_class, of_leaves + of_nodes)
 
 
 def build_forest(
-    points: np.ndarray, labels: np.ndarray, ranges: np.ndarray, fill: int, cycle: bool, workers: int
+    points: np.ndarray,
+    numbers: np.ndarray | None,
+    ranges: np.ndarray | None,
+    fill: int,
+    cycle: bool,
+    workers: int,
 ) -> Tree:
-    """One tree for each range of rows, in shared arrays, with at most `fill` points to a leaf.
+    """One tree for each range of rows, or for all, in shared arrays, with at most `fill` points to a leaf.
 
-    Without `labels`, rows are their own. Only a lone range may be empty.
+    Without `numbers`, rows are their own.
     """
+    numbers = None if numbers is None else numbers.reshape(-1, 1)
+    if points.size <= _FEW_COORDINATES:
+        return _build_at_once(points, numbers, ranges, fill, cycle, Tree)
     (count, axes), dtype = points.shape, points.dtype
+    ranges = np.array([(0, count, 0, 0)]) if ranges is None else ranges
     rows = np.arange(count + LEAF, dtype=np.int32)
     rows[count:] = 0  # read by vectors that run past the end
-    places = count // ROWS_PER_CUT + 1
+    places = _most_cuts(count)
     splitter = Splitter(points, rows, np.empty((places, 3), np.int32), np.empty(places), fill, cycle)
-    cuts = split_all(splitter, ranges, workers)
+    leaf_count, nodes = _leaves_and_most_nodes(count, len(ranges), split_all(splitter, ranges, workers))
 
-    leaf_count, most_nodes = cuts + min(len(ranges), count), cuts + len(ranges)
-    links, planes = np.empty((most_nodes, LINK_ROWS, FAN), np.int32), np.empty((most_nodes, FAN))
-    leaves = np.empty((leaf_count, 2), np.int32)
-    nodes = _link.keyed(dtype, splitter, ranges, links, planes, leaves)
+    links, planes = np.empty((nodes, LINK_ROWS, FAN), np.int32), np.empty((nodes, FAN))
+    leaves, grain = np.empty((leaf_count, 2), np.int32), 1 + 2048 // axes
+    nodes = _link(splitter, ranges, links, planes, leaves)
     tree = Tree(
         aligned_empty((leaf_count, axes, LEAF), dtype),
         aligned_empty((leaf_count, LEAF), np.int32),
@@ -182,15 +258,12 @@ def build_forest(
         links[:nodes].copy(),
         planes[:nodes].copy(),
     )
-    fixed, grain = (tree, splitter, labels.reshape(-1, 1), leaves), 1 + 2048 // axes
-    fill_leaves = _fill.specialise(*fixed, 0, 0, True, key=dtype)
 
     def fill_some(start: int, stop: int) -> int:
         stop = min(stop, start + 256 * grain)
-        fill_leaves(*fixed, start, stop, False)
+        _fill(tree, splitter, numbers, leaves, start, stop, False)
         return stop
 
-    if leaf_count > grain:
-        in_parallel(fill_some, 0, leaf_count, workers, grain)
-    fill_leaves(*fixed, 0, 0 if leaf_count > grain else leaf_count, True)
+    in_parallel(fill_some, 0, leaf_count, workers, grain)
+    _fill(tree, splitter, numbers, leaves, 0, 0, True)
     return tree

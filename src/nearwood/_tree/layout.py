@@ -11,7 +11,7 @@ lane below it, behind infinite planes.
 
 Planes say where a point is put. Searches rely on the boxes alone, which are always tight, and no point
 from outside a node is strictly inside its box. Sibling leaves may overlap.
-Node 0 is the root. Unused places hold infinite coordinates and NO_LABEL.
+Node 0 is the root. Unused places hold infinite coordinates and NO_POINT.
 """
 
 import math
@@ -19,10 +19,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import inline
-from .._runtime.instructions import assume
-from .._runtime.intrinsics import as_int
-from .._runtime.lanes import bits, largest, load, prefetch, select, smallest
+from .._runtime.kernel import as_int, inline
+from .._runtime.lanes import assume, bits, largest, load, prefetch, select, smallest
 from .._runtime.views import CACHE_LINE, bit_width, part, row_of
 from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN, LEAF
@@ -31,7 +29,7 @@ from .._search.protocol import FAN, LEAF
 CHILD = 0  #: a node, the complement of a leaf, or EMPTY
 AXIS = 1
 OWN = 2  #: holds PARENT, CREDIT and DEPTH
-FIRST = 3  #: at most the lowest label in the child
+FIRST = 3  #: at most the lowest point number in the child
 COUNT = 4  #: the points in the child
 LINK_ROWS = 5
 
@@ -46,7 +44,7 @@ MAX_DEPTH = 64  #: of nodes; the size of a traversal's stack
 
 class Tree(NamedTuple):
     points: np.ndarray  #: [leaf, axis, lane]
-    labels: np.ndarray  #: [leaf, lane]
+    numbers: np.ndarray  #: [leaf, lane]
     boxes: np.ndarray  #: [node, axis, LOW or HIGH, lane]
     links: np.ndarray  #: [node, row, lane]
     planes: np.ndarray  #: [node, split]
@@ -56,7 +54,7 @@ class Tree(NamedTuple):
 def assume_layout(tree: Tree) -> None:
     """Tell the compiler the fixed lengths, which turns most address arithmetic into constants."""
     assume(tree.points.shape[2] == LEAF)
-    assume(tree.labels.shape[1] == LEAF)
+    assume(tree.numbers.shape[1] == LEAF)
     assume(tree.boxes.shape[1] == tree.points.shape[1])
     assume(tree.boxes.shape[2] == 2)
     assume(tree.boxes.shape[3] == FAN)
@@ -95,16 +93,16 @@ def _set_sides(tree: Tree, slot: int, axis: int, low: float, high: float) -> boo
 
 @inline
 def fit_leaf(tree: Tree, leaf: int, slot: int) -> None:
-    """Set the slot's box and lowest label to those of the leaf."""
+    """Set the slot's box and lowest number to those of the leaf."""
     for axis in range(tree.points.shape[1]):
         x = load(tree.points, (leaf, axis, 0), LEAF)
         _set_sides(tree, slot, axis, smallest(x), largest(select(x < math.inf, x, -math.inf)))
-    tree.links[slot >> 3, FIRST, slot & 7] = smallest(load(tree.labels, (leaf, 0), LEAF))
+    tree.links[slot >> 3, FIRST, slot & 7] = smallest(load(tree.numbers, (leaf, 0), LEAF))
 
 
 @inline
 def fit_node(tree: Tree, node: int, slot: int) -> bool:
-    """Set the slot's box and lowest label to those of the node. True if the box changed."""
+    """Set the slot's box and lowest number to those of the node. True if the box changed."""
     changed = False
     for axis in range(tree.points.shape[1]):
         low, high = load(tree.boxes, (node, axis, LOW, 0), FAN), load(tree.boxes, (node, axis, HIGH, 0), FAN)
@@ -114,13 +112,13 @@ def fit_node(tree: Tree, node: int, slot: int) -> bool:
 
 
 @inline
-def lanes_holding(tree: Tree, leaf: int, label: int) -> int:
-    """A bit for each lane of the leaf with this label. NO_LABEL finds the free ones."""
-    return bits(load(tree.labels, (leaf, 0), LEAF) == label)
+def lanes_holding(tree: Tree, leaf: int, number: int) -> int:
+    """A bit for each lane of the leaf with this number. NO_POINT finds the free ones."""
+    return bits(load(tree.numbers, (leaf, 0), LEAF) == number)
 
 
 @inline
-def expect_visit(tree: Tree, slot: int) -> None:
+def prefetch_leaf(tree: Tree, slot: int) -> None:
     """Start fetching the leaf in this slot and the boxes beside it, as far as the first few axes."""
     leaf, step = ~child_at(tree, slot), CACHE_LINE * 8 // bit_width(tree.points)
     axes = min(tree.points.shape[1], 4)
@@ -128,8 +126,8 @@ def expect_visit(tree: Tree, slot: int) -> None:
         prefetch(tree.points, leaf * tree.points.shape[1] * LEAF + at)
     for at in range(0, axes * 2 * FAN, step):
         prefetch(tree.boxes, (slot >> 3) * tree.points.shape[1] * 2 * FAN + at)
-    prefetch(tree.labels, leaf * LEAF)
-    prefetch(tree.labels, leaf * LEAF + LEAF - 1)
+    prefetch(tree.numbers, leaf * LEAF)
+    prefetch(tree.numbers, leaf * LEAF + LEAF - 1)
 
 
 @inline
@@ -138,6 +136,6 @@ def count_at(tree: Tree, slot: int) -> int:
 
 
 @inline
-def expect_links(tree: Tree, slot: int) -> None:
+def prefetch_links(tree: Tree, slot: int) -> None:
     for row in (CHILD, OWN, COUNT):
         prefetch(tree.links, (slot >> 3, row, slot & 7))

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from .._runtime.compiler import Kernel
-from .._runtime.instructions import assume, either
-from .._runtime.lanes import splat, store
+from .._runtime.kernel import Kernel
+from .._runtime.lanes import assume, either, splat, store
 from .._runtime.threads import in_parallel
 from .._runtime.views import on_stack, part
 from .._search.protocol import FAN
@@ -51,7 +50,7 @@ def find_homes(tree: Tree, points: np.ndarray, width: int, workers: int) -> np.n
     """A (ROW, HOME) pair for each row of the flat `points`. A home is a slot with a leaf or nothing."""
     visits = np.empty((len(points) // width, 2), np.int32)
     in_parallel(
-        lambda start, stop: _descend.keyed(tree.points.dtype, tree, points, width, visits, start, stop),
+        lambda start, stop: _descend(tree, points, width, visits, start, stop),
         0,
         len(visits),
         workers,
@@ -70,5 +69,5 @@ def sorted_by_home(tree: Tree, visits: np.ndarray) -> np.ndarray:
     slots = len(tree.links) * FAN
     shift = (slots // (2 * len(visits) + 1)).bit_length()  # no more buckets than the rows pay for
     ordered = np.empty_like(visits)
-    _sort_by_home.keyed((), visits, shift, np.zeros((slots >> shift) + 2, np.int32), ordered)
+    _sort_by_home(visits, shift, np.zeros((slots >> shift) + 2, np.int32), ordered)
     return ordered

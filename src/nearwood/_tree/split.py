@@ -5,19 +5,19 @@ the range's own position, so threads share nothing.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import Kernel, inline
-from .._runtime.lanes import convert, gather, lane_sum, load, splat, store
+from .._runtime.kernel import Kernel, inline
+from .._runtime.lanes import convert, gather, infinity, lane_sum, load, splat, store
 from .._runtime.threads import in_parallel
-from .._runtime.views import on_stack, part, row_of
+from .._runtime.views import allocate, new_memory, on_stack, part, release, row_of
 from .._search.select import KEY_PADDING, STEP, nth_smallest, partition, scattered
 
 #: A range's first row, its number of rows, the place of its cut, and one more number for the caller.
 Range = tuple[int, int, int, int]
-_COUNT = 1
+ROW_COUNT = 1
 
 MAX_LEVELS = 48  #: lopsided cuts stop where a range could otherwise end deeper than this
 ROWS_PER_CUT = 8  #: no side of a cut has fewer, so no two ranges have the same place
@@ -38,6 +38,13 @@ class Splitter(NamedTuple):
     planes: np.ndarray
     fill: int  #: the most rows in a leaf
     cycle: bool  #: take axes in turn, not by variance
+
+
+class _Room(NamedTuple):
+    keys: np.ndarray
+    work: np.ndarray
+    sample: np.ndarray
+    others: np.ndarray  #: the rows that go right
 
 
 @inline
@@ -85,7 +92,7 @@ def _beside_ties(count: int, even: int, below: int, not_above: int, fill: int) -
 
 
 @inline
-def _split(splitter: Splitter, start: int, count: int, place: int, level: int, room: Any) -> int:
+def _split(splitter: Splitter, start: int, count: int, place: int, level: int, room: _Room) -> int:
     """Split a range's rows in two and record the cut. Gives the rows on the left."""
     points, (keys, work, sample, others) = splitter.points, room
     rows, leaves = part(splitter.rows, start, count + STEP), _leaves_for(count, splitter.fill)
@@ -122,11 +129,12 @@ def entry_at(stack: np.ndarray, at: int) -> Range:
 
 
 @Kernel
-def _split_ranges(
-    splitter: Splitter, floats: np.ndarray, integers: np.ndarray, ranges: np.ndarray, halves: np.ndarray
-) -> int:
+def split_ranges(splitter: Splitter, most_rows: int, ranges: np.ndarray, halves: np.ndarray | None) -> int:
     """Split each range down to its leaves, or only once if there are `halves` to write. Counts the cuts."""
-    room = row_of(floats, 0), row_of(floats, 1), on_stack(np.int32(0), _MOST_SAMPLES), integers
+    memory, size = new_memory(), most_rows + KEY_PADDING
+    floats = allocate(memory, infinity(splitter.points), (2, size))
+    others = allocate(memory, np.int32(0), size)
+    room = _Room(row_of(floats, 0), row_of(floats, 1), on_stack(np.int32(0), _MOST_SAMPLES), others)
     stack, cuts = on_stack(0, _STACK), 0
     for i in range(len(ranges)):
         top = push(stack, 0, entry_at(row_of(ranges, i), 0))
@@ -138,43 +146,35 @@ def _split_ranges(
                     start, count, _split(splitter, start, count, place, level, room), level + 1
                 )
                 top, cuts = push(stack, push(stack, top, second), first), cuts + 1
-                if len(halves):
+                if halves is not None:
                     store(halves, (2 * i, 0), load(stack, 0, 8))
                     top = 0
+    release(memory)
     return cuts
-
-
-_NO_HALVES = np.empty((0, 4), np.int64)
-
-
-def _split_some(splitter: Splitter, size: int, ranges: np.ndarray, halves: np.ndarray = _NO_HALVES) -> int:
-    dtype, size = splitter.points.dtype, size + KEY_PADDING
-    return _split_ranges.keyed(
-        dtype, splitter, np.empty((2, size), dtype), np.empty(size, np.int32), ranges, halves
-    )
 
 
 def split_all(splitter: Splitter, ranges: np.ndarray, workers: int) -> int:
     """Split every range down to its leaves. Counts the cuts."""
     total, weight = len(splitter.rows), 1 + splitter.points.shape[1] // 64
     if total * weight < 2 * _ROWS_PER_THREAD:
-        return _split_some(splitter, total, ranges)
+        return split_ranges(splitter, total, ranges, None)
     workers = min(workers, 1 + total * weight // (2 * _ROWS_PER_THREAD))
     most_rows = min(_ROWS_PER_CALL // weight, total if workers == 1 else total // (3 * workers))
     counted: list[int] = []
 
-    def run(ranges: np.ndarray, halves: np.ndarray) -> None:
+    def run(ranges: np.ndarray, halves: np.ndarray | None) -> None:
         def step(start: int, stop: int) -> int:
             stop = min(stop, start + max(1, _ROWS_PER_CALL // (weight * size)))
-            counted.append(_split_some(splitter, size, ranges[start:stop], halves[2 * start : 2 * stop]))
+            their_halves = None if halves is None else halves[2 * start : 2 * stop]
+            counted.append(split_ranges(splitter, size, ranges[start:stop], their_halves))
             return stop
 
-        size = int(ranges[:, _COUNT].max(initial=1))
+        size = int(ranges[:, ROW_COUNT].max(initial=1))
         in_parallel(step, 0, len(ranges), workers)
 
-    while (large := ranges[:, _COUNT] > max(most_rows, splitter.fill)).any():
+    while (large := ranges[:, ROW_COUNT] > max(most_rows, splitter.fill)).any():
         halves = np.empty((2 * np.count_nonzero(large), 4), np.int64)
         run(ranges[large], halves)
         ranges = np.concatenate([ranges[~large], halves])
-    run(ranges, _NO_HALVES)
+    run(ranges, None)
     return sum(counted)

@@ -6,8 +6,8 @@ from .layout import CHILD, Tree
 
 
 def box_sums(tree: Tree, weights: np.ndarray) -> np.ndarray:
-    """For each slot, the sum of `weights[label]` over its points."""
-    of_leaves = np.append(weights, 0).take(tree.labels, mode="clip").sum(axis=1)  # NO_LABEL takes the 0
+    """For each slot, the sum of `weights[point number]` over its points."""
+    of_leaves = np.append(weights, 0).take(tree.numbers, mode="clip").sum(axis=1)  # NO_POINT takes the 0
     of_slots = np.zeros(tree.planes.shape)
 
     def fill(nodes: np.ndarray) -> np.ndarray:

@@ -1,15 +1,15 @@
-"""The one traversal: from the query's home leaf upward, nearest box first."""
+"""The one traversal: from the query's home leaf upward, nearest box first.
 
-from typing import Any
+It is the search of Friedman, Bentley and Finkel (1977), made bottom-up as in Bentley's "K-d trees for
+semidynamic point sets" (1990), with eight boxes tested at once.
+"""
 
 import numpy as np
 
-from .._runtime.compiler import AtomicKernel, inline, outline
-from .._runtime.gil import acquire_gil, release_gil
-from .._runtime.instructions import assume
-from .._runtime.intrinsics import as_int
+from .._runtime.kernel import Kernel, as_int, inline, outline
 from .._runtime.lanes import (
     Vector,
+    assume,
     bits,
     convert,
     infinity,
@@ -22,19 +22,43 @@ from .._runtime.lanes import (
     splat,
     store,
 )
-from .._runtime.views import on_stack
+from .._runtime.views import Memory, new_memory, on_stack, release
 from .._search.batch import (
     OUT_OF_RANGE,
     Batch,
-    hides_points,
+    excludes_points,
     in_range,
+    mask_excluded,
     query_at,
     radius_of,
     reach_for,
-    screen,
 )
-from .._search.measure import Boxes, Points, box_keys, encloses, point_keys, sign_of, worst_key
-from .._search.protocol import FAN, LEAF, NO_LABEL, Query, begin, expect, finish, offer, take_whole, tightens
+from .._search.measure import (
+    Boxes,
+    Metric,
+    Points,
+    box_keys,
+    encloses,
+    greatest_key,
+    is_far,
+    point_keys,
+    worst_key,
+)
+from .._search.protocol import (
+    FAN,
+    LEAF,
+    NO_POINT,
+    Collector,
+    Query,
+    State,
+    begin,
+    finish,
+    offer,
+    prefetch_row,
+    take_whole,
+    tightens,
+    with_room,
+)
 from .layout import (
     CHILD,
     COUNT,
@@ -44,15 +68,14 @@ from .layout import (
     Tree,
     assume_layout,
     child_at,
-    expect_visit,
     parent_of,
+    prefetch_leaf,
 )
 from .order import HOME, ROW
 
 _STACKED_KEYS = MAX_DEPTH * FAN
 _ROWS_AHEAD, _HOMES_AHEAD = 8, 2
-
-NO_VISITS = np.empty((0, 2), np.int32)
+COORDINATES_ALONE = 12_000  #: rows of blocks that take about as long as waking a thread is worth
 
 
 @inline
@@ -62,30 +85,39 @@ def _without(keys: Vector, lane: int) -> Vector:
 
 @inline
 def _enter(
-    tree: Tree, metric: Any, collector: Any, batch: Batch, query: Query, state: Any, node: int, seen: int
-) -> Any:
+    tree: Tree,
+    metric: Metric,
+    collector: Collector,
+    batch: Batch,
+    query: Query,
+    state: State,
+    node: int,
+    seen: int,
+) -> tuple[State, Vector]:
     """The keys of a node's boxes but the one already `seen`, and the state after any taken whole."""
     boxes = Boxes(tree.boxes, node, load(tree.links, (node, COUNT, 0), FAN))
     keys = _without(box_keys(metric, boxes, query), seen)
-    return (state, keys) if hides_points(batch) else take_whole(collector, state, metric, query, boxes, keys)
+    return (
+        (state, keys) if excludes_points(batch) else take_whole(collector, state, metric, query, boxes, keys)
+    )
 
 
 @inline
-def _next_lane(tree: Tree, node: int, keys: Vector, state: Any) -> int:
+def _next_lane(tree: Tree, node: int, keys: Vector, state: State) -> int:
     """The lane of the nearest box, which is within the bound, or -1 if it could at best tie and lose."""
     key = smallest(keys)
     nearest = bits(keys == key)
-    if nearest & (nearest - 1):  # equal keys go by label
-        firsts = select(keys == key, load(tree.links, (node, FIRST, 0), FAN), NO_LABEL)
+    if nearest & (nearest - 1):  # equal keys go by point number
+        firsts = select(keys == key, load(tree.links, (node, FIRST, 0), FAN), NO_POINT)
         nearest = bits((keys == key) & (firsts == smallest(firsts)))
     lane = lowest_bit(nearest)
-    return -1 if key == state[0] and tree.links[node, FIRST, lane] > state[1] else lane
+    return -1 if key == state.worst_key and tree.links[node, FIRST, lane] > state.worst_number else lane
 
 
 @inline
 def traverse(
-    tree: Tree, metric: Any, collector: Any, batch: Batch, query: Query, home: int
-) -> tuple[Any, int]:
+    tree: Tree, metric: Metric, collector: Collector, batch: Batch, query: Query, home: int
+) -> tuple[State, int]:
     """Offer the collector every leaf that may matter. Gives its last state, and the blocks measured.
 
     `home` is a slot that holds a leaf or nothing, or NO_SLOT to start at the root.
@@ -95,7 +127,7 @@ def traverse(
     stacked_keys, stacked_nodes = on_stack(query.reach, _STACKED_KEYS), on_stack(0, MAX_DEPTH)
     node = depth = work = 0
     walked = False  # whether `home` has become the slot of a node, whose box no other point enters
-    home = home if sign_of(metric) > 0 else NO_SLOT  # the farthest points are not around it
+    home = NO_SLOT if is_far(metric.direction) else home  # the farthest points are not around it
     child = 0 if home == NO_SLOT else child_at(tree, home)
     if home == NO_SLOT:
         state, keys = _enter(tree, metric, collector, batch, query, state, 0, FAN)
@@ -103,10 +135,10 @@ def traverse(
         work += 1
         if child < 0:
             leaf_keys = point_keys(metric, Points(tree.points, ~child), query)
-            labels = load(tree.labels, (~child, 0), LEAF)
-            if hides_points(batch):
-                leaf_keys = screen(batch, query, leaf_keys, labels)
-            state = offer(collector, state, query, leaf_keys, labels)
+            numbers = load(tree.numbers, (~child, 0), LEAF)
+            if excludes_points(batch):
+                leaf_keys = mask_excluded(batch, query, leaf_keys, numbers)
+            state = offer(collector, state, query, leaf_keys, numbers)
         elif child > 0:
             store(stacked_keys, depth * FAN, keys)
             stacked_nodes[depth] = node
@@ -114,7 +146,7 @@ def traverse(
             state, keys = _enter(tree, metric, collector, batch, query, state, node, FAN)
 
         while True:  # find the next child: here, in a node passed on the way down, or further up
-            wanted = bits(keys <= state[0])
+            wanted = bits(keys <= state.worst_key)
             if wanted:
                 lane = _next_lane(tree, node, keys, state) if tightens(collector) else lowest_bit(wanted)
                 if lane >= 0:
@@ -123,7 +155,7 @@ def traverse(
                 depth -= 1
                 keys, node = load(stacked_keys, depth * FAN, FAN), stacked_nodes[depth]
             elif home == NO_SLOT or (
-                walked and encloses(metric, tree.boxes, home >> 3, home & 7, query, state[0])
+                walked and encloses(metric, tree.boxes, home >> 3, home & 7, query, state.worst_key)
             ):
                 return state, work
             else:
@@ -136,10 +168,10 @@ def traverse(
 @outline
 def answer_rows(
     tree: Tree,
-    metric: Any,
-    collector: Any,
+    metric: Metric,
+    collector: Collector,
     batch: Batch,
-    visits: np.ndarray,
+    visits: np.ndarray | None,
     start: int,
     stop: int,
     budget: int,
@@ -149,21 +181,21 @@ def answer_rows(
     With `visits`, the rows are taken in that order, each from its home.
     """
     assume_layout(tree)
-    assume(visits.shape[1] == 2)
-    radius, reach, at, expected = batch.radius, reach_for(metric, batch, batch.radius), start, NO_SLOT
+    radius, reach, at, fetched = batch.radius, reach_for(metric, batch, batch.radius), start, NO_SLOT
     while at < stop and budget > 0:
         row, home = at, NO_SLOT
-        if len(visits):
+        if visits is not None:
+            assume(visits.shape[1] == 2)
             row, home = as_int(visits[at, ROW]), as_int(visits[at, HOME])
             coming = as_int(visits[min(at + _ROWS_AHEAD, stop - 1), ROW])
             prefetch(batch.points, coming * batch.width)
             prefetch(batch.points, coming * batch.width + batch.width - 1)
             prefetch(batch.own, coming)
-            expect(collector, coming)
+            prefetch_row(collector, coming)
             coming = as_int(visits[min(at + _HOMES_AHEAD, stop - 1), HOME])
-            if coming != expected:
-                expect_visit(tree, coming)
-                expected = coming
+            if coming != fetched:
+                prefetch_leaf(tree, coming)
+                fetched = coming
         if radius_of(batch, row) != radius:
             radius = radius_of(batch, row)
             reach = reach_for(metric, batch, radius)
@@ -176,13 +208,19 @@ def answer_rows(
     return at
 
 
-@AtomicKernel
+@inline
+def with_room_for(tree: Tree, metric: Metric, collector: Collector, memory: Memory) -> Collector:
+    return with_room(collector, memory, greatest_key(metric), tree.numbers.size)
+
+
+@Kernel
 def search_rows(
-    batch: Batch, tree: Tree, metric: Any, collector: Any, visits: np.ndarray, span: np.ndarray, budget: int,
-    registered: bool,
+    tree: Tree, metric: Metric, collector: Collector, batch: Batch, visits: np.ndarray | None, start: int,
+    stop: int, budget: int,
 ) -> int:  # fmt: skip
-    """`answer_rows`. Other threads may run meanwhile only if updates know of this search."""
-    thread = release_gil(registered)
-    reached = answer_rows(tree, metric, collector, batch, visits, span[0], span[1], budget)
-    acquire_gil(thread)
+    memory = new_memory()
+    reached = answer_rows(
+        tree, metric, with_room_for(tree, metric, collector, memory), batch, visits, start, stop, budget
+    )
+    release(memory)
     return reached

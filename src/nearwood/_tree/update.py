@@ -5,21 +5,20 @@ tombstones. Each change is one atomic kernel call, so an interrupted update has 
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import AtomicKernel, inline
-from .._runtime.intrinsics import as_int
-from .._runtime.lanes import bits, infinity, load, lowest_bit, select, smallest
-from .._runtime.views import on_stack, part, row_of
-from .._search.answers import Naming, label_of
+from .._runtime.kernel import AtomicKernel, as_int, inline
+from .._runtime.lanes import bits, load, lowest_bit, select, smallest
+from .._runtime.views import on_stack, row_of
+from .._search.answers import IdMap, number_of
 from .._search.index import ISSUED, LIVE
-from .._search.measure import HIGH, LOW, Boxes, Near, least_keys
+from .._search.measure import HIGH, LOW, Boxes, Metric, Near, least_keys
 from .._search.metrics import Manhattan
-from .._search.protocol import FAN, LEAF, NO_LABEL, Query
+from .._search.protocol import FAN, LEAF, NO_POINT, NOT_STORED, Query
 from .._search.spaces import Flat
-from .graft import Graft, apply_graft
+from .bookkeeping import Bookkeeping, give_back
+from .graft import AT_HOME, Graft, apply_graft
 from .layout import (
     CHILD,
     COUNT,
@@ -32,15 +31,14 @@ from .layout import (
     assume_layout,
     child_at,
     count_at,
-    expect_links,
-    expect_visit,
     fit_leaf,
     fit_node,
     lanes_holding,
     parent_of,
+    prefetch_leaf,
+    prefetch_links,
     step_down,
 )
-from .ledger import Ledger, give_back
 from .order import HOME, ROW
 
 _AHEAD = 4
@@ -51,21 +49,21 @@ MOST_AT_ONCE = 32  #: points for `insert_few`
 
 
 @inline
-def _put(tree: Tree, ledger: Ledger, slot: int, point: np.ndarray, label: int) -> None:
+def _put(tree: Tree, books: Bookkeeping, slot: int, point: np.ndarray, number: int) -> None:
     """Add a point to the leaf in this slot, which has room."""
     leaf = ~child_at(tree, slot)
-    free = lowest_bit(lanes_holding(tree, leaf, NO_LABEL))
-    tree.labels[leaf, free] = label
+    free = lowest_bit(lanes_holding(tree, leaf, NO_POINT))
+    tree.numbers[leaf, free] = number
     for axis in range(len(point)):
         tree.points[leaf, axis, free] = point[axis]
-    if len(ledger.slots):
-        ledger.slots[label] = slot
+    if books.slots is not None:
+        books.slots[number] = slot
     growing = True
     while slot != NO_SLOT:
         node, lane = slot >> 3, slot & 7
         tree.links[node, COUNT, lane] += 1
         tree.links[node, OWN, CREDIT] -= 1
-        tree.links[node, FIRST, lane] = min(tree.links[node, FIRST, lane], label)
+        tree.links[node, FIRST, lane] = min(tree.links[node, FIRST, lane], number)
         if growing:
             growing = False
             for axis in range(len(point)):
@@ -77,28 +75,21 @@ def _put(tree: Tree, ledger: Ledger, slot: int, point: np.ndarray, label: int) -
 
 
 @AtomicKernel
-def insert_batch(tree: Tree, ledger: Ledger, points: np.ndarray, visits: np.ndarray, graft: Graft) -> None:
+def insert_batch(
+    tree: Tree, books: Bookkeeping, points: np.ndarray, visits: np.ndarray, graft: Graft
+) -> None:
     """Insert all of `points`: some with the graft, and the others into their homes."""
     assume_layout(tree)
-    apply_graft(tree, ledger, graft)
+    apply_graft(tree, books, graft)
     for i in range(len(visits)):
         coming, row = min(i + _AHEAD, len(visits) - 1), visits[i, ROW]
-        expect_links(tree, visits[min(i + 2 * _AHEAD, len(visits) - 1), HOME])
-        if graft.plan.places[coming] < 0:
-            expect_visit(tree, visits[coming, HOME])
-        if graft.plan.places[i] < 0:
-            _put(tree, ledger, as_int(visits[i, HOME]), row_of(points, row), ledger.tally[ISSUED] + row)
-    ledger.tally[LIVE] += len(points)
-    ledger.tally[ISSUED] += len(points)
-
-
-class Insertable(NamedTuple):
-    """What a tree takes with no wider type and no new limits."""
-
-    least: float
-    greatest: float
-    whole: bool
-    labels: int
+        prefetch_links(tree, visits[min(i + 2 * _AHEAD, len(visits) - 1), HOME])
+        if graft.rebuilds.places[coming] == AT_HOME:
+            prefetch_leaf(tree, visits[coming, HOME])
+        if graft.rebuilds.places[i] == AT_HOME:
+            _put(tree, books, as_int(visits[i, HOME]), row_of(points, row), books.tally[ISSUED] + row)
+    books.tally[LIVE] += len(points)
+    books.tally[ISSUED] += len(points)
 
 
 @inline
@@ -118,48 +109,40 @@ def _slot_with_room(tree: Tree, point: np.ndarray) -> int:
     counts, children = load(tree.links, (node, COUNT, 0), FAN), load(tree.links, (node, CHILD, 0), FAN)
     if node == 0 or bits(children > 0):
         return NO_SLOT
-    gaps = least_keys(Near(Manhattan(), Flat()), Boxes(tree.boxes, node, counts), Query(0, point, 0.0, -1))
+    gaps = least_keys(
+        Metric(Manhattan(), Flat(), Near()), Boxes(tree.boxes, node, counts), Query(0, point, 0.0, NOT_STORED)
+    )
     gaps = select((children < 0) & (counts < LEAF), gaps, math.inf)
     return node * FAN + lowest_bit(bits(gaps == smallest(gaps))) if smallest(gaps) < math.inf else NO_SLOT
 
 
 @AtomicKernel
-def insert_few(tree: Tree, ledger: Ledger, insertable: Insertable, coordinates: np.ndarray) -> int:
-    """Insert points, row after row, if none needs a rebuild. Gives the first label, or else -1."""
+def insert_few(tree: Tree, books: Bookkeeping, points: np.ndarray) -> bool:
+    """Insert up to MOST_AT_ONCE points if none needs a rebuild or more room. Otherwise change nothing."""
     assume_layout(tree)
-    stored, slots, axes = on_stack(infinity(tree.points), 1), on_stack(0, MOST_AT_ONCE), tree.points.shape[1]
-    for at in range(len(coordinates)):
-        x = stored[0] = coordinates[at]
-        if (
-            not insertable.least <= x <= insertable.greatest
-            or stored[0] != x
-            or (insertable.whole and x != np.floor(x))
-        ):
-            return -1
-    first, count = ledger.tally[ISSUED], len(coordinates) // axes
-    if count > MOST_AT_ONCE or first + count > insertable.labels or 0 < len(ledger.slots) < first + count:
-        return -1
-    for i in range(count):
-        point = part(coordinates, i * axes, axes)
-        slots[i] = _slot_with_room(tree, point)
+    slots, first = on_stack(0, MOST_AT_ONCE), books.tally[ISSUED]
+    if books.slots is not None and len(books.slots) < first + len(points):
+        return False
+    for i in range(len(points)):
+        slots[i] = _slot_with_room(tree, row_of(points, i))
         if slots[i] == NO_SLOT:
             for undone in range(i):
-                _remove(tree, ledger, slots[undone], first + undone)
-            return -1
-        _put(tree, ledger, slots[i], point, first + i)
-    ledger.tally[LIVE] += count
-    ledger.tally[ISSUED] += count
-    return first
+                _remove(tree, books, slots[undone], first + undone)
+            return False
+        _put(tree, books, slots[i], row_of(points, i), first + i)
+    books.tally[LIVE] += len(points)
+    books.tally[ISSUED] += len(points)
+    return True
 
 
 # ---- Removing
 
 
 @inline
-def _remove(tree: Tree, ledger: Ledger, slot: int, label: int) -> None:
+def _remove(tree: Tree, books: Bookkeeping, slot: int, number: int) -> None:
     leaf = ~child_at(tree, slot)
-    lane, shrinking = lowest_bit(lanes_holding(tree, leaf, label)), False
-    tree.labels[leaf, lane] = NO_LABEL
+    lane, shrinking = lowest_bit(lanes_holding(tree, leaf, number)), False
+    tree.numbers[leaf, lane] = NO_POINT
     for axis in range(tree.points.shape[1]):
         x, tree.points[leaf, axis, lane] = tree.points[leaf, axis, lane], math.inf
         shrinking |= x == tree.boxes[slot >> 3, axis, LOW, slot & 7]
@@ -170,7 +153,7 @@ def _remove(tree: Tree, ledger: Ledger, slot: int, label: int) -> None:
         node, child = slot >> 3, child_at(tree, slot)
         tree.links[node, COUNT, slot & 7] -= 1
         if count_at(tree, slot) == 0:
-            give_back(ledger, child)
+            give_back(books, child)
             tree.links[node, CHILD, slot & 7] = EMPTY
         slot = parent_of(tree, node)
         if shrinking and slot != NO_SLOT:
@@ -178,21 +161,22 @@ def _remove(tree: Tree, ledger: Ledger, slot: int, label: int) -> None:
 
 
 @AtomicKernel
-def remove_batch(tree: Tree, ledger: Ledger, ids: np.ndarray, naming: Naming, found: np.ndarray) -> bool:
-    """False, changing nothing, if an id is unknown or repeated. `found` takes their labels and slots."""
+def remove_batch(
+    tree: Tree, books: Bookkeeping, slots: np.ndarray, ids: np.ndarray, id_map: IdMap, found: np.ndarray
+) -> bool:
+    """False, changing nothing, if an id is unknown or repeated. `found` takes their numbers and slots."""
     assume_layout(tree)
-    slots = ledger.slots
     for i in range(len(ids)):
-        label = label_of(naming, ids[i], ledger.tally[ISSUED])
-        if label < 0 or slots[label] == NO_SLOT:
+        number = number_of(id_map, ids[i], books.tally[ISSUED])
+        if number == NOT_STORED or slots[number] == NO_SLOT:
             for undone in range(i):
                 slots[found[undone, 0]] = found[undone, 1]
             return False
-        found[i, 0], found[i, 1], slots[label] = label, slots[label], NO_SLOT
+        found[i, 0], found[i, 1], slots[number] = number, slots[number], NO_SLOT
     for i in range(len(ids)):
-        expect_links(tree, found[min(i + 2 * _AHEAD, len(ids) - 1), 1])
+        prefetch_links(tree, found[min(i + 2 * _AHEAD, len(ids) - 1), 1])
         if i + _AHEAD < len(ids):
-            expect_visit(tree, found[i + _AHEAD, 1])
-        _remove(tree, ledger, as_int(found[i, 1]), found[i, 0])
-    ledger.tally[LIVE] -= len(ids)
+            prefetch_leaf(tree, found[i + _AHEAD, 1])
+        _remove(tree, books, as_int(found[i, 1]), found[i, 0])
+    books.tally[LIVE] -= len(ids)
     return True

@@ -1,54 +1,54 @@
 """Counts the votes for many values of k in one pass over each query's neighbours.
 
-Neighbours are sites (groups of identical rows), nearest first. Every row tied with the k-th votes.
-A query that is itself a training row is left out of its own site.
+Neighbours are unique rows, each standing for its copies, nearest first. Every row tied with the k-th votes.
+A query that is itself a training row is left out of its own count.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiler import Kernel, inline
+from .._runtime.kernel import Kernel, inline
 
 #: Distances or votes this close, relatively, are tied. Scaling rounds equal gaps differently.
 TIE = 1e-9
 
 
 class Neighbourhoods(NamedTuple):
-    """Sites around some of the queries."""
+    """Unique rows around some of the queries."""
 
     queries: np.ndarray  # (m,) which queries these are
     own_rows: np.ndarray  # (m,) the training row that each is, or -1
-    own_sites: np.ndarray  # (m,) the site of that row, or -1
+    own_unique: np.ndarray  # (m,) its unique row, or -1
     distances: np.ndarray  # (m, width)
-    sites: np.ndarray  # (m, width)
-    ends: np.ndarray  # (m, ks) how many sites vote for each k
+    unique: np.ndarray  # (m, width)
+    ends: np.ndarray  # (m, ks) how many unique rows vote for each k
 
 
 @Kernel
-def find_ends(near: Any, sizes: np.ndarray, ks: np.ndarray, complete: np.ndarray) -> None:
-    """Fill `near.ends` for ascending `ks`, and mark the queries whose tied sites are all in view."""
-    distances, sites = near.distances, near.sites
-    for query in range(len(sites)):
-        own, width = near.own_sites[query], 0
-        for place in range(sites.shape[1]):
-            if sites[query, place] != own or sizes[own] > 1:
-                distances[query, width], sites[query, width] = distances[query, place], sites[query, place]
+def find_ends(near: Neighbourhoods, sizes: np.ndarray, ks: np.ndarray, complete: np.ndarray) -> None:
+    """Fill `near.ends` for ascending `ks`, and mark the queries whose tied rows are all in view."""
+    distances, unique = near.distances, near.unique
+    for query in range(len(unique)):
+        own, width = near.own_unique[query], 0
+        for place in range(unique.shape[1]):
+            if unique[query, place] != own or sizes[own] > 1:
+                distances[query, width], unique[query, width] = distances[query, place], unique[query, place]
                 width += 1
         end = counted = rows = 0
         for setting in range(len(ks)):
             while rows < ks[setting] and counted < width:
-                rows += sizes[sites[query, counted]] - (sites[query, counted] == own)
+                rows += sizes[unique[query, counted]] - (unique[query, counted] == own)
                 counted += 1
             reach = distances[query, counted - 1] * (1 + TIE)
             while end < width and distances[query, end] <= reach:
                 end += 1
             near.ends[query, setting] = end
-        complete[query] = end < width or sites.shape[1] == len(sizes)
+        complete[query] = end < width or unique.shape[1] == len(sizes)
 
 
 class ClassVotes(NamedTuple):
-    """Site s casts `amounts[i]` for `classes[i]`, for i in `offsets[s]:offsets[s + 1]`."""
+    """Unique row s casts `amounts[i]` for `classes[i]`, for i in `offsets[s]:offsets[s + 1]`."""
 
     offsets: np.ndarray
     classes: np.ndarray
@@ -67,24 +67,24 @@ def _beats(votes: np.ndarray, nearest: np.ndarray, rival: int, leader: int) -> b
 
 
 @Kernel
-def elect(
-    near: Any, pull: np.ndarray, cast: Any, truth: np.ndarray, votes: np.ndarray, nearest: np.ndarray,
-    winners: np.ndarray, errors: np.ndarray, shares: np.ndarray,
+def count_votes(
+    near: Neighbourhoods, weights: np.ndarray, cast: ClassVotes, truth: np.ndarray, votes: np.ndarray,
+    nearest: np.ndarray, winners: np.ndarray, errors: np.ndarray, shares: np.ndarray,
 ) -> None:  # fmt: skip
     """Write each (k, query)'s winner, its Brier error given `truth`, and its shares given room for them.
 
-    `pull` is each site's weight by distance, or empty. `votes` is zeroed scratch, as long as `nearest`.
+    `weights` is each neighbour's by distance, or empty. `votes` is zeroed scratch, as long as `nearest`.
     """
-    for row in range(len(near.sites)):
+    for row in range(len(near.unique)):
         query, leader, place, total, squares = near.queries[row], -1, 0, 0.0, 0.0
         for setting in range(near.ends.shape[1]):
             while place < near.ends[row, setting]:
-                site = near.sites[row, place]
-                for entry in range(cast.offsets[site], cast.offsets[site + 1]):
+                member = near.unique[row, place]
+                for entry in range(cast.offsets[member], cast.offsets[member + 1]):
                     label, amount = cast.classes[entry], cast.amounts[entry]
-                    if site == near.own_sites[row] and label == cast.row_classes[near.own_rows[row]]:
+                    if member == near.own_unique[row] and label == cast.row_classes[near.own_rows[row]]:
                         amount -= cast.row_weights[near.own_rows[row]]
-                    amount *= pull[row, place] if len(pull) else 1.0
+                    amount *= weights[row, place] if len(weights) else 1.0
                     if amount > 0:
                         if votes[label] == 0:
                             nearest[label] = near.distances[row, place]
@@ -100,13 +100,13 @@ def elect(
             for label in range(shares.shape[2]):
                 shares[setting, query, label] = votes[label] / total
         for voted in range(place):
-            site = near.sites[row, voted]
-            for entry in range(cast.offsets[site], cast.offsets[site + 1]):
+            member = near.unique[row, voted]
+            for entry in range(cast.offsets[member], cast.offsets[member + 1]):
                 votes[cast.classes[entry]] = 0
 
 
 class TargetVotes(NamedTuple):
-    """The total weight of each site's rows, and the weighted sums of their targets."""
+    """The total weight of each unique row's copies, and the weighted sums of their targets."""
 
     weights: np.ndarray
     sums: np.ndarray
@@ -115,20 +115,20 @@ class TargetVotes(NamedTuple):
 
 
 @Kernel
-def average(near: Any, pull: np.ndarray, cast: Any, means: np.ndarray) -> None:
-    """Write the weighted mean target for each (k, query, output). `pull` is as for `elect`."""
-    for row in range(len(near.sites)):
+def average(near: Neighbourhoods, weights: np.ndarray, cast: TargetVotes, means: np.ndarray) -> None:
+    """Write the weighted mean target for each (k, query, output). `weights` is as for `count_votes`."""
+    for row in range(len(near.unique)):
         for output in range(means.shape[2]):
             place, total, weighted = 0, 0.0, 0.0
             for setting in range(near.ends.shape[1]):
                 while place < near.ends[row, setting]:
-                    site = near.sites[row, place]
-                    weight, amount = cast.weights[site], cast.sums[site, output]
-                    if site == near.own_sites[row]:
+                    member = near.unique[row, place]
+                    weight, amount = cast.weights[member], cast.sums[member, output]
+                    if member == near.own_unique[row]:
                         own = near.own_rows[row]
                         weight -= cast.row_weights[own]
                         amount -= cast.row_weights[own] * cast.row_targets[own, output]
-                    factor = pull[row, place] if len(pull) else 1.0
+                    factor = weights[row, place] if len(weights) else 1.0
                     total += factor * weight
                     weighted += factor * amount
                     place += 1

@@ -5,6 +5,8 @@ from math import isqrt
 
 import numpy as np
 
+from .._core.validate import refuse_masks_and_units
+
 Weights = str | Callable[[np.ndarray], np.ndarray] | None
 
 
@@ -17,7 +19,8 @@ def square_root_rule(class_sizes: np.ndarray) -> int:
 def neighbour_weights(distances: np.ndarray, weights: Weights) -> np.ndarray | None:
     """The weight of each neighbour, or None where all weigh the same. Each row is nearest first."""
     if callable(weights):
-        return np.asarray(weights(distances))
+        refuse_masks_and_units(given := weights(distances), "the result of weights")
+        return np.asarray(given, np.float64)
     if weights != "distance":
         return None
     with np.errstate(divide="ignore", over="ignore"):

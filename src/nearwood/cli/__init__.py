@@ -4,41 +4,27 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Sequence
 
-import typer
-
-from .commands import app
-from .terminal import note
-
-
-def run(arguments: Sequence[str]) -> int:
-    """Run one command, and give its exit status. A failure that the user can mend takes a line or two."""
-    try:
-        status = app(list(arguments) or ["--help"], prog_name="nearwood", standalone_mode=False)
-        sys.stdout.flush()
-        return status or 0
-    except typer.TyperException as error:
-        command = getattr(getattr(error, "ctx", None), "command_path", "nearwood")
-        note(f"Error: {error.format_message()}")
-        note(f"See {command} --help")
-        return error.exit_code
-    except (KeyboardInterrupt, typer.Abort):
-        return 128 + signal.SIGINT
-    except BrokenPipeError:
-        return 1
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        advice = " Check the name and folder." if isinstance(error, FileNotFoundError) else ""
-        note(f"Error: {where}{error.strerror or error}.{advice}")
-    except MemoryError:
-        note("Error: there is not enough memory. Use fewer rows or columns.")
-    except (ValueError, ImportError) as error:  # the library's own messages also name cause and cure
-        note(f"Error: {error}")
-    return 1
+from .._extras import require
 
 
 def main() -> int:
+    try:
+        require(
+            "cli",
+            "the nearwood command",
+            "chardet",
+            "pyarrow",
+            "python_calamine",
+            "rich",
+            "typer",
+            "xlsxwriter",
+        )
+    except ImportError as error:
+        print(error, file=sys.stderr)
+        return 1
+    from .running import run
+
     for name in ("SIGTERM", "SIGHUP"):  # unwind, so that unfinished outputs are removed
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))

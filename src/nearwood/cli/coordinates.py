@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from .._columns import latitude_longitude
+from .._core.columns import latitude_longitude
 from .roles import could_number_rows, is_named_id, numbers_rows
 from .tables.forms import Form, notation_of, read_column, read_like
 from .tables.selection import Selection
@@ -31,7 +31,6 @@ def _on_globe(table: Table, columns: list[int], are_chosen: bool = False) -> lis
     columns = [c for c in columns if are_chosen or notation_of(table, c, on_globe=True) != "text"]
     # Of two names one is enough, unless the other column is there only by chance.
     names = [table.names[column] for column in columns] + ([] if are_chosen else ["", ""])
-    names = [name.replace("纬度", "latitude").replace("经度", "longitude") for name in names]
     if found := latitude_longitude(names):
         return [columns[at] for at in found]
     angles = [column for column in columns if notation_of(table, column, on_globe=True) == "angle"]

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils.validation import check_array
 
-from .._limits import result_arrays
+from .._core.limits import result_arrays
 from .splits import Split, Ties, encoding_folds
 from .tables.forms import Values
 from .tables.spelling import Categories

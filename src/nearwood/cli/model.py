@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _archive
+from .._core import archive as _archive
 from ..sklearn import KNeighborsClassifierCV, KNeighborsRegressorCV
 from .features import Feature, Inputs, fit_features, spans
 from .settings import CHOICES

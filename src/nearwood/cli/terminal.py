@@ -55,7 +55,7 @@ def naming_failures(path: Path) -> Iterator[None]:
 
 def announce_compiling() -> None:
     """Say so, once, when a kernel is not in the cache."""
-    from .._runtime.compiler import compile_listeners
+    from .._runtime.library import compile_listeners
 
     def announce(_kernel: str) -> None:
         if not told:

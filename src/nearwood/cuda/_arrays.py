@@ -11,8 +11,8 @@ import cupy as cp
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._limits import result_arrays, too_large
-from .._validate import as_numbers, refuse_masks_and_units
+from .._core.limits import result_arrays, too_large
+from .._core.validate import as_numbers, refuse_masks_and_units
 from ._device import Array
 
 Library = Literal["numpy", "cupy", "torch"]

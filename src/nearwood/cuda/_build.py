@@ -15,7 +15,7 @@ import cupy as cp
 import numpy as np
 from numba import cuda
 
-from .._search.protocol import NO_LABEL
+from .._search.protocol import NO_POINT
 from ._device import WARP, Array, kernel_argument, launch, on_device
 
 LEAF_BITS = 5
@@ -30,7 +30,7 @@ class Tree(NamedTuple):
     points: Array  #: flat, by position and then axis
     numbers: Array  #: the id at each position, as an int32
     boxes: Array  #: flat: for each node, its low and then its high corner
-    firsts: Array  #: each node's lowest id, or NO_LABEL if it is empty
+    firsts: Array  #: each node's lowest id, or NO_POINT if it is empty
 
     @property
     def rows(self) -> Array:
@@ -109,7 +109,7 @@ def _fill_leaves(tree: tuple, source: Array, order: Array) -> None:
     for item in range(cuda.grid(1), leaves * axes, cuda.gridsize(1)):
         leaf, axis = item // axes, item % axes
         low = high = source[order[leaf * LEAF], axis]
-        first = NO_LABEL
+        first = NO_POINT
         for position in range(leaf * LEAF, min(leaf * LEAF + LEAF, len(order))):
             x = points[position * axes + axis] = source[order[position], axis]
             low, high, first = min(low, x), max(high, x), min(first, numbers[position])
@@ -137,7 +137,7 @@ def _fit_boxes(boxes: Array, firsts: Array, top: int, fitted: int) -> None:
         low, high = boxes[2 * start * axes + axis], boxes[(2 * start + 1) * axes + axis]
         first = firsts[start]
         for below in range(start + 1, stop):
-            if firsts[below] != NO_LABEL:
+            if firsts[below] != NO_POINT:
                 low = min(low, boxes[2 * below * axes + axis])
                 high = max(high, boxes[(2 * below + 1) * axes + axis])
                 first = min(first, firsts[below])
@@ -203,7 +203,7 @@ def build(points: Array, ids: Array | None = None) -> tuple[Tree, Splits]:
         cp.empty(count * axes, points.dtype),
         order if ids is None else ids[order],
         cp.zeros(4 * leaves * axes, points.dtype),
-        cp.full(2 * leaves, NO_LABEL, np.int32),
+        cp.full(2 * leaves, NO_POINT, np.int32),
     )
     arrays = kernel_argument(tree)
     launch(_fill_leaves, -(-count // LEAF) * axes, arrays, points, order)

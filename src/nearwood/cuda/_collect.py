@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._search.protocol import MISSING, NO_LABEL
+from .._search.protocol import MISSING, NO_POINT
 from ._device import WARP, Array, DeviceFunction, Key, on_device
 from ._measure import Metric, measures
 
@@ -78,7 +78,7 @@ def _no_store(output: tuple, row: int, keys: Array, numbers: Array, lane: int) -
 
 @on_device
 def _begin_count(store: int, worst: Key) -> State:
-    return State(worst, np.int32(NO_LABEL), np.int64(0))
+    return State(worst, np.int32(NO_POINT), np.int64(0))
 
 
 @on_device
@@ -144,8 +144,8 @@ def best(metric: Metric, shared: bool) -> Collector:
     @on_device
     def begin(heap: Heap, worst: Key) -> State:
         for slot in range(heap.size):
-            write(heap, slot, worst, NO_LABEL)
-        return State(worst, np.int32(NO_LABEL), np.int64(0))
+            write(heap, slot, worst, NO_POINT)
+        return State(worst, np.int32(NO_POINT), np.int64(0))
 
     @on_device
     def offer(heap: Heap, state: State, key: Key, number: np.int32) -> State:
@@ -163,7 +163,7 @@ def best(metric: Metric, shared: bool) -> Collector:
             last_key, last_number = read(heap, slot)
             replace_top(heap, np.uint32(slot), last_key, last_number)
             at = np.uint64(start + slot)
-            distances[at] = missing_distance if number == NO_LABEL else distance_of(key)
-            ids[at] = MISSING if number == NO_LABEL else np.int64(number)
+            distances[at] = missing_distance if number == NO_POINT else distance_of(key)
+            ids[at] = MISSING if number == NO_POINT else np.int64(number)
 
     return Collector(in_shared_memory if shared else in_results, begin, resume, offer, finish)

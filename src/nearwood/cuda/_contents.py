@@ -3,10 +3,10 @@
 import cupy as cp
 import numpy as np
 
-from .._columns import Names
-from .._contents import storage_for
-from .._geometry import Geometry
-from .._validate import as_choice, check_table_shape, unknown_id
+from .._core.columns import Names
+from .._core.contents import storage_for
+from .._core.geometry import Geometry
+from .._core.validate import as_choice, check_table_shape, unknown_id
 from ._arrays import checked_numbers
 from ._device import Array, launch
 from ._index import Index
@@ -39,9 +39,7 @@ class Contents:
             norm: type = type(self.geometry.norm)
             launch(embed_kernel(norm), len(given), points, accepted)
         if not accepted.all():
-            raise ValueError(
-                f"row {first_row + int(accepted.argmin())} of {name} {self.geometry.embedder.rejects}"
-            )
+            raise self.geometry.refusal(first_row + int(accepted.argmin()), name)
         return points
 
     def known(self, ids: np.ndarray, name: str) -> np.ndarray:

@@ -8,10 +8,10 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from .._archive import Archive, check_version
-from .._columns import names_of
-from .._results import Hits, Neighbors
-from .._validate import as_count, as_ids
+from .._core.archive import Archive, check_version
+from .._core.columns import names_of
+from .._core.results import Hits, Neighbors
+from .._core.validate import as_count, as_ids
 from ._arrays import NUMPY, device_of, in_library, library_of, on_host, working_on
 from ._contents import Contents
 from ._queries import Search

@@ -14,10 +14,20 @@ from numba import cuda
 from .._search.integers import needs_integer_keys
 from .._search.measure import reach_of
 from .._search.metrics import NORMS
-from .._search.protocol import combine, embed, greatest_gap, point_gap, reverse, term, to_distance
+from .._search.protocol import (
+    GREATEST_FLOAT,
+    accepts,
+    combine,
+    embed,
+    greatest_gap,
+    point_gap,
+    reverse,
+    term,
+    to_distance,
+)
 from .._search.spaces import GREATEST_INTEGER_KEY, Flat, Integers
+from . import _shared  # noqa: F401 (it makes the shared definitions callable)
 from ._device import Array, DeviceFunction, Kernel, Key, on_device
-from ._shared import GREATEST_FLOAT
 
 #: The kernels take any norm that has no parameter, keeps the number of axes, and whose total is its key.
 METRICS = [
@@ -148,7 +158,7 @@ def reach_kernel(norm: type, integers: bool) -> Kernel:
     @cuda.jit
     def find_reaches(radii: Array, reaches: Array) -> None:
         for row in range(cuda.grid(1), len(reaches), cuda.gridsize(1)):
-            reaches[row] = reach_of(metric, radii[row])
+            reaches[row] = reach_of(metric[0], metric[1], radii[row])
 
     return find_reaches
 
@@ -174,6 +184,7 @@ def embed_kernel(norm: type) -> Kernel:
     @cuda.jit
     def embed_rows(points: Array, accepted: Array) -> None:
         for row in range(cuda.grid(1), len(accepted), cuda.gridsize(1)):
-            accepted[row] = embed(instance, points[row], points[row])
+            accepted[row] = accepts(instance, points[row])
+            embed(instance, points[row], points[row])
 
     return embed_rows

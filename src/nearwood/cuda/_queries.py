@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 import cupy as cp
 import numpy as np
 
-from .._columns import column_order
-from .._results import Hits, Neighbors
+from .._core.columns import column_order
+from .._core.results import Hits, Neighbors
+from .._core.validate import as_allowed, as_radii, check_coordinates, rows_in
 from .._search.protocol import MISSING
-from .._validate import as_allowed, as_radii, check_coordinates, rows_in
 from ._arrays import NUMPY, Library, checked_numbers, in_library, new_results
 from ._collect import MOST_SHARED, NO_OWN, Counts, Queries, Ranking
 from ._contents import Contents
@@ -84,7 +84,7 @@ class Search:
         if geometry.embedder is not None:
             return contents.embed(given, "queries", part.start), False
         whole = geometry.ranks_integers and "f" not in (given.dtype.kind, contents.dtype.kind)
-        large = whole and magnitude > geometry.float_exact_limit(contents.magnitude)
+        large = whole and magnitude > geometry.integer_limit(contents.dtype, contents.magnitude)
         return given.astype(np.float64, copy=False), large
 
     def _reaches(self, part: slice, metric: Metric) -> Array:

@@ -15,7 +15,6 @@ from numba.cuda.libdevice import dadd_rn, double_as_longlong, longlong_as_double
 from .._search import integers, measure, protocol, spaces
 
 Function = Callable[..., Any]
-GREATEST_FLOAT = float(np.finfo(np.float64).max)
 
 
 def _compile_as(function: Function, choose: Callable[..., Function]) -> None:
@@ -46,12 +45,15 @@ def _integer_gap(x: float, coordinate: float) -> np.uint64:
 
 for _function in (
     protocol.term, protocol.to_distance, protocol.from_distance, protocol.embed, protocol.divisors_of,
-    protocol.point_gap, protocol.greatest_gap,
+    protocol.accepts, protocol.point_gap, protocol.greatest_gap,
 ):  # fmt: skip
     _by_type(_function)
 _by_type(protocol.reverse, lambda space, key: -key)
-_by_type(protocol.key_number, lambda space, key: np.uint64(double_as_longlong(min(abs(key), GREATEST_FLOAT))))
-_by_type(protocol.numbered_key, lambda space, number: longlong_as_double(np.int64(number)))
+_by_type(
+    protocol.ordinal_of,
+    lambda space, key: np.uint64(double_as_longlong(min(abs(key), protocol.GREATEST_FLOAT))),
+)
+_by_type(protocol.key_with_ordinal, lambda space, ordinal: longlong_as_double(np.int64(ordinal)))
 _compile_as(protocol.combine, _combine)
 _compile_as(spaces._integer_gap, lambda *_: _integer_gap)
 _compile_as(measure.reach_of, lambda *_: measure.reach_of)

@@ -15,7 +15,7 @@ import cupy as cp
 import numpy as np
 from numba import cuda, types
 
-from .._search.protocol import NO_LABEL
+from .._search.protocol import NO_POINT
 from ._build import LEAF, Splits, Tree, descendants, find_homes
 from ._collect import (
     COUNT,
@@ -74,7 +74,7 @@ def _kernel(metric: Metric, collector: Collector, team: bool) -> Kernel:
     def node_key(tree: Tree, node: int, query: _Query) -> tuple:
         """A key and a number that no point under the node precedes."""
         key, first = box_key(tree.boxes, np.int64(node), query.point, query.reach), tree.firsts[node]
-        return beyond() if first == NO_LABEL else key, first
+        return beyond() if first == NO_POINT else key, first
 
     @on_device
     def scan_leaf(tree: Tree, node: int, query: _Query, store: Heap | int, state: State) -> State:

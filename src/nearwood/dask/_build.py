@@ -6,10 +6,10 @@ from typing import NamedTuple
 import dask.array as da
 import numpy as np
 
-from .._contents import Settings
-from .._geometry import Geometry
-from .._limits import MAX_POINTS
-from .._validate import check_coordinates
+from .._core.geometry import Geometry
+from .._core.limits import MAX_POINTS
+from .._core.settings import Settings
+from .._core.validate import check_coordinates
 from ._cuts import Cut, plan_cuts, regions_of
 from ._graph import Graph, starts_of
 from ._inputs import CHUNK_BYTES, changed_rows
@@ -29,11 +29,6 @@ def default_partitions(points: da.Array) -> int:
     return min(max(1, wanted, -(-int(points.nbytes) // CHUNK_BYTES)), MAX_PARTITIONS)
 
 
-def measured(geometry: Geometry, rows: np.ndarray, name: str, first_row: int) -> np.ndarray:
-    """The coordinates in which distances are measured."""
-    return rows if geometry.embedder is None else geometry.embed(rows, name, 1, first_row)
-
-
 class _Sample(NamedTuple):
     rows: Message
     magnitude: float
@@ -46,9 +41,10 @@ def _checksum(points: np.ndarray) -> int:
 
 def _sample(points: np.ndarray, start: int, *, geometry: Geometry, share: float) -> _Sample:
     magnitude = check_coordinates(points, "points", geometry.limit, start)
+    geometry.check_accepted(points, "points", start)
     rng = np.random.default_rng(start)
     rows = rng.choice(len(points), min(len(points), int(share * len(points) + rng.random())), replace=False)
-    coordinates = measured(geometry, points, "points", start)[rows].astype(np.float64)
+    coordinates = geometry.embed(points[rows], 1).astype(np.float64)
     return _Sample({"points": coordinates, "ids": rows + start}, magnitude, _checksum(points))
 
 
@@ -63,7 +59,7 @@ def _divide(
 ) -> list[Message]:
     if _checksum(points) != checksum:  # this also runs again when a worker is lost
         raise changed_rows("points")
-    regions = regions_of(cuts, measured(geometry, points, "points", start), start)
+    regions = regions_of(cuts, geometry.embed(points, 1), start)
     return dealt({"points": points, "ids": np.arange(start, start + len(points))}, regions, partitions)
 
 
@@ -102,9 +98,8 @@ def build(points: da.Array, settings: Settings, partitions: int) -> tuple[da.Arr
 
 
 def _send_points(partition: Partition, *, starts: np.ndarray) -> list[Message]:
-    contents = partition.contents
-    points = contents.given_points(contents.labels()).astype(contents.dtype, copy=False)
-    return by_chunk({"rows": contents.naming.table, "points": points}, starts)
+    contents = partition.store.contents
+    return by_chunk({"rows": contents.ids(), "points": contents.points()}, starts)
 
 
 def stored_points(held: da.Array, boxes: PartitionBoxes, sizes: tuple[int, ...]) -> da.Array:
@@ -112,4 +107,4 @@ def stored_points(held: da.Array, boxes: PartitionBoxes, sizes: tuple[int, ...])
     graph, starts = Graph(), np.cumsum([0, *sizes])
     inboxes = graph.exchange(graph.map(_send_points, graph.blocks(held), starts=starts), len(sizes))
     blocks = graph.map(placed, inboxes, ["points"] * len(sizes), starts[:-1].tolist())
-    return graph.array(blocks, sizes, (boxes.geometry.axes,), boxes.contents.dtype)
+    return graph.array(blocks, sizes, (boxes.geometry.axes,), boxes.dtype)

@@ -10,8 +10,8 @@ import numpy as np
 from dask.typing import DaskCollection
 from numpy.typing import ArrayLike
 
-from .._columns import Names, column_order, names_of
-from .._validate import as_numbers, as_radii, check_table_shape, refuse_masks_and_units, rows_in
+from .._core.columns import Names, column_order, names_of
+from .._core.validate import as_numbers, as_radii, check_table_shape, refuse_masks_and_units, rows_in
 from ._graph import Graph
 
 Table: TypeAlias = ArrayLike | DaskCollection  #: in memory, or a Dask array, frame or series

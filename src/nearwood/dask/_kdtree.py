@@ -7,20 +7,20 @@ import dask.array as da
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._archive import Archive, check_version
-from .._columns import column_order, latitude_longitude, names_of
-from .._contents import ALGORITHMS, SPLITS, Settings
-from .._geometry import Geometry
-from .._limits import require_memory
+from .._core.archive import Archive, check_version
+from .._core.columns import latitude_longitude, names_of
+from .._core.limits import require_memory
+from .._core.plan import Planner
+from .._core.settings import settings_for
+from .._core.validate import as_count, as_ids, unknown_id
+from .._jobs.knn import plan_farthest, plan_nearest
+from .._jobs.radius import plan_counts, plan_hits
 from .._migrate import dask_tree_state
-from .._search.measure import Far, Near
-from .._validate import as_choice, as_count, as_ids, as_numbers, as_workers, unknown_id
 from ._build import build, default_partitions, stored_points
 from ._inputs import Table, Weights, as_lazy_radii, as_points, as_queries, in_rows
-from ._partition import Direction
 from ._results import LazyHits, LazyNeighbors
 from ._row_order import RowOrder, held_still, with_radii
-from ._searches import Plan, rows_per_chunk
+from ._searches import SearchGraph, rows_per_chunk
 from ._stages import Job
 
 _KIND, _VERSION = "Dask tree", 1
@@ -54,24 +54,19 @@ class KDTree:
     ) -> None:
         self._order, self._names = RowOrder.of(points), names_of(points)
         array = as_points(held_still(points))
-        if order := column_order(self._names, period, "period"):
-            period = as_numbers(period, "period")[order]
-        settings = Settings(
-            Geometry(array.shape[1], metric, p, period),
-            as_choice(split, SPLITS, "split"),
-            as_choice(algorithm, ALGORITHMS, "algorithm"),
-            1 if workers is None else as_workers(workers),
-        )
-        self._geographic = metric == "haversine"
-        if column_order(None, points, "points", self._geographic):
+        workers = 1 if workers is None else workers
+        settings = settings_for(points, array.shape[1], metric, p, period, split, algorithm, workers)
+        self._geographic = settings.geometry.geographic
+        if settings.longitude_first:
             array = array[:, ::-1]
+        settings = settings._replace(columns=None, longitude_first=False)  # the partitions get plain arrays
         count = default_partitions(array) if partitions is None else as_count(partitions, "partitions")
         self._chunks = array.chunks[0]
         self._held, self._boxes = build(array, settings, count)
 
     def __getstate__(self) -> dict[str, Any]:
         """Brings the points to this process. Loading builds the trees again, on the current cluster."""
-        points, settings = self._stored_points(), self._boxes.contents.settings
+        points, settings = self._stored_points(), self._boxes.settings
         require_memory(
             2 * int(points.nbytes), "a pickle of these points", "write tree.points() to files instead"
         )
@@ -96,12 +91,17 @@ class KDTree:
 
     # ---- Queries
 
-    def _plan(
-        self, queries: Table | None, radius: Table | None, name: str, direction: Direction = Near, k: int = 0
-    ) -> tuple[Plan, bool]:
+    def _graph(
+        self,
+        queries: Table | None,
+        radius: Table | None,
+        name: str,
+        planner: Planner,
+        parameter: int | bool | None = None,
+    ) -> tuple[SearchGraph, bool]:
         """The search, and whether it is for one point without a row axis."""
         own, shape = queries is None, (self.dimensions, self._boxes.partitions)
-        most = rows_per_chunk(*shape, k) if k else rows_per_chunk(*shape)
+        most = rows_per_chunk(*shape, parameter) if type(parameter) is int else rows_per_chunk(*shape)
         if queries is None:
             rows, single = in_rows(self._stored_points(), most), False
             radius, in_id_order = self._order.align(radius, name, self.points)
@@ -113,23 +113,23 @@ class KDTree:
             rows = in_rows(rows, most)
             limit = as_lazy_radii(radius, rows, name)
         common, radii = (limit, None) if isinstance(limit, float) else (math.inf, limit)
-        job = Job(self._boxes, direction, k + own, common, name, own)
-        return Plan(self._held, rows, radii, job), single
+        job = Job(self._boxes, planner, parameter, common, name, own)
+        return SearchGraph(self._held, rows, radii, job), single
 
-    def _plan_best(
-        self, queries: Table | None, k: int, max_distance: Table | None, direction: Direction
-    ) -> tuple[Plan, bool]:
+    def _graph_of_best(
+        self, queries: Table | None, k: int, max_distance: Table | None, planner: Planner
+    ) -> tuple[SearchGraph, bool]:
         k = as_count(k, "k")
         require_memory(24 * k, f"{k:,} neighbours of one query", "lower k")
-        return self._plan(
-            queries, math.inf if max_distance is None else max_distance, "max_distance", direction, k
+        return self._graph(
+            queries, math.inf if max_distance is None else max_distance, "max_distance", planner, k
         )
 
     def _best(
-        self, queries: Table | None, k: int, max_distance: Table | None, direction: Direction
+        self, queries: Table | None, k: int, max_distance: Table | None, planner: Planner
     ) -> LazyNeighbors:
-        plan, single = self._plan_best(queries, k, max_distance, direction)
-        found = plan.best()
+        graph, single = self._graph_of_best(queries, k, max_distance, planner)
+        found = graph.best()
         return LazyNeighbors(found.distances[0], found.ids[0]) if single else found
 
     def nearest(
@@ -143,27 +143,27 @@ class KDTree:
             k: How many to find. Past the number of points, the rest are marked missing.
             max_distance: Ignore points farther than this: one number, or one for each query.
         """
-        return self._best(queries, k, max_distance, Near)
+        return self._best(queries, k, max_distance, plan_nearest)
 
     def farthest(
         self, queries: Table | None = None, k: int = 1, *, max_distance: Table | None = None
     ) -> LazyNeighbors:
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
-        return self._best(queries, k, max_distance, Far)
+        return self._best(queries, k, max_distance, plan_farthest)
 
     def within(self, queries: Table | None = None, r: Table | None = None) -> LazyHits:
         """The points at distance `r` or less from each query, nearest first. `r` may be one for each."""
-        return self._plan(queries, r, "r")[0].hits()
+        return self._graph(queries, r, "r", plan_hits, True)[0].hits()
 
     def count_within(self, queries: Table | None = None, r: Table | None = None) -> da.Array:
         """How many points `within` would give."""
-        plan, single = self._plan(queries, r, "r")
-        return plan.count()[0] if single else plan.count()
+        graph, single = self._graph(queries, r, "r", plan_counts)
+        return graph.count()[0] if single else graph.count()
 
     def partitions_asked(self, queries: Table | None = None, k: int = 1) -> float:
         """How many partitions `nearest` asks for a query, on average. Runs its first round to find out."""
-        plan, _ = self._plan_best(queries, k, None, Near)
-        return 1 + plan.further_asks() / max(1, sum(plan.sizes))
+        graph, _ = self._graph_of_best(queries, k, None, plan_nearest)
+        return 1 + graph.further_asks() / max(1, sum(graph.sizes))
 
     # ---- Predictions
 
@@ -254,7 +254,7 @@ class KDTree:
 
     @property
     def dtype(self) -> np.dtype:
-        return self._boxes.contents.dtype
+        return self._boxes.dtype
 
     @property
     def metric(self) -> str:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import dask
 import dask.array as da
 
-from .._results import MISSING, Hits, Neighbors
+from .._core.results import MISSING, Hits, Neighbors
 
 
 class LazyNeighbors(NamedTuple):

@@ -23,7 +23,7 @@ def rows_per_chunk(axes: int, partitions: int, k: int = _EXPECTED_HITS) -> int:
     return max(1, _CELLS_PER_CHUNK // ((k + axes) * asked))
 
 
-class Plan:
+class SearchGraph:
     """One search's graph. Each method may be called once."""
 
     def __init__(self, held: da.Array, queries: da.Array, radii: da.Array | None, job: Job) -> None:
@@ -56,7 +56,7 @@ class Plan:
             merged += graph.map(
                 _stages.merge_best, from_homes, from_others, self.starts[wave].tolist(), job=self.job
             )
-        shape = self.sizes, (self.job.k - self.job.own,)
+        shape = self.sizes, (self.job.plan.k,)
         return LazyNeighbors(
             graph.array(merged, *shape, np.float64, 0), graph.array(merged, *shape, np.int64, 1)
         )

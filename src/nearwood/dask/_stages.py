@@ -5,20 +5,24 @@ to be merged with others travel as *entries*: "rows", "keys", "ids" and "distanc
 share a distance, so entries are ranked by key and then by id.
 """
 
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
-from .._queries import Search
-from .._results import MISSING
-from .._search.measure import Near
-from .._search.regions import Survey
-from .._validate import as_radii, check_coordinates
-from ._build import measured
+from .._core.ids import find_numbers
+from .._core.plan import Plan, Planner, plan_for
+from .._core.queries import Limit, Queries, given_queries
+from .._core.results import MISSING
+from .._core.search import Search, bound_search
+from .._core.validate import as_radii, check_coordinates
+from .._jobs.knn import best_of, plan_nearest
+from .._jobs.radius import counts_of, hits_of
+from .._search.regions import Routing
 from ._messages import Message, by_chunk, dealt, joined, placed, taken
-from ._partition import Direction, KeyedSearch, Partition, PartitionBoxes, PartitionSearch, visits
+from ._partition import Partition, PartitionBoxes, visits
 
-AnySearch = TypeVar("AnySearch", bound=Search)
 HomeReply = tuple[Message, Message]  #: the answers, and the entries of the rows that are still open
 
 _ANY_KEY = np.uint64(2**64 - 1)
@@ -29,30 +33,41 @@ class Job(NamedTuple):
     """What all tasks of one search share."""
 
     boxes: PartitionBoxes
-    direction: Direction
-    k: int  #: including the query itself if `own`; unused in a radius search
+    planner: Planner
+    parameter: int | bool | None  #: the planner's, such as k
     radius: float  #: unless the messages have radii
     radius_name: str
-    own: bool  #: whether the queries are the stored points, each to be hidden from itself
+    own: bool  #: whether the queries are the stored points, each to be left out of its own answer
+
+    @property
+    def plan(self) -> Plan:
+        return plan_for(self.boxes.geometry, self.planner, self.parameter)
+
+    def queries_in(self, asked: Message, own: np.ndarray | None = None, first_row: int = 0) -> Queries:
+        limit = Limit(asked.get("radii", self.radius), self.radius_name)
+        return given_queries(self.boxes, self.plan, asked["queries"], limit, own, first_row)
 
 
-def _limited(search: AnySearch, asked: Message, job: Job) -> AnySearch:
-    search.limit_to(asked.get("radii", job.radius), job.radius_name)
-    return search
+@contextmanager
+def _searching(partition: Partition, asked: Message, job: Job) -> Iterator[Search]:
+    with partition.store.reading() as reading:
+        contents = reading.contents
+        own = find_numbers(contents.id_map, contents.index, asked["rows"]) if job.own else None
+        yield bound_search(reading, job.plan, job.queries_in(asked, own))
 
 
-def _routed(queries: np.ndarray, radii: np.ndarray | None, start: int, job: Job) -> tuple[Message, Survey]:
-    geometry = job.boxes.geometry
-    check_coordinates(queries, "queries", geometry.limit, start)
+def _best(partition: Partition, asked: Message, job: Job, k: int, keyed: bool) -> Message:
+    with _searching(partition, asked, job) as search:
+        found = best_of(search, k, keyed)._asdict()
+    return {name: found[name].reshape(-1, k) for name in ("ids", "distances", "keys")[: 2 + keyed]}
+
+
+def _routed(queries: np.ndarray, radii: np.ndarray | None, start: int, job: Job) -> tuple[Message, Routing]:
+    check_coordinates(queries, "queries", job.boxes.geometry.limit, start)
     asked = {"rows": np.arange(start, start + len(queries)), "queries": queries}
     if radii is not None:
         asked["radii"] = np.asarray(as_radii(radii, len(queries), job.radius_name))
-    try:
-        search = Search(job.boxes.contents, queries)
-    except ValueError:
-        measured(geometry, queries, "queries", start)  # raises with the row's number among all queries
-        raise
-    return asked, job.boxes.route(_limited(search, asked, job), job.direction)
+    return asked, job.boxes.route(job.plan, job.queries_in(asked, first_row=start))
 
 
 def _in_row_order(inbox: list[Message]) -> Message:
@@ -60,17 +75,10 @@ def _in_row_order(inbox: list[Message]) -> Message:
     return taken(message, message["rows"].argsort(kind="stable"))
 
 
-def _entries(
-    rows: np.ndarray, keys: np.ndarray, ids: np.ndarray, distances: np.ndarray, last: np.ndarray | np.uint64
-) -> Message:
+def _entries(rows: np.ndarray, found: Message, last: np.ndarray | np.uint64) -> Message:
     """Of (rows, k) answers, those that were found and are no worse than each row's `last` key."""
-    kept = (ids != MISSING) & (keys <= last)
-    return {
-        "rows": rows.repeat(kept.sum(axis=1)),
-        "keys": keys[kept],
-        "ids": ids[kept],
-        "distances": distances[kept],
-    }
+    kept = (found["ids"] != MISSING) & (found["keys"] <= last)
+    return {"rows": rows.repeat(kept.sum(axis=1))} | {name: cells[kept] for name, cells in found.items()}
 
 
 def _ranked(inbox: list[Message]) -> Message:
@@ -95,7 +103,7 @@ def send_home(queries: np.ndarray, radii: np.ndarray | None, start: int, *, job:
     return dealt(asked, routing.homes, job.boxes.partitions)
 
 
-def _elsewhere(routing: Survey, home: int) -> tuple[np.ndarray, np.ndarray]:
+def _elsewhere(routing: Routing, home: int) -> tuple[np.ndarray, np.ndarray]:
     routing.touched[:, home >> 3] &= 0xFF ^ (1 << (home & 7))
     return visits(routing.touched)
 
@@ -105,32 +113,30 @@ def ask_home(
 ) -> tuple[list[HomeReply], list[Message]]:
     """Gives two outboxes: answers for the chunks, and further questions for the partitions."""
     asked = joined(inbox)
-    search = _limited(PartitionSearch(partition, job.boxes, asked["queries"]), asked, job)
-    distances, ids = search.best(job.k, job.direction)
-    answers = by_chunk({"rows": asked["rows"], "ids": ids, "distances": distances}, starts)
-    if job.direction is Near:  # the last distance is infinite unless it is within the radius
-        asked["radii"] = np.minimum(asked.get("radii", job.radius), distances[:, -1])
-        rows, _ = _elsewhere(job.boxes.route(_limited(search, asked, job), Near), home)
+    found = _best(partition, asked, job, job.plan.k, keyed=False)
+    answers = by_chunk({"rows": asked["rows"], **found}, starts)
+    if job.planner is plan_nearest:  # the last distance is infinite unless it is within the radius
+        asked["radii"] = np.minimum(asked.get("radii", job.radius), found["distances"][:, -1])
+        rows, _ = _elsewhere(job.boxes.route(job.plan, job.queries_in(asked)), home)
         asked = taken(asked, rows[np.diff(rows, prepend=-1) > 0])
 
     # Few balls leave home. Answering those again, with keys, costs less than keeping keys for all.
-    keyed = _limited(KeyedSearch(partition, job.boxes, asked["queries"]), asked, job)
-    distances, ids = keyed.best(job.k, job.direction)
-    keys, last_ids = keyed.keys.reshape(ids.shape), ids[:, -1].copy()
-    asked["last_keys"] = np.where(last_ids == MISSING, _ANY_KEY, keys[:, -1])
-    rows, others = _elsewhere(job.boxes.route(keyed, job.direction, asked["last_keys"], last_ids), home)
-    entries = by_chunk(_entries(asked["rows"], keys, ids, distances, _ANY_KEY), starts)
+    found = _best(partition, asked, job, job.plan.k, keyed=True)
+    last_ids = found["ids"][:, -1].copy()
+    asked["last_keys"] = np.where(last_ids == MISSING, _ANY_KEY, found["keys"][:, -1])
+    rows, others = _elsewhere(
+        job.boxes.route(job.plan, job.queries_in(asked), asked["last_keys"], last_ids), home
+    )
+    entries = by_chunk(_entries(asked["rows"], found, _ANY_KEY), starts)
     return list(zip(answers, entries, strict=True)), dealt(taken(asked, rows), others, job.boxes.partitions)
 
 
 def ask_further(partition: Partition, inbox: list[Message], *, job: Job, starts: np.ndarray) -> list[Message]:
     asked = _in_row_order(inbox)
-    search = _limited(KeyedSearch(partition, job.boxes, asked["queries"]), asked, job)
-    distances, ids = search.best(min(job.k, max(1, search.candidates)), job.direction)
-    entries = _entries(
-        asked["rows"], search.keys.reshape(ids.shape), ids, distances, asked["last_keys"][:, None]
+    found = _best(
+        partition, asked, job, min(job.plan.k, max(1, len(partition.store.contents.index))), keyed=True
     )
-    return by_chunk(entries, starts)
+    return by_chunk(_entries(asked["rows"], found, asked["last_keys"][:, None]), starts)
 
 
 def merge_best(
@@ -142,15 +148,11 @@ def merge_best(
     rows = entries["rows"]
     firsts = np.flatnonzero(np.diff(rows, prepend=-1))
     ranks = np.arange(len(rows)) - firsts.repeat(np.diff(firsts, append=len(rows)))
-    best = ranks < job.k
-    cells = ((rows - start) * job.k + ranks)[best]
+    best = ranks < job.plan.k
+    cells = ((rows - start) * job.plan.k + ranks)[best]
     distances.put(cells, entries["distances"][best])
     ids.put(cells, entries["ids"][best])
-    if not job.own:
-        return distances, ids
-    kept = ids != np.arange(start, start + len(ids))[:, None]
-    kept[kept.all(axis=1), -1] = False
-    return distances[kept].reshape(-1, job.k - 1), ids[kept].reshape(-1, job.k - 1)
+    return distances, ids
 
 
 def count_asks(outbox: list[Message]) -> int:
@@ -168,12 +170,12 @@ def send_around(queries: np.ndarray, radii: np.ndarray | None, start: int, *, jo
 
 def ask_count(partition: Partition, inbox: list[Message], *, job: Job, starts: np.ndarray) -> list[Message]:
     asked = joined(inbox)
-    counts = _limited(PartitionSearch(partition, job.boxes, asked["queries"]), asked, job).count()
-    return by_chunk({"rows": asked["rows"], "counts": counts}, starts)
+    with _searching(partition, asked, job) as search:
+        return by_chunk({"rows": asked["rows"], "counts": counts_of(search)}, starts)
 
 
 def merge_counts(inbox: list[Message], start: int, size: int, *, job: Job) -> np.ndarray:
-    counts = np.full(size, -1 if job.own else 0, np.int64)
+    counts = np.zeros(size, np.int64)
     for message in inbox:
         counts[message["rows"] - start] += message["counts"]
     return counts
@@ -181,11 +183,10 @@ def merge_counts(inbox: list[Message], start: int, size: int, *, job: Job) -> np
 
 def ask_hits(partition: Partition, inbox: list[Message], *, job: Job, starts: np.ndarray) -> list[Message]:
     asked = joined(inbox)
-    search = _limited(KeyedSearch(partition, job.boxes, asked["queries"]), asked, job)
-    hits = search.hits(way_out=_WAY_OUT)
-    rows = asked["rows"].repeat(np.diff(hits.offsets))
-    entries = {"rows": rows, "keys": search.keys, "ids": hits.ids, "distances": hits.distances}
-    return by_chunk(taken(entries, np.flatnonzero(rows != hits.ids)) if job.own else entries, starts)
+    with _searching(partition, asked, job) as search:
+        found, offsets = hits_of(search, _WAY_OUT, keyed=True)
+    entries = {name: getattr(found, name) for name in ("ids", "distances", "keys")}
+    return by_chunk({"rows": asked["rows"].repeat(np.diff(offsets)), **entries}, starts)
 
 
 def merge_hits(inbox: list[Message], start: int, size: int, *, job: Job) -> tuple[np.ndarray, ...]:

@@ -1,23 +1,16 @@
 """Reads arguments, and hands out attributes, as SciPy does."""
 
 import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from .._columns import Names, column_order
-from .._runtime.machine import default_workers
-from .._validate import refuse_masks_and_units
+from .._core.columns import Names, column_order
+from .._core.validate import refuse_masks_and_units
 
 _ARRAYS_ARE_READ_ONLY = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
-
-
-class Header(NamedTuple):
-    """Stands for a frame of which only the column names were kept."""
-
-    columns: Names
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -49,11 +42,12 @@ def in_order(names: Names | None, values: ArrayLike, name: str) -> np.ndarray:
     return array if order is None else array.take(order, axis=-1)
 
 
-def as_threads(workers: int | None) -> int:
+def as_threads(workers: int | None) -> int | None:
+    """None stands for the default, which is looked up at each call."""
     count = 1 if workers is None else operator.index(workers)
     if count < 1 and count != -1:
         raise ValueError(f"workers must be -1 or positive, not {count}")
-    return default_workers() if count == -1 else count
+    return None if count == -1 else count
 
 
 def as_ranks(k: ArrayLike) -> tuple[int, np.ndarray | None]:

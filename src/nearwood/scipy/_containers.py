@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._limits import require_memory
-from .._results import Hits
+from .._core.limits import require_memory
+from .._core.results import Hits
 
 MATRIX_TYPES = "dok_array", "coo_array", "dok_matrix", "coo_matrix", "dict", "ndarray"
 

@@ -7,12 +7,13 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._archive import Archive, check_version
-from .._columns import Names, column_order, names_of
-from .._contents import checked_contents
-from .._results import MISSING
-from .._validate import as_choice
-from ._arguments import Header, as_float, as_floats, as_ranks, as_threads, as_weights, in_order, read_only
+from .._core.archive import Archive, check_version
+from .._core.columns import Header, Names, column_order, names_of
+from .._core.contents import checked_contents
+from .._core.results import MISSING
+from .._core.validate import as_choice
+from .._search.histogram import Weights
+from ._arguments import as_float, as_floats, as_ranks, as_threads, as_weights, in_order, read_only
 from ._containers import MATRIX_TYPES, lists_of, matrix_of, set_of
 from ._view import View
 
@@ -126,7 +127,7 @@ class cKDTree:
 
     def _points(self) -> np.ndarray:
         """The points as they were at the build. The caller may have written to `data` since."""
-        return self._contents.given_points(self._contents.labels())
+        return self._contents.points()
 
     def _view(self, p: float, workers: int | None = 1) -> View:
         key = as_float(p, "p"), workers
@@ -260,7 +261,7 @@ class cKDTree:
         sides = [(tree, as_weights(side, tree.n)) for tree, side in zip(trees, weights, strict=True)]
         (smaller, of_smaller), (larger, of_larger) = sorted(sides, key=lambda side: side[0].n)
         edges, places = np.unique(np.fmax(radii, -1), return_inverse=True)
-        bins = larger._view(p).histogram(smaller._points(), edges, (of_smaller, of_larger))
+        bins = larger._view(p).histogram(smaller._points(), edges, Weights(of_smaller, of_larger))
         totals = (bins.cumsum() if cumulative else bins)[places]
         if not cumulative:
             totals[1:][places[1:] == places[:-1]] = 0

@@ -4,40 +4,37 @@ SciPy compares a sum of powers with the radius to that power, where nearwood com
 distance with the radius. The two differ in the last bit, so radii are passed on here as keys.
 """
 
-import copy
 import math
 import sys
-from typing import Any
 
 import numpy as np
 
-from .._contents import Contents
-from .._geometry import Geometry
-from .._queries import Search
-from .._results import MISSING, Hits, Neighbors
-from .._search.histogram import NO_WEIGHTS
-from .._search.measure import Near
-from .._search.metrics import AnyPower
-from .._shortcuts import COUNTING, IDS_IN_BALLS, Shortcuts
+from .._core.contents import Contents
+from .._core.geometry import geometry_of
+from .._core.results import MISSING, Hits, Neighbors
+from .._core.store import Store
+from .._jobs import knn, pairs, radius
+from .._jobs.histogram import histogram
+from .._search.histogram import Weights
 
 Radii = float | np.ndarray  #: one, or one for each query
-Weights = np.ndarray | None
 
 _WAY_OUT = "use a smaller radius, or count them with count_neighbors or return_length=True"
 
 
 class View:
-    def __init__(self, contents: Contents, p: float, threads: int) -> None:
+    def __init__(self, contents: Contents, p: float, threads: int | None) -> None:
         stored = contents.settings.geometry
-        geometry = Geometry(stored.axes, "minkowski", p, stored.period)
+        geometry = geometry_of(stored.axes, "minkowski", p, stored.period, limits_are_keys=True)
         if contents.magnitude > geometry.limit or 0 < contents.magnitude < geometry.least_scale:
-            geometry = copy.copy(stored)  # plain powers would overflow or vanish
-            geometry.norm = AnyPower(p)
-        self.contents = copy.copy(contents)
-        self.contents.settings = contents.settings._replace(geometry=geometry, workers=threads)
+            geometry = geometry_of(
+                stored.axes, "minkowski", p, stored.period, limits_are_keys=True, rescaled=True
+            )  # powers would overflow or vanish
+        self.store = Store(
+            contents.with_settings(contents.settings._replace(geometry=geometry, workers=threads))
+        )
         self.power = p if hasattr(geometry.norm, "from_distance") else 1.0
         self._last_key = 0.0, 0.0
-        self._shortcuts = Shortcuts(self.contents, by_key=True)
 
     def keys_of(self, radii: Radii) -> np.ndarray:
         """The greatest key within each radius. Nothing is within a negative radius or NaN: those give -1."""
@@ -52,68 +49,48 @@ class View:
             self._last_key = radius, key
         return key
 
-    def _ask(self, purpose: Any, x: np.ndarray, key: float) -> Any:
-        route = self._shortcuts.routes.get(purpose)
-        return route and route.ask_plainly(x, key)
-
-    def _learn(self, purpose: Any, rows: int, places: int = 0) -> None:
-        if self._shortcuts.index is not self.contents.index:  # the other engine has taken over
-            self._shortcuts = Shortcuts(self.contents, by_key=True)
-        self._shortcuts.learn(purpose, rows, places)
-
     def nearest(self, x: np.ndarray, k: int, upper_bound: float) -> Neighbors:
         """The k nearest that are strictly inside the bound."""
         key = math.inf if upper_bound == math.inf else math.nextafter(self._key_of(upper_bound), -1)
-        if (found := self._ask(k, x, key)) is None:
-            search = Search(self.contents, x).limit_to_keys(max(key, 0.0))
-            found = search.best(k, Near)
-            self._learn(k, search.rows)
+        found = self.store.relay(knn.plan_nearest, k, x, key, None) or knn.best(
+            self.store, knn.plan_nearest, k, x, max(key, 0.0), None
+        )
         if key < 0:
             found.distances[...], found.ids[...] = math.inf, MISSING
         return found
 
-    def _ball(self, x: np.ndarray, r: Radii) -> tuple[Search, np.ndarray | None]:
-        """The search, and if it has to leave out rows whose radius holds nothing, the rows that it has."""
-        keys = self.keys_of(r)
-        if keys.min(initial=0) >= 0:
-            return Search(self.contents, x).limit_to_keys(keys), None
+    def _balls(self, x: np.ndarray, r: Radii) -> tuple[np.ndarray, Radii, np.ndarray | None]:
+        """The queries and their keys, and if those whose radius holds nothing are left out, the rest."""
+        keys = self._key_of(r) if isinstance(r, float) else self.keys_of(r)
+        if keys >= 0 if isinstance(keys, float) else keys.min(initial=0) >= 0:
+            return x, keys, None
         keys = np.broadcast_to(keys, len(x))
         rows = np.flatnonzero(keys >= 0)
-        return Search(self.contents, x[rows]).limit_to_keys(keys[rows]), rows
+        return x[rows], keys[rows], rows
 
     def count(self, x: np.ndarray, r: Radii) -> np.ndarray:
-        if type(r) is float and (found := self._ask(COUNTING, x, self._key_of(r))):
-            return found[0]
-        search, rows = self._ball(x, r)
-        counts = search.count()
-        self._learn(COUNTING, len(x))
-        return _spread(counts, rows, len(x))
+        queries, keys, rows = self._balls(x, r)
+        return _spread(radius.count_within(self.store, queries, keys, None), rows, len(x))
 
     def within(self, x: np.ndarray, r: Radii, ranked: bool = False) -> Hits:
         """Each row's ids in ascending order, or if `ranked`, nearest first and with their distances."""
-        if not ranked and type(r) is float and (found := self._ask(IDS_IN_BALLS, x, self._key_of(r))):
-            return Hits(*found)
-        search, rows = self._ball(x, r)
-        hits = search.hits(ranked=ranked, way_out=_WAY_OUT)
-        self._learn(IDS_IN_BALLS, len(x), len(hits.ids))
+        queries, keys, rows = self._balls(x, r)
+        hits = radius.within(self.store, queries, keys, None, ranked, _WAY_OUT)
         if rows is None:
             return hits
         counts = _spread(np.diff(hits.offsets), rows, len(x))
         return Hits(hits.distances, hits.ids, np.append(0, counts.cumsum()))
 
     def pairs(self, r: float) -> np.ndarray:
-        key = self.keys_of(r)
-        if key < 0:
-            return np.empty((0, 2), np.intp)
-        return Search(self.contents, None).limit_to_keys(key).pairs(_WAY_OUT)
+        key = self._key_of(r)
+        return np.empty((0, 2), np.intp) if key < 0 else pairs.pairs_within(self.store, key, _WAY_OUT)
 
-    def histogram(self, x: np.ndarray, radii: np.ndarray, weights: tuple[Weights, Weights]) -> np.ndarray:
-        """The pairs up to each of these ascending radii and past the one before. Weights: of x, then ours."""
+    def histogram(self, x: np.ndarray, radii: np.ndarray, weights: Weights) -> np.ndarray:
+        """The pairs up to each of these ascending radii and past the one before."""
         edges, weighted = self.keys_of(radii), any(side is not None for side in weights)
         if not len(edges) or edges[-1] < 0:
             return np.zeros(len(edges), np.float64 if weighted else np.int64)
-        of_rows, of_points = (NO_WEIGHTS if side is None else side for side in weights)
-        counts, sums = Search(self.contents, x).histogram(edges, of_rows, of_points)
+        counts, sums = histogram(self.store, x, edges, weights)
         return sums if weighted else counts
 
 

@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, is_classifier
 from sklearn.metrics import DistanceMetric
 from sklearn.utils.validation import check_is_fitted
 
-from nearwood._columns import column_order
+from nearwood._core.columns import column_order
 from nearwood._search.metrics import NORMS
 
 from ._estimator import Estimator, PlainState

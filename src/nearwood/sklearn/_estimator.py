@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import validate_data
 
-from nearwood._archive import Archive, check_version
-from nearwood._columns import Names, column_order, names_of
+from nearwood._core.archive import Archive, check_version
+from nearwood._core.columns import Header, Names, column_order, names_of
+from nearwood._core.validate import refuse_masks_and_units
 from nearwood._migrate import estimator_state
-from nearwood._validate import refuse_masks_and_units
 
 from ._times import Origin, time_since
 
@@ -21,10 +21,6 @@ KIND, VERSION = "estimator", 1
 
 #: Arrays, numbers, text and containers of these, by name.
 PlainState = dict[str, Any]
-
-
-class _Header(NamedTuple):
-    columns: Names
 
 
 def _columns_of(table: object) -> Names | None:
@@ -35,7 +31,7 @@ def _columns_of(table: object) -> Names | None:
 
 
 def _check_order(fitted: Names | None, table: object, name: str) -> None:
-    if fitted and (given := _columns_of(table)) and column_order(fitted, _Header(given), name):
+    if fitted and (given := _columns_of(table)) and column_order(fitted, Header(given), name):
         raise ValueError(
             f"{name} has the columns {given!s:.200}; put them in the order that they had in fit, "
             f"{fitted!s:.200}"

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 import nearwood
 from nearwood import Hits, Neighbors
-from nearwood._limits import require_memory
+from nearwood._core.limits import require_memory
+from nearwood._core.validate import as_choice, as_radii, place_of
 from nearwood._runtime.machine import default_workers
 from nearwood._search.metrics import EARTH_RADIUS_KM
-from nearwood._validate import as_choice, as_radii, place_of
 
 
 class Hardware(NamedTuple):

@@ -5,10 +5,9 @@ from typing import Self
 import numpy as np
 from sklearn import neighbors
 
-from .._votes.rules import Weights, class_shares, majority, square_root_rule, weighted_mean
+from .._votes.rules import Weights, class_shares, majority, neighbour_weights, square_root_rule, weighted_mean
 from ._drop_in import Metric, Table
 from ._growing import GrowingClassifier, GrowingRegressor
-from ._options import checked_weights
 from ._searching import Nearest
 from ._times import time_after
 
@@ -62,7 +61,7 @@ class KNeighborsClassifier(Nearest, GrowingClassifier, neighbors.KNeighborsClass
 
     def _votes(self, X: Table | None) -> tuple[np.ndarray, np.ndarray | None]:
         distances, rows = self.kneighbors(X)
-        weights = checked_weights(distances, self.weights)
+        weights = neighbour_weights(distances, self.weights)
         if weights is not None and callable(self.weights) and not weights.any(axis=1).all():
             super().predict(X)  # scikit-learn words the error
         return rows, weights
@@ -107,5 +106,5 @@ class KNeighborsRegressor(Nearest, GrowingRegressor, neighbors.KNeighborsRegress
     def predict(self, X: Table | None) -> np.ndarray:
         """The mean target of each row's neighbours. With None, each training row is left out in turn."""
         distances, rows = self.kneighbors(X)
-        means = weighted_mean(self._targets[rows], checked_weights(distances, self.weights))
+        means = weighted_mean(self._targets[rows], neighbour_weights(distances, self.weights))
         return time_after(self._origin, means)

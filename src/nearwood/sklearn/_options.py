@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils import check_array
 
-from nearwood._columns import Names, column_order
+from nearwood._core.columns import Names, column_order
+from nearwood._core.validate import as_choice, refuse_masks_and_units
 from nearwood._search.metrics import NORMS
-from nearwood._validate import as_choice, refuse_masks_and_units
 
-from .._votes.rules import Weights, neighbour_weights
+from .._votes.rules import Weights
 
 T = TypeVar("T")
 
@@ -85,11 +85,3 @@ def in_column_order(value: Any, names: Names | None, name: str) -> Any:
     """A pandas Series with an entry for each column goes by its index."""
     order = column_order(names, value, name) if names else None
     return value if order is None else value.iloc[order]
-
-
-def checked_weights(distances: np.ndarray, weights: Weights) -> np.ndarray | None:
-    """Each neighbour's weight, or None where all weigh the same."""
-    if not callable(weights):
-        return neighbour_weights(distances, weights)
-    refuse_masks_and_units(given := weights(distances), "the result of weights")
-    return np.asarray(given)

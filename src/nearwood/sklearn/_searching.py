@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from sklearn.utils.validation import check_is_fitted
 
 from nearwood import Hits
-from nearwood._results import rows_of
-from nearwood._validate import refuse_masks_and_units
+from nearwood._core.results import rows_of
+from nearwood._core.validate import refuse_masks_and_units
 
 from ._drop_in import DropIn, Sparse, Table
 from ._index import Index

@@ -16,8 +16,8 @@ from sklearn.model_selection import (
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from nearwood._limits import result_arrays
-from nearwood._validate import as_choice, refuse_masks_and_units
+from nearwood._core.limits import result_arrays
+from nearwood._core.validate import as_choice, refuse_masks_and_units
 
 from .._votes.rules import Weights, square_root_rule
 from ._estimator import PlainState, Predictor

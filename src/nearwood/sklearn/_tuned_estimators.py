@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from nearwood._search.sites import fingerprints
+from nearwood._search.unique_rows import fingerprints
 
 from .._votes.rules import Weights
 from ._labels import numbered

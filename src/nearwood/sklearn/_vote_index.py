@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwood._limits import require_memory
-from nearwood._search.sites import Sites, find_sites
-from nearwood._votes.counting import ClassVotes, Neighbourhoods, TargetVotes, average, elect, find_ends
+from nearwood._core.limits import require_memory
+from nearwood._search.unique_rows import UniqueRows, find_unique_rows
+from nearwood._votes.counting import ClassVotes, Neighbourhoods, TargetVotes, average, count_votes, find_ends
 
-from .._votes.rules import Weights
+from .._votes.rules import Weights, neighbour_weights
 from ._index import NOT_STORED, Hardware, UnitVectorIndex, is_other_row, new_index
-from ._options import checked_weights
 
 _CELLS_PER_SEARCH = 1 << 21
 _FIRST_QUERIES = 256
@@ -48,7 +47,7 @@ class VoteIndex:
     def __init__(self, rows: Rows, metric: str, hardware: Hardware) -> None:
         self.by_angle, self.class_count = metric == "cosine", rows.class_count
         points = self._comparable(rows.points)
-        self.unique = find_sites(points)
+        self.unique = find_unique_rows(points)
         if len(self.unique.sizes) < len(points):
             points = points[self.unique.first_rows]
         self.index = (
@@ -97,8 +96,8 @@ class VoteIndex:
 
     def voters(self, near: Neighbourhoods, most: int = sys.maxsize) -> tuple[np.ndarray, ...]:
         """The rows that vote, up to `most` copies of each, as flat arrays of query, place in `near`, row."""
-        query, place = np.nonzero(np.arange(near.sites.shape[1]) < near.ends[:, -1:])
-        unique = near.sites[query, place]
+        query, place = np.nonzero(np.arange(near.unique.shape[1]) < near.ends[:, -1:])
+        unique = near.unique[query, place]
         counts = np.minimum(self.unique.sizes[unique], most)
         total = int(counts.sum())
         require_memory(64 * total, f"{total:,} voters", "ask about fewer rows, or use kneighbors")
@@ -141,7 +140,9 @@ class VoteIndex:
             for at, weighting in enumerate(weightings):
                 weights = weights_by_distance(near, weighting)
                 if isinstance(ballots, ClassVotes):
-                    elect(near, weights, ballots, known, *scratch, predictions[at], errors[at], shares[at])
+                    count_votes(
+                        near, weights, ballots, known, *scratch, predictions[at], errors[at], shares[at]
+                    )
                 else:
                     average(near, weights, ballots, predictions[at])
         if truth is not None and isinstance(ballots, TargetVotes):
@@ -160,7 +161,7 @@ def _unit_vectors(points: np.ndarray) -> np.ndarray:
 
 def weights_by_distance(near: Neighbourhoods, weighting: Weights) -> np.ndarray:
     """Each unique row's weight by its distance, or an empty array where all weigh the same."""
-    weights = checked_weights(near.distances, weighting)
+    weights = neighbour_weights(near.distances, weighting)
     if weights is None:
         return _UNIFORM
     if callable(weighting):
@@ -171,7 +172,7 @@ def weights_by_distance(near: Neighbourhoods, weighting: Weights) -> np.ndarray:
     return np.ascontiguousarray(weights / weights[:, :1])  # near 1, so that squares of votes stay in range
 
 
-def _class_votes(rows: Rows, unique: Sites) -> ClassVotes:
+def _class_votes(rows: Rows, unique: UniqueRows) -> ClassVotes:
     count = len(unique.sizes)
     if count == len(rows.points):
         return ClassVotes(np.arange(count + 1), rows.targets, rows.weights, rows.targets, rows.weights)
@@ -181,6 +182,6 @@ def _class_votes(rows: Rows, unique: Sites) -> ClassVotes:
     return ClassVotes(offsets, entries % rows.class_count, amounts, rows.targets, rows.weights)
 
 
-def _target_votes(rows: Rows, unique: Sites) -> TargetVotes:
+def _target_votes(rows: Rows, unique: UniqueRows) -> TargetVotes:
     sums = np.column_stack([np.bincount(unique.of_row, rows.weights * output) for output in rows.targets.T])
     return TargetVotes(np.bincount(unique.of_row, rows.weights), sums, rows.weights, rows.targets)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._columns import latitude_longitude
+from ..._core.columns import latitude_longitude
 from ..terminal import InputError, note, quoted
 from . import notations
 from .cells import matching, no_number

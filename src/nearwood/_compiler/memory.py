@@ -1,0 +1,105 @@
+"""Scratch arrays of any size inside a kernel.
+
+A memory is a block on the kernel's stack. Its first word counts the bytes that are taken. Its second leads
+to the last block taken from the heap, whose first word leads to the one before.
+"""
+
+from functools import reduce
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from .._runtime import views
+from .._runtime.views import CACHE_LINE
+from .primitives import I8, I64, POINTER, call_llvm, lowers
+from .views import View, bytes_of, new_view
+
+_STACK_BYTES = 8192
+_MEMORY = types.RawPointer("memory")
+
+
+def _word(builder: ir.IRBuilder, block: ir.Value, place: int, kind: ir.Type = POINTER) -> ir.Value:
+    return cgutils.pointer_add(builder, block, 8 * place, kind.as_pointer())
+
+
+def _defined(module: ir.Module, name: str, result: ir.Type, *args: ir.Type) -> ir.IRBuilder | None:
+    """A builder for the body of a function that all modules share, unless this one has it already."""
+    if name in module.globals:
+        return None
+    function = ir.Function(module, ir.FunctionType(result, args), name)
+    function.linkage = "linkonce_odr"
+    return ir.IRBuilder(function.append_basic_block())
+
+
+def _release_all(caller: ir.IRBuilder, memory: ir.Value) -> None:
+    if builder := _defined(caller.module, "nearwood_release", ir.VoidType(), POINTER):
+        newest, loop = _word(builder, builder.function.args[0], 1), builder.append_basic_block()
+        builder.branch(loop)
+        builder.position_at_end(loop)
+        block = builder.load(newest)
+        with builder.if_then(cgutils.is_not_null(builder, block)):
+            builder.store(builder.load(_word(builder, block, 0)), newest)
+            call_llvm(builder, "free", ir.VoidType(), block)
+            builder.branch(loop)
+        builder.ret_void()
+    call_llvm(caller, "nearwood_release", ir.VoidType(), memory)
+
+
+def _take(caller: ir.IRBuilder, memory: ir.Value, nbytes: ir.Value) -> ir.Value:
+    """Room that starts on a cache line, or null."""
+    if builder := _defined(caller.module, "nearwood_take", POINTER, POINTER, I64):
+
+        def rounded_up(number: ir.Value) -> ir.Value:
+            return builder.and_(builder.add(number, I64(CACHE_LINE - 1)), I64(-CACHE_LINE))
+
+        stack, size = builder.function.args
+        taken = builder.load(_word(builder, stack, 0, I64))
+        with builder.if_then(
+            builder.icmp_unsigned("<=", size, builder.sub(I64(_STACK_BYTES), taken)), likely=True
+        ):
+            builder.store(builder.add(taken, rounded_up(size)), _word(builder, stack, 0, I64))
+            builder.ret(builder.gep(stack, [taken]))
+        block = call_llvm(builder, "malloc", POINTER, builder.add(size, I64(2 * CACHE_LINE)))
+        with builder.if_then(cgutils.is_null(builder, block), likely=False):
+            builder.ret(block)
+        builder.store(builder.load(_word(builder, stack, 1)), _word(builder, block, 0))
+        builder.store(block, _word(builder, stack, 1))
+        start = builder.ptrtoint(block, I64)
+        builder.ret(builder.gep(block, [builder.sub(rounded_up(builder.add(start, I64(8))), start)]))
+    return call_llvm(caller, "nearwood_take", POINTER, memory, nbytes)
+
+
+@lowers(views.new_memory)
+def _new_memory(_: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
+        with builder.goto_entry_block():
+            stack = builder.alloca(I8, size=_STACK_BYTES)
+        stack.align = CACHE_LINE
+        builder.store(I64(CACHE_LINE), _word(builder, stack, 0, I64))
+        builder.store(POINTER(None), _word(builder, stack, 1))
+        return stack
+
+    return _MEMORY(), emit
+
+
+@lowers(views.release)
+def _release(_: Any, memory: Any) -> Any:
+    return types.void(memory), lambda context, builder, signature, args: _release_all(builder, args[0])
+
+
+@lowers(views.allocate)
+def _allocate(_: Any, memory: Any, example: Any, shape: Any) -> Any:
+    kind = View(types.unliteral(example), len(shape) if isinstance(shape, types.BaseTuple) else 1)
+    shape = types.UniTuple(types.intp, kind.ndim) if kind.ndim > 1 else types.intp
+
+    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
+        lengths = cgutils.unpack_tuple(builder, args[2]) if kind.ndim > 1 else [args[2]]
+        data = _take(builder, args[0], bytes_of(context, builder, kind.dtype, reduce(builder.mul, lengths)))
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, data)):
+            _release_all(builder, args[0])
+            context.call_conv.return_user_exc(builder, MemoryError)
+        return new_view(context, builder, kind, data, *lengths)
+
+    return kind(memory, example, shape), emit

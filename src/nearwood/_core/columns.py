@@ -1,0 +1,120 @@
+"""Matches the columns of data frames by name, so that a changed order never gives a wrong answer."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+Names = tuple[str, ...]
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+# Surest first, since "long" is also an ordinary word.
+_LATITUDE = "latitude|latitud|latitudine|breitengrad|纬度", "lat|lats|latd"
+_LONGITUDE = "longitude|longitud|longitudine|laengengrad|经度", "lon|lons|lng|lond", "long|longs"
+
+
+class Header(NamedTuple):
+    """Stands for a frame of which only the column names were kept."""
+
+    columns: Names
+
+
+def names_of(data: Any) -> Names | None:
+    """The column names of a pandas, Polars, Arrow, Dask or xarray table, or of some of its rows."""
+    kind = type(data)
+    if kind is list or kind is tuple:
+        if not data or type(data[0]) in (float, int, list) or (names := names_of(data[0])) is None:
+            return None
+        if any(names_of(row) != names for row in data):
+            raise ValueError("the rows of a list must all have the same column names, in the same order")
+        return names
+    for attribute in "column_names", "columns", "_fields":
+        if hasattr(kind, attribute):
+            return tuple(map(str, getattr(data, attribute)))
+    if hasattr(kind, "iloc"):
+        return tuple(map(str, data.index))
+    if hasattr(kind, "coords") and data.ndim and data.dims[-1] in data.coords:
+        return tuple(map(str, data.coords[data.dims[-1]].values))
+    return None
+
+
+def _are_numbered(names: Names) -> bool:
+    """As in a frame that was given no names."""
+    return all(name == str(place) for place, name in enumerate(names))
+
+
+def _only_column_with(patterns: Sequence[str], names: Sequence[str]) -> int | None:
+    for rank, pattern in enumerate(patterns):
+        found = [
+            position
+            for position, name in enumerate(names)
+            if any(re.fullmatch(pattern, word.lower()) for word in _WORD.findall(name))
+            or (rank == 0 and re.search(pattern, name.lower()))  # as in "decimallatitude"
+        ]
+        if found:
+            return found[0] if len(found) == 1 else None
+    return None
+
+
+def latitude_longitude(names: Sequence[str]) -> tuple[int, int] | None:
+    """The positions of the latitude and the longitude, where the names tell. Of two, one name is enough."""
+    latitude, longitude = _only_column_with(_LATITUDE, names), _only_column_with(_LONGITUDE, names)
+    if latitude is None and longitude is None:  # both ends together are evidence, as in XLAT and XLONG
+        endings = [
+            [at for at, name in enumerate(names) if re.search(end, name.lower())]
+            for end in ("lat$", "(lon|long|lng)$")
+        ]
+        return (endings[0][0], endings[1][0]) if list(map(len, endings)) == [1, 1] else None
+    if len(names) == 2 and latitude is None and longitude is not None:
+        return 1 - longitude, longitude
+    if len(names) == 2 and longitude is None and latitude is not None:
+        return latitude, 1 - latitude
+    return None if latitude is None or longitude is None or latitude == longitude else (latitude, longitude)
+
+
+def _by_name(names: Names, given: Names, name: str) -> list[int] | None:
+    if given == names:
+        return None
+    plain_names, plain_given = ([each.strip().casefold() for each in both] for both in (names, given))
+    for ours, theirs in (names, given), (plain_names, plain_given):
+        places = {column: place for place, column in enumerate(theirs)}
+        if len(places) == len(ours) and places.keys() == set(ours):
+            return [places[column] for column in ours]
+    known = set() if _are_numbered(names) or _are_numbered(given) else set(plain_names)
+    for place, column in enumerate(plain_given):
+        if column in known and column != plain_names[place]:
+            raise ValueError(
+                f"{name} has the columns {given!s:.200}, and the stored points have {names!s:.200}. "
+                f"{given[place]!r} is in another place and other names differ, so they match neither by name "
+                "nor by position; rename the columns, or pass an array"
+            )
+    return None
+
+
+def _latitude_first(names: Names | None, given: Names | None, name: str) -> list[int] | None:
+    if given and (told := latitude_longitude(given)):
+        return None if told == (0, 1) else [1, 0]
+    if given and [each.strip().casefold() for each in given] == ["x", "y"]:
+        raise ValueError(
+            f"{name} has the columns x and y. On a map x is the longitude, but haversine takes the latitude "
+            "first; name the columns latitude and longitude"
+        )
+    if names and latitude_longitude(names) == (1, 0):
+        raise ValueError(
+            f"the stored points came as {names}, so it is unclear which column of {name} is the latitude; "
+            "pass a frame that names them, or build from points with the latitude first"
+        )
+    return _by_name(names, given, name) if names and given else None
+
+
+def column_order(names: Names | None, data: object, name: str, geographic: bool = False) -> list[int] | None:
+    """The positions of `data`'s columns in the order of `names`, or None where they are in order already.
+
+    Wholly different names, or none, go by position. With `geographic`, the order is latitude and longitude,
+    and `names` are those that the stored points came with. A wrong number of columns is left to the caller.
+    """
+    given = names_of(data)
+    if given is not None and len(given) != (2 if geographic else len(names or ())):
+        return None
+    if geographic:
+        return _latitude_first(names, given, name)
+    return _by_name(names, given, name) if names and given else None

@@ -1,0 +1,153 @@
+"""Builds an index with either engine, and for `algorithm="auto"` decides which.
+
+The scan's cost follows from the sizes. The tree's depends on the data and the queries, so it is
+probed: a few real queries are given as much work as the scan would take. The other engine takes
+over once it would have saved more time than it takes to build. Costs are in CPU cycles, roughly.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._runtime.byte_sums import PRODUCTS_PER_CYCLE
+from .._search.answers import ROW_NUMBERS, Answers
+from .._search.batch import Batch, OutOfRangeError
+from .._search.index import Index
+from .._search.measure import Metric
+from .._search.metrics import Cosine
+from .._search.protocol import LEAF, Collector
+from .._search.ranges import Count
+from .._tree.index import TreeIndex
+from .plan import Plan
+from .settings import Settings
+
+_ALWAYS_TREE, _TREE_FIRST = 6, 20  # dimensions up to which the scan is never tried, and not at first
+_FEW_POINTS, _FEW_COORDINATES = 256, 4096  # up to which the scan is not tried at first, and never
+_SAMPLE, _PROBES = 2048, 16
+_ROWS_PER_PROBE = 256  # so that probing adds a few percent at most
+_PROBED_NEIGHBOURS = 1 << 20  # a larger k gets fewer probes, as each writes a whole answer
+
+
+def _by_number(points: np.ndarray, numbers: np.ndarray | None, issued: int) -> np.ndarray:
+    if numbers is None:
+        return points
+    spread = np.ones((issued, points.shape[1]), points.dtype)
+    spread[numbers] = points
+    return spread
+
+
+def build_index(
+    settings: Settings, engine: str, given: np.ndarray, roomy: bool = False, like: Index | None = None
+) -> Index:
+    """Of points of a storage type, which stay the caller's. It has the point numbers of `like`, if any."""
+    geometry, threads = settings.geometry, settings.threads_for(given.size)
+    numbers = None if like is None or len(like) == like.issued else like.numbers()
+
+    issued = len(given) if like is None else like.issued
+    as_given = geometry.embedder is None or (engine == "scan" and isinstance(geometry.norm, Cosine))
+    points = given if as_given else geometry.embed(given, threads)
+    if engine == "scan":
+        from .._scan.index import ScanIndex  # on demand, as it would add an eighth to our import
+
+        live = None if like is None or numbers is None else like.live(slice(None))
+        index: Index = ScanIndex(
+            _by_number(points, numbers, issued), geometry.norm, geometry.space, threads, live
+        )
+    else:
+        index = TreeIndex(points, settings.split == "cycle", threads, roomy, numbers, issued)
+    index.originals = None if as_given else _by_number(given, numbers, issued).copy()
+    return index
+
+
+def rebuilt_as(settings: Settings, engine: str, index: Index) -> Any:
+    """The same points under the same numbers, in a new index of this engine."""
+    return build_index(settings, engine, index.given_points(index.numbers()), like=index)
+
+
+def may_change_engine(settings: Settings) -> bool:
+    geometry = settings.geometry
+    if settings.algorithm != "auto" or geometry.axes <= _ALWAYS_TREE:
+        return False
+    from .._scan.index import Unfiltered, filter_for
+
+    return not isinstance(filter_for(geometry.norm, geometry.space), Unfiltered)
+
+
+def _may_scan(settings: Settings, points: int) -> bool:
+    return points * settings.geometry.axes > _FEW_COORDINATES and may_change_engine(settings)
+
+
+def first_engine(settings: Settings, given: np.ndarray) -> str:
+    """The engine to build before any query is known. A small tree shows whether boxes prune."""
+    geometry = settings.geometry
+    if geometry.axes <= _TREE_FIRST or len(given) <= _FEW_POINTS or not _may_scan(settings, len(given)):
+        return "scan" if settings.algorithm == "scan" else "tree"
+    size = min(_SAMPLE, len(given) // 8 + _FEW_POINTS)
+    sample = given[np.linspace(0, len(given) - 1, size).astype(np.intp)]
+    sample = geometry.embed(sample, 1)
+    own = np.arange(0, len(sample), 1 + len(sample) // _PROBES, dtype=np.int32)
+    batch = Batch(sample[own].astype(np.float64).reshape(-1), sample.shape[1], geometry.limit, own=own)
+    tree, blocks = TreeIndex(sample, False, 1), 4 + size // (4 * LEAF)
+    return "tree" if _rows_answered(tree, geometry.nearness, batch, 1, blocks) == 1 else "scan"
+
+
+def _rows_answered(tree: TreeIndex, metric: Metric, batch: Batch, k: int, blocks: float) -> float:
+    """The share of the batch that the tree answers by measuring so many blocks for each row."""
+    collector: Collector = Count(np.empty(batch.rows, np.int64))
+    if k:
+        answers = Answers(np.empty(batch.rows * k), np.empty(batch.rows * k, np.int64), ROW_NUMBERS)
+        collector = tree.best_collector(k)(answers, k)
+    try:
+        return tree.answer_within(metric, collector, batch, int(blocks * batch.rows)) / max(batch.rows, 1)
+    except OutOfRangeError:  # the search itself will say where
+        return 1.0
+
+
+class Chooser:
+    """Keeps the accounts for one index's life."""
+
+    unprobed_rows, rows_to_wait = 0, 0
+    losing = False  #: whether the last probe found the tree slower, so that every call must be watched
+    regret = 0.0  #: on the tree, cycles lost to the scan; on the scan, cycles spent
+    patience = 10  #: builds of a tree that the scan must spend before one is tried
+
+    def waives_call(self) -> bool:
+        """Whether a small call may go to the engine without a review."""
+        self.unprobed_rows += 1
+        return not self.losing and self.unprobed_rows < self.rows_to_wait
+
+    def review(self, settings: Settings, index: Index, plan: Plan, batch: Batch) -> Index:
+        """The index that should answer this batch."""
+        points, axes, rows, metric = len(index), batch.width, batch.rows, plan.metric
+        if not _may_scan(settings, points):
+            self.unprobed_rows, self.rows_to_wait = 0, _ROWS_PER_PROBE
+            return index
+        k = min(plan.k, points)
+        swept = 0.45 + axes / min(PRODUCTS_PER_CYCLE, 12 * rows)
+        scan_cost = points * swept + (k + 16) * (1.5 * axes + 100)
+        blocks = scan_cost / ((axes * (9 if points * axes < 2e6 else 11)) + 60)  # as costly, in the tree
+
+        def tree_over_scan(tree: TreeIndex) -> float:
+            probes = min(_PROBES, 2 + _PROBED_NEIGHBOURS // (k + 1))
+            sample = batch.part(np.arange(probes) * rows // probes)
+            return 1 / max(_rows_answered(tree, metric, sample, k, blocks), 1e-9)
+
+        if isinstance(index, TreeIndex):
+            self.unprobed_rows += rows
+            if self.unprobed_rows < self.rows_to_wait:
+                return index
+            lost = (tree_over_scan(index) - 1) * scan_cost * self.unprobed_rows
+            self.regret, self.losing = self.regret + lost, lost > 0
+            self.unprobed_rows, self.rows_to_wait = 0, _ROWS_PER_PROBE // (4 if self.losing else 1)
+            if self.regret < points * (100 + 4 * axes):
+                return index
+            self.regret, self.patience, self.losing = 0.0, 4 * self.patience, False
+            return rebuilt_as(settings, "scan", index)
+
+        self.regret += scan_cost * (self.unprobed_rows + rows)
+        self.unprobed_rows, self.rows_to_wait = 0, _ROWS_PER_PROBE // 4
+        if self.regret < self.patience * points * (250 + 6 * axes):
+            return index
+        tree, blocks = rebuilt_as(settings, "tree", index), 0.8 * blocks
+        self.regret, self.patience = 0.0, 4 * self.patience
+        return tree if tree_over_scan(tree) == 1 else index

@@ -1,0 +1,46 @@
+"""The sizes that nearwood takes, and the refusal of results that memory cannot hold."""
+
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._runtime.machine import available_memory
+
+MAX_POINTS = 2_000_000_000  #: in a tree, and in a batch of queries
+MAX_DIMENSIONS = 1_000_000
+MAX_ID = 2**52 - 1  #: below MISSING, and exact in float64
+
+_WORTH_CHECKING = 1 << 28
+
+
+def too_large(nbytes: int, what: str, way_out: str) -> ValueError:
+    return ValueError(f"{what} would take {nbytes / 1e9:,.1f} GB, more memory than is available; {way_out}")
+
+
+def fits_memory(nbytes: int) -> bool:
+    """The system would promise more than it has, and kill us later."""
+    return nbytes < _WORTH_CHECKING or nbytes <= available_memory()
+
+
+def has_room(nbytes: int) -> bool:
+    """Like `fits_memory`, and also within any cap on the process. The trial touches no page."""
+    with suppress(MemoryError):
+        return fits_memory(nbytes) and np.empty(nbytes, np.uint8) is not None
+    return False
+
+
+def require_memory(nbytes: int, what: str, way_out: str) -> None:
+    if not fits_memory(nbytes):
+        raise too_large(nbytes, what, way_out)
+
+
+def result_arrays(size: int, dtypes: tuple[DTypeLike, ...], what: str, way_out: str) -> list[np.ndarray]:
+    """An uninitialised array of each type."""
+    nbytes = 8 * size * len(dtypes)
+    try:
+        if fits_memory(nbytes):
+            return [np.empty(size, dtype) for dtype in dtypes]
+    except MemoryError:
+        pass
+    raise too_large(nbytes, what, way_out)

@@ -1,0 +1,105 @@
+"""The home of how queries are prepared: checked, embedded, limited, and given their kind of key."""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._runtime.views import as_kernel_array
+from .._search.batch import Batch
+from .._search.integers import mark_integer_rows
+from .._search.measure import Metric
+from .._search.spaces import Integers
+from .contents import Contents
+from .plan import Plan
+from .settings import Settings
+from .validate import as_radii, check_coordinates
+
+
+class Extent(Protocol):
+    """The points that queries are ranked against: a tree's contents, or all the partitions on a cluster."""
+
+    settings: Settings
+    dtype: np.dtype
+    integer_limit: float
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray] | None: ...
+
+
+class Limit(NamedTuple):
+    """One radius or one for each query, as the caller gave it, and the name of that argument."""
+
+    radius: ArrayLike | None = math.inf
+    name: str = "r"
+
+
+class Queries(NamedTuple):
+    batch: Batch
+    single: bool = False  #: whether it was one point with no axis for rows
+    integer_rows: np.ndarray | None = None  #: marks those that are ranked by integer keys, if any are
+    order: np.ndarray | None = None  #: for the stored points, what their index's `order_for` would give
+
+    def part(self, rows: slice | np.ndarray) -> "Queries":
+        return Queries(
+            self.batch.part(rows), False, None if self.integer_rows is None else self.integer_rows[rows]
+        )
+
+    def passes(self, metric: Metric) -> list[tuple[Metric, np.ndarray | None]]:
+        """For each kind of key, the metric and its rows. None stands for all."""
+        marks = self.integer_rows
+        if marks is None or not marks.any():
+            return [(metric, None)] if len(self.batch.points) else []
+        exact = metric._replace(space=Integers())
+        return (
+            [(exact, None)]
+            if marks.all()
+            else [(exact, np.flatnonzero(marks)), (metric, np.flatnonzero(~marks))]
+        )
+
+
+def _batch(extent: Extent, plan: Plan, points: np.ndarray, limit: Limit, own: np.ndarray | None) -> Batch:
+    radius = as_radii(limit.radius, len(points), limit.name)
+    radius, radii = (radius, None) if isinstance(radius, float) else (math.inf, radius)
+    flat, largest = as_kernel_array(points, np.float64).reshape(-1), extent.settings.geometry.limit
+    return Batch(flat, points.shape[1], largest, radius, radii, plan.by_key, own, plan.only_later)
+
+
+def _integer_rows(extent: Extent, batch: Batch, magnitude: float) -> np.ndarray | None:
+    geometry = extent.settings.geometry
+    exact = geometry.ranks_integers and extent.dtype.kind != "f"
+    if not exact or magnitude <= extent.integer_limit or (bounds := extent.bounds()) is None:
+        return None
+    marks, (low, high) = np.empty(batch.rows, np.bool_), np.array(bounds, np.float64)
+    mark_integer_rows(geometry.norm, low, high, batch.points.reshape(-1, batch.width), marks)
+    return marks
+
+
+def given_queries(
+    extent: Extent,
+    plan: Plan,
+    data: ArrayLike,
+    limit: Limit,
+    own: np.ndarray | None = None,
+    first_row: int = 0,
+) -> Queries:
+    """`own` has the point number that each query leaves out. Errors count rows from `first_row`."""
+    settings, geometry = extent.settings, extent.settings.geometry
+    points, single = settings.rows_of(data, "queries")
+    whole, magnitude = points.dtype.kind != "f", 0.0
+    if whole or geometry.embedder is not None:  # otherwise the search checks them as it goes
+        magnitude = check_coordinates(points, "queries", geometry.limit, first_row)
+        geometry.check_accepted(points, "queries", first_row)
+        points = geometry.embed(points, settings.threads_for(points.size))
+    batch = _batch(extent, plan, points, limit, own)
+    return Queries(batch, single, _integer_rows(extent, batch, magnitude) if whole else None)
+
+
+def prepared_queries(contents: Contents, plan: Plan, data: ArrayLike | None, limit: Limit) -> Queries:
+    """Without `data`, the queries are the stored points, each left out of its own answer."""
+    if data is not None:
+        return given_queries(contents, plan, data, limit)
+    own = contents.index.numbers()
+    points, order = contents.index.as_queries(own)
+    batch, whole = _batch(contents, plan, points, limit, own), contents.dtype.kind != "f"
+    return Queries(batch, False, _integer_rows(contents, batch, contents.magnitude) if whole else None, order)

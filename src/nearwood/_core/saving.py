@@ -1,0 +1,80 @@
+"""A tree as an archive: its points, ids and settings. The layout is not kept, so it is free to change."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from .archive import Archive, FilePath, check_version, read, write
+from .contents import Contents
+from .ids import id_map_for
+from .limits import MAX_ID
+from .settings import settings_for
+from .store import Store
+from .validate import as_numbers, check_coordinates, check_table_shape
+
+KIND, VERSION = "tree", 2
+_NOT_IN_VERSION_1: dict[str, Any] = {"columns": None, "longitude_first": False}
+
+
+def _archive_of(contents: Contents) -> Archive:
+    settings, geometry = contents.settings, contents.settings.geometry
+    fields = {
+        "metric": geometry.metric,
+        "p": geometry.p,
+        "period": None if geometry.period is None else geometry.period.tolist(),
+        "split": settings.split,
+        "algorithm": settings.algorithm,
+        "workers": settings.workers,
+        "next_id": contents.next_id,
+        "columns": settings.columns,
+        "longitude_first": settings.longitude_first,
+    }
+    return Archive(KIND, VERSION, fields, {"points": contents.points(), "ids": contents.ids()})
+
+
+def _contents_of(archive: Archive, name: str) -> Contents:
+    """What was saved must load, so of the checks on new points only those that keep kernels safe apply."""
+    try:
+        fields = _NOT_IN_VERSION_1 | archive.fields if archive.version == 1 else archive.fields
+        points, ids = as_numbers(archive.arrays["points"], "points"), archive.arrays["ids"]
+        check_table_shape(points.shape)
+        bounded = np.concatenate([[-1], ids, [fields["next_id"]]], dtype=np.int64)
+        if len(ids) != len(points) or bounded[-1] > MAX_ID or not (bounded[1:] > bounded[:-1]).all():
+            raise ValueError("its ids are not in order")
+        columns = None if fields["columns"] is None else tuple(map(str, fields["columns"]))
+        if columns is not None and len(columns) != points.shape[1]:
+            raise ValueError("its column names do not fit its points")
+        chosen = (fields[option] for option in ("metric", "p", "period", "split", "algorithm", "workers"))
+        settings = settings_for(points, points.shape[1], *chosen)
+        geometry = settings.geometry
+        settings = settings._replace(
+            columns=columns, longitude_first=geometry.geographic and bool(fields["longitude_first"])
+        )
+        magnitude = check_coordinates(points, "points", geometry.limit)
+        if not geometry.geographic:  # version 1 took any longitude
+            geometry.check_accepted(points, "points")
+        points = points[:, ::-1] if settings.longitude_first else points
+        return Contents(
+            settings, points, points.dtype, magnitude, id_map_for(bounded[1:-1], int(bounded[-1]))
+        )
+    except (ValueError, TypeError, KeyError) as error:
+        raise ValueError(f"{name} is damaged: {error}") from error
+
+
+def to_archive(store: Store) -> Archive:
+    with store.reading() as reading:
+        return _archive_of(reading.contents)
+
+
+def save(store: Store, path: FilePath) -> None:
+    write(path, to_archive(store))
+
+
+def load(path: FilePath) -> Store:
+    return Store(_contents_of(read(path, KIND, VERSION), os.fspath(path)))
+
+
+def from_state(state: dict[str, Any]) -> Store:
+    check_version(archive := Archive(**state), KIND, VERSION, "the pickle")
+    return Store(_contents_of(archive, "the pickle"))

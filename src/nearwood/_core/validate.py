@@ -1,0 +1,284 @@
+"""Turns arguments into arrays and numbers, or raises an error that names what is wrong."""
+
+import math
+import numbers
+import operator
+from collections import deque
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from .._runtime.threads import in_parallel
+from .._search.spaces import GREATEST_EXACT_INTEGER
+from .limits import MAX_DIMENSIONS, MAX_POINTS
+
+_FEW, _CHECKED_AT_ONCE = 1024, 1 << 18
+_TAKEN_AS_IS = {np.dtype(code) for code in "fdbhilqBHILQ"}
+_BARE = {np.ndarray, float, int, bool, str, type(None), *(np.dtype(code).type for code in "efd?bhilqBHILQ")}
+
+
+def place_of(name: str, shape: tuple[int, ...], flat_index: int) -> str:
+    """Such as "row 3, column 0 of points"."""
+    index = np.unravel_index(flat_index, shape)
+    if len(shape) == 2:
+        return f"row {index[0]}, column {index[1]} of {name}"
+    return f"entry {index[0]} of {name}" if shape else name
+
+
+def _huge_integer(name: str, shape: tuple[int, ...], flat_index: int, value: Any) -> ValueError:
+    return ValueError(
+        f"{place_of(name, shape, flat_index)} is {value}; integers must be within ±2**53, "
+        "so subtract an offset or convert to float"
+    )
+
+
+def _from_objects(cells: np.ndarray, name: str) -> np.ndarray:
+    """The slow route, for cells that NumPy could not type, or may have rounded."""
+    whole = True
+    for index, cell in enumerate(cells.flat):
+        if isinstance(cell, numbers.Integral | np.bool_):
+            if abs(int(cell)) > GREATEST_EXACT_INTEGER:
+                raise _huge_integer(name, cells.shape, index, cell)
+        elif isinstance(cell, numbers.Number) and not isinstance(cell, complex | np.complexfloating):
+            whole = False
+        else:
+            missing = cell is None or type(cell).__name__ == "NAType"
+            error = ValueError if missing else TypeError
+            raise error(f"{place_of(name, cells.shape, index)} is {cell!r:.60}, not a real number")
+    return cells.astype(np.int64 if whole else np.float64)
+
+
+def _unit_of(value: Any) -> Any:
+    """The unit of an astropy, Pint or unyt quantity, or of the first such column of a frame."""
+    if hasattr(type(value), "iloc"):  # a frame's own attributes may be its columns
+        holders = list(value.dtypes) if hasattr(type(value), "columns") else [value.dtype]
+    else:
+        holders = [value.data if hasattr(type(value), "coords") else value]  # xarray wraps the quantity
+    for holder in holders:
+        for unit in getattr(holder, "unit", None), getattr(holder, "units", None):
+            if unit is not None and not isinstance(unit, str) and str(unit) not in ("", "dimensionless"):
+                return unit
+    return None
+
+
+def refuse_masks_and_units(value: Any, name: str) -> None:
+    """Raise for what `np.asarray` would drop in silence, also from inside a list."""
+    if type(value) in _BARE:
+        return
+    if isinstance(value, list | tuple | deque):
+        kinds = set(map(type, value))
+        if kinds <= {list, tuple}:
+            kinds = set(map(type, chain.from_iterable(value)))
+        if not kinds <= _BARE:
+            for index, item in enumerate(value):
+                refuse_masks_and_units(item, f"{name}[{index}]")
+    elif isinstance(value, np.ndarray) and np.any(mask := getattr(value, "mask", False)):
+        raise ValueError(
+            f"{place_of(name, value.shape, int(np.argmax(mask)))} is masked; "
+            "fill the masked values, or leave them out"
+        )
+    elif (unit := _unit_of(value)) is not None:
+        raise TypeError(
+            f"{name} has the unit {unit}, which nearwood cannot keep; convert all lengths to one unit, and "
+            "pass the plain numbers, such as `x.to_value('m')` in astropy or `x.m_as('m')` in Pint"
+        )
+
+
+def _may_be_rounded(floats: np.ndarray) -> bool:
+    low, high = _extremes(floats, 1)
+    return float(high) >= GREATEST_EXACT_INTEGER or float(low) <= -GREATEST_EXACT_INTEGER
+
+
+def as_numbers(data: Any, name: str) -> np.ndarray:
+    """An array of float32, float64 or integers with exactly the given values. May share memory."""
+    if type(data) is np.ndarray and data.dtype in _TAKEN_AS_IS and data.ndim <= 2:
+        return data
+    if hasattr(data, "tocsr"):
+        raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+    refuse_masks_and_units(data, name)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"the rows of {name} must all have the same length") from error
+    kind, typed_here = array.dtype.kind, not isinstance(data, np.ndarray | np.generic)
+    if array.ndim > 2:
+        raise ValueError(f"{name} has {array.ndim} dimensions, shape {array.shape}; at most 2 are allowed")
+    if kind == "O" or (typed_here and kind in "US"):
+        return _from_objects(np.array(data, object), name)
+    if kind not in "fiub":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    if kind == "f" and typed_here and array.size and _may_be_rounded(array):
+        _from_objects(data.to_numpy(object) if hasattr(data, "iloc") else np.array(data, object), name)
+    if kind == "f" and array.itemsize > 8 and not np.array_equal(array.astype(np.float64), array, True):
+        raise TypeError(f"{name} is {array.dtype}, which would be rounded; convert it to float64 first")
+    if kind == "f":
+        return array.astype(np.float64 if array.itemsize >= 8 else np.float32, copy=False)
+    return array.astype(np.uint8 if kind == "b" else array.dtype.newbyteorder("="), copy=False)
+
+
+def check_table_shape(shape: tuple[int, ...], name: str = "points") -> None:
+    """The shape of the points that a tree is built from."""
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must have shape (n, d), not {shape}; use reshape(-1, 1) for points on a line, "
+            "or np.empty((0, d)) for an empty tree"
+        )
+    if not 1 <= shape[1] <= MAX_DIMENSIONS:
+        raise ValueError(f"{name} has {shape[1]:,} columns; it must have from 1 to {MAX_DIMENSIONS:,}")
+    _check_row_count(shape[0], name)
+
+
+def _check_row_count(rows: int, name: str) -> None:
+    if rows > MAX_POINTS:
+        raise ValueError(f"{name} has {rows:,} rows; the limit is {MAX_POINTS:,}")
+
+
+def rows_in(shape: tuple[int, ...], axes: int, name: str) -> tuple[int, bool]:
+    """How many points an array of this shape holds, and whether it is one point without a row axis."""
+    if shape == (0,):
+        return 0, False
+    if not 1 <= len(shape) <= 2 or shape[-1] != axes:
+        raise ValueError(
+            f"{name} must have shape ({axes},) or (m, {axes}) to match the tree's columns, not {shape}"
+        )
+    _check_row_count(shape[0], name)
+    return (1, True) if len(shape) == 1 else (shape[0], False)
+
+
+def as_rows(data: Any, axes: int, name: str) -> tuple[np.ndarray, bool]:
+    """One point or many as (m, axes), and whether it was one."""
+    array = as_numbers(data, name)
+    if array.shape == (axes,):
+        return array[None], True
+    rows, single = rows_in(array.shape, axes, name)
+    return array.reshape(rows, axes), single
+
+
+def _extremes(points: np.ndarray, workers: int) -> tuple[Any, Any]:
+    """The least and the greatest coordinate, both NaN if there is one."""
+    if points.size <= _FEW:  # these have the least overhead, and also find a NaN first
+        return points.item(points.argmin()), points.item(points.argmax())
+    grain, found = 1 + _CHECKED_AT_ONCE // points.shape[-1], []
+    if workers == 1 or len(points) <= grain:
+        return points.min().item(), points.max().item()
+
+    def step(start: int, stop: int) -> int:
+        some = points[start : min(stop, start + grain)]
+        found.append((some.min(), some.max()))
+        return start + len(some)
+
+    in_parallel(step, 0, len(points), workers, grain)
+    return _extremes(np.array(found), 1)
+
+
+def check_coordinates(
+    points: np.ndarray, name: str, limit: float, first_row: int = 0, workers: int = 1
+) -> float:
+    """Refuse NaN and anything larger than `limit`. Gives the greatest size of a coordinate."""
+    if not points.size:
+        return 0.0
+    whole = points.dtype.kind != "f"
+    limit = GREATEST_EXACT_INTEGER if whole and limit > GREATEST_EXACT_INTEGER else limit
+    low, high = _extremes(points, workers)
+    if -limit <= low and high <= limit:
+        return float(-low if -low > high else high)
+    exact = points if whole else points.astype(np.float64)
+    index = int(np.argmin((-limit <= exact) & (exact <= limit)))
+    value = points.flat[index].item()
+    shape, index = (first_row + len(points), points.shape[1]), first_row * points.shape[1] + index
+    if whole and abs(value) > GREATEST_EXACT_INTEGER:
+        raise _huge_integer(name, shape, index, value)
+    if math.isfinite(value):
+        raise ValueError(
+            f"{place_of(name, shape, index)} is {value:g}, outside the supported range of ±{limit:.0e}; "
+            "rescale the data"
+        )
+    raise ValueError(
+        f"{place_of(name, shape, index)} is {value}; coordinates must be finite, not NaN or infinite"
+    )
+
+
+def as_count(value: Any, name: str) -> int:
+    """A whole number from 1 up."""
+    refuse_masks_and_units(value, name)
+    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r:.60}")
+    if operator.index(value) < 1:
+        raise ValueError(f"{name} must be at least 1, not {value}")
+    return operator.index(value)
+
+
+def as_workers(value: Any) -> int | None:
+    return (
+        None
+        if value is None or (isinstance(value, int | np.integer) and value == -1)
+        else as_count(value, "workers")
+    )
+
+
+def as_choice(value: Any, choices: Any, name: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r:.60}")
+    return value
+
+
+def as_radii(value: Any, rows: int, name: str) -> float | np.ndarray:
+    """One radius, or a new array with one for each row."""
+    if value is None:
+        raise TypeError(f"the radius {name} is missing")
+    if type(value) is float and value >= 0:
+        return value
+    radii = as_numbers(value, name).astype(np.float64)
+    if radii.shape not in ((), (rows,)):
+        raise ValueError(
+            f"{name} must be one number or one for each of the {rows} queries, not shape {radii.shape}"
+        )
+    if not (radii >= 0).all():
+        index = int(np.argmin(radii >= 0))
+        raise ValueError(f"{place_of(name, radii.shape, index)} must be 0 or more, not {radii.flat[index]}")
+    return radii if radii.ndim else float(radii)
+
+
+def _as_array(value: Any, name: str) -> np.ndarray:
+    refuse_masks_and_units(value, name)
+    return np.asarray(list(value) if isinstance(value, set | frozenset) else value)
+
+
+def as_ids(value: Any, name: str) -> np.ndarray:
+    """Ids of any shape as int64."""
+    ids = _as_array(value, name)
+    if ids.size and ids.dtype.kind not in "iu":
+        raise TypeError(f"{name} must be integer ids, not {ids.dtype}")
+    return ids.astype(np.int64, copy=False)
+
+
+def unknown_id(name: str, value: Any) -> ValueError:
+    return ValueError(f"{name} has id {value}, which is not in the tree")
+
+
+def _looks_like_a_mask(values: np.ndarray, count: int) -> bool:
+    """Zeros and one kind of flag, about as many as there are points. Two points may have the ids 0 and 1."""
+    if values.dtype.kind not in "iu" or not values.size or 2 * values.size < count:
+        return False
+    kinds = 1 + bool((flag := values.max()) and not values.all())
+    in_bytes = values.itemsize == 1 and values.size == count  # nobody keeps so few ids in bytes
+    repeats = values.size > kinds and (values.size == count or values.size > 3)
+    return bool((repeats or in_bytes) and ((values == 0) | (values == flag)).all())
+
+
+def as_allowed(value: Any, count: int) -> np.ndarray:
+    """A boolean mask over a tree of `count` points, or flat int64 ids that have yet to be looked up."""
+    allowed = _as_array(value, "allowed")
+    if allowed.dtype.kind != "b":
+        if _looks_like_a_mask(allowed, count):
+            raise TypeError(
+                f"allowed seems to hold flags, but as {allowed.dtype}, which stands for ids; pass "
+                "booleans, such as `allowed != 0`, or name each id once"
+            )
+        return as_ids(allowed, "allowed").reshape(-1)
+    if allowed.shape != (count,):
+        raise ValueError(
+            f"allowed, as a mask, needs an entry for each of the {count} ids, not shape {allowed.shape}"
+        )
+    return allowed

@@ -1,0 +1,1 @@
+"""One file for each kind of question. A job makes a plan, allocates its results and runs a search."""

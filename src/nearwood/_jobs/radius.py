@@ -1,0 +1,185 @@
+"""The points within a radius: counted, listed, or listed in chunks.
+
+The size of a listing is not known in advance. A large batch is *drafted* in one pass, into room sized from a
+sample, and then put in order. Small batches, and rows that outgrow the draft, are counted and then listed.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.geometry import Geometry
+from .._core.limits import has_room, too_large
+from .._core.plan import Plan
+from .._core.queries import Limit
+from .._core.results import Hits
+from .._core.search import Search, new_search
+from .._core.store import Store
+from .._runtime.threads import in_parallel
+from .._search.answers import Answers
+from .._search.protocol import MADE_IN_KERNEL, NOT_STORED
+from .._search.ranges import UNWRITTEN, Count, Within, copy_rows
+
+SMALLER_RADIUS = "use a smaller radius, count_within to count them, or iter_within to take them in chunks"
+_SAMPLED_ROWS, _HIT_BYTES = 128, 16
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, in step with no pattern in the rows
+# A draft saves the second search, but doubles the memory, and with many hits a row copying costs as much.
+_MOST_DRAFTED, _MOST_DRAFTED_EACH = 20_000_000, 1000
+
+
+def plan_counts(geometry: Geometry, _: None) -> Plan:
+    return Plan(geometry.nearness, Count(MADE_IN_KERNEL), geometry.limits_are_keys)
+
+
+def plan_hits(geometry: Geometry, ranked: bool) -> Plan:
+    collector = Within(MADE_IN_KERNEL, MADE_IN_KERNEL, 0, False)
+    return Plan(geometry.nearness, collector, geometry.limits_are_keys, ranked)
+
+
+def count_within(
+    store: Store, queries: ArrayLike | None, radius: ArrayLike | None, allowed: ArrayLike | None
+) -> Any:
+    if (found := store.relay(plan_counts, None, queries, radius, allowed)) is not None:
+        return found[0][()]
+    with store.reading() as reading:
+        search = new_search(reading, plan_counts, None, queries, Limit(radius), allowed)
+        counts = counts_of(search)
+    return counts[0] if search.queries.single else counts
+
+
+def within(
+    store: Store, queries: ArrayLike | None, radius: ArrayLike | None, allowed: ArrayLike | None = None,
+    ranked: bool = True, way_out: str = SMALLER_RADIUS,
+) -> Hits:  # fmt: skip
+    if (found := store.relay(plan_hits, ranked, queries, radius, allowed)) is not None:
+        return Hits(*found)
+    with store.reading() as reading:
+        return hits_of(
+            new_search(reading, plan_hits, ranked, queries, Limit(radius), allowed), way_out
+        ).as_hits()
+
+
+def within_in_chunks(
+    store: Store,
+    queries: ArrayLike | None,
+    radius: ArrayLike | None,
+    allowed: ArrayLike | None,
+    max_hits: int,
+) -> Iterator[tuple[slice, Hits]]:
+    def chunks() -> Iterator[Any]:
+        with store.reading() as reading:
+            search = _with_own_queries(new_search(reading, plan_hits, True, queries, Limit(radius), allowed))
+            counts, start = counts_of(search), 0
+            ends = counts.cumsum()
+            yield None
+            while start < search.rows:
+                stop = ends.searchsorted(min(int(ends[start] - counts[start]) + max_hits, ends[-1]), "right")
+                rows = slice(start, max(int(stop), start + 1))
+                yield rows, _listed(search.part(rows), counts[rows], None, SMALLER_RADIUS, False).as_hits()
+                start = rows.stop
+
+    started = chunks()
+    next(started)  # so that bad arguments raise here
+    return started
+
+
+def _with_own_queries(search: Search) -> Search:
+    """Hits are counted and then listed. Both passes must see the same queries, whoever writes to them."""
+    batch = search.queries.batch
+    return search.with_batch(batch._replace(points=batch.points.copy()))
+
+
+def counts_of(search: Search) -> np.ndarray:
+    """Each row's hits. A pair counts at both ends."""
+    counts, batch = np.empty(search.rows, np.int64), search.queries.batch
+    if batch.own is None:
+        search.run(lambda: Count(counts))
+        return counts
+    # With nothing left out, whole subtrees can be counted at once. A point is within any radius of itself.
+    search.with_batch(batch._replace(own=None, only_later=False)).run(lambda: Count(counts))
+    counts -= (batch.own != NOT_STORED) & (batch.allowed is None or batch.allowed[batch.own, 0] != 0)
+    return counts
+
+
+class Listing(NamedTuple):
+    answers: Answers
+    offsets: np.ndarray
+
+    def as_hits(self) -> Hits:
+        distances, ids, *_ = self.answers
+        return Hits(np.empty(0) if distances is None else distances, ids, self.offsets)
+
+
+class _Draft(NamedTuple):
+    answers: Answers
+    starts: np.ndarray  #: of each row, or UNWRITTEN
+    counts: np.ndarray
+
+
+def _noun(search: Search) -> str:
+    return "pairs" if search.plan.only_later else "hits"
+
+
+def _refuse_beyond_memory(search: Search, way_out: str) -> None:
+    """Count in growing parts, and raise as soon as memory cannot hold the hits that have been counted."""
+    start, stop, total = 0, _SAMPLED_ROWS, 0
+    while start < search.rows:
+        total += int(counts_of(search.part(slice(start, stop))).sum())
+        if not has_room(_HIT_BYTES * (size := total >> search.plan.only_later)):
+            what = f"{size:,} {_noun(search)}"
+            raise too_large(
+                _HIT_BYTES * size, what if stop >= search.rows else f"the first {what} alone", way_out
+            )
+        start, stop = stop, 2 * stop
+
+
+def _drafted(search: Search, places: int, most: int, way_out: str) -> _Draft:
+    """With so many places for each thread. Those that stay unused take no real memory."""
+    paired = search.plan.only_later
+    answers = search.new_answers(places * search.threads << paired, "the hits", way_out)
+    starts, counts = np.empty((2, search.rows), np.int64)
+    unclaimed = [np.array([thread * places, (thread + 1) * places]) for thread in range(search.threads)]
+    rooms: dict[int, np.ndarray] = defaultdict(
+        lambda: unclaimed.pop() if unclaimed else np.zeros(2, np.int64)
+    )
+    search.run(lambda: Within(answers, starts, most, paired, counts, rooms[threading.get_ident()]))
+    return _Draft(answers, starts, counts)
+
+
+def hits_of(search: Search, way_out: str, keyed: bool = False) -> Listing:
+    search, paired = _with_own_queries(search), search.plan.only_later
+    if search.rows >= 16 * _SAMPLED_ROWS:
+        sample = counts_of(
+            search.part((np.arange(_SAMPLED_ROWS) * _GOLDEN_RATIO % 1 * search.rows).astype(int))
+        )
+        expected = int(sample.mean() * search.rows) >> paired
+        if not has_room(_HIT_BYTES * expected):
+            _refuse_beyond_memory(search, way_out)
+        places = 3 * expected // max(search.threads, 2) + 1024
+        few = not keyed and expected < _MOST_DRAFTED and sample.mean() < _MOST_DRAFTED_EACH
+        if few and has_room(2 * _HIT_BYTES * places * search.threads):  # the result too
+            draft = _drafted(search, places, 4 * int(sample.max()) + 256, way_out)
+            return _listed(search, draft.counts, draft, way_out, keyed)
+    counts = _drafted(search, 0, 0, way_out).counts if paired else counts_of(search)
+    return _listed(search, counts, None, way_out, keyed)
+
+
+def _listed(search: Search, counts: np.ndarray, draft: _Draft | None, way_out: str, keyed: bool) -> Listing:
+    """Lists the rows that the draft, if any, does not have."""
+    offsets, paired = np.zeros(search.rows + 1, np.int64), search.plan.only_later
+    total = int(counts.cumsum(out=offsets[1:])[-1]) if search.rows else 0
+    answers = search.new_answers(total << paired, f"{total:,} {_noun(search)}", way_out, keyed)
+    rest, starts = search, offsets
+    if draft is not None:
+        copy = partial(copy_rows, draft.answers, draft.starts, answers, offsets, paired)
+        in_parallel(copy, 0, search.rows, search.threads, 8192)
+        rows = np.flatnonzero(draft.starts == UNWRITTEN)
+        rest, starts, counts = search.part(rows), offsets[rows], counts[rows]
+    if most := int(counts.max(initial=0)):
+        rest.run(lambda: Within(answers, starts, most, paired))
+    return Listing(answers, offsets)

@@ -1,0 +1,83 @@
+"""Finds a kernel's machine code: in the package's library for this CPU, or in a checkout by compiling it."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from types import ModuleType
+from typing import Any, Protocol
+
+from . import cpu
+from .signatures import choices_in, describe
+
+#: Each is called with a kernel's name just before a checkout compiles it, which takes a second or so.
+compile_listeners: list[Callable[[str], None]] = []
+
+
+class Library(Protocol):
+    def signatures(self, kernel: str) -> list[str]:
+        """Of each variant. The first that fits a call is used."""
+
+    def variant(self, kernel: str, position: int) -> Callable[..., Any]:
+        """It takes the choices that `choices_in` gave, and then the kernel's arguments."""
+
+
+def _load_from_zip(level: str) -> ModuleType:
+    """Python cannot import machine code from a zip file, so this takes a temporary copy."""
+    from importlib import resources, util
+
+    (packed,) = (
+        file for file in resources.files("nearwood._built").iterdir() if file.name.startswith(f"{level}.")
+    )
+    with resources.as_file(packed) as path:
+        spec = util.spec_from_file_location(f"nearwood._built.{level}", path)
+        assert spec is not None
+        return util.module_from_spec(spec)
+
+
+class _Built:
+    """An extension module with a function `kernel_position` for each variant, whose doc is its signature."""
+
+    def __init__(self) -> None:
+        from .._built import load
+
+        try:
+            self.functions = vars(load(cpu.LEVEL.name))
+        except ImportError:
+            if not hasattr(__spec__.loader, "archive"):
+                raise
+            self.functions = vars(_load_from_zip(cpu.LEVEL.name))
+
+    def signatures(self, kernel: str) -> list[str]:
+        found: list[str] = []
+        while function := self.functions.get(f"{kernel}_{len(found)}"):
+            found.append(function.__doc__)
+        return found
+
+    def variant(self, kernel: str, position: int) -> Callable[..., Any]:
+        return self.functions[f"{kernel}_{position}"]
+
+
+@cache
+def _library() -> Library:
+    if cpu.built_levels():
+        return _Built()
+    from .._compiler.on_demand import OnDemand
+
+    return OnDemand()
+
+
+def find(kernel: str, args: tuple) -> Callable[..., Any]:
+    description = describe(args)
+    for position, signature in enumerate(_library().signatures(kernel)):
+        if (choices := choices_in(signature, description)) is not None:
+            return partial(_library().variant(kernel, position), choices)
+    raise TypeError(f"the kernel {kernel} is not listed for {description}; this is a fault in nearwood")
+
+
+def _first_fingerprint(args: tuple) -> bytes:
+    global fingerprint
+    fingerprint = find("fingerprint_of", (object(),))
+    return fingerprint(args)
+
+
+#: Equal for arguments that `describe` cannot tell apart, and far quicker. It is itself a kernel.
+fingerprint: Callable[[tuple], bytes] = _first_fingerprint

@@ -1,0 +1,222 @@
+"""Answers queries with the scan: measures each one's shortlist, or every point, by the shared metrics."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._runtime.kernel import Kernel, inline, outline
+from .._runtime.lanes import infinity, load, positions, select, store
+from .._runtime.views import (
+    Memory,
+    absent,
+    allocate,
+    new_memory,
+    on_stack,
+    part,
+    release,
+    reshaped,
+    row_of,
+    zeroed,
+)
+from .._search.batch import (
+    OUT_OF_RANGE,
+    Batch,
+    excludes_points,
+    in_range,
+    mask_excluded,
+    query_at,
+    radius_of,
+    reach_for,
+)
+from .._search.measure import Metric, greatest_key, plain_key, point_keys, sign_of, worst_key
+from .._search.protocol import (
+    LEAF,
+    NO_POINT,
+    Collector,
+    Key,
+    Query,
+    State,
+    begin,
+    finish,
+    offer,
+    take_counted,
+    wanted,
+    with_room,
+)
+from .codes import (
+    Codes,
+    Filter,
+    length_of,
+)
+from .refine import Scan
+from .rows import EightPoints, Rows, transpose_eight
+from .shortlist import drop_certain
+from .sweep import Group, blocks_of, encode_query, new_group, sweep_alone, sweep_together
+
+MEASURED_PER_CALL = 200_000_000  #: coordinates that take well under a second
+_LEAF_AND_EIGHT = LEAF + 8
+_MOST_LISTED = 1 << 21  # candidates in all of a group's lists
+SWEPT_ALONE = 8_000_000  #: coordinates that take about as long as waking a thread is worth
+
+
+class Stored(NamedTuple):
+    """A scan's points, as its kernels take them."""
+
+    kind: Filter
+    rows: Rows
+    codes: Codes
+    issued: int
+
+    def answer_quickly(self, metric: Metric, collector: Collector, batch: Batch, memory: Memory) -> bool:
+        order = allocate(memory, 0, len(batch.points) // batch.width)
+        if len(order) * self.rows.points.size > SWEPT_ALONE:
+            return False
+        for row in range(len(order)):
+            order[row] = row
+        return answer_by_scan(self, metric, collector, batch, order, absent(np.int32(0), 1)) == len(order)
+
+
+@inline
+def _new_leaf(memory: Memory, scan: Scan) -> np.ndarray:
+    """Room for eight points axis by axis, with the axes rounded up."""
+    return zeroed(allocate(memory, 0.0, 8 * len(scan.codes.centre)))
+
+
+@outline
+def _measure_exactly(
+    scan: Scan, metric: Metric, collector: Collector, state: State, query: Query, candidates: np.ndarray,
+    leaf: np.ndarray,
+) -> State:  # fmt: skip
+    """Offer the collector these point numbers."""
+    some, found = on_stack(NO_POINT, _LEAF_AND_EIGHT), on_stack(query.reach, LEAF)
+    for at in range(0, len(candidates), LEAF):
+        count = min(LEAF, len(candidates) - at)
+        for lane in range(_LEAF_AND_EIGHT):
+            some[lane] = candidates[min(at + lane, len(candidates) - 1)]
+        for lane in range(0, count, 8):
+            transpose_eight(scan.rows, part(some, lane, 8), part(some, lane + 8, 8), leaf)
+            store(found, lane, point_keys(metric, EightPoints(leaf, scan.rows.points.shape[1]), query))
+        keys, numbers = load(found, 0, LEAF), load(some, 0, LEAF)
+        if excludes_points(scan.batch):
+            keys = mask_excluded(scan.batch, query, keys, numbers)
+        used = positions(numbers) < count
+        state = offer(
+            collector, state, query, select(used, keys, infinity(keys)), select(used, numbers, NO_POINT)
+        )
+    return state
+
+
+@inline
+def _query(scan: Scan, metric: Metric, row: int) -> Query:
+    return query_at(scan.batch, row, reach_for(metric, scan.batch, radius_of(scan.batch, row)))
+
+
+@inline
+def _score_of(scan: Scan, metric: Metric, key: Key) -> float:
+    length = length_of(scan.kind, np.float64(plain_key(metric, key))) * scan.codes.unit
+    return length if scan.sign > 0 else -min(length, 1e38)
+
+
+@outline
+def _shortlist(scan: Scan, metric: Metric, group: Group, order: np.ndarray, k: int) -> None:
+    """Start each query's list. Several queries sweep the codes together here, and a lone one later."""
+    lists, together = group.lists, len(order) > 1 or not scan.issued
+    for i in range(len(order)):
+        encode_query(scan.kind, scan, group, i, order[i])
+        lists.sizes[i], lists.dues[i] = 0, k
+        lists.cuts[i] = _score_of(scan, metric, worst_key(metric, _query(scan, metric, order[i])))
+        group.resume[i], group.held_cuts[i] = blocks_of(scan) if together else 0, math.nan
+    if together:
+        sweep_together(scan.kind, scan, group, order, k)
+
+
+@inline
+def _answer(
+    scan: Scan, metric: Metric, collector: Collector, group: Group, order: np.ndarray, i: int, k: int,
+    leaf: np.ndarray,
+) -> int:  # fmt: skip
+    """Finish one query of a group. Gives how many points it measured."""
+    query, lists, block, measured = _query(scan, metric, order[i]), group.lists, group.resume[i], LEAF
+    state = begin(collector, query, worst_key(metric, query))
+    if not math.isnan(group.held_cuts[i]):
+        lists.cuts[i] = group.held_cuts[i]
+    while True:
+        if block < blocks_of(scan) and 2 * lists.sizes[i] <= lists.capacity:
+            block = sweep_alone(scan.kind, scan, group, order, i, k, block)
+        if take_counted(collector, state, 0)[1]:
+            state, _ = take_counted(collector, state, drop_certain(lists, i))
+        candidates = part(row_of(lists.numbers, i), 0, lists.sizes[i])
+        state = _measure_exactly(scan, metric, collector, state, query, candidates, leaf)
+        measured += len(candidates)
+        if block == blocks_of(scan):
+            finish(collector, state, metric, query)
+            return measured
+        lists.sizes[i], lists.cuts[i] = (
+            0,
+            min(lists.cuts[i], np.float32(_score_of(scan, metric, state.worst_key))),
+        )
+
+
+@outline
+def _inspect(batch: Batch, order: np.ndarray) -> tuple[bool, bool]:
+    """Whether these rows are all in range, and whether any has a radius."""
+    fit, limited = True, False
+    for i in range(len(order)):
+        fit &= in_range(query_at(batch, order[i], 0.0).point, batch.limit)
+        limited |= radius_of(batch, order[i]) < math.inf
+    return fit, limited
+
+
+@outline
+def answer_by_scan(
+    stored: Stored,
+    metric: Metric,
+    collector: Collector,
+    batch: Batch,
+    order: np.ndarray,
+    live: np.ndarray | None,
+) -> int:
+    """Answer the rows in `order`, until enough has been measured for one call. Gives how many it did.
+
+    Where no filter bounds the metric, all the `live` points are measured.
+    """
+    queries = Rows(reshaped(batch.points, (len(batch.points) // batch.width, batch.width)), absent(0.0, 2))
+    scan = Scan(stored.kind, sign_of(metric), stored.rows, stored.codes, stored.issued, batch, queries)
+    capacity = min(max(6 * wanted(collector), 8 * len(scan.codes.centre), 1024), 2 * scan.issued + 2)
+    order = part(order, 0, min(len(order), max(_MOST_LISTED // capacity, 1)))
+    fit, limited = _inspect(scan.batch, order)
+    if not fit:
+        return OUT_OF_RANGE
+    # The farthest candidates may be beyond the radius, so there the k-th of a list bounds nothing.
+    k = 0 if limited and scan.sign < 0 else wanted(collector)
+    memory, budget, done = new_memory(), MEASURED_PER_CALL // scan.batch.width, 0
+    collector, leaf = with_room(collector, memory, greatest_key(metric), scan.issued), _new_leaf(memory, scan)
+    group = new_group(memory, scan, len(order) if live is None else 0, capacity)
+    if live is None:
+        _shortlist(scan, metric, group, order, k)
+    while done < len(order) and budget > 0:
+        if live is None:
+            budget -= _answer(scan, metric, collector, group, order, done, k, leaf)
+        else:
+            query = _query(scan, metric, order[done])
+            state = begin(collector, query, worst_key(metric, query))
+            finish(
+                collector, _measure_exactly(scan, metric, collector, state, query, live, leaf), metric, query
+            )
+            budget -= len(live)
+        done += 1
+    release(memory)
+    return done
+
+
+@Kernel
+def scan_rows(
+    stored: Stored,
+    metric: Metric,
+    collector: Collector,
+    batch: Batch,
+    order: np.ndarray,
+    live: np.ndarray | None,
+) -> int:
+    return answer_by_scan(stored, metric, collector, batch, order, live)
