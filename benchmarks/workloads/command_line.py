@@ -94,7 +94,7 @@ def score(command, file, label):
 group = Group(
     "command",
     "Command line",
-    "The whole process, with compiled code in the cache. `neighbors` reads a CSV of uniform points, finds "
+    "The whole process. `neighbors` reads a CSV of uniform points, finds "
     "the 5 nearest to each and writes a CSV. Its peer uses `read_csv`, `KDTree` and `to_csv`.",
     order=90,
     packages=("pyarrow", "pandas"),

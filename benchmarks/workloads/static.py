@@ -2,9 +2,12 @@
 
 from functools import partial
 
+import numpy as np
+
 from benchmarks import data
-from benchmarks.peers import Mlpack
-from benchmarks.races import build, search, short
+from benchmarks.measure import Contender, race
+from benchmarks.peers import EUCLIDEAN, Mlpack, Nearwood, Pykdtree
+from benchmarks.races import build, each_setting, head, search, short, spelled
 from benchmarks.registry import Group, faster
 
 MILLION = 1_000_000
@@ -87,3 +90,26 @@ group.add("circle", "Circle, in angle order", build, partial(data.circle, 250_00
 group = Group("one-query", "One query per call", "A Python loop over the queries.", faster(1.2), order=10)
 for k in (1, 10):
     group.add(f"k{k}", f"Uniform, k={k}", search, uniform(100_000, 3, 20_000), "one_by_one", k)
+
+
+def small_clouds(k):
+    clouds = data.synthetic(data.uniform, 160_000, 3)[0].reshape(-1, 80, 3)
+
+    def contender(peer, setting):
+        def each(some):
+            return [peer(cloud, EUCLIDEAN, **setting).nearest(cloud, k) for cloud in some]
+
+        return Contender(
+            peer.name, spelled(setting), lambda share: partial(each, head(clouds, share)), np.ravel
+        )
+
+    return race(
+        f"{len(clouds):,} clouds of 80 x 3", contender(Nearwood, {}), each_setting([Pykdtree], contender)
+    )
+
+
+group = Group(
+    "clouds", "Many tiny trees", "Each cloud is built, and searched with its own points.", faster(1), order=10
+)
+for k in (1, 5):
+    group.add(f"k{k}", f"Uniform, k={k}", small_clouds, k)

@@ -159,7 +159,7 @@ for name, shape in SHAPES.items():
 group = Group(
     "bzoj2648",
     "BZOJ 2648",
-    "The whole process of `examples/insert_and_nearest.py` with a warm compile cache. "
+    "The whole process of `examples/insert_and_nearest.py`. "
     "Half of the operations insert, and half ask for the nearest point by Manhattan distance.",
     at_most(4, "s"),
     order=20,
