@@ -3,6 +3,7 @@ theme: readthedocs
 strict: true
 nav:
   - index.md
+  - installing.md
   - search.md
   - updates.md
   - learning.md
