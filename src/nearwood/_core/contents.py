@@ -23,6 +23,7 @@ from .settings import Settings, settings_for
 from .validate import as_numbers, check_table_shape
 
 _FLOAT32_INTEGERS = 2**24
+_MOST_NUMBERS = int(NO_POINT)
 _SPARE_NUMBERS = 1024  # of removed points, which are never worth a rebuild
 
 
@@ -31,6 +32,14 @@ def _holds(dtype: np.dtype, values: np.ndarray) -> bool:
         return True
     with np.errstate(all="ignore"):
         return not np.count_nonzero(values.astype(dtype).astype(np.float64, copy=False) != values)
+
+
+def _widened(dtype: np.dtype, values: np.ndarray, magnitude: float) -> np.dtype:
+    """A type for points of `dtype` and for these, which are no larger than `magnitude`."""
+    whole = dtype.kind != "f"
+    if _holds(dtype, values) and not (whole and magnitude > GREATEST_EXACT_INTEGER):
+        return dtype
+    return np.dtype(np.int64 if whole and values.dtype.kind != "f" else np.float64)
 
 
 def storage_for(dtype: np.dtype, magnitude: float) -> np.dtype:
@@ -112,17 +121,14 @@ class Contents:
         stop = issued + len(points)
         if live + len(points) > MAX_POINTS or stop + self.id_map.offset > MAX_ID:
             raise ValueError(f"a tree holds at most {MAX_POINTS:,} points, with ids below 2**52")
-        whole = dtype.kind != "f"
-        too_large = whole and magnitude > GREATEST_EXACT_INTEGER
-        if too_large or not _holds(dtype, points):
-            dtype = np.dtype(np.int64 if whole and points.dtype.kind != "f" else np.float64)
-
-        storage = index.dtype if index.originals is None else index.originals.dtype
-        if (
-            dtype == self.dtype
-            and stop < NO_POINT
-            and storage_for(dtype, magnitude).itemsize <= storage.itemsize
-        ):
+        fits = magnitude <= self.magnitude and _holds(dtype, points)  # the commonest case, decided quickly
+        if not fits:
+            dtype, stored = (
+                _widened(dtype, points, magnitude),
+                index if index.originals is None else index.originals,
+            )
+            fits = dtype == self.dtype and storage_for(dtype, magnitude).itemsize <= stored.dtype.itemsize
+        if fits and stop < _MOST_NUMBERS:
             if index.originals is not None:
                 if len(index.originals) < stop:
                     index.originals = enlarged(index.originals, stop + stop // 8)

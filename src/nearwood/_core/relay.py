@@ -202,12 +202,15 @@ def relay(request: Request, source: Source, queries: object, radius: object, all
     return found
 
 
-def source_of(contents: Contents) -> Source | None:
-    """None for contents that the relay cannot serve."""
-    index = contents.index
+def source_of(contents: Contents, earlier: Source | None = None) -> Source | None:
+    """None for contents that the relay cannot serve. An `earlier` one that still holds is opened again."""
+    arrays, limit = contents.index.arrays(), contents.integer_limit
+    if earlier is not None and earlier.arrays is arrays and earlier.integer_limit == limit:
+        earlier.gate[CLOSED] = 0
+        return earlier
     if contents.settings.longitude_first:
         return None
-    return Source(index.arrays(), index.tally, contents.id_map, contents.integer_limit, np.zeros(2, np.int64))
+    return Source(arrays, contents.index.tally, contents.id_map, limit, np.zeros(2, np.int64))
 
 
 #: The relay for one plan. It takes a source, the queries, the radius and `allowed`.

@@ -151,12 +151,11 @@ class Store:
                     version.source.gate[CLOSED] = 1
                 if version.is_read():
                     version = self._version = self._without_readers(version)
-                contents = version.contents
-                next_id = contents.next_id
+                contents, next_id = version.contents, version.contents.next_id
                 try:
                     changed = change(contents, argument)
                 finally:
-                    version.source = source_of(contents)
+                    version.source = source_of(contents, version.source)
                 if changed is not contents:
                     self._version = Version(changed)
                 return next_id

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .kernel import inline
+from .kernel import inline, outline
 from .lanes import Vector, like, reinterpret
 
 _LN2 = math.log(2)
@@ -24,7 +24,7 @@ def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
     return total
 
 
-@inline
+@outline
 def power(x: Vector, p: float) -> Vector:
     """x ** p for x >= 0, to about 1e-15 of the greater of 1 and the result. It never reaches 0."""
     exponent = (reinterpret(x, np.int64) - _ROOT_HALF_BITS) >> 52
