@@ -21,9 +21,13 @@ wheel: $(WHEELS)/built
 test-wheel: $(WHEELS)/built
 	PYTHON=$(PYTHON) .ci/test-wheel $(WHEELS)/*.whl
 
+# On a copy with all kernels built at once, which takes half as long as compiling them one by one.
+CHECKED = build/checked
 test-bounds: $(VENV)/installed-test
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/contract tests/test_scan.py tests/test_relay.py tests/test_pairs.py \
-		tests/dask/test_tree.py $(ARGS)
+	rm -rf $(CHECKED) && mkdir -p $(CHECKED) && cp -r src/nearwood $(CHECKED)
+	NUMBA_BOUNDSCHECK=1 $(RUN) -m nearwood._compiler.build $(CHECKED)/nearwood/_built
+	NUMBA_BOUNDSCHECK=1 PYTHONPATH=$(CURDIR)/$(CHECKED) $(PYTEST) tests/contract tests/test_scan.py \
+		tests/test_relay.py tests/test_pairs.py tests/test_variants.py tests/dask/test_tree.py $(ARGS)
 
 # From this seed on, a few rounds meet every engine, and both large and wide data.
 test-fuzz: $(VENV)/installed-test

@@ -50,7 +50,12 @@ class Kernels(BuildHookInterface):
             self.scratch.name,
             *filter(None, [release]),
         ]
-        subprocess.run(command, cwd=ROOT / "src", env=os.environ | {"NEARWOOD_CPU": ""}, check=True)
+        subprocess.run(
+            command,
+            cwd=ROOT / "src",
+            env=os.environ | {"NEARWOOD_CPU": "", "NUMBA_BOUNDSCHECK": "0"},
+            check=True,
+        )
         for file in Path(self.scratch.name).iterdir():
             if file.suffix in (".py", ".so", ".pyd"):
                 build_data["force_include"][str(file)] = f"nearwood/_built/{file.name}"

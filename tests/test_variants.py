@@ -1,6 +1,7 @@
 """How a call finds its machine code, and that it can never run another type's."""
 
 import importlib
+import os
 import pkgutil
 
 import numpy as np
@@ -15,6 +16,8 @@ from nearwood._runtime.kernel import Kernel
 from nearwood._runtime.signatures import choices_in
 from nearwood._search.answers import ROW_NUMBERS, IdMap
 from nearwood._search.metrics import Chebyshev, Manhattan
+from nearwood._tree.layout import CHILD
+from tests.private import index_of, only_the_relay
 
 
 def test_every_kernel_is_listed_under_a_name_of_its_own():
@@ -71,3 +74,12 @@ def test_the_best_level_that_a_cpu_has_is_chosen(features, level, monkeypatch):
     monkeypatch.setattr(cpu, "built_levels", tuple)
     monkeypatch.delenv("NEARWOOD_CPU", raising=False)
     assert cpu._choose().name == level
+
+
+@pytest.mark.skipif(os.environ.get("NUMBA_BOUNDSCHECK") != "1", reason="only for `make test-bounds`")
+def test_with_bounds_checks_the_relay_passes_on_a_kernels_error():
+    tree = nearwood.KDTree(np.random.default_rng(0).random((100, 2)))
+    children = index_of(tree).tree.links[:, CHILD]
+    children[children < 0] -= 1000
+    with only_the_relay(), pytest.raises(IndexError, match="out of bounds"):
+        tree.nearest(np.zeros(2))

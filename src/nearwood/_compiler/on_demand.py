@@ -34,16 +34,17 @@ import llvmlite  # noqa: E402
 import llvmlite.binding as llvm  # noqa: E402
 
 _CHECKSUM_BYTES = 32
+_CHECKED = os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0"  # whether kernels check every index
 _KEPT_SECONDS = 30 * 24 * 3600
 
 
-def start_compiler(level: str, *args: str, checked: bool = False, **options: Any) -> subprocess.Popen:
-    """Run `machine_code.py` for a CPU level, with none of the user's settings for Numba."""
+def start_compiler(level: str, *args: str, **options: Any) -> subprocess.Popen:
+    """Run `machine_code.py` for a CPU level, with no other of the user's settings for Numba."""
     variables = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
     variables |= {
         cpu.TARGET_VARIABLE: level,
         "OPENBLAS_NUM_THREADS": "1",
-        "NUMBA_BOUNDSCHECK": str(int(checked)),
+        "NUMBA_BOUNDSCHECK": str(int(_CHECKED)),
     }
     path = [os.path.abspath(folder) for folder in sys.path]
     program = f"import sys; sys.path[:] = {path!r}; from {__package__}.machine_code import main; main()"
@@ -95,7 +96,7 @@ def _python_api(name: str, result: type, *args: type) -> Callable[..., Any]:
 
 class OnDemand:
     def __init__(self) -> None:
-        self.listed, self.checked = by_kernel(UNITS), os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0"
+        self.listed = by_kernel(UNITS)
         cache = os.environ.get("NUMBA_CACHE_DIR")
         self.folder = Path(cache, "nearwood") if cache else Path(__file__).parent / "__pycache__"
         self.functions: dict[str, Callable[..., Any]] = {}
@@ -134,7 +135,7 @@ class OnDemand:
         symbols = [variant.symbol for variant in unit]
         modules = {*_modules_in(tuple(variant.args for variant in unit)), f"{__package__}.machine_code"}
         digest = digest_of(modules | {variant.kernel.function.__module__ for variant in unit})
-        shaping = digest, symbols, cpu.LEVEL, self.checked, llvmlite.__version__, llvm.get_process_triple()
+        shaping = digest, symbols, cpu.LEVEL, _CHECKED, llvmlite.__version__, llvm.get_process_triple()
         path = (
             self.folder
             / f"{unit[0].kernel.name}_{hashlib.sha256(repr(shaping).encode()).hexdigest()[:24]}.kernel"
@@ -156,7 +157,7 @@ class OnDemand:
         # Taken while it works, so that a signal handler which needs a kernel starts another.
         compiler, self.compiler = self.compiler, None
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
-        compiler = compiler or start_compiler(cpu.LEVEL.name, checked=self.checked, **pipes)
+        compiler = compiler or start_compiler(cpu.LEVEL.name, **pipes)
         try:
             assert compiler.stdin and compiler.stdout
             compiler.stdin.write(" ".join(symbols).encode() + b"\n")
