@@ -15,6 +15,7 @@ LAYERS = [
     {"sklearn", "scipy", "numba"},
     {"dask", "cuda"},
     {"_compiler"},  # it lists every kernel, so it sees all that is below
+    {"_learn"},
     {"_votes"},
     {"_kdtree"},
     {"_jobs"},

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from nearwood._core import archive as _archive
-from nearwood.cli.model import VERSION
+from nearwood._learn.model_file import VERSION
 from nearwood.cli.study import prepare
 from nearwood.cli.tables.reading import read_table
 from nearwood.cli.tables.selection import Selection

@@ -132,9 +132,8 @@ def test_tiny_tables(nearwood, write, command, rows):
 def test_predictions_keep_the_rows_and_their_text(nearwood, write, fruit, monkeypatch):
     monkeypatch.setattr(predictions, "_CHUNK_CELLS", 1)
     outcome = nearwood("classify", "fruit.csv", "--predict", write("new.csv", NEW_FRUIT[:2] + NEW_FRUIT[1:2]))
-    assert (
-        outcome.out == "note,Colour,WIDTH,weight,prediction,probability\n" + "007,green,3.50,71,lime,1\n" * 2
-    )
+    added = "prediction,probability,probability_cherry,probability_lime,probability_plum"
+    assert outcome.out == f"note,Colour,WIDTH,weight,{added}\n" + "007,green,3.50,71,lime,1,0,1,0\n" * 2
     assert "Accuracy" in outcome.err
     nearwood("classify", "fruit.csv", "--predict", write("new.csv", NEW_FRUIT), "-o", "out.parquet")
     written = pyarrow.parquet.read_table("out.parquet").to_pydict()
@@ -179,12 +178,13 @@ def test_cell_text_is_not_markup(nearwood, write, fruit, tmp_path):
     assert "\x1b" not in outcome.out + outcome.err and r"$\oops$" in (tmp_path / "a.svg").read_text()
 
 
-@pytest.mark.parametrize("command", [["classify"], ["regress", "--label", "width"]])
-def test_the_plot_has_two_panels(nearwood, fruit, tmp_path, command):
+@pytest.mark.parametrize(("command", "panels"), [(["classify"], 3), (["regress", "--label", "width"], 2)])
+def test_every_panel_of_the_plot_is_drawn(nearwood, fruit, tmp_path, command, panels):
     assert nearwood(*command, "fruit.csv", "--plot", "a.png").status == 0
     pixels = np.array(Image.open(io.BytesIO((tmp_path / "a.png").read_bytes())).convert("RGB"), int)
     blue = pixels[..., 2] - pixels[..., 0] > 50
-    assert all(half.sum() > 1000 for half in np.array_split(blue, 2, axis=1))
+    assert all(part.sum() > 400 for part in np.array_split(blue, panels, axis=1))
+    assert pixels.shape[1] == 845 * panels
 
 
 @pytest.mark.parametrize(
@@ -195,6 +195,7 @@ def test_the_plot_has_two_panels(nearwood, fruit, tmp_path, command):
         ("classify fruit.csv --label knd", 'Did you mean "kind"'),
         ("classify fruit.csv --lable kind", "--label"),
         ("classify fruit.csv --label weight", "Use nearwood regress"),
+        ("regress fruit.csv --label width --balanced", "is for classes"),
         ("regress fruit.csv", "Use nearwood classify"),
         ("classify fruit.csv --columns kind", "is the label"),
         ("classify fruit.csv --ignore 1-3", "no column to learn from"),

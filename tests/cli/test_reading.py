@@ -47,7 +47,7 @@ def values_of(table):
     def values(column):
         if table.is_numeric(column):
             return table.numbers(column).tolist()
-        codes, keys, _ = table.categories(column)
+        codes, keys, *_ = table.categories(column)
         return [keys[code] for code in codes]
 
     return [values(column) for column in range(len(table.names))]

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from nearwood.cli.splits import Ties, encoding_folds, split, tuning_folds
+from nearwood._learn.splits import Ties, encoding_folds, tuning_folds
+from nearwood.cli.splits import split
 from tests.cli.test_columns import QUICK, columns
 
 

@@ -117,12 +117,15 @@ def test_masks_and_units_are_refused_in_other_arguments(spoil):
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 @pytest.mark.parametrize("columns", [["a", "b"], [0, 1], [1, 0], [2019, 2020], [("a", 1), ("a", 2)]])
-def test_reordered_columns_are_refused(name, columns):
+def test_reordered_columns_are_matched_or_refused(name, columns):
     model, frame = new(name), pd.DataFrame(X, columns=columns)
     y = labels_or_values(model)
     model = pickle.loads(pickle.dumps(model.fit(frame, y)))
     assert_equal(answers(model, frame), answers(new(name).fit(X, y), X))
-    for call in methods_of(model) + [lambda rows: model.partial_fit(rows, y)] * (name in DROP_INS):
+    if name not in DROP_INS:
+        assert_equal(answers(model, frame[columns[::-1]]), answers(model, frame))
+        return
+    for call in [*methods_of(model), lambda rows: model.partial_fit(rows, y)]:
         with pytest.raises(ValueError, match="order"):
             call(frame[columns[::-1]])
 

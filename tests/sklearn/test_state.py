@@ -103,7 +103,7 @@ def test_the_caller_may_fill_the_same_arrays_again(name, metric):
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
-@pytest.mark.parametrize("fault", ["NaN", "metric"])
+@pytest.mark.parametrize("fault", ["infinity", "metric"])
 def test_a_failed_fit_changes_nothing(name, fault):
     model, other = new(name), pd.DataFrame(np.hstack([X, X]), columns=list("abcd"))
     y, metric = labels_or_values(model), model.metric
@@ -111,7 +111,7 @@ def test_a_failed_fit_changes_nothing(name, fault):
     def fail():
         model.set_params(metric="nearness" if fault == "metric" else metric)
         with pytest.raises(ValueError):
-            model.fit(other * (np.nan if fault == "NaN" else 1), y[::-1])
+            model.fit(other * (np.inf if fault == "infinity" else 1), y[::-1])
         model.set_params(metric=metric)
 
     fail()

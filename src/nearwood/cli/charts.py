@@ -1,4 +1,4 @@
-"""The report as a picture: score against k, and the confusion matrix or the residuals."""
+"""The report as a picture: score against k, then the residuals, or the confusion matrix and calibration."""
 
 import warnings
 from importlib.util import find_spec
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime.files import replacing
-from .report import Report, score_name, score_range, shown_score, tuning_name
+from .report import Report, score_name, score_range, shown_score, tuning_name, tuning_score_name
 from .scores import Trial
 from .terminal import InputError, naming_failures, note, printable
 
@@ -44,7 +44,7 @@ def _draw_curve(axes: Any, report: Report) -> None:
     axes.axvline(k, color=_ORANGE, linestyle="--", label=f"chosen: k = {k}")
     low, high = score_range(list(scores.values()))
     axes.set_ylim(low - (high - low) / 20, high + (high - low) / 20)
-    axes.set(title=tuning_name(report).capitalize(), xlabel="k", ylabel=score_name(report))
+    axes.set(title=tuning_name(report).capitalize(), xlabel="k", ylabel=tuning_score_name(report))
     axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     if report["task"] == "classify":
         axes.yaxis.set_major_formatter("{x:.1%}")
@@ -67,6 +67,26 @@ def _draw_confusion(axes: Any, report: Report) -> None:
             colour = "white" if shares[actual, guess] > 0.55 else "black"
             text = str(counts[actual, guess])
             axes.text(guess, actual, text, ha="center", va="center", color=colour, fontsize=size * 0.85)
+
+
+def _draw_calibration(axes: Any, report: Report) -> None:
+    name, bins = report["calibration"]["class"], report["calibration"]["bins"]
+    stated, observed, rows = (
+        np.array([each[key] for each in bins]) for key in ("probability", "observed", "rows")
+    )
+    axes.plot([0, 1], [0, 1], color=_ORANGE, linestyle="--", label="perfectly calibrated")
+    axes.plot(stated, observed, color=_BLUE, alpha=0.4)
+    axes.scatter(stated, observed, 20 + 180 * rows / rows.max(), _BLUE, zorder=3)
+    for x, y, count in zip(stated, observed, rows, strict=True):
+        axes.annotate(f"{count:,}", (x, y), (0, 10), textcoords="offset points", ha="center", fontsize=8)
+    subject = "the predicted class" if name is None else _short(name)
+    axes.set(title="Calibration, with the test rows in each bin", xlim=(-0.05, 1.05), ylim=(-0.05, 1.1))
+    axes.set_xlabel(f"Probability of {subject}" + ", were the classes equally common" * report["balanced"])
+    axes.set_ylabel("Share that was right" if name is None else f"Share that was {subject}")
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_formatter("{x:.0%}")
+    axes.grid(alpha=0.3)
+    axes.legend(loc="best")
 
 
 def _draw_residuals(axes: Any, report: Report, trial: Trial) -> None:
@@ -95,7 +115,7 @@ def draw(report: Report, trials: list[Trial], path: Path) -> None:
     }
     with matplotlib.rc_context(style), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        panels = 2 if report.get("confusion") or "mae" in report else 1
+        panels = 1 + sum(report.get(key) is not None for key in ("confusion", "mae", "calibration"))
         figure = Figure((6.5 * panels, 5.6), layout="constrained")
         axes = figure.subplots(1, panels, squeeze=False)[0]
         _draw_curve(axes[0], report)
@@ -103,6 +123,8 @@ def draw(report: Report, trials: list[Trial], path: Path) -> None:
             _draw_confusion(axes[1], report)
         elif "mae" in report:
             _draw_residuals(axes[1], report, trials[0])
+        if report.get("calibration"):
+            _draw_calibration(axes[2], report)
         title = f"Predicting {_short(report['label'], 40)}"
         if trials:
             score, baseline = (shown_score(report, report[key]) for key in ("score", "baseline"))

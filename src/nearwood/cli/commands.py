@@ -110,6 +110,9 @@ def _learn(
         bool | None,
         Option("--weigh/--no-weigh", help="Learn column weights. Default: unless --scaling is fixed."),
     ] = None,
+    balanced: Annotated[
+        bool, Option("--balanced", help="Give every class the same weight, so that rare ones are found.")
+    ] = False,
     encoding: Encoding = None,
     decimal: Decimal = None,
     header: Header = None,
@@ -125,7 +128,8 @@ def _learn(
         train,
         Reading(encoding, decimal, header),
         Selection(label, columns or [], ignore or [], keep or [], categories or [], group, time),
-        estimator_parameters(k, metric, scaling, weights, weigh) | {"random_state": seed, "device": device},
+        estimator_parameters(k, metric, scaling, weights, weigh, balanced)
+        | {"random_state": seed, "device": device},
         Scoring(test, test_size, repeats, seed),
         Results(predict, output, explain, save, plot, as_json),
     )

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from .._learn.spelling import Spelling, category_key
 from .tables.forms import Form, notation_of, read_column, read_like
-from .tables.spelling import Spelling, category_key
 from .tables.table import Table
 from .terminal import InputError, counted, listed, note, quoted
 
@@ -23,7 +23,7 @@ class Labels(NamedTuple):
 
 
 def _classes(table: Table, column: int, form: Form, known: dict[str, str]) -> Labels:
-    codes, keys, spellings = table.categories(column, form.spelling)
+    codes, keys, spellings, _ = table.categories(column, form.spelling)
     appearance = np.unique(codes, return_index=True)[1].argsort()
     spelt = {keys[code]: spellings[code] for code in appearance if keys[code]}
     classes = known | {key: cells[0] for key, cells in spelt.items() if key not in known}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from . import charts
 from .evaluation import Evaluation
-from .features import note_guesses
+from .guesses import note_guesses
 from .model import Examples, Model
 from .predictions import Predictions
 from .report import Report, print_report
@@ -79,6 +79,8 @@ def learn(
     scoring: Scoring, results: Results,
 ) -> None:  # fmt: skip
     _check_options(scoring, results)
+    if "class_weight" in parameters and not classify:
+        raise InputError("--balanced is for classes. Leave it out, or use nearwood classify.")
     output = Output(results.output)
     check_paths([source, scoring.test, results.predict], [output.path, results.save, results.plot])
     if selection.time and (scoring.repeats or 1) > 1:
@@ -104,27 +106,25 @@ def learn(
         "label": study.layout[study.label],
         "rows": len(examples.targets),
         "unlabelled_rows": study.unlabelled,
-        "training_rows": len(model.targets),
+        "training_rows": len(model.lines),
         "splits": len(trials),
         "group": study.group,
         "time": study.time,
+        "balanced": "class_weight" in parameters,
         **summarise(trials, list(labels.classes.values())),
         **other_scores,
         "giveaways": study.giveaways,
         "settings": model.settings,
         "score_by_k": model.score_by_k,
-        "columns": {
-            feature.name: feature.kind if form.notation == "text" else form.notation
-            for feature, form in zip(model.features, schema.forms, strict=True)
-        },
+        "columns": model.treatments,
         "dropped": study.roles.dropped,
     }
-    if (asked is not None or results.save) and len(model.targets) < report["rows"]:
+    if (asked is not None or results.save) and len(model.lines) < report["rows"]:
         model = Model.fit(schema, examples, parameters, "Tuning on all rows")
         report["final_settings"] = model.settings
 
     # Files come first, so that a closed pipe cannot cost them.
-    predictions = Predictions(model, asked, inputs, results.explain) if asked and inputs else None
+    predictions = Predictions(model, asked, inputs, results.explain) if asked and inputs is not None else None
     if results.save:
         model.save(results.save)
         note(f"Saved the model to {results.save}")

@@ -1,45 +1,35 @@
-"""A fitted model: how columns become coordinates, the training rows, and the chosen settings."""
+"""A fitted estimator, with what the command knows of the file that it learnt from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
+from warnings import catch_warnings, filterwarnings
 
 import numpy as np
 
-from .._core import archive as _archive
+from .._learn.columns import Columns
+from .._learn.features import Encoding, TextEncoding
+from .._learn.model_file import DAMAGE, typed_classes
+from .._learn.preparation import Preparation
+from .._learn.splits import Ties, TooFew
 from ..sklearn import KNeighborsClassifierCV, KNeighborsRegressorCV
-from .features import Feature, Inputs, fit_features, spans
+from ..sklearn._saving import load_model
+from .schema import Schema
 from .settings import CHOICES
-from .splits import Ties, tuning_folds
-from .tables.forms import Form, read_like
-from .tables.table import Reading, Table
+from .tables.table import Reading
 from .terminal import InputError, counted, naming_failures, progress
 
-KIND, VERSION = "model", 2
+MOST_PROBABILITIES = 100  #: with more classes, only the winner's is given
 _PROGRESS_STEPS = 1000
-
-
-class Schema(NamedTuple):
-    """What a model remembers of the training table's shape."""
-
-    layout: list[str]  #: the name of every column
-    label: int
-    used: list[int]
-    classes: list[str]  #: empty for a numeric label
-    row_word: str
-    forms: list[Form]  #: of the columns used
-    label_form: Form
-
-    def inputs_of(self, table: Table, columns: list[int] | None = None) -> Inputs:
-        """The table's values for the columns used. By default, its columns are matched to ours."""
-        knows_units = self.label_form.unit is not None
-        columns = columns or table.counterparts(self.layout, self.used, self.label, "training", knows_units)
-        values = [read_like(table, c, form, "training") for c, form in zip(columns, self.forms, strict=True)]
-        return Inputs([table.names[column] for column in columns], values)
+_TOO_FEW = {
+    "groups": "One group is too few to tune on. See --group.",
+    "times": "The training rows have too few times to tune on. See --time.",
+}
 
 
 class Examples(NamedTuple):
-    inputs: Inputs
+    inputs: Columns
     targets: np.ndarray
     lines: np.ndarray
     ties: Ties
@@ -48,47 +38,80 @@ class Examples(NamedTuple):
         return Examples(self.inputs.take(rows), self.targets[rows], self.lines[rows], self.ties.take(rows))
 
 
-def _estimator(schema: Schema, features: list[Feature], parameters: dict[str, Any]) -> Any:
-    unscaled = np.repeat([f.kind == "one-hot" for f in features], [len(f.default) for f in features])
-    return (KNeighborsClassifierCV if schema.classes else KNeighborsRegressorCV)(
-        unscaled=unscaled, **parameters
-    )
-
-
 @dataclass
 class Model:
     schema: Schema
-    features: list[Feature]
-    points: np.ndarray
-    targets: np.ndarray
-    lines: np.ndarray
+    lines: np.ndarray  #: of the training rows
     estimator: Any
 
     @classmethod
     def fit(cls, schema: Schema, examples: Examples, parameters: dict[str, Any], caption: str) -> "Model":
         inputs, targets, lines, ties = examples
-        least = min(ks) if isinstance(ks := parameters["n_neighbors"], list) else 1
-        folds = tuning_folds(ties, seed := parameters["random_state"])
-        if (min(len(train) for train, _ in folds) if folds else len(targets) - 1) < least:
-            raise InputError(
+        estimator = (KNeighborsClassifierCV if schema.classes else KNeighborsRegressorCV)(**parameters)
+        y = typed_classes(schema.classes)[targets] if schema.classes else targets
+        try:
+            with progress(caption, _PROGRESS_STEPS) as show, catch_warnings():
+                filterwarnings("ignore", "The number of unique classes")  # the command has its own limit
+                estimator.fit(
+                    inputs, y, **ties._asdict(), progress=lambda share: show(int(share * _PROGRESS_STEPS))
+                )
+        except TooFew as error:
+            least = min(ks) if isinstance(ks := parameters["n_neighbors"], list) else 1
+            rows = (
                 f"{counted(len(targets), 'training row')} cannot score k = {least}. "
                 "Add rows, lower --k, or hold none out with --test-size 0."
             )
-        features, points = fit_features(inputs, targets, len(schema.classes), ties, seed)
-        estimator = _estimator(schema, features, parameters | {"cv": folds})
-        with progress(caption, _PROGRESS_STEPS) as show:
-            estimator.fit(points, targets, progress=lambda share: show(int(share * _PROGRESS_STEPS)))
-        return cls(schema, features, points, targets, lines, estimator)
+            raise InputError(_TOO_FEW.get(error.things, rows)) from None
+        estimator._source = {"schema": schema._asdict(), "lines": lines}
+        return cls(schema, lines, estimator)
+
+    @property
+    def preparation(self) -> Preparation:
+        return self.estimator._preparation
+
+    @property
+    def encodings(self) -> list[Encoding]:
+        return self.preparation.encodings
+
+    @cached_property
+    def class_places(self) -> np.ndarray:
+        """For each of the estimator's classes, its place among the schema's."""
+        if self.schema.label is None:
+            return np.arange(len(self.schema.classes))
+        place_of = {name: place for place, name in enumerate(typed_classes(self.schema.classes).tolist())}
+        return np.array([place_of[name] for name in self.estimator.classes_.tolist()])
+
+    def places_of(self, labels: np.ndarray) -> np.ndarray:
+        return self.class_places[self.estimator.classes_.searchsorted(labels)]
+
+    def probabilities(self, inputs: Columns) -> np.ndarray:
+        """In the order of the schema's classes, of which the training rows may have lacked some."""
+        shares = np.zeros((len(inputs), len(self.schema.classes)))
+        shares[:, self.class_places] = self.estimator.predict_proba(inputs)
+        return shares
+
+    def answers(self, rows: np.ndarray) -> np.ndarray:
+        """The targets of these training rows."""
+        answers = self.estimator._training_answers(rows)
+        return self.places_of(answers) if self.schema.classes else answers
 
     @property
     def settings(self) -> dict[str, Any]:
         best, weights = self.estimator.best_params_, self.estimator.column_weights_
         by_name: dict[str, float | list[float]] = {}
-        for feature, span in zip(self.features, spans(self.features), strict=True):
+        for encoding, span in zip(self.encodings, self.preparation.spans, strict=True):
             if (weights[span] != 1).any():
                 same = len(set(weights[span])) == 1
-                by_name[feature.name] = weights[span.start].item() if same else weights[span].tolist()
+                by_name[encoding.name] = weights[span.start].item() if same else weights[span].tolist()
         return {"k": best["n_neighbors"], **{name: best[name] for name in CHOICES}, "column_weights": by_name}
+
+    @property
+    def treatments(self) -> dict[str, str]:
+        """How each column is used."""
+        return {
+            encoding.name: encoding.method if isinstance(encoding, TextEncoding) else form.notation
+            for encoding, form in zip(self.encodings, self.schema.forms, strict=True)
+        }
 
     @property
     def score_by_k(self) -> dict[int, float]:
@@ -101,66 +124,30 @@ class Model:
         }
 
     def reading_alike(self, reading: Reading) -> Reading:
-        keys = [key for feature in self.features for key in feature.lookup]
+        keys = [key for text in self.encodings if isinstance(text, TextEncoding) for key in text.keys]
         return reading.beside(self.schema.layout, [*self.schema.classes, *keys])
 
     def save(self, path: Path) -> None:
-        fields = {
-            "schema": self.schema._asdict(),
-            "features": [feature._asdict() for feature in self.features],
-            "parameters": self.estimator.best_params_,
-        }
-        arrays = {"points": self.points, "targets": self.targets, "lines": self.lines}
         with naming_failures(path):
-            _archive.write(path, _archive.Archive(KIND, VERSION, fields, arrays))
+            self.estimator.save(path)
 
     @classmethod
     def load(cls, path: Path, device: str) -> "Model":
         try:
-            _, version, fields, arrays = _archive.read(path, KIND, VERSION)
+            estimator: Any = load_model(path, [KNeighborsClassifierCV, KNeighborsRegressorCV], device)
         except ValueError as error:
             raise InputError(f"{error}. Models come from classify or regress with --save.") from None
+        encodings, rows = estimator._preparation.encodings, estimator.n_samples_fit_
+        classes = [str(name) for name in getattr(estimator, "classes_", ())]
+        if (source := estimator._source) is None:
+            schema = Schema.of_frame(encodings, hasattr(estimator, "feature_names_in_"), classes)
+            return cls(schema, np.arange(1, rows + 1), estimator)
         try:
-            features = [Feature.from_saved(feature) for feature in fields["features"]]
-            schema = _saved_schema(version, fields["schema"], features)
-            points, targets, lines = arrays["points"], arrays["targets"], arrays["lines"]
-            parameters = dict(fields["parameters"])
-            _check_saved(schema, features, parameters, points, targets, lines)
-            estimator = _estimator(schema, features, parameters | {"device": device}).fit(points, targets)
-        except (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError) as error:
+            model = cls(Schema.from_saved(source["schema"], encodings), source["lines"], estimator)
+            if model.lines.shape != (rows,) or len(classes) != len(
+                model.schema.classes and model.class_places
+            ):
+                raise ValueError("its parts do not agree")
+        except DAMAGE as error:
             raise InputError(f"{path} is damaged ({error!s:.80}). Save the model again.") from None
-        return cls(schema, features, points, targets, lines, estimator)
-
-
-def _saved_schema(version: int, saved: dict[str, Any], features: list[Feature]) -> Schema:
-    if version == 1:  # it has no forms: units were taken off unread, and case always counted in short codes
-        forms = [Form("number" if feature.kind == "number" else "text", unit=None) for feature in features]
-        return Schema(**saved, forms=forms, label_form=Form("text" if saved["classes"] else "number", None))
-    schema = Schema(**saved)
-    forms = [Form.from_saved(form) for form in saved["forms"]]
-    return schema._replace(forms=forms, label_form=Form.from_saved(saved["label_form"]))
-
-
-def _check_saved(
-    schema: Schema, features: list[Feature], parameters: dict[str, Any], points: np.ndarray,
-    targets: np.ndarray, lines: np.ndarray,
-) -> None:  # fmt: skip
-    """The checksum shows that a file is as it was written, but not that its parts agree."""
-    positions, texts = [schema.label, *schema.used], [*schema.layout, *schema.classes, schema.row_word]
-    agree = (
-        all(isinstance(part, list) for part in (schema.layout, schema.used, schema.classes))
-        and all(type(position) is int and 0 <= position < len(schema.layout) for position in positions)
-        and len(set(positions)) == len(features) + 1 == len(positions)
-        and [form.notation == "text" for form in schema.forms] == [f.kind != "number" for f in features]
-        and "".join(texts).encode()
-        and points.shape == (len(targets), spans(features)[-1].stop)
-        and targets.shape == lines.shape == (len(points),)
-        and (not schema.classes or targets.dtype.kind == "i")
-        and (not schema.classes or 0 <= targets.min() <= targets.max() < len(schema.classes))
-        and set(parameters) == {"n_neighbors", "column_weights", *CHOICES}
-        and type(parameters["n_neighbors"]) is int
-        and all(parameters[name] in choices for name, choices in CHOICES.items())
-        and not isinstance(parameters["column_weights"], str)
-    )
-    if not agree:
-        raise ValueError("its parts do not agree")
+        return model

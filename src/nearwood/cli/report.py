@@ -32,6 +32,10 @@ def score_name(report: Report) -> str:
     return "Accuracy" if report["task"] == "classify" else "R²"
 
 
+def tuning_score_name(report: Report) -> str:
+    return "Balanced accuracy" if report["balanced"] else score_name(report)
+
+
 def shown_score(report: Report, score: float | None) -> str:
     if score is None:
         return "undefined"
@@ -41,6 +45,10 @@ def shown_score(report: Report, score: float | None) -> str:
 def score_range(scores: list[float]) -> tuple[float, float]:
     """Wide enough that noise looks like noise."""
     return min(*scores, max(scores) - 0.05), max(scores)
+
+
+def _share(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
 
 
 def _amount(value: float) -> str:
@@ -94,7 +102,7 @@ def _later(report: Report) -> list[str]:
 
 
 def _checks(report: Report) -> list[str]:
-    lines = []
+    lines = _rare_class(report)
     if names := report["giveaways"]:
         subject = f"each of {listed(names)}" if names[1:] else names[0]
         lines.append(f"{subject} alone gives the label away; --ignore it if new rows will not have it")
@@ -107,6 +115,24 @@ def _checks(report: Report) -> list[str]:
         else:
             lines.append(f"{name} is dropped, but could be a feature; --keep {argument} scores {score}")
     return lines
+
+
+def _class_scores(report: Report) -> dict[str, list[str]]:
+    lines = {"Balanced": [f"{_share(report['balanced_accuracy'])}, the mean of the classes' recalls"]}
+    if report["roc_auc"] is not None:
+        mean = ", the mean of each class against the rest" if len(report["classes"]) > 2 else ""
+        lines["ROC AUC"] = [f"{report['roc_auc']:.3f}{mean} (chance is 0.5)"]
+    return lines
+
+
+def _rare_class(report: Report) -> list[str]:
+    """Accuracy hides a rare class that is mostly missed."""
+    classes = [each for each in report.get("classes", []) if each["rows"]]
+    rare = min(classes, key=lambda each: each["rows"], default=None)
+    if report["balanced"] or rare is None or rare["recall"] >= 0.5:
+        return []
+    advice = f"{rare['name']} is rare and mostly missed; --balanced finds more, with more false alarms"
+    return [advice] * (4 * rare["rows"] <= max(each["rows"] for each in classes))
 
 
 def _scores(report: Report) -> dict[str, list[str]]:
@@ -122,6 +148,7 @@ def _scores(report: Report) -> dict[str, list[str]]:
         f"always answering {report['commonest']}" if "commonest" in report else "always answering the mean"
     )
     lines["Baseline"] = [f"{shown_score(report, report['baseline'])} by {guess}"]
+    lines |= _class_scores(report) if "classes" in report else {}
     for error in ("mae", "rmse") if "mae" in report else ():
         lines[error.upper()] = [f"{_amount(report[error])} (baseline {_amount(report[f'baseline_{error}'])})"]
     if (share := report["twins"]["share"]) == 1:
@@ -134,7 +161,7 @@ def _scores(report: Report) -> dict[str, list[str]]:
 
 def _overview(report: Report) -> Table:
     lines = _scores(report) | {"Split": _split(report), "Check": _checks(report)}
-    lines["Settings"] = _settings(report["settings"])
+    lines["Settings"] = _settings(report["settings"]) + ["every class weighs the same"] * report["balanced"]
     if "final_settings" in report:
         lines["Final model"] = [
             f"tuned again on all {report['rows']:,} rows",
@@ -169,7 +196,7 @@ def _classes(report: Report, width: int) -> tuple[str, Table]:
     classes, matrix = report["classes"], report["confusion"]
     names = [printable(each["name"]) for each in classes]
     facts = [
-        [_cell(f"{each['rows']:,}"), _cell("-" if each["recall"] is None else f"{each['recall']:.1%}")]
+        [_cell(f"{each['rows']:,}"), _cell(_share(each["recall"])), _cell(_share(each["precision"]))]
         for each in classes
     ]
     pooled = f" over {report['splits']} splits" if report["splits"] > 1 else ""
@@ -177,9 +204,9 @@ def _classes(report: Report, width: int) -> tuple[str, Table]:
     numbers = [f"#{at + 1}" for at in range(len(names))]
     numbered = [f"{number} {name}" for number, name in zip(numbers, names, strict=True)]
     for down, across in ((names, names), (numbered, numbers)) if len(names) <= _MOST_CLASSES_SHOWN else ():
-        needed = max(6, *map(cell_len, down)) + 18 + sum(max(digits, cell_len(name)) + 2 for name in across)
+        needed = max(6, *map(cell_len, down)) + 29 + sum(max(digits, cell_len(name)) + 2 for name in across)
         if needed <= width:
-            table = _new_table("Actual", "Rows", "Recall", *across)
+            table = _new_table("Actual", "Rows", "Recall", "Precision", *across)
             for at, counts in enumerate(matrix):
                 styles = ["green" if guess == at else "red" if n else "dim" for guess, n in enumerate(counts)]
                 table.add_row(_cell(down[at]), *facts[at], *map(_cell, counts, styles))
@@ -188,7 +215,7 @@ def _classes(report: Report, width: int) -> tuple[str, Table]:
     if len(order) > _MOST_CLASSES_SHOWN:
         order = sorted(order, key=lambda at: classes[at]["recall"])[:_MOST_CLASSES_SHOWN]
         title = f"The {len(order)} hardest of {len(classes):,} classes{pooled}"
-    table = _new_table("Actual", "Rows", "Recall", "Most often mistaken for", left=(0, 3))
+    table = _new_table("Actual", "Rows", "Recall", "Precision", "Most often mistaken for", left=(0, 4))
     for at in order:
         table.add_row(_cell(names[at]), *facts[at], _cell(classes[at]["mistaken_for"] or ""))
     return f"{title} (--plot and --json give the confusion matrix)", table
@@ -202,7 +229,7 @@ def _curve(report: Report, block: str) -> Table:
         ks = sorted({chosen, *(ks[place] for place in places)})
     low, high = score_range([scores[k] for k in ks])
     scale = f"From {shown_score(report, low)} to {shown_score(report, high)}"
-    table = _new_table("k", score_name(report), scale, left=(2,))
+    table = _new_table("k", tuning_score_name(report), scale, left=(2,))
     for k in ks:
         bar = block * (1 + round((_BAR - 1) * (scores[k] - low) / (high - low)))
         cells = k, shown_score(report, scores[k]), f"{bar} chosen" if k == chosen else bar
@@ -219,7 +246,7 @@ def print_report(report: Report, file: TextIO) -> None:
     if "classes" in report:
         sections.append(_classes(report, console.width))
     if len(report["score_by_k"]) > 1:
-        title = f"{score_name(report)} against k, {tuning_name(report)}"
+        title = f"{tuning_score_name(report)} against k, {tuning_name(report)}"
         sections.append((title, _curve(report, "#" if console.options.ascii_only else "▇")))
     with console.capture() as captured:
         for title, table in sections:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from .._learn.columns import Categories
 from .column_names import Naming, names_time, naming
 from .labels import Labels
 from .tables.forms import Column, notation_of, read_column
-from .tables.spelling import Categories
 from .tables.table import Table, default_names
 from .terminal import InputError
 
@@ -145,7 +145,7 @@ def _read(table: Table, position: int, wishes: Wishes) -> Column | str:
 
 def group_numbers(table: Table, column: int) -> np.ndarray:
     """The same number for rows with the same value, in order of appearance. A blank cell stands alone."""
-    codes, keys, _ = table.categories(column)
+    codes, keys, *_ = table.categories(column)
     if not keys[0]:
         codes = np.where(codes == 0, len(keys) + np.arange(len(codes)), codes)
     _, firsts, codes = np.unique(codes, return_index=True, return_inverse=True)

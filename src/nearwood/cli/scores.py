@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
+from sklearn.metrics import mean_absolute_error, r2_score, roc_auc_score, root_mean_squared_error
 
-from .features import encode
-from .model import Examples, Model
+from .model import MOST_PROBABILITIES, Examples, Model
 
 _LARGEST_MATRIX = 1000
+_CALIBRATION_BINS = 10
 
 
 class Trial(NamedTuple):
@@ -20,18 +21,25 @@ class Trial(NamedTuple):
     predicted: np.ndarray
     trivial: np.ndarray  #: the training rows' commonest class, or their mean
     has_twin: np.ndarray
+    probabilities: np.ndarray  #: a column for each class, or none if they are too many
 
 
-def _hashes(points: np.ndarray) -> list[int]:
+def _hashes(model: Model, examples: Examples) -> list[int]:
+    points = model.preparation.encode(examples.inputs)
     return [hash(row.tobytes()) for row in points + 0.0]  # adding zero makes -0.0 the same as 0.0
 
 
 def try_on(model: Model, train: Examples, test: Examples) -> Trial:
-    points = encode(model.features, test.inputs)
-    trivial = np.bincount(train.targets).argmax() if model.schema.classes else train.targets.mean()
+    classes = model.schema.classes
+    trivial = np.bincount(train.targets).argmax() if classes else train.targets.mean()
     # The model's own points will not do: their target encodings are cross-fitted.
-    has_twin = np.isin(_hashes(points), _hashes(encode(model.features, train.inputs)))
-    return Trial(test.targets, model.estimator.predict(points), np.full(len(points), trivial), has_twin)
+    has_twin = np.isin(_hashes(model, test), _hashes(model, train))
+    if 0 < len(classes) <= MOST_PROBABILITIES:
+        predicted = (probabilities := model.probabilities(test.inputs)).argmax(axis=1)
+    else:
+        predicted, probabilities = model.estimator.predict(test.inputs), np.empty((len(has_twin), 0))
+        predicted = model.places_of(predicted) if classes else predicted
+    return Trial(test.targets, predicted, np.full(len(has_twin), trivial), has_twin, probabilities)
 
 
 def _mean_score(
@@ -45,27 +53,69 @@ def _mean_score(
     return (float(np.mean(scores)) if scores else None), scores
 
 
-def _in_order(classes: list[str]) -> list[int]:
+def reading_order(classes: list[str]) -> list[int]:
     """As a reader expects them: by number, or else by name."""
     whole = all(re.fullmatch(r"-?[0-9]{1,19}(?:\.0+)?", name) for name in classes)
     keys = [float(name) if whole else name.casefold() for name in classes]
     return np.argsort(keys, kind="stable").tolist()
 
 
-def _by_class(actual: np.ndarray, predicted: np.ndarray, classes: list[str]) -> dict[str, Any]:
+def _mean(scores: Iterable[float | None]) -> float | None:
+    known = [score for score in scores if score is not None]
+    return float(np.mean(known)) if known else None
+
+
+def _roc_auc(trial: Trial, place: int) -> float | None:
+    """Of one class against the rest."""
+    belongs = trial.actual == place
+    if place >= trial.probabilities.shape[1] or belongs.all() or not belongs.any():
+        return None
+    # Rounded, since the winner of a tied vote has a lead of one bit.
+    return float(roc_auc_score(belongs, trial.probabilities[:, place].round(12)))
+
+
+def _calibration(pooled: Trial, classes: list[str]) -> dict[str, Any] | None:
+    """How often it came true, by probability: of the rarer of two classes, or else of the winner."""
+    if not pooled.probabilities.size:
+        return None
+    rarer = 1 - int(pooled.trivial[0]) if len(classes) == 2 else None
+    claimed = pooled.predicted if rarer is None else np.full(len(pooled.actual), rarer)
+    stated = pooled.probabilities[np.arange(len(claimed)), claimed]
+    bins = (stated.round(12) * _CALIBRATION_BINS).astype(int).clip(max=_CALIBRATION_BINS - 1)
+    return {
+        "class": None if rarer is None else classes[rarer],
+        "bins": [
+            {
+                "probability": float(stated[rows].mean()),
+                "observed": float((pooled.actual == claimed)[rows].mean()),
+                "rows": int(rows.sum()),
+            }
+            for rows in (bins == each for each in np.unique(bins))
+        ],
+    }
+
+
+def _by_class(trials: list[Trial], pooled: Trial, classes: list[str]) -> dict[str, Any]:
+    actual, predicted, guesses = pooled.actual, pooled.predicted, Counter(pooled.predicted.tolist())
     pairs, totals = Counter(zip(actual.tolist(), predicted.tolist(), strict=True)), Counter(actual.tolist())
     mistaken = {truth: guess for (truth, guess), _ in reversed(pairs.most_common()) if truth != guess}
-    places = _in_order(classes)
+    places = reading_order(classes)
+    each: list[dict[str, Any]] = [
+        {
+            "name": classes[at],
+            "rows": totals[at],
+            "recall": pairs[at, at] / totals[at] if totals[at] else None,
+            "precision": pairs[at, at] / guesses[at] if guesses[at] else None,
+            "roc_auc": _mean(_roc_auc(trial, at) for trial in trials),
+            "mistaken_for": classes[mistaken[at]] if at in mistaken else None,
+        }
+        for at in places
+    ]
     return {
-        "classes": [
-            {
-                "name": classes[at],
-                "rows": totals[at],
-                "recall": pairs[at, at] / totals[at] if totals[at] else None,
-                "mistaken_for": classes[mistaken[at]] if at in mistaken else None,
-            }
-            for at in places
-        ],
+        "balanced_accuracy": _mean(facts["recall"] for facts in each),
+        "roc_auc": _mean(facts["roc_auc"] for facts in each),
+        "calibration": _calibration(pooled, classes),
+        "classes": each,
         "confusion": [[pairs[a, p] for p in places] for a in places]
         if len(classes) <= _LARGEST_MATRIX
         else None,
@@ -77,7 +127,7 @@ def summarise(trials: list[Trial], classes: list[str]) -> dict[str, Any]:
     if not trials:
         return {"score": None}
     classify = bool(classes)
-    actual, predicted, trivial, has_twin = map(np.concatenate, zip(*trials, strict=True))
+    actual, predicted, trivial, has_twin, _ = pooled = Trial(*map(np.concatenate, zip(*trials, strict=True)))
     score, scores = _mean_score([(trial.actual, trial.predicted) for trial in trials], classify)
     novel = [(trial.actual[~trial.has_twin], trial.predicted[~trial.has_twin]) for trial in trials]
     summary = {
@@ -88,7 +138,7 @@ def summarise(trials: list[Trial], classes: list[str]) -> dict[str, Any]:
         "twins": {"share": float(has_twin.mean()), "score_without": _mean_score(novel, classify)[0]},
     }
     if classify:
-        return summary | {"commonest": classes[trivial[0]]} | _by_class(actual, predicted, classes)
+        return summary | {"commonest": classes[trivial[0]]} | _by_class(trials, pooled, classes)
     errors = {"mae": mean_absolute_error, "rmse": root_mean_squared_error}
     for name, error in errors.items():
         summary |= {name: float(error(actual, predicted)), f"baseline_{name}": float(error(actual, trivial))}

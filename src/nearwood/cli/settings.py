@@ -29,13 +29,16 @@ def _values_of_k(given: str) -> list[int] | str:
 
 
 def estimator_parameters(
-    k: str | None, metric: str | None, scaling: str | None, weights: str | None, weigh: bool | None
-) -> dict[str, Any]:
+    k: str | None, metric: str | None, scaling: str | None, weights: str | None, weigh: bool | None,
+    balanced: bool,
+) -> dict[str, Any]:  # fmt: skip
     parameters: dict[str, Any] = {"n_neighbors": _values_of_k(k or "auto")}
     for option, given in ("metric", metric), ("scaling", scaling), ("weights", weights):
         if given is not None:
             words = (one_of(option, word, CHOICES[option]) for word in given.split(","))
             parameters[option] = list(dict.fromkeys(words))
+    if balanced:
+        parameters["class_weight"] = "balanced"
     if weigh is None:  # column weights would rescale what the user has fixed
         weigh = len(parameters.get("scaling", CHOICES["scaling"])) > 1
     return parameters | {"column_weights": "auto" if weigh else None}

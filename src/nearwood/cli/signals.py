@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._learn.columns import Categories, Values
 from .column_names import names_moment, names_time
 from .labels import Labels
 from .roles import counts_rows
-from .tables.forms import Column, Values, notation_of, times_in_order
-from .tables.spelling import Categories
+from .tables.forms import Column, notation_of, times_in_order
 from .tables.table import Table
 from .terminal import InputError
 

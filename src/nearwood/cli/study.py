@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .features import Inputs
+from .._learn.columns import Categories
+from .._learn.splits import Ties
 from .labels import Labels, labels_like, read_labels
-from .model import Examples, Schema
+from .model import Examples
 from .roles import Roles, Wishes, assign_roles, group_numbers, repeated_id
+from .schema import Schema, typed_columns
 from .signals import Series, find_series, giveaways
-from .splits import Ties
 from .tables.forms import Column, times_in_order
 from .tables.selection import Selection
-from .tables.spelling import Categories
 from .tables.table import Reading, Table
 from .terminal import InputError, counted, note, quoted
 
@@ -40,7 +40,7 @@ class Study:
         return Schema(self.layout, self.label, list(used), classes, self.row_word, forms, self.labels.form)
 
     def examples(self, used: dict[int, Column]) -> Examples:
-        inputs = Inputs([c.name for c in used.values()], [c.values for c in used.values()])
+        inputs = typed_columns(*map(list, zip(*used.values(), strict=True)))
         return Examples(inputs.take(self.labels.rows), self.labels.targets, self.lines, self.ties)
 
     def reading_alike(self, reading: Reading) -> Reading:

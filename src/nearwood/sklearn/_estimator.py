@@ -23,7 +23,7 @@ KIND, VERSION = "estimator", 1
 PlainState = dict[str, Any]
 
 
-def _columns_of(table: object) -> Names | None:
+def columns_of(table: object) -> Names | None:
     """A frame's column names. Plain numbers count as names, since they move with their columns too."""
     if not hasattr(type(table), "columns"):
         return None
@@ -31,7 +31,7 @@ def _columns_of(table: object) -> Names | None:
 
 
 def _check_order(fitted: Names | None, table: object, name: str) -> None:
-    if fitted and (given := _columns_of(table)) and column_order(fitted, Header(given), name):
+    if fitted and (given := columns_of(table)) and column_order(fitted, Header(given), name):
         raise ValueError(
             f"{name} has the columns {given!s:.200}; put them in the order that they had in fit, "
             f"{fitted!s:.200}"
@@ -63,20 +63,21 @@ class Estimator(BaseEstimator):
             for part in value.values() if isinstance(value, dict) else [value]:
                 refuse_masks_and_units(part, name)
         refuse_masks_and_units(X, "X")
-        self._columns = _columns_of(X)
+        self._columns = columns_of(X)
 
     def _check_rows(self, X: object) -> None:
         refuse_masks_and_units(X, "X")
         if not hasattr(self, "feature_names_in_"):  # scikit-learn compares only names that are text
             _check_order(self._columns, X, "X")
 
-    def _as_queries(self, X: ArrayLike) -> np.ndarray:
+    def _is_small_and_plain(self, X: object) -> bool:
         """scikit-learn's checks cost several searches for one row, so a plainly good array skips them."""
-        if type(X) is np.ndarray and X.dtype.kind == "f" and X.shape[1:] == (self.n_features_in_,):
-            small_and_unnamed = 0 < X.size < 10_000 and not hasattr(self, "feature_names_in_")
-            if small_and_unnamed and np.isfinite(X).all():
-                return X
-        return validate_data(self, X, reset=False)
+        if type(X) is not np.ndarray or X.dtype.kind != "f" or X.shape[1:] != (self.n_features_in_,):
+            return False
+        return 0 < X.size < 10_000 and not hasattr(self, "feature_names_in_") and bool(np.isfinite(X).all())
+
+    def _as_queries(self, X: ArrayLike) -> np.ndarray:
+        return np.asarray(X) if self._is_small_and_plain(X) else validate_data(self, X, reset=False)
 
     # ---- Pickles and copies. They hold no index, since it is quick to build and free to change.
 
@@ -112,7 +113,7 @@ class Predictor(Estimator):
 
     def _start_targets(self, y: object) -> None:
         refuse_masks_and_units(y, "y")
-        self._target_columns = _columns_of(y)
+        self._target_columns = columns_of(y)
 
     def _check_targets(self, y: object) -> None:
         refuse_masks_and_units(y, "y")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._learn.preparation import Recoding
 from .._votes.rules import Weights
 from ._index import Hardware
 from ._scaling import fit_scaling
@@ -18,6 +19,7 @@ class Fold(NamedTuple):
 
     train: np.ndarray | None
     test: np.ndarray
+    recoding: Recoding | None = None  #: takes the place of the features that were made from labels
 
     def voters(self, row_count: int) -> int:
         return row_count - 1 if self.train is None else len(self.train)
@@ -26,13 +28,21 @@ class Fold(NamedTuple):
         """This fold for a table of only the rows that the mask keeps."""
         places = kept.cumsum() - 1
         train = None if self.train is None else places[self.train[kept[self.train]]]
-        return Fold(train, places[self.test[kept[self.test]]])
+        recoding = self.recoding and self.recoding._replace(values=self.recoding.values[kept])
+        return Fold(train, places[self.test[kept[self.test]]], recoding)
+
+    def take(self, rows: Rows, numbers: np.ndarray) -> Rows:
+        """These rows, with the features that they have in this fold."""
+        taken = rows.take(numbers)
+        if self.recoding:
+            taken.points[:, self.recoding.features] = self.recoding.values[numbers]
+        return taken
 
 
 def sampled(folds: list[Fold], rows: Rows, most: int, rng: np.random.RandomState) -> list[Fold]:
     """Folds that score about `most` rows in all. Each lists its test rows in random order."""
     share = min(1, most / sum(len(fold.test) for fold in folds))
-    return [Fold(train, _sample(rng.permutation(test), rows, share)) for train, test in folds]
+    return [fold._replace(test=_sample(rng.permutation(fold.test), rows, share)) for fold in folds]
 
 
 def _sample(shuffled: np.ndarray, rows: Rows, share: float) -> np.ndarray:
@@ -46,10 +56,10 @@ class ScaledFold:
     """A fold's rows, scaled by what its training rows alone show."""
 
     def __init__(self, rows: Rows, fold: Fold, scaling: str, unscaled: np.ndarray) -> None:
-        train = rows if fold.train is None else rows.take(fold.train)
+        train = rows if fold.train is None else fold.take(rows, fold.train)
         scale = fit_scaling(train.points, scaling, unscaled)
         self.train, self.fold = train._replace(points=scale(train.points)), fold
-        self.queries, self.truth = scale(rows.points[fold.test]), rows.targets[fold.test]
+        self.queries, self.truth = scale(fold.take(rows, fold.test).points), rows.targets[fold.test]
 
 
 class Trial:

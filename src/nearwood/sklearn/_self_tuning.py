@@ -1,13 +1,11 @@
 """What the self-tuning classifier and regressor share: choosing settings, and finding the rows that vote."""
 
 from collections.abc import Iterable, Sequence
-from numbers import Integral
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import (
-    GroupKFold,
     LeaveOneOut,
     StratifiedGroupKFold,
     StratifiedShuffleSplit,
@@ -19,12 +17,12 @@ from sklearn.utils.validation import check_is_fitted
 from nearwood._core.limits import result_arrays
 from nearwood._core.validate import as_choice, refuse_masks_and_units
 
+from .._learn.preparation import TrainingTable
+from .._learn.splits import Ties, TooFew, tuning_folds
 from .._votes.rules import Weights, square_root_rule
-from ._estimator import PlainState, Predictor
 from ._folds import Fold, sampled
 from ._index import NOT_STORED, hardware_for
 from ._options import (
-    as_column_mask,
     as_metric,
     as_positive,
     as_weighting,
@@ -34,14 +32,15 @@ from ._options import (
     is_list,
     one_of,
 )
-from ._scaling import SCALINGS, Scaling, fit_scaling
+from ._saving import Saveable
+from ._scaling import SCALINGS, fit_scaling
 from ._scoring import Labels, Scorer, Scoring, Units
+from ._tables import Table
 from ._tuning import Grid, Progress, Tuning
 from ._vote_index import Rows, VoteIndex, Votes, weights_by_distance
 
 Splits = Iterable[tuple[np.ndarray, np.ndarray]]
 
-_GROUP_FOLDS = 5
 _LARGEST_K = 31
 _SEARCH_RESULTS = "best_score_", "best_index_", "cv_results_", "n_scored_rows_"
 
@@ -58,28 +57,23 @@ class Splitter(Protocol):
     def split(self, X: np.ndarray, y: np.ndarray, groups: ArrayLike | None) -> Splits: ...
 
 
-class SelfTuning(Predictor):
-    _REBUILT = "_rows", "_kept", "_weightless_points", "_scale", "_vote_index", "_coding"
-
+class SelfTuning(Saveable):
     n_neighbors: int | str | Sequence[int]
     scaling: str | Sequence[str]
     metric: str | Sequence[str]
     weights: Weights | Sequence[Weights]
     column_weights: str | ArrayLike | None
-    unscaled: ArrayLike | None
     cv: int | Splitter | Splits | None
     scoring: Scoring
     max_scored_rows: int | str | None
-    _coding: Labels | Units
 
     def _tune(
-        self, given: Rows, coding: Labels | Units, y: np.ndarray, sample_weight: np.ndarray | None,
-        groups: ArrayLike | None, progress: Progress | None,
+        self, table: TrainingTable, given: Rows, coding: Labels | Units, y: np.ndarray,
+        sample_weight: np.ndarray | None, groups: ArrayLike | None, ties: Ties, progress: Progress | None,
     ) -> None:  # fmt: skip
         """`given` may have rows of weight zero, which take no part."""
         hardware = hardware_for(self.device, self.n_jobs)
-        refuse_masks_and_units(groups, "groups")
-        unscaled = as_column_mask(self.unscaled, self.n_features_in_, self._columns)
+        unscaled = self._unscaled_columns()[self._preparation.sources] | self._preparation.unscaled
         kept = np.flatnonzero(given.weights)
         rows = given if len(kept) == len(y) else given.take(kept)
         grid, learn_weights = self._grid(rows), isinstance(self.column_weights, str)
@@ -89,7 +83,10 @@ class SelfTuning(Predictor):
         choices = self.n_neighbors, self.scaling, self.metric, self.weights
         if learn_weights or any(map(is_list, choices)) or self.n_neighbors == "auto":
             rng = check_random_state(self.random_state)
-            folds = self._folds(given, y, groups, rows, rng)
+            folds = [
+                fold if fold.train is None else fold._replace(recoding=table.recoding(fold.train))
+                for fold in self._folds(given, y, groups, ties, rows, rng)
+            ]
             scorer = Scorer(
                 rows, coding, self.scoring, y[kept], None if sample_weight is None else sample_weight[kept]
             )
@@ -104,7 +101,7 @@ class SelfTuning(Predictor):
             (best,) = _within_reach(grid, len(kept), len(kept)).settings()
 
         weights = best["column_weights"]
-        self.column_weights_ = np.ones(self.n_features_in_) if weights is None else np.array(weights)
+        self.column_weights_ = np.ones(len(unscaled)) if weights is None else np.array(weights)
         self._scale = fit_scaling(rows.points, best["scaling"], unscaled).weighted(self.column_weights_)
         self._rows, self._kept = rows._replace(points=self._scale(rows.points)), kept
         self._weightless_points = self._scale(given.points[given.weights == 0])
@@ -124,7 +121,11 @@ class SelfTuning(Predictor):
             as_choice(self.column_weights, ("auto",), "column_weights")
         elif self.column_weights is not None:
             given = in_column_order(self.column_weights, self._columns, "column_weights")
-            weights = as_weights(given, self.n_features_in_, "column_weights")
+            sources = self._preparation.sources
+            if np.shape(given) == sources.shape:  # one for each feature, as in `best_params_`
+                weights = as_weights(given, len(sources), "column_weights")
+            else:
+                weights = as_weights(given, self.n_features_in_, "column_weights")[sources]
         return Grid(
             candidates(self.scaling, "scaling", one_of(*SCALINGS)),
             candidates(self.metric, "metric", as_metric),
@@ -134,8 +135,9 @@ class SelfTuning(Predictor):
         )
 
     def _folds(
-        self, given: Rows, y: np.ndarray, groups: ArrayLike | None, rows: Rows, rng: np.random.RandomState
-    ) -> list[Fold]:
+        self, given: Rows, y: np.ndarray, groups: ArrayLike | None, ties: Ties, rows: Rows,
+        rng: np.random.RandomState,
+    ) -> list[Fold]:  # fmt: skip
         most = self.max_scored_rows
         if isinstance(most, str):
             as_choice(most, ("auto",), "max_scored_rows")
@@ -146,9 +148,11 @@ class SelfTuning(Predictor):
         most = np.iinfo(np.int64).max if most is None else as_positive(most, "max_scored_rows")
         if isinstance(self.cv, LeaveOneOut) and groups is not None:
             raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold()")
-        if isinstance(self.cv, LeaveOneOut) or (self.cv is None and groups is None):
+        if isinstance(self.cv, LeaveOneOut) and ties.times is not None:
+            raise ValueError("leave-one-out would learn from later rows; with times, leave cv out")
+        if isinstance(self.cv, LeaveOneOut) or (self.cv is None and groups is None and ties.times is None):
             return sampled([Fold(None, np.arange(len(rows.points)))], rows, most, rng)
-        splits = self._splits(given, y, groups)
+        splits = self._splits(given, y, groups, ties)
         numbers, kept = np.arange(len(y)), given.weights > 0
         folds = (Fold(numbers[train], numbers[test]).among(kept) for train, test in splits)
         usable = [fold for fold in folds if len(fold.test)]
@@ -156,55 +160,35 @@ class SelfTuning(Predictor):
             raise ValueError("cv gave no split with rows to score")
         return sampled(usable, rows, most, rng)
 
-    def _splits(self, given: Rows, y: np.ndarray, groups: ArrayLike | None) -> Splits:
+    def _splits(self, given: Rows, y: np.ndarray, groups: ArrayLike | None, ties: Ties) -> Splits:
         cv = self.cv
-        if groups is not None and (cv is None or isinstance(cv, Integral)):
-            cv = GroupKFold(min(_GROUP_FOLDS, max(len(np.unique(groups)), 2)) if cv is None else cv)
+        if cv is None or isinstance(cv, int | np.integer):
+            cv = tuning_folds(ties, self._seed(), None if cv is None else as_positive(cv, "cv")) or cv
         if given.class_count and isinstance(cv, StratifiedShuffleSplit | StratifiedGroupKFold):
             y = given.targets  # these deal out the classes in the order of their names
         for split in check_cv(cv, y, classifier=given.class_count > 0).split(given.points, y, groups):
             refuse_masks_and_units(split, "cv")
             yield split
 
-    def _fitted_state(self) -> PlainState:
-        kept = {"kept": self._kept, "weightless_points": self._weightless_points}
-        return self._rows._asdict() | self._scale._asdict() | self._coding._asdict() | kept
-
-    def _restore(self, fitted: PlainState) -> None:
-        # These are copied, since kernels are compiled for arrays that are not read-only memory maps.
-        points, targets, weights = (np.array(fitted[name]) for name in ("points", "targets", "weights"))
-        self._rows = Rows(points, targets, weights, fitted["class_count"])
-        self._kept, self._weightless_points = fitted["kept"], fitted["weightless_points"]
-        self._scale = Scaling(fitted["offsets"], fitted["factors"])
-        if self._rows.class_count:
-            self._coding = Labels(fitted["classes"], fitted["places"])
-        else:
-            self._coding = Units(fitted["divisors"], fitted["shape"])
-        hardware = hardware_for(self.device, self.n_jobs)
-        self._vote_index = VoteIndex(self._rows, self.best_params_["metric"], hardware)
-
-    def _queries(self, X: ArrayLike | None, k: int) -> tuple[np.ndarray, np.ndarray | None]:
+    def _queries(self, X: Table | None, k: int) -> tuple[np.ndarray, np.ndarray | None]:
         """The scaled queries, and for the training rows which row of the vote index each is."""
         if k > len(self._kept) - (X is None):
             raise ValueError(f"n_neighbors is {k}, but only {len(self._kept) - (X is None)} rows can vote")
         if X is not None:
-            self._check_rows(X)
-            if (queries := self._as_queries(X)).dtype.kind in "mM":
-                raise TypeError(f"X holds {queries.dtype}; convert times to numbers, here and for fit")
-            return self._scale(queries), None
+            return self._scale(self._prepared(X)), None
         own_rows = np.full(self.n_samples_fit_, NOT_STORED)
         own_rows[self._kept] = np.arange(len(self._kept))
         queries = self._rows.points[own_rows]
         queries[own_rows == NOT_STORED] = self._weightless_points
         return queries, own_rows
 
-    def _vote(self, X: ArrayLike | None, with_shares: bool = False) -> Votes:
+    def _vote(self, X: Table | None, with_shares: bool = False) -> Votes:
         check_is_fitted(self, "best_params_")
         ks, weightings = np.array([self.n_neighbors_]), [self.best_params_["weights"]]
         votes = self._vote_index.vote(*self._queries(X, self.n_neighbors_), ks, weightings, None, with_shares)
         return Votes(*(part[0, 0] for part in votes))
 
-    def voters(self, X: ArrayLike | None = None) -> list[Voters]:
+    def voters(self, X: Table | None = None) -> list[Voters]:
         """For each row of `X`, the training rows that voted: the k nearest, and any tied with the k-th.
 
         Distances are between scaled and weighted rows. Without `X`, each training row is left out in turn.
@@ -223,7 +207,7 @@ class SelfTuning(Predictor):
         return [found[at] for at in range(len(queries))]
 
     def kneighbors(
-        self, X: ArrayLike | None = None, n_neighbors: int | None = None, return_distance: bool = True
+        self, X: Table | None = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:
         """Exactly `n_neighbors` nearest training rows for each row of `X`, as `distances, rows`.
 
@@ -245,7 +229,7 @@ class SelfTuning(Predictor):
 def _within_reach(grid: Grid, voters: int, row_count: int) -> Grid:
     """The grid without the values of k that there are too few rows for."""
     if grid.ks[0] > voters:
-        raise ValueError(
+        raise TooFew(
             f"n_neighbors is at least {grid.ks[0]}, but only {voters} rows can vote (n_samples = {row_count})"
         )
     return grid._replace(ks=grid.ks[grid.ks <= voters])

@@ -6,19 +6,20 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.utils import check_array
+from sklearn.utils import check_array, check_X_y
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
 from nearwood._search.unique_rows import fingerprints
 
+from .._learn.target_encoding import Targets
 from .._votes.rules import Weights
 from ._labels import numbered
 from ._options import as_weights
 from ._scaling import SCALINGS, unit_for
 from ._scoring import Labels, Scoring, Units
 from ._self_tuning import SelfTuning, Splits, Splitter
+from ._tables import Table
 from ._times import origin_for, time_after, time_since
 from ._tuning import Progress
 from ._vote_index import Rows
@@ -32,6 +33,9 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
 
     Every row tied with the k-th nearest votes, and a tied vote goes to the class with the nearest member.
     So predictions depend neither on the order of the rows nor on the names of the classes.
+
+    `X` is an array, or a pandas, Polars or Arrow table, and may hold text, categories, booleans, dates and
+    gaps. A table's columns are matched by name.
 
     Each of the first four parameters is one value, or a list to choose from. When none is a list or "auto",
     nor is `column_weights`, `fit` scores nothing. `set_params(**best_params_)` fixes them all.
@@ -69,7 +73,8 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
     best_params_ : the chosen `n_neighbors`, `scaling`, `metric`, `weights` and `column_weights`.
     best_score_, best_index_, cv_results_ : as in `GridSearchCV`, if anything was scored.
     n_scored_rows_ : the number of test rows behind each score, over all splits.
-    n_neighbors_, column_weights_ : the chosen k, and each column's weight as an array.
+    n_neighbors_, column_weights_ : the chosen k, and each feature's weight as an array.
+    prepared_names_ : the features that the columns became. A column of numbers is one feature.
     classes_ : the labels, ascending.
     """
 
@@ -99,53 +104,66 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
 
     def fit(
         self,
-        X: ArrayLike,
+        X: Table,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        times: ArrayLike | None = None,
         progress: Progress | None = None,
     ) -> Self:
         """Choose the settings, and index the rows of `X`.
 
         `sample_weight` multiplies each row's vote and its part in the score. Rows with the same entry in
-        `groups` stay together, unless `cv` is a splitter that ignores them. A fit that fails changes nothing.
+        `groups` stay together, unless `cv` is a splitter that ignores them. With `times`, a number or
+        date for each row, later rows are scored from earlier ones. A fit that fails changes nothing.
         `progress` is called with the share of the tuning that is done, from 0 to 1.
         """
         with self._all_or_nothing():
-            self._start_fit(X)
-            self._start_targets(y)
-            points, names = validate_data(self, X, y, dtype=np.float64, order="C")
+            columns = self._training_columns(X, y)
+            _, names = check_X_y(np.zeros((len(columns), 1)), y, estimator=self)
             given = None if sample_weight is None else as_weights(sample_weight, len(names), "sample_weight")
-            rows, labels = self._labelled(points, names, given)
-            self._tune(rows, labels, names, given, groups, progress)
-            self.classes_ = labels.classes
+            if (found := numbered(names)) is None:
+                check_classification_targets(names)
+            classes, places = found or np.unique(names, return_inverse=True)
+            weights, ties = (
+                self._vote_weights(names, classes, places, given),
+                self._ties(groups, times, len(names)),
+            )
+            table = self._prepare(columns, _by_appearance(places), weights, ties)
+            labels = Labels(classes, _by_precedence(table.points, places, weights))
+            rows = Rows(table.points, labels.places.argsort()[places], weights / weights.max(), len(classes))
+            self._tune(table, rows, labels, names, given, groups, ties, progress)
+            self.classes_ = classes
         return self
 
-    def _labelled(
-        self, points: np.ndarray, names: np.ndarray, given: np.ndarray | None
-    ) -> tuple[Rows, Labels]:
-        if (found := numbered(names)) is None:
-            check_classification_targets(names)
-        classes, places = found or np.unique(names, return_inverse=True)
+    def _vote_weights(
+        self, names: np.ndarray, classes: np.ndarray, places: np.ndarray, given: np.ndarray | None
+    ) -> np.ndarray:
         weights = np.ones(len(names)) if given is None else given
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
             weights = weights / np.where(weights > 0, np.bincount(places, weights)[places], 1)
         elif self.class_weight is not None:
             by_class = compute_class_weight(self.class_weight, classes=classes, y=names)
             weights = as_weights(weights * by_class[places], len(names), "class_weight")
-        labels = Labels(classes, _by_precedence(points, places, weights))
-        return Rows(points, labels.places.argsort()[places], weights / weights.max(), len(classes)), labels
+        return weights
 
-    def predict(self, X: ArrayLike | None) -> np.ndarray:
+    def predict(self, X: Table | None) -> np.ndarray:
         """The winning class for each row. With None, for each training row with itself left out."""
         winners = self._vote(X).predictions
         return self._coding.named(winners)
 
-    def predict_proba(self, X: ArrayLike | None) -> np.ndarray:
+    def predict_proba(self, X: Table | None) -> np.ndarray:
         """Each class's share of the vote, in the order of `classes_`. The largest is that of `predict`."""
         votes = self._vote(X, with_shares=True)
         return self._coding.probabilities(votes.shares, votes.predictions)
+
+
+def _by_appearance(places: np.ndarray) -> Targets:
+    """Classes numbered as they first appear, so that their names play no part in the features."""
+    firsts = np.full(places.max() + 1, len(places))
+    np.minimum.at(firsts, places, np.arange(len(places)))
+    return Targets(firsts.argsort().argsort()[places], len(firsts))
 
 
 def _by_precedence(points: np.ndarray, places: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -191,31 +209,33 @@ class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEs
 
     def fit(
         self,
-        X: ArrayLike,
+        X: Table,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        times: ArrayLike | None = None,
         progress: Progress | None = None,
     ) -> Self:
         """Choose the settings, and index the rows of `X`. See `KNeighborsClassifierCV.fit`."""
         with self._all_or_nothing():
-            self._start_fit(X)
-            self._start_targets(y)
+            columns = self._training_columns(X, y)
             self._origin = origin_for(y)
-            points, values = validate_data(
-                self, X, time_since(self._origin, y), dtype=np.float64, order="C", multi_output=True
-            )
+            numbers = time_since(self._origin, y)
+            _, values = check_X_y(np.zeros((len(columns), 1)), numbers, multi_output=True, estimator=self)
             values = check_array(values, dtype=np.float64, order="C", ensure_2d=False, input_name="y")
             given = None if sample_weight is None else as_weights(sample_weight, len(values), "sample_weight")
             weights = np.ones(len(values)) if given is None else given / given.max()
             outputs = values.reshape(len(values), -1)
             units = Units(unit_for(np.ptp(outputs, axis=0)), values.shape[1:])
-            rows = Rows(points, outputs / units.divisors, weights, 0)
-            self._tune(rows, units, values, given, groups, progress)
+            targets, ties = outputs / units.divisors, self._ties(groups, times, len(values))
+            table = self._prepare(columns, Targets(targets, 0), weights, ties)
+            self._tune(
+                table, Rows(table.points, targets, weights, 0), units, values, given, groups, ties, progress
+            )
         return self
 
-    def predict(self, X: ArrayLike | None) -> np.ndarray:
+    def predict(self, X: Table | None) -> np.ndarray:
         """The mean target of each row's neighbours. With None, for each training row with itself left out."""
         means = self._vote(X).predictions
         return time_after(self._origin, self._coding.restored(means))

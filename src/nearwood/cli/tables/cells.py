@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..._learn.spelling import BLANKS
 from .units import UNIT_WORD, unit_named
 
 #: Lower-case spellings of "no value".
-BLANKS = frozenset({"", "na", "n/a", "n.a", "nan", "null", "<na>", "?", "\\n", "#n/a"})
 #: These mean the same among numbers, but "none" and "-" are fair names for a class.
 NO_NUMBER = BLANKS | {
     *("n.a.", "none", "missing", "-", "--", ".", "..", "\u2013", "\u2014"),

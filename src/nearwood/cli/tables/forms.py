@@ -8,13 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._core.columns import latitude_longitude
+from ..._learn.columns import Values
+from ..._learn.spelling import Spelling
 from ..terminal import InputError, note, quoted
 from . import notations
 from .cells import matching, no_number
-from .spelling import Categories, Spelling
 from .table import Table
-
-Values = np.ndarray | Categories
 
 NOTATIONS = "text", "number", "angle", "duration", "date"
 _DATE_NAME = re.compile(
@@ -37,11 +36,10 @@ class Form(NamedTuple):
 
     @classmethod
     def from_saved(cls, saved: list[Any]) -> "Form":
-        notation, unit, low, high, (case_counts, codes, synonyms) = saved
+        notation, unit, low, high, spelling = saved
         if notation not in NOTATIONS:
             raise ValueError("a column is in no known notation")
-        pairs = tuple((str(short), str(full)) for short, full in synonyms)
-        spelling = Spelling(bool(case_counts), tuple(map(str, codes)), pairs)
+        spelling = Spelling.from_saved(spelling)
         return cls(notation, None if unit is None else str(unit), float(low), float(high), spelling)
 
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
+from ..._learn.spelling import BLANKS
 from ..terminal import InputError, listed
-from .cells import BLANKS, NO_NUMBER, is_word, looks_numeric, name_key
+from .cells import NO_NUMBER, is_word, looks_numeric, name_key
 from .grid import Grid, Row
 from .spelling import category_key
 from .table import Reading

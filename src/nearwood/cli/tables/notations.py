@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..._learn.date_text import DAY_FIRST, MONTH_FIRST
+
 TWO_PARTS, THREE_PARTS = "mm:ss", "h:mm:ss"
-DAY_FIRST, MONTH_FIRST = "day first", "month first"
 
 _SERIAL_OF_1970 = 25_569
 _DECIMAL = r"\d{1,3}(?:[.,]\d+)?"

@@ -1,16 +1,14 @@
 """Which texts in a column are one category, and which stand for no value."""
 
 import re
-import unicodedata
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from .cells import BLANKS
+from ..._learn.columns import Categories
+from ..._learn.spelling import Spelling, category_key
 
-_WHOLE_WITH_POINT = re.compile(r"-?\d{1,15}(?:\.0{1,2}|\.0{4,}|(?:\.\d+)?e[+-]\d\d?)")
 #: Short forms count only in a column that holds nothing but one family's words.
 _FAMILIES = (
     {"y": "yes", "true": "yes", "n": "no", "false": "no"},
@@ -19,29 +17,6 @@ _FAMILIES = (
 )
 _REGIONS = {"EMEA", "APAC", "LATAM", "ASIA"}
 _MOST_CODES = 1000
-
-
-class Spelling(NamedTuple):
-    case_counts: bool = True  #: in codes of one or two letters
-    codes: tuple[str, ...] = ()  #: cells such as NA that are values here
-    synonyms: tuple[tuple[str, str], ...] = ()  #: pairs of keys, such as y and yes
-
-
-class Categories(NamedTuple):
-    codes: np.ndarray  #: for each row, an index into the lists
-    keys: list[str]  #: sorted; the empty key stands for no value
-    spellings: list[list[str]]  #: of each, the commonest first
-
-
-def category_key(cell: str, case_counts: bool = False) -> str:
-    """The same for spellings of one category, and empty for no value."""
-    text = " ".join(unicodedata.normalize("NFKC", cell).replace("\0", "").split())
-    folded = text.casefold().removesuffix(".")
-    if folded in BLANKS:
-        return ""
-    if _WHOLE_WITH_POINT.fullmatch(folded):
-        return f"{float(folded):.15g}"
-    return text if case_counts and len(folded) <= 2 and folded not in ("no", "ok") else folded
 
 
 def _family_of(keys: set[str]) -> dict[str, str]:
@@ -85,14 +60,10 @@ def spelling_of(cells: pa.Array) -> Spelling:
 def categories_of(cells: pa.Array, spelling: Spelling) -> Categories:
     encoded = cells.dictionary_encode()
     texts, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-    text_keys = [
-        text if text in spelling.codes else category_key(text, spelling.case_counts) for text in texts
-    ]
-    synonyms = dict(spelling.synonyms)
-    text_keys = [synonyms.get(key, key) for key in text_keys]
+    text_keys = list(map(spelling.key, texts))
     keys = sorted(set(text_keys))
     code_of = {key: code for code, key in enumerate(keys)}
     spellings: list[list[str]] = [[] for _ in keys]
     for text in np.argsort(-np.bincount(codes), kind="stable").tolist():
         spellings[code_of[text_keys[text]]].append(texts[text])
-    return Categories(np.array([code_of[key] for key in text_keys])[codes], keys, spellings)
+    return Categories(np.array([code_of[key] for key in text_keys])[codes], keys, spellings, spelling)

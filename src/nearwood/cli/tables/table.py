@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..._learn.columns import Categories
+from ..._learn.spelling import Spelling
 from ..terminal import InputError, quoted, suggestion
 from .cells import Numerals, matching, name_key, numerals, plain_numbers
-from .spelling import Categories, Spelling, categories_of, spelling_of
+from .spelling import categories_of, spelling_of
 from .units import split_unit, unit_named
 
 MAX_BYTES = 2_000_000_000

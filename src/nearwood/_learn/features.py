@@ -1,0 +1,161 @@
+"""How one column becomes features, the floats that distances are measured between."""
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .columns import TYPES, Categories, Values
+from .frames import numbers_of
+from .spelling import EXACT, Spelling, category_key
+
+MOST_ONE_HOT = 20  #: text with more values is replaced by the mean label of each
+_OFTEN_BLANK = 0.25  # from this share on, that a value is missing is a feature of its own
+_CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}  # in days
+_MONTH_ENDS = 4  # monthly dates fall on one day of the month, or on the 28th to the 31st
+_FEWEST_TURNS = 1.5  # in less time, a cycle only repeats the trend
+
+#: What a feature holds.
+NUMBER, FLAG, TARGET, CYCLE = "number", "flag", "target", "cycle"
+
+
+@dataclass(frozen=True)
+class NumberEncoding:
+    """The value, or `fill` for a gap; then a sine and a cosine for each cycle; then whether it is a gap."""
+
+    name: str
+    type: str
+    fill: float
+    low: float
+    high: float
+    marks_gaps: bool = False
+    cycles: tuple[str, ...] = ()
+    date_order: str = ""  #: a few new rows may not show whether the day or the month comes first
+
+    @classmethod
+    def fit(cls, name: str, type: str, values: np.ndarray, date_order: str = "") -> "NumberEncoding":
+        known = values[~np.isnan(values)]
+        marks_gaps = len(known) <= (1 - _OFTEN_BLANK) * len(values)
+        if not len(known):
+            return cls(name, type, 0.0, 0.0, 0.0)
+        cycles = _cycles_in(known) if type == "date" else ()
+        median = 2 * float(np.median(known / 2))  # the sum of the middle two could overflow
+        return cls(name, type, median, float(known.min()), float(known.max()), marks_gaps, cycles, date_order)
+
+    @property
+    def kinds(self) -> list[str]:
+        first = FLAG if self.type == "boolean" else NUMBER
+        return [first] + [CYCLE] * (2 * len(self.cycles)) + [FLAG] * self.marks_gaps
+
+    @property
+    def feature_names(self) -> list[str]:
+        waves = [f"{self.name}: {cycle} {wave}" for cycle in self.cycles for wave in ("sine", "cosine")]
+        return [self.name, *waves] + [f"{self.name}: missing"] * self.marks_gaps
+
+    def encode(self, values: Values) -> np.ndarray:
+        if isinstance(values, Categories):  # as a file holds booleans
+            values = numbers_of(values.keys, self.type, f"column {self.name!r:.60}")[values.codes]
+        blank = np.isnan(values)
+        features = [np.where(blank, self.fill, values)]
+        for period in map(_CYCLES.__getitem__, self.cycles):
+            # Rounded, so that the same hour on two days is the same, to the last bit.
+            angles = 2 * np.pi * (np.round(features[0] % period / period, 9) % 1)
+            features += [np.where(blank, 0, wave(angles)) for wave in (np.sin, np.cos)]
+        return np.column_stack(features + [blank] * self.marks_gaps)
+
+
+def _cycles_in(days: np.ndarray) -> tuple[str, ...]:
+    """The cycles that the dates span, and within which they vary."""
+    dates = np.floor(days).astype(np.int64).astype("M8[D]")
+    months = dates.astype("M8[M]")
+    is_monthly = len(np.unique(dates - months)) <= _MONTH_ENDS
+    varies = {
+        "day": np.ptp(days % 1) > 0,
+        "week": np.ptp(dates.astype(np.int64) % 7) > 0 and not is_monthly,
+        "year": np.ptp(months.astype(np.int64) % 12) > 0,
+    }
+    return tuple(
+        name for name, period in _CYCLES.items() if varies[name] and np.ptp(days) >= _FEWEST_TURNS * period
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class TextEncoding:
+    """Each text is looked up in `table`, whose last row serves for the unknown."""
+
+    name: str
+    method: str  #: "one-hot" or "target"
+    keys: list[str]
+    table: np.ndarray
+    spelling: Spelling = EXACT
+    type: str = field(default="text", init=False)
+
+    @classmethod
+    def one_hot(cls, name: str, values: Categories) -> "TextEncoding":
+        """Equally common values are in order of appearance, so that their names play no part."""
+        codes, firsts, counts = np.unique(values.codes, return_index=True, return_counts=True)
+        keys = [values.keys[code] for code in codes[np.lexsort((firsts, -counts))[:MOST_ONE_HOT]]]
+        return cls(name, "one-hot", keys, np.eye(len(keys) + 1, len(keys)), values.spelling)
+
+    @property
+    def kinds(self) -> list[str]:
+        return [TARGET if self.method == "target" else FLAG] * self.table.shape[1]
+
+    @property
+    def feature_names(self) -> list[str]:
+        if self.method == "target":
+            return [f"{self.name}: mean label {at + 1}" for at in range(self.table.shape[1])]
+        return [f"{self.name} = {key}" if key else f"{self.name}: missing" for key in self.keys]
+
+    @cached_property
+    def _row_of(self) -> dict[str, int]:
+        return {key: row for row, key in enumerate(self.keys)}
+
+    @cached_property
+    def _row_of_similar(self) -> dict[str, int]:
+        """A file may pad a frame's text, or write True as TRUE. That counts where only one text fits."""
+        similar = [category_key(key, case_counts=True) for key in self.keys] if self.spelling.exact else []
+        counts = Counter(similar)
+        rows = {key: row for row, key in enumerate(similar) if key and counts[key] == 1}
+        return rows | ({"": self._row_of[""]} if similar and "" in self._row_of else {})
+
+    def rows_for(self, values: Categories, codes: np.ndarray) -> np.ndarray:
+        """The row of `table` for each of these codes; -1 for the unknown."""
+        rows = np.empty(len(codes), np.intp)
+        for at, code in enumerate(codes.tolist()):
+            text = values.keys[code]
+            key = text if values.spelling == self.spelling else self.spelling.key(text)
+            if (row := self._row_of.get(key)) is None:
+                row = self._row_of_similar.get(category_key(text, case_counts=True), -1)
+            rows[at] = row
+        return rows
+
+    def encode(self, values: Values) -> np.ndarray:
+        assert isinstance(values, Categories)
+        codes, places = np.unique(values.codes, return_inverse=True)
+        return self.table[self.rows_for(values, codes)[places]]
+
+
+Encoding = NumberEncoding | TextEncoding
+
+
+def encoding_state(encoding: Encoding) -> dict[str, Any]:
+    state = {part.name: getattr(encoding, part.name) for part in fields(encoding)}
+    return state | ({"spelling": list(encoding.spelling)} if isinstance(encoding, TextEncoding) else {})
+
+
+def restore_encoding(state: dict[str, Any]) -> Encoding:
+    """Checks the state, since it may come from a file."""
+    name, kind = str(state["name"]), state["type"]
+    if kind == "text":
+        keys, table = list(map(str, state["keys"])), np.asarray(state["table"], np.float64)
+        fits = table.ndim == 2 and table.size and len(table) == len(keys) + 1 and np.isfinite(table).all()
+        if fits and state["method"] in ("one-hot", "target"):
+            return TextEncoding(name, state["method"], keys, table, Spelling.from_saved(state["spelling"]))
+    elif kind in TYPES and np.isfinite(state["fill"]) and set(state["cycles"]) <= set(_CYCLES):
+        fill, low, high = (float(state[part]) for part in ("fill", "low", "high"))
+        cycles, order = tuple(state["cycles"]), str(state.get("date_order", ""))
+        return NumberEncoding(name, kind, fill, low, high, bool(state["marks_gaps"]), cycles, order)
+    raise ValueError("a column is of no known kind")

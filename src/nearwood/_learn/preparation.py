@@ -1,0 +1,113 @@
+"""Turns typed columns into one matrix of features, the same way for training rows and for new ones."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.limits import result_arrays
+from .columns import Categories, Columns
+from .features import CYCLE, MOST_ONE_HOT, TARGET, Encoding, NumberEncoding, TextEncoding
+from .frames import Reading
+from .splits import Ties, encoding_folds
+from .target_encoding import Targets, encode_targets
+
+_MOST_ENCODED_CLASSES = 100  # target encoding takes a feature for each class
+
+
+class Preparation:
+    """An encoding for each column."""
+
+    def __init__(self, encodings: Sequence[Encoding]) -> None:
+        self.encodings = list(encodings)
+        kinds = [encoding.kinds for encoding in encodings]
+        #: For each feature: "number", "flag", "target" or "cycle", and the column that it comes from.
+        self.kinds = np.array([kind for of_column in kinds for kind in of_column])
+        self.sources = np.arange(len(kinds)).repeat(list(map(len, kinds)))
+        ends = np.cumsum(list(map(len, kinds))).tolist()
+        self.spans = list(map(slice, [0, *ends], ends))  #: each column's features
+        self.readings = [
+            Reading(e.type, e.date_order if isinstance(e, NumberEncoding) else "") for e in encodings
+        ]
+
+    @cached_property
+    def unscaled(self) -> np.ndarray:
+        """The features that are on a common scale already: one-hot codes and cycles."""
+        one_hot = np.array([isinstance(e, TextEncoding) and e.method == "one-hot" for e in self.encodings])
+        return one_hot[self.sources] | (self.kinds == CYCLE)
+
+    @cached_property
+    def fills(self) -> np.ndarray | None:
+        """What fills each column's gaps, if every column is one plain number."""
+        fills = [e.fill for e in self.encodings if isinstance(e, NumberEncoding) and e.type != "date"]
+        return np.array(fills) if len(fills) == len(self.kinds) else None
+
+    def encode(self, columns: Columns) -> np.ndarray:
+        if columns.matrix is not None and self.fills is not None:
+            return self.filled(columns.matrix)
+        rows, width = len(columns), len(self.kinds)
+        what = f"{rows:,} rows of {width:,} features"
+        points = result_arrays(rows * width, (np.float64,), what, "use fewer columns")[0].reshape(rows, width)
+        for encoding, span, values in zip(self.encodings, self.spans, columns.values, strict=True):
+            points[:, span] = encoding.encode(values)
+        return points
+
+    def filled(self, matrix: np.ndarray) -> np.ndarray:
+        assert self.fills is not None
+        return np.where(gaps, self.fills, matrix) if (gaps := np.isnan(matrix)).any() else matrix
+
+
+class Recoding(NamedTuple):
+    """The target-encoded features of every row, as one fold's training rows alone give them."""
+
+    features: np.ndarray  #: their places in the matrix
+    values: np.ndarray
+
+
+class TrainingTable:
+    """Learns a `preparation` from the rows `kept`, and holds the features of all rows as `points`.
+
+    There, a target-encoded feature is cross-fitted: it never saw the label of its own row or group. Other
+    rows' features did see it, so a score on held-out rows takes the features of `recoding`.
+    """
+
+    def __init__(self, columns: Columns, targets: Targets, kept: np.ndarray, ties: Ties, seed: int) -> None:
+        learning = columns if len(kept) == len(columns) else columns.take(kept)
+        self._targets, self._ties, self._seed = targets.take(kept), ties.take(kept), seed
+        self._codes: list[np.ndarray] = []
+        encodings: list[Encoding] = []
+        crossed = []
+        for name, kind, values in zip(learning.names, learning.types, learning.values, strict=True):
+            if not isinstance(values, Categories):
+                encodings.append(
+                    NumberEncoding.fit(name, kind, values, columns.date_orders.get(len(encodings), ""))
+                )
+                continue
+            present, codes = np.unique(values.codes, return_inverse=True)
+            if len(present) <= MOST_ONE_HOT or targets.class_count > _MOST_ENCODED_CLASSES:
+                encodings.append(TextEncoding.one_hot(name, values))
+                continue
+            folds = encoding_folds(len(kept), self._ties, seed)
+            table, of_rows = encode_targets(codes, len(present), self._targets, folds)
+            keys = [values.keys[code] for code in present.tolist()]
+            encodings.append(TextEncoding(name, "target", keys, table, values.spelling))
+            self._codes.append(codes)
+            crossed.append(of_rows)
+        self.preparation = Preparation(encodings)
+        self.points = self.preparation.encode(columns)
+        self._encoded = np.flatnonzero(self.preparation.kinds == TARGET)
+        if crossed:
+            self.points[np.ix_(kept, self._encoded)] = np.hstack(crossed)
+
+    def recoding(self, train: np.ndarray) -> Recoding | None:
+        """Uses the labels of `train` alone. Rows are numbered among those kept. None if no label is used."""
+        if not self._codes or not len(train):
+            return None
+        targets, parts = self._targets.take(train), []
+        folds = encoding_folds(len(train), self._ties.take(train), self._seed)
+        for codes in self._codes:
+            table, crossed = encode_targets(codes[train], codes.max() + 1, targets, folds)
+            parts.append(table[codes])
+            parts[-1][train] = crossed
+        return Recoding(self._encoded, np.hstack(parts))
