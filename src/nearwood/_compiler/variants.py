@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._core import geometry, ids, relay
+from .._learn.space import kernels as space
 from .._runtime.kernel import Kernel
 from .._runtime.objects import fingerprint_of
 from .._scan import answer, codes, rows
@@ -203,6 +204,17 @@ def _votes() -> Iterator[Unit]:
     )
 
 
+def _learned_space() -> Iterator[Unit]:
+    singles, table = array("f4"), array("f4", 2)
+    ballots = space.Ballots(singles, NUMBERS, singles, table)
+    yield (
+        variant(space.soft_votes, table, ballots, ballots, 0.0, singles),
+        variant(space.pulls, table, ballots, False, singles, singles, singles),
+        variant(space.descend, space.Moments(*[singles] * 5), singles, 0.0, 0.0, 0.0, 0.0),
+        variant(space.climb, table, INTEGERS, table, table),
+    )
+
+
 #: Units in groups that share many helpers, so that a build gives each group to one process.
 GROUPS = [
     [*_tree_searches(np.float64), *_scan(np.float64)],
@@ -211,6 +223,6 @@ GROUPS = [
         *_scan(np.float32),
         *(unit for each in STORAGES for unit in _tree_upkeep(each)),
     ],
-    [*_others(), *_votes()],
+    [*_others(), *_votes(), *_learned_space()],
 ]
 UNITS = [unit for group in GROUPS for unit in group]

@@ -1,0 +1,30 @@
+"""How many spaces a table gets, how they differ, and how long they train. Only the table's size counts."""
+
+from typing import NamedTuple
+
+from .training import Recipe
+
+#: Quick gates and strong decay find the few columns and thresholds that matter. Slow gates suit tables in
+#: which all columns do. No one recipe wins everywhere, and spaces that differ average better.
+_SELECTIVE = Recipe()
+_SMOOTH = Recipe(hidden=128, deep=False, feature_gate_pace=4, ramp_gate_pace=0, decay=0.05)
+_RECIPES = _SELECTIVE, _SMOOTH, _SELECTIVE._replace(deep=False), _SMOOTH._replace(deep=True)
+
+_LARGE_TABLE, _WIDE_TABLE = 5000, 1200
+_STEPS, _MOST_STEPS, _FEWEST_STEPS, _ROWS_PER_STEP = 1000, 3000, 200, 50
+_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 400_000, 20_000_000, 10_000
+
+
+class Plan(NamedTuple):
+    recipes: list[Recipe]
+    steps: int  #: the most that a space takes
+    rows: int  #: the most that it trains on; all rows vote
+
+
+def plan_for(rows: int, features: int) -> Plan:
+    steps = min(max(rows // _ROWS_PER_STEP, _STEPS), _MOST_STEPS)
+    steps = max(min(steps, steps * _WIDE_TABLE // features), _FEWEST_STEPS)
+    most_rows = min(max(_MOST_CELLS // features, _FEWEST_ROWS), _MOST_ROWS)
+    if rows <= _LARGE_TABLE:
+        return Plan([*_RECIPES, _SELECTIVE, _SELECTIVE], steps, most_rows)
+    return Plan([recipe._replace(batch=512, decay=recipe.decay / 3) for recipe in _RECIPES], steps, most_rows)
