@@ -130,7 +130,10 @@ def test_a_model_keeps_notations_and_spellings(nearwood, write):
     assert nearwood("regress", train, *NEAREST, "--save", "model").status == 0
     new = write("b.csv", "5k,club,region,day\n0:26:00,yes,NA,1/31/2024\n0:39:00,N,EU,2024-02-13\n")
     outcome = nearwood("predict", "model", new, "--explain")
-    assert [row["neighbors"] for row in outcome.rows] == ["line 2: 3:10:00 at 0", "line 3: 4:30:30 at 0"]
+    assert [row["neighbors"] for row in outcome.rows] == [
+        "line 2: 3:10:00 at 0 (100%)",
+        "line 3: 4:30:30 at 0 (100%)",
+    ]
     assert [row["prediction"] for row in outcome.rows] == ["3:10:00", "4:30:30"]
 
 

@@ -131,7 +131,9 @@ def test_tiny_tables(nearwood, write, command, rows):
 
 def test_predictions_keep_the_rows_and_their_text(nearwood, write, fruit, monkeypatch):
     monkeypatch.setattr(predictions, "_CHUNK_CELLS", 1)
-    outcome = nearwood("classify", "fruit.csv", "--predict", write("new.csv", NEW_FRUIT[:2] + NEW_FRUIT[1:2]))
+    outcome = nearwood(
+        "classify", "fruit.csv", "--plain", "--predict", write("new.csv", NEW_FRUIT[:2] + NEW_FRUIT[1:2])
+    )
     added = "prediction,probability,probability_cherry,probability_lime,probability_plum"
     assert outcome.out == f"note,Colour,WIDTH,weight,{added}\n" + "007,green,3.50,71,lime,1,0,1,0\n" * 2
     assert "Accuracy" in outcome.err

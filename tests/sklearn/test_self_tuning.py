@@ -202,11 +202,11 @@ def test_learns_which_columns_matter_and_can_be_rebuilt_from_json(rng, estimator
     points, queries = rng.standard_normal((2, 500, 8))
     y, truth = ((rows[:, 2] * rows[:, 5] > 0) * 1 for rows in (points, queries))
     shares = []
-    model = estimator(cv=cv).fit(points, y, progress=shares.append)
+    model = estimator(cv=cv, learn_space=False).fit(points, y, progress=shares.append)
     assert set(model.column_weights_.argsort()[-2:]) == {2, 5}
     assert (
         model.score(queries, truth)
-        > estimator(column_weights=None).fit(points, y).score(queries, truth) + 0.1
+        > estimator(column_weights=None, learn_space=False).fit(points, y).score(queries, truth) + 0.1
     )
     assert shares == sorted(shares) and shares[0] > 0 and shares[-1] == 1
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(queries), model.predict(queries))

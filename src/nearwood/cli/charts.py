@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from .._runtime.files import replacing
-from .report import Report, score_name, score_range, shown_score, tuning_name, tuning_score_name
+from .report import (
+    Report,
+    has_learned_space,
+    score_name,
+    score_range,
+    shown_score,
+    tuning_name,
+    tuning_score_name,
+)
 from .scores import Trial
 from .terminal import InputError, naming_failures, note, printable
 
@@ -44,7 +52,11 @@ def _draw_curve(axes: Any, report: Report) -> None:
     axes.axvline(k, color=_ORANGE, linestyle="--", label=f"chosen: k = {k}")
     low, high = score_range(list(scores.values()))
     axes.set_ylim(low - (high - low) / 20, high + (high - low) / 20)
-    axes.set(title=tuning_name(report).capitalize(), xlabel="k", ylabel=tuning_score_name(report))
+    axes.set(
+        title=tuning_name(report).capitalize(),
+        xlabel="k of plain KNN" if has_learned_space(report) else "k",
+        ylabel=tuning_score_name(report),
+    )
     axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     if report["task"] == "classify":
         axes.yaxis.set_major_formatter("{x:.1%}")

@@ -27,7 +27,10 @@ OutputFile = Annotated[
     Path | None,
     Option("--output", "-o", metavar="OUT", help="Write rows to a .csv, .tsv, .xlsx or .parquet."),
 ]
-Explain = Annotated[bool, Option("--explain", help="Add the neighbours that voted.")]
+Explain = Annotated[bool, Option("--explain", help="Add the neighbours that voted, and their shares.")]
+Interval = Annotated[
+    float | None, Option(metavar="SHARE", help="Add bounds that hold this share of answers, such as 0.9.")
+]
 Device = Annotated[Literal["cpu", "cuda"], Option(help="Where to search.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="Such as utf-8 or gbk. Detected by default.")]
 Decimal = Annotated[
@@ -75,6 +78,7 @@ def _learn(
     predict: Annotated[str | None, Option(metavar="FILE", help="Predict the rows of this table.")] = None,
     output: OutputFile = None,
     explain: Explain = False,
+    interval: Interval = None,
     save: Annotated[Path | None, Option(metavar="MODEL", help="Save the model for nearwood predict.")] = None,
     plot: Annotated[
         Path | None, Option(metavar="PNG", help="Draw the report to a .png, .svg or .pdf.")
@@ -110,6 +114,7 @@ def _learn(
         bool | None,
         Option("--weigh/--no-weigh", help="Learn column weights. Default: unless --scaling is fixed."),
     ] = None,
+    plain: Annotated[bool, Option("--plain", help="Tune plain KNN alone, without learned spaces.")] = False,
     balanced: Annotated[
         bool, Option("--balanced", help="Give every class the same weight, so that rare ones are found.")
     ] = False,
@@ -119,6 +124,7 @@ def _learn(
     device: Device = "cpu",
 ) -> None:
     from .learning import Results, Scoring, learn
+    from .predictions import Extras
     from .settings import estimator_parameters
     from .tables.selection import Selection
     from .tables.table import Reading
@@ -129,9 +135,9 @@ def _learn(
         Reading(encoding, decimal, header),
         Selection(label, columns or [], ignore or [], keep or [], categories or [], group, time),
         estimator_parameters(k, metric, scaling, weights, weigh, balanced)
-        | {"random_state": seed, "device": device},
+        | {"random_state": seed, "device": device, "learn_space": False if plain else "auto"},
         Scoring(test, test_size, repeats, seed),
-        Results(predict, output, explain, save, plot, as_json),
+        Results(predict, output, Extras(explain, interval), save, plot, as_json),
     )
 
 
@@ -141,16 +147,19 @@ def _predict(
     file: Annotated[str, Argument(metavar="FILE", help=f"The rows to predict: {_TABLE}")],
     output: OutputFile = None,
     explain: Explain = False,
+    interval: Interval = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
     header: Header = None,
     device: Device = "cpu",
 ) -> None:
     """Predict the rows of a table with a saved model."""
-    from .predictions import predict_with_saved
+    from .predictions import Extras, predict_with_saved
     from .tables.table import Reading
 
-    predict_with_saved(model, file, Reading(encoding, decimal, header), output, explain, device)
+    predict_with_saved(
+        model, file, Reading(encoding, decimal, header), output, Extras(explain, interval), device
+    )
 
 
 @app.command("neighbors")

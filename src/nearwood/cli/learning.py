@@ -9,7 +9,7 @@ from . import charts
 from .evaluation import Evaluation
 from .guesses import note_guesses
 from .model import Examples, Model
-from .predictions import Predictions
+from .predictions import Extras, Predictions
 from .report import Report, print_report
 from .scores import Trial, summarise, try_on
 from .study import Study, prepare
@@ -32,15 +32,15 @@ class Scoring(NamedTuple):
 class Results(NamedTuple):
     predict: str | None
     output: Path | None
-    explain: bool
+    extras: Extras
     save: Path | None
     plot: Path | None
     as_json: bool
 
 
 def _check_options(scoring: Scoring, results: Results) -> None:
-    if results.predict is None and (results.output or results.explain):
-        raise InputError("--output and --explain are for predictions. Add --predict FILE.")
+    if results.predict is None and (results.output or results.extras.explain or results.extras.interval):
+        raise InputError("--output, --explain and --interval are for predictions. Add --predict FILE.")
     if scoring.test is not None and (scoring.test_size is not None or (scoring.repeats or 1) > 1):
         raise InputError("--test takes the place of the split. Leave out --test-size and --repeats.")
     if not 0 <= (scoring.test_size or 0) < 1:
@@ -78,6 +78,7 @@ def learn(
     classify: bool, source: str, reading: Reading, selection: Selection, parameters: dict[str, Any],
     scoring: Scoring, results: Results,
 ) -> None:  # fmt: skip
+    results.extras.check(classify)
     _check_options(scoring, results)
     if "class_weight" in parameters and not classify:
         raise InputError("--balanced is for classes. Leave it out, or use nearwood classify.")
@@ -115,6 +116,7 @@ def learn(
         **other_scores,
         "giveaways": study.giveaways,
         "settings": model.settings,
+        "importances": model.importances,
         "score_by_k": model.score_by_k,
         "columns": model.treatments,
         "dropped": study.roles.dropped,
@@ -124,7 +126,7 @@ def learn(
         report["final_settings"] = model.settings
 
     # Files come first, so that a closed pipe cannot cost them.
-    predictions = Predictions(model, asked, inputs, results.explain) if asked and inputs is not None else None
+    predictions = Predictions(model, asked, inputs, results.extras) if asked and inputs is not None else None
     if results.save:
         model.save(results.save)
         note(f"Saved the model to {results.save}")

@@ -103,7 +103,18 @@ class Model:
             if (weights[span] != 1).any():
                 same = len(set(weights[span])) == 1
                 by_name[encoding.name] = weights[span.start].item() if same else weights[span].tolist()
-        return {"k": best["n_neighbors"], **{name: best[name] for name in CHOICES}, "column_weights": by_name}
+        plain = {
+            "k": best["n_neighbors"],
+            **{name: best[name] for name in CHOICES},
+            "column_weights": by_name,
+        }
+        return plain | ({"blend": self.estimator.blend_} if best.get("learn_space") else {})
+
+    @property
+    def importances(self) -> dict[str, float]:
+        """Each column's share, largest first."""
+        shares = self.estimator.feature_importances_
+        return {self.encodings[at].name: float(shares[at]) for at in np.argsort(-shares, kind="stable")}
 
     @property
     def treatments(self) -> dict[str, str]:
@@ -120,7 +131,7 @@ class Model:
         return {
             tried["n_neighbors"]: float(score)
             for tried, score in zip(results["params"], results["mean_test_score"], strict=True)
-            if tried | {"n_neighbors": best["n_neighbors"]} == best
+            if all(value == best[name] for name, value in tried.items() if name != "n_neighbors")
         }
 
     def reading_alike(self, reading: Reading) -> Reading:

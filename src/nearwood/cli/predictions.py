@@ -1,49 +1,36 @@
 """A table's rows, with a model's predictions beside them."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from .._learn.columns import Columns as Inputs
+from .._learn.splits import TooFew
+from .explanations import explanations, label_text
 from .guesses import note_guesses, note_outliers
 from .model import MOST_PROBABILITIES, Model
 from .scores import reading_order
-from .tables.notations import duration_text
 from .tables.reading import read_table
 from .tables.table import Reading, Table
 from .tables.writing import Batches, Columns, Output, check_paths
-from .terminal import announce_compiling, note, progress
+from .terminal import InputError, announce_compiling, note, progress
 
 _CHUNK_CELLS = 5_000_000
-_MOST_VOTERS_SHOWN = 50
 
 
-def _label_text(model: Model, target: np.ndarray) -> str:
-    """A model from Python may have several outputs, and may predict dates and durations."""
-    classes, form = model.schema.classes, model.schema.label_form
-    if target.ndim:
-        return ", ".join(_label_text(model, output) for output in target)
-    if target.dtype.kind == "M":
-        return str(target)
-    if target.dtype.kind == "m":
-        return duration_text(float(target / np.timedelta64(1, "s")))
-    if form.notation == "duration":
-        return duration_text(float(target), str(form.unit), digits=2)
-    return classes[int(target)] if classes else f"{target:.10g}"
+class Extras(NamedTuple):
+    """What to add to the predictions."""
 
+    explain: bool
+    interval: float | None  #: the coverage
 
-def _explanations(model: Model, inputs: Inputs) -> list[str]:
-    def voter(distance: float, line: int, target: np.ndarray) -> str:
-        return f"{model.schema.row_word} {line}: {_label_text(model, target)} at {distance:.3g}"
-
-    explanations = []
-    for distances, rows, _ in model.estimator.voters(inputs):
-        first = rows[:_MOST_VOTERS_SHOWN]
-        shown = " | ".join(map(voter, distances, model.lines[first], model.answers(first)))
-        hidden = len(rows) - _MOST_VOTERS_SHOWN
-        explanations.append(f"{shown} | {hidden:,} more" if hidden > 0 else shown)
-    return explanations
+    def check(self, classify: bool) -> None:
+        if self.interval is not None and classify:
+            raise InputError("--interval is for numbers. Leave it out: classes get probabilities.")
+        if self.interval is not None and not 0 < self.interval < 1:
+            raise InputError("--interval is a share between 0 and 1, such as 0.9.")
 
 
 def _gives_each_probability(model: Model) -> bool:
@@ -51,38 +38,50 @@ def _gives_each_probability(model: Model) -> bool:
     return model.schema.knows_units and len(model.schema.classes) <= MOST_PROBABILITIES
 
 
-def _predicted_numbers(model: Model, inputs: Inputs) -> dict[str, pa.Array]:
-    outputs = model.estimator.predict(inputs).reshape(len(inputs), -1).T
-    names = model.estimator._target_columns or range(1, len(outputs) + 1)
+def _number_columns(model: Model, name: str, predicted: np.ndarray) -> dict[str, pa.Array]:
+    outputs = predicted.reshape(len(predicted), -1).T
+    targets = model.estimator._target_columns or range(1, len(outputs) + 1)
     as_text = model.schema.label_form.notation == "duration" or outputs.dtype.kind != "f"
     return {
-        f"prediction_{name}" if len(outputs) > 1 else "prediction": pa.array(
-            [_label_text(model, value) for value in values] if as_text else values
+        f"{name}_{target}" if len(outputs) > 1 else name: pa.array(
+            [label_text(model, value) for value in values] if as_text else np.ascontiguousarray(values)
         )
-        for name, values in zip(names, outputs, strict=True)
+        for target, values in zip(targets, outputs, strict=True)
     }
 
 
-def predicted_columns(model: Model, inputs: Inputs, explain: bool) -> dict[str, pa.Array]:
-    voters = {"neighbors": pa.array(_explanations(model, inputs))} if explain else {}
+def _interval_columns(model: Model, inputs: Inputs, coverage: float | None) -> dict[str, pa.Array]:
+    if coverage is None:
+        return {}
+    try:
+        bounds = model.estimator.predict_interval(inputs, coverage)
+    except TooFew as error:
+        raise InputError(f"--interval cannot be given: {error}.") from None
+    return _number_columns(model, "lower", bounds[..., 0]) | _number_columns(model, "upper", bounds[..., 1])
+
+
+def predicted_columns(model: Model, inputs: Inputs, extras: Extras) -> dict[str, pa.Array]:
+    voters = {"neighbors": pa.array(explanations(model, inputs))} if extras.explain else {}
     if not (classes := model.schema.classes):
-        return _predicted_numbers(model, inputs) | voters
+        numbers = _number_columns(model, "prediction", model.estimator.predict(inputs))
+        return numbers | _interval_columns(model, inputs, extras.interval) | voters
     shares = model.probabilities(inputs)
-    winners, shares = pa.array(classes).take(shares.argmax(axis=1)), shares.round(6)
+    winners, rounded = pa.array(classes).take(shares.argmax(axis=1)), shares.round(6)
+    shares = np.where(rounded > 0, rounded, shares)  # what is unlikely must not read as impossible
     shown = reading_order(classes) if _gives_each_probability(model) else []
     each = {f"probability_{classes[place]}": pa.array(shares[:, place]) for place in shown}
     return {"prediction": winners, "probability": pa.array(shares.max(axis=1))} | voters | each
 
 
 class Predictions:
-    def __init__(self, model: Model, table: Table, inputs: Inputs, explain: bool) -> None:
-        self.model, self.table, self.explain, self.inputs = model, table, explain, inputs
+    def __init__(self, model: Model, table: Table, inputs: Inputs, extras: Extras) -> None:
+        self.model, self.table, self.extras, self.inputs = model, table, extras, inputs
         note_guesses(table.name, inputs, model.encodings)
         note_outliers(table.name, inputs, model.encodings)
         if len(model.schema.classes) > MOST_PROBABILITIES:
             note(f"With over {MOST_PROBABILITIES} classes, only the winner's probability is given")
         self.names = list(table.names)
-        for name in predicted_columns(model, inputs.take(slice(1)), explain):
+        for name in predicted_columns(model, inputs.take(slice(1)), extras):
             while name in self.names:
                 name = f"new {name}"
             self.names.append(name)
@@ -90,11 +89,13 @@ class Predictions:
     def batches(self, given: Columns, bar: bool = True) -> Batches:
         width = len(self.model.preparation.kinds) + 2 * len(self.model.schema.classes) + len(given)
         # With ties, every training row may vote.
-        step = 1 + _CHUNK_CELLS // (width + (len(self.model.lines) // 10 if self.explain else 0))
+        step = 1 + _CHUNK_CELLS // (
+            width + (max(len(self.model.lines) // 10, 1000) if self.extras.explain else 0)
+        )
         with progress("Predicting", len(self.table), bar) as show:
             for start in range(0, len(self.table), step):
                 rows = slice(start, start + step)
-                added = predicted_columns(self.model, self.inputs.take(rows), self.explain)
+                added = predicted_columns(self.model, self.inputs.take(rows), self.extras)
                 yield [*(column[rows] for column in given), *added.values()]
                 show(rows.stop)
 
@@ -110,11 +111,12 @@ class Predictions:
 
 
 def predict_with_saved(
-    model_file: Path, source: str, reading: Reading, output_file: Path | None, explain: bool, device: str
+    model_file: Path, source: str, reading: Reading, output_file: Path | None, extras: Extras, device: str
 ) -> None:
     output = Output(output_file)
     check_paths([str(model_file), source], [output.path])
     announce_compiling()
     model = Model.load(model_file, device)
+    extras.check(bool(model.schema.classes))
     table = read_table(source, model.reading_alike(reading))
-    Predictions(model, table, model.schema.inputs_of(table), explain).write(output)
+    Predictions(model, table, model.schema.inputs_of(table), extras).write(output)

@@ -18,6 +18,7 @@ _MOST_DROPPED_SHOWN = 30
 _MOST_KS_SHOWN = 10
 _BAR = 24
 _SCALINGS = {"zscore": "z-score scaling", "minmax": "min-max scaling", "none": "no scaling"}
+_BLEND_PARTS = {"learned": "neighbours in learned spaces", "plain": "plain KNN", "prior": "prior"}
 _KINDS = {
     "number": "numbers",
     "angle": "angles",
@@ -67,7 +68,20 @@ def _settings(settings: dict[str, Any]) -> list[str]:
         f"{name} x{weight:g}" if isinstance(weight, float) else f"{name} x{min(weight):g} to x{max(weight):g}"
         for name, weight in settings["column_weights"].items()
     ]
-    return lines + ([f"column weights: {listed(weights)}"] if weights else [])
+    lines += [f"column weights: {listed(weights)}"] if weights else []
+    if not (blend := settings.get("blend")) or not blend["learned"]:
+        return lines
+    shares = ", ".join(f"{_share(blend[part])} {word}" for part, word in _BLEND_PARTS.items() if blend[part])
+    return [f"votes: {shares}", *([f"plain KNN: {lines[0]}", *lines[1:]] if blend["plain"] else [])]
+
+
+def has_learned_space(report: Report) -> bool:
+    return bool(report["settings"].get("blend", {}).get("learned"))
+
+
+def _importances(report: Report) -> list[str]:
+    shown = [f"{name} {share:.0%}" for name, share in report["importances"].items() if share >= 0.005]
+    return [listed(shown, 8)] if shown and len(report["importances"]) > 1 else []
 
 
 def tuning_name(report: Report) -> str:
@@ -167,6 +181,7 @@ def _overview(report: Report) -> Table:
             f"tuned again on all {report['rows']:,} rows",
             *_settings(report["final_settings"]),
         ]
+    lines["Importance"] = _importances(report)
     by_kind = {
         word: [n for n, of in report["columns"].items() if of == kind] for kind, word in _KINDS.items()
     }
@@ -246,7 +261,8 @@ def print_report(report: Report, file: TextIO) -> None:
     if "classes" in report:
         sections.append(_classes(report, console.width))
     if len(report["score_by_k"]) > 1:
-        title = f"{tuning_score_name(report)} against k, {tuning_name(report)}"
+        whose = " of plain KNN" * has_learned_space(report)
+        title = f"{tuning_score_name(report)}{whose} against k, {tuning_name(report)}"
         sections.append((title, _curve(report, "#" if console.options.ascii_only else "▇")))
     with console.capture() as captured:
         for title, table in sections:

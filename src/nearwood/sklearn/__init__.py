@@ -2,7 +2,6 @@
 
 from ._nearest import KNeighborsClassifier, KNeighborsRegressor
 from ._radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
-from ._self_tuning import Voters
 from ._tuned_estimators import KNeighborsClassifierCV, KNeighborsRegressorCV
 from ._unsupervised import (
     KNeighborsTransformer,
@@ -11,6 +10,7 @@ from ._unsupervised import (
     kneighbors_graph,
     radius_neighbors_graph,
 )
+from ._voters import Voters
 
 __all__ = [
     "KNeighborsClassifier",

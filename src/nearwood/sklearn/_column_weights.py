@@ -121,7 +121,7 @@ def _first_rows(folds: list[Fold], count: int) -> list[Fold]:
 
 
 def _search(rows: Rows, folds: list[Fold], model: Model, progress: Callable[[float], None]) -> np.ndarray:
-    validator, columns = _Validator(rows, folds, model), _most_telling_first(rows)
+    validator, columns = _Validator(rows, folds, model), most_telling_first(rows)
     budget = int(np.clip(_WORK / (len(validator.row_of) * rows.points.size), _FEWEST_TRIALS, _MOST_TRIALS))
     weights = np.ones(rows.points.shape[1])
     errors, tried = validator.errors(weights), {weights.tobytes()}
@@ -161,7 +161,7 @@ def _steps(columns: np.ndarray, factor: float) -> Iterator[tuple[np.ndarray, tup
         yield columns[place : place + 1], (factor, 1 / factor) if up_first else (1 / factor, factor)
 
 
-def _most_telling_first(rows: Rows) -> np.ndarray:
+def most_telling_first(rows: Rows) -> np.ndarray:
     """The columns that vary, by how much of the target's variance a few bins of each explain."""
     rows = rows.take(np.arange(0, len(rows.points), 1 + len(rows.points) // 5000))
     explained = np.full(rows.points.shape[1], -np.inf)

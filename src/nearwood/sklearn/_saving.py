@@ -13,8 +13,10 @@ from .._learn import model_file
 from .._learn.features import NumberEncoding, encoding_state, restore_encoding
 from .._learn.model_file import Version1
 from .._learn.preparation import Preparation
+from ._blend import Blend, Voice
 from ._estimator import PlainState
-from ._index import hardware_for
+from ._index import Hardware, hardware_for
+from ._intervals import Residuals
 from ._options import as_positive, as_weighting
 from ._scaling import Scaling
 from ._scoring import Labels, Units
@@ -32,10 +34,21 @@ class Saveable(TablePredictor):
 
     _REBUILT = (
         "_rows", "_kept", "_weightless_points", "_scale", "_vote_index", "_coding", "_preparation", "_source",
+        "_blend", "_residuals", "_cache",
     )  # fmt: skip
 
     best_params_: PlainState
+    n_neighbors_: int
     _coding: Labels | Units
+    _blend: Blend
+    _residuals: Residuals | None
+    _cache: dict[str, np.ndarray]  #: what is computed when it is first asked for
+
+    def _index_rows(self, hardware: Hardware) -> None:
+        """Makes the model the plain one that `best_params_` describes."""
+        self._vote_index = VoteIndex(self._rows, self.best_params_["metric"], hardware)
+        plain = Voice(self._vote_index, self.n_neighbors_, [self.best_params_["weights"]], np.ones(1))
+        self._blend, self._residuals, self._cache = Blend.of_plain(self._rows, plain, hardware), None, {}
 
     def save(self, path: FilePath) -> None:
         """Write the fitted model for `load` and for `nearwood predict`. The file holds no pickle."""
@@ -64,7 +77,8 @@ class Saveable(TablePredictor):
     def _fitted_state(self) -> PlainState:
         kept = {"kept": self._kept, "weightless_points": self._weightless_points}
         table = {"encodings": list(map(encoding_state, self._preparation.encodings)), "source": self._source}
-        return self._rows._asdict() | self._scale._asdict() | self._coding._asdict() | kept | table
+        learned = {"blend": self._blend.state(), "residuals": self._residuals and self._residuals._asdict()}
+        return self._rows._asdict() | self._scale._asdict() | self._coding._asdict() | kept | table | learned
 
     def _restore(self, fitted: PlainState) -> None:
         # These are copied, since kernels are compiled for arrays that are not read-only memory maps.
@@ -83,7 +97,10 @@ class Saveable(TablePredictor):
         self._source = fitted.get("source")
         self._check_restored()
         hardware = hardware_for(self.device, self.n_jobs)
-        self._vote_index = VoteIndex(self._rows, self.best_params_["metric"], hardware)
+        self._index_rows(hardware)
+        if "blend" in fitted:
+            self._blend = Blend.from_state(fitted["blend"], self._rows, self._blend.plain, hardware)
+            self._residuals = fitted["residuals"] and Residuals.from_state(fitted["residuals"], self._rows)
 
     def _plain_preparation(self) -> Preparation:
         """For a pickle of nearwood 0.1, whose columns were all numbers."""

@@ -94,15 +94,15 @@ class Scorer:
         if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
             raise ValueError(f"scoring must be one scorer's name or a callable, not {scoring!r:.60}")
         self.rows, self.coding, self.y, self.sample_weight = rows, coding, y, sample_weight
-        self.named, self.weights = get_scorer(scoring), rows.weights
+        self.named, self.weights, self.is_default = get_scorer(scoring), rows.weights, scoring is None
         if scoring == ("accuracy" if rows.class_count else "r2"):
-            self.named, self.weights = None, np.ones(len(y)) if sample_weight is None else sample_weight
+            self.is_default, self.weights = True, np.ones(len(y)) if sample_weight is None else sample_weight
         self.by_confusion = isinstance(scoring, str) and scoring.startswith(_SCORES_OF_CONFUSION)
 
     def __call__(
         self, trial: Trial, ks: np.ndarray, weightings: Sequence[Weights]
     ) -> tuple[np.ndarray, np.ndarray]:
-        if self.named is not None:
+        if not self.is_default:
             return self._by_scorer(trial, ks, weightings)
         weights = self.weights[trial.fold.test] / self.weights[trial.fold.test].sum()
         errors, losses = np.zeros((2, len(weightings), len(ks)))
@@ -122,6 +122,16 @@ class Scorer:
         spread = np.average(np.square(shifted - np.average(shifted, 0, weights)), 0, weights)
         perfect = losses <= np.square(1e-12 * trial.truth[0])
         return 1 - np.divide(losses, spread, out=1.0 - perfect, where=spread > 0).mean(axis=-1), errors
+
+    def of_means(self, test: np.ndarray, means: np.ndarray) -> float:
+        """The named score of these probabilities or predictions for the rows `test`."""
+        given = None if self.sample_weight is None else self.sample_weight[test]
+        model: _Answered
+        if isinstance(self.coding, Units):
+            model = _AnsweredRegressor(self.coding.restored(means))
+        else:
+            model = _AnsweredClassifier(means.argmax(axis=1), self.coding, means)
+        return self._score(model, self.rows.points[test], self.y[test], given)
 
     def _by_scorer(
         self, trial: Trial, ks: np.ndarray, weightings: Sequence[Weights]

@@ -9,27 +9,34 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 from sklearn.utils import check_array, check_X_y
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
 
 from nearwood._search.unique_rows import fingerprints
 
+from .._learn.splits import TooFew
 from .._learn.target_encoding import Targets
+from .._votes.counting import TIE
 from .._votes.rules import Weights
+from ._folds import RESULTS_AT_ONCE
+from ._intervals import Residuals, as_coverage, blend_spreads, residuals_of
 from ._labels import numbered
 from ._options import as_weights
 from ._scaling import SCALINGS, unit_for
 from ._scoring import Labels, Scoring, Units
-from ._self_tuning import SelfTuning, Splits, Splitter
+from ._self_tuning import METRICS, WEIGHTINGS, SelfTuning, Splits, Splitter
 from ._tables import Table
 from ._times import origin_for, time_after, time_since
 from ._tuning import Progress
 from ._vote_index import Rows
 
-_METRICS = "euclidean", "manhattan", "cosine"
-_WEIGHTINGS = "uniform", "distance"
+_LEFT_OUT_ROWS = 3000
 
 
 class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
-    """A k-nearest-neighbour classifier that chooses its settings by cross-validation.
+    """A nearest-neighbour classifier that learns its distance, and chooses its settings by cross-validation.
+
+    By default it blends the votes of neighbours in a few learned spaces with those of plain tuned KNN and
+    a prior. Setting any of the first four parameters gives textbook KNN.
 
     Every row tied with the k-th nearest votes, and a tied vote goes to the class with the nearest member.
     So predictions depend neither on the order of the rows nor on the names of the classes.
@@ -38,13 +45,13 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
     gaps. A table's columns are matched by name.
 
     Each of the first four parameters is one value, or a list to choose from. When none is a list or "auto",
-    nor is `column_weights`, `fit` scores nothing. `set_params(**best_params_)` fixes them all.
+    nor is `column_weights`, `fit` tunes none of them. `set_params(**best_params_)` fixes them all.
 
     Parameters
     ----------
     n_neighbors : "auto", "sqrt", int or list of int, default="auto"
-        "auto" tries 1 to 31, only odd numbers for two classes. "sqrt" takes the largest odd number up to
-        the square root of the smallest class's size, at most 9.
+        "auto" tries 1 to 31, only odd numbers for two classes, and with `learn_space` up to 201.
+        "sqrt" takes the largest odd number up to the square root of the smallest class's size, at most 9.
     scaling : "zscore", "minmax", "none" or a list, default=all three
     metric : "euclidean", "manhattan", "cosine", "chebyshev" or a list, default=the first three
     weights : "uniform", "distance", a callable or a list, default=the first two
@@ -53,25 +60,30 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
         Multiplies the scaled columns. "auto" learns weights, and keeps them if their gain is beyond noise.
     unscaled : column numbers, column names or a boolean mask, optional
         Columns that `scaling` leaves alone, such as one-hot codes.
+    learn_space : "auto" or bool, default="auto"
+        Whether to blend in learned spaces and a prior. "auto" does if the first four parameters are at their
+        defaults and `column_weights` is not given as numbers.
     class_weight : dict or "balanced", optional
         Multiplies each class's votes, and its rows' part in the default score.
     cv : int, splitter or iterable of splits, optional
         As for `GridSearchCV`. The default is leave-one-out, or with `groups` five folds of whole groups.
     scoring : str or callable, optional
-        As for `GridSearchCV`, one score. The default is accuracy.
+        As for `GridSearchCV`, one score. By default accuracy is reported, and Brier's score chooses,
+        except in textbook KNN.
     max_scored_rows : "auto", int or None, default="auto"
         Score a random sample of about this many test rows; all rows still vote. "auto" is 10,000, falling
         to 1,000 for tables that are both long and wide. None scores every row.
     random_state : int, RandomState or None, default=0
-        Seeds that sample.
+        Seeds that sample, and the learned spaces.
     n_jobs : int, optional
         The number of threads. By default all cores.
     device : "cpu" or "cuda", default="cpu"
 
     Attributes
     ----------
-    best_params_ : the chosen `n_neighbors`, `scaling`, `metric`, `weights` and `column_weights`.
-    best_score_, best_index_, cv_results_ : as in `GridSearchCV`, if anything was scored.
+    best_params_ : the chosen `n_neighbors`, `scaling`, `metric`, `weights` and `column_weights` of plain KNN,
+        and `learn_space` if it is on.
+    best_score_, best_index_, cv_results_ : as in `GridSearchCV`, for plain KNN, if it was tuned.
     n_scored_rows_ : the number of test rows behind each score, over all splits.
     n_neighbors_, column_weights_ : the chosen k, and each feature's weight as an array.
     prepared_names_ : the features that the columns became. A column of numbers is one feature.
@@ -85,10 +97,11 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
         n_neighbors: int | str | Sequence[int] = "auto",
         *,
         scaling: str | Sequence[str] = SCALINGS,
-        metric: str | Sequence[str] = _METRICS,
-        weights: Weights | Sequence[Weights] = _WEIGHTINGS,
+        metric: str | Sequence[str] = METRICS,
+        weights: Weights | Sequence[Weights] = WEIGHTINGS,
         column_weights: str | ArrayLike | None = "auto",
         unscaled: ArrayLike | None = None,
+        learn_space: bool | str = "auto",
         class_weight: Mapping[object, float] | str | None = None,
         cv: int | Splitter | Splits | None = None,
         scoring: Scoring = None,
@@ -99,6 +112,7 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
     ) -> None:
         self.n_neighbors, self.scaling, self.metric, self.weights = n_neighbors, scaling, metric, weights
         self.column_weights, self.unscaled, self.class_weight = column_weights, unscaled, class_weight
+        self.learn_space = learn_space
         self.cv, self.scoring, self.max_scored_rows = cv, scoring, max_scored_rows
         self.random_state, self.n_jobs, self.device = random_state, n_jobs, device
 
@@ -117,7 +131,7 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
         `sample_weight` multiplies each row's vote and its part in the score. Rows with the same entry in
         `groups` stay together, unless `cv` is a splitter that ignores them. With `times`, a number or
         date for each row, later rows are scored from earlier ones. A fit that fails changes nothing.
-        `progress` is called with the share of the tuning that is done, from 0 to 1.
+        `progress` is called with the share of the work that is done, from 0 to 1.
         """
         with self._all_or_nothing():
             columns = self._training_columns(X, y)
@@ -150,13 +164,40 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Table | None) -> np.ndarray:
         """The winning class for each row. With None, for each training row with itself left out."""
-        winners = self._vote(X).predictions
+        queries, own_rows = self._asked(X)
+        if self._is_textbook:
+            winners = self._plain_vote(queries, own_rows).predictions
+        else:  # in pieces, since there may be thousands of classes
+            winners, step = np.empty(len(queries), np.int64), 1 + RESULTS_AT_ONCE // len(self.classes_)
+            for start in range(0, len(queries), step):
+                piece = slice(start, start + step)
+                own = None if own_rows is None else own_rows[piece]
+                winners[piece] = self._shares_and_winners(queries[piece], own)[1]
         return self._coding.named(winners)
 
     def predict_proba(self, X: Table | None) -> np.ndarray:
         """Each class's share of the vote, in the order of `classes_`. The largest is that of `predict`."""
-        votes = self._vote(X, with_shares=True)
-        return self._coding.probabilities(votes.shares, votes.predictions)
+        shares, winners = self._shares_and_winners(*self._asked(X))
+        return self._coding.probabilities(shares, winners)
+
+    def _shares_and_winners(
+        self, queries: np.ndarray, own_rows: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self._blend.members:
+            shares = self._blend.means(queries, own_rows)
+            return shares, shares.argmax(axis=1)
+        winners, _, shares = self._plain_vote(queries, own_rows, with_shares=True)
+        if mix := self._blend.mix.prior:
+            shares = (1 - mix) * shares + mix * self._blend.prior
+            overruled = shares.max(axis=1) > shares[np.arange(len(shares)), winners] * (1 + TIE)
+            winners = np.where(overruled, shares.argmax(axis=1), winners)
+        return shares, winners
+
+    @property
+    def class_prior_(self) -> np.ndarray:
+        """How the prior votes: each class's share of the training weight, in the order of `classes_`."""
+        check_is_fitted(self, "best_params_")
+        return self._blend.prior[self._coding.places.argsort()]
 
 
 def _by_appearance(places: np.ndarray) -> Targets:
@@ -176,9 +217,9 @@ def _by_precedence(points: np.ndarray, places: np.ndarray, weights: np.ndarray) 
 
 
 class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEstimator):
-    """A k-nearest-neighbour regressor that chooses its settings by cross-validation.
+    """A nearest-neighbour regressor that learns its distance, and chooses its settings by cross-validation.
 
-    It predicts the weighted mean target of the k nearest rows and of any tied with the k-th. `y` may have
+    It predicts the weighted mean target of the rows that `voters` lists. `y` may have
     several columns, and may hold dates or durations. The parameters and attributes are those of
     `KNeighborsClassifierCV`, without classes: the default score is R², and `n_neighbors="sqrt"` goes by
     the number of rows.
@@ -191,10 +232,11 @@ class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEs
         n_neighbors: int | str | Sequence[int] = "auto",
         *,
         scaling: str | Sequence[str] = SCALINGS,
-        metric: str | Sequence[str] = _METRICS,
-        weights: Weights | Sequence[Weights] = _WEIGHTINGS,
+        metric: str | Sequence[str] = METRICS,
+        weights: Weights | Sequence[Weights] = WEIGHTINGS,
         column_weights: str | ArrayLike | None = "auto",
         unscaled: ArrayLike | None = None,
+        learn_space: bool | str = "auto",
         cv: int | Splitter | Splits | None = None,
         scoring: Scoring = None,
         max_scored_rows: int | str | None = "auto",
@@ -204,6 +246,7 @@ class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEs
     ) -> None:
         self.n_neighbors, self.scaling, self.metric, self.weights = n_neighbors, scaling, metric, weights
         self.column_weights, self.unscaled = column_weights, unscaled
+        self.learn_space = learn_space
         self.cv, self.scoring, self.max_scored_rows = cv, scoring, max_scored_rows
         self.random_state, self.n_jobs, self.device = random_state, n_jobs, device
 
@@ -237,5 +280,32 @@ class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEs
 
     def predict(self, X: Table | None) -> np.ndarray:
         """The mean target of each row's neighbours. With None, for each training row with itself left out."""
-        means = self._vote(X).predictions
+        asked = self._asked(X)
+        means = self._plain_vote(*asked).predictions if self._is_textbook else self._blend.means(*asked)
+        return self._in_units(means)
+
+    def predict_interval(self, X: Table | None, coverage: float = 0.9) -> np.ndarray:
+        """For each row, bounds that hold its target with probability `coverage`, as (rows, 2): lower, upper.
+
+        With several outputs the shape is (rows, outputs, 2). The coverage holds on average, over rows like
+        those that were held out in `fit`. Intervals are wider where the neighbours' targets disagree.
+        """
+        asked, coverage = self._asked(X), as_coverage(coverage)
+        residuals = self._residuals or self._left_out_residuals()
+        widths = residuals.half_widths(blend_spreads(self._blend, *asked), coverage)
+        means = self._blend.means(*asked)
+        return np.stack([self._in_units(means - widths), self._in_units(means + widths)], axis=-1)
+
+    def _in_units(self, means: np.ndarray) -> np.ndarray:
         return time_after(self._origin, self._coding.restored(means))
+
+    def _left_out_residuals(self) -> Residuals:
+        """Textbook KNN on independent rows needs nothing from `fit`: any row can be left out."""
+        if "ratios" not in self._cache:
+            if self.n_neighbors_ >= len(self._kept):
+                raise TooFew("intervals need more training rows than n_neighbors; add rows, or lower it")
+            own = np.random.default_rng(0).permutation(len(self._kept))[:_LEFT_OUT_ROWS]
+            points, truth, weights, _ = self._rows.take(own)
+            means, around = self._blend.means(points, own), blend_spreads(self._blend, points, own)
+            self._cache |= residuals_of(truth, means, around, weights)._asdict()
+        return Residuals(*(self._cache[name] for name in Residuals._fields))

@@ -1,0 +1,47 @@
+"""Which columns matter: how much the squared error rises when one is shuffled among the rows."""
+
+import numpy as np
+
+from ._blend import Blend
+from ._column_weights import most_telling_first
+from ._vote_index import Rows
+
+_FEWEST_ROWS, _MOST_ROWS = 100, 1000
+_ALONE = 60
+_WORK = 4e9  # rows asked x training rows x features x columns
+
+
+def importances(blend: Blend, sources: np.ndarray) -> np.ndarray:
+    """A share for each column, given each feature's. They sum to 1, unless no column matters.
+
+    A sample of training rows is predicted, each by the other rows and in the spaces that never saw it.
+    """
+    rows, rng, rises = blend.rows, np.random.default_rng(0), np.zeros(sources[-1] + 1)
+    if blend.plain.k >= len(rows.points):  # every row votes, whatever its columns hold
+        return rises
+    unseen = np.any([member.unseen for member in blend.members] or [rows.weights > 0], axis=0)
+    batches = _batches(rows, sources)
+    count = int(np.clip(_WORK / (rows.points.size * len(batches)), _FEWEST_ROWS, _MOST_ROWS))
+    own = rng.permutation(np.flatnonzero(unseen))[:count]
+    points, targets, weights, classes = rows.take(own)
+    truth = targets[:, None] == np.arange(classes) if classes else targets
+
+    def error(queries: np.ndarray) -> float:
+        return float(np.average(np.square(blend.means(queries, own) - truth).sum(axis=1), weights=weights))
+
+    before = error(points)
+    for columns in batches:
+        shuffled, features = points.copy(), np.isin(sources, columns)
+        shuffled[:, features] = np.roll(points[:, features], 1, axis=0)
+        if not np.array_equal(shuffled, points):
+            rises[columns] = max(error(shuffled) - before, 0) / len(columns)
+    return rises / (rises.sum() or 1)
+
+
+def _batches(rows: Rows, sources: np.ndarray) -> list[np.ndarray]:
+    """Each column alone. In a wide table, those that say least by themselves are shuffled together."""
+    columns = np.arange(sources[-1] + 1)
+    if len(columns) <= 2 * _ALONE:
+        return list(columns[:, None])
+    ranked = np.fromiter(dict.fromkeys(sources[most_telling_first(rows)].tolist()), np.int64)
+    return [*ranked[:_ALONE, None], *filter(len, np.array_split(ranked[_ALONE:], _ALONE))]

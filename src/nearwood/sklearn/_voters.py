@@ -1,0 +1,50 @@
+"""Lists the training rows behind each prediction."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ._blend import Blend
+
+_QUERIES_AT_ONCE = 1024
+
+
+class Voters(NamedTuple):
+    """The training rows that voted on one query. Their shares and the prior's sum to 1."""
+
+    distances: np.ndarray
+    rows: np.ndarray
+    shares: np.ndarray
+
+    @property
+    def prior(self) -> float:
+        """The share of the vote that no row casts. It is spread over the classes as in `class_prior_`."""
+        rest = 1 - float(self.shares.sum())
+        return rest if rest > 1e-12 else 0.0
+
+
+def _plain_voters(blend: Blend, queries: np.ndarray, own_rows: np.ndarray | None) -> list[Voters]:
+    found: dict[int, Voters] = {}
+    for query, distances, rows, shares in blend.plain.voters(queries, own_rows, blend.rows.weights):
+        parts = distances, rows, shares * blend.mix.plain
+        for start, stop in pairwise(np.flatnonzero(np.diff(query, prepend=-1, append=-1)).tolist()):
+            found[query[start]] = Voters(*(part[start:stop] for part in parts))
+    return [found[at] for at in range(len(queries))]
+
+
+def list_voters(blend: Blend, metric: str, queries: np.ndarray, own_rows: np.ndarray | None) -> list[Voters]:
+    if not blend.members:
+        return _plain_voters(blend, queries, own_rows)
+    found, metric = [], {"manhattan": "cityblock"}.get(metric, metric)
+    for first in range(0, len(queries), _QUERIES_AT_ONCE):
+        piece = slice(first, first + _QUERIES_AT_ONCE)
+        shares = blend.shares(queries[piece], None if own_rows is None else own_rows[piece])
+        for query, (start, stop) in zip(queries[piece], pairwise(shares.indptr.tolist()), strict=True):
+            order = start + np.lexsort((shares.indices[start:stop], -shares.data[start:stop]))
+            rows = shares.indices[order]
+            distances = cdist(query[None], blend.rows.points[rows], metric)[0]
+            # Under cosine, a zero vector is at distance 1 from everything.
+            found.append(Voters(np.where(np.isnan(distances), 1, distances), rows, shares.data[order]))
+    return found
