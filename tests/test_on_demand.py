@@ -144,3 +144,17 @@ def test_ctrl_c_during_a_compile_stops_it_and_harms_nothing(warm):
         b"stopped",
         b"1",
     ]
+
+
+def test_a_kernel_can_raise_in_a_process_that_uses_numba():
+    program = """
+import numba, numpy as np, pytest
+from nearwood._core.ids import write_ids
+from nearwood._search.answers import ROW_NUMBERS
+
+numba.njit(lambda: 1)()
+numbers, ids = np.zeros(2, np.int32), np.empty(2, np.int64)
+with pytest.raises(TypeError, match="another type"):
+    write_ids.variant_for(ROW_NUMBERS, numbers, ids)(ROW_NUMBERS, ids, ids)
+"""
+    assert subprocess.run([sys.executable, "-c", program], timeout=PATIENCE_SECONDS).returncode == 0

@@ -11,11 +11,13 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import nearwood
 from nearwood import _migrate
+from nearwood._core import contents, engines
 from tests.cuda.devices import has_gpu, is_simulated
 from tests.released.questions import FILES, answers_of, load
 
@@ -89,9 +91,17 @@ def test_old_pickles_load_without_the_private_code_that_they_name(gone, monkeypa
         def find_spec(self, name, path, target=None):
             return ModuleSpec(name, None, is_package=True) if gone == "classes" else None
 
+    real = {module: import_module(module) for module in (f"nearwood.{name}" for name in _migrate._OLD_NAMES)}
+
+    def build_index(*args, **options):
+        """Some of the old names are today's engines, which are imported as they are needed."""
+        with mock.patch.dict(sys.modules, real):
+            return engines.build_index(*args, **options)
+
     with monkeypatch.context() as patch:
+        patch.setattr(contents, "build_index", build_index)
         (hook,) = (finder for finder in sys.meta_path if isinstance(finder, _migrate._OldModules))
-        for module in (f"nearwood.{name}" for name in _migrate._OLD_NAMES):
+        for module in real:
             parent, _, child = module.rpartition(".")
             patch.setattr(import_module(parent), child, import_module(module), raising=False)  # to put back
             with monkeypatch.context() as inner:

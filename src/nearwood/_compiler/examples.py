@@ -11,6 +11,8 @@ from .._runtime.signatures import describe
 
 FASTCALL = 0x80  #: how CPython calls an entry point
 NUMPY_TABLE = "nearwood_numpy"  #: the variable that leads machine code to NumPy's C interface
+#: Numba gives these variables another meaning for all of LLVM in its process, so a checkout renames them.
+ERROR_ALIASES = {name: f"nearwood_{name}" for name in ("PyExc_TypeError", "PyExc_IndexError")}
 OBJECT = object()  #: for an argument that is passed as the Python object it is
 
 

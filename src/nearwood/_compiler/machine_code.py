@@ -11,7 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from .._runtime.cpu import LEVEL
 from .entries import add_entry, type_of
-from .examples import NUMPY_TABLE, Variant
+from .examples import ERROR_ALIASES, NUMPY_TABLE, Variant
 from .extension import extension_module
 from .helpers import linked, lowered, register_helpers
 from .variants import GROUPS, UNITS
@@ -77,7 +77,10 @@ def serve() -> None:
     )
     for line in sys.stdin:
         variants = [variant for unit in UNITS for variant in unit if variant.symbol in line.split()]
-        code = _assembled(_module_of(variants, machine), set(line.split()), machine)
+        module = _module_of(variants, machine)
+        for variable in module.global_variables:
+            variable.name = ERROR_ALIASES.get(variable.name, variable.name)
+        code = _assembled(module, set(line.split()), machine)
         answers.write(len(code).to_bytes(8, "little") + code)
         answers.flush()
 

@@ -24,7 +24,7 @@ from .._extras import require
 from .._runtime import cpu
 from .._runtime.files import replacing
 from .._runtime.library import compile_listeners
-from .examples import FASTCALL, NUMPY_TABLE, OneOf, Unit, by_kernel
+from .examples import ERROR_ALIASES, FASTCALL, NUMPY_TABLE, OneOf, Unit, by_kernel
 from .sources import digest_of
 from .variants import UNITS
 
@@ -119,6 +119,8 @@ class OnDemand:
         #: What the machine code points to, which must therefore stay.
         self.kept: list[Any] = [ctypes.c_void_p(table)]
         llvm.add_symbol(NUMPY_TABLE, ctypes.addressof(self.kept[0]))
+        for name, alias in ERROR_ALIASES.items():
+            llvm.add_symbol(alias, ctypes.addressof(ctypes.c_void_p.in_dll(ctypes.pythonapi, name)))
         _python_api("Py_IncRef", ctypes.c_void_p, ctypes.py_object)(self)  # threads may outlast the module
 
     def signatures(self, kernel: str) -> list[str]:

@@ -210,7 +210,7 @@ def _learned_space() -> Iterator[Unit]:
     yield (
         variant(space.soft_votes, table, ballots, ballots, 0.0, singles),
         variant(space.pulls, table, ballots, False, singles, singles, singles),
-        variant(space.descend, space.Moments(*[singles] * 5), singles, 0.0, 0.0, 0.0, 0.0),
+        variant(space.step_weights, space.Moments(*[singles] * 5), singles, 0.0, 0.0, 0.0, 0.0),
         variant(space.climb, table, INTEGERS, table, table),
     )
 

@@ -141,7 +141,7 @@ def moment_scales(step: int) -> tuple[float, float]:
 
 
 @Kernel
-def descend(
+def step_weights(
     state: Moments,
     gradient: np.ndarray,
     first_scale: float,

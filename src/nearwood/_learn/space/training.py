@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._runtime.threads import in_parallel
 from .blas import single_threaded_blas
-from .kernels import LANES, Ballots, Moments, descend, moment_scales, pulls, soft_votes
+from .kernels import LANES, Ballots, Moments, moment_scales, pulls, soft_votes, step_weights
 from .network import DIMENSIONS, Layers, Space, backward, forward
 from .ramps import fit_ramps, fit_squash
 
@@ -137,7 +137,9 @@ class Learner:
         backward(self.layers, self.ramps, heights, dropout, seen, slopes, self.slopes)
         self.steps_taken += 1
         renewal = max(0.02, 6 / (self.steps_taken + 5))
-        descend(self.moments, self.gradient, *moment_scales(self.steps_taken), float(recipe.decay), renewal)
+        step_weights(
+            self.moments, self.gradient, *moment_scales(self.steps_taken), float(recipe.decay), renewal
+        )
 
     def space(self) -> Space:
         return Space(self.squash, self.ramps, Layers.within(self.moments.average.copy(), self.shapes))
