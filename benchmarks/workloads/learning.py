@@ -124,7 +124,8 @@ group = Group(
     "Tuning",
     "For k, both sides score every row on the same five folds and then refit. `GridSearchCV` uses brute "
     "force on all cores, its fastest algorithm here. Tied votes follow different rules, so the best scores "
-    "must agree to 1%. Default tuning chooses k, scaling, metric, weighting and column weights.",
+    "must agree to 1%. Default tuning chooses k, scaling, metric, weighting and column weights, and "
+    "trains the learned spaces.",
     faster(50),
     order=61,
 )
