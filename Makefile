@@ -23,7 +23,7 @@ test-wheel: $(WHEELS)/built
 
 # On a copy with all kernels built at once, which takes half as long as compiling them one by one.
 CHECKED = build/checked
-test-bounds: $(VENV)/installed-test
+test-bounds: $(VENV)/installed-test $(VENV)/installed-linker
 	rm -rf $(CHECKED) && mkdir -p $(CHECKED) && cp -r src/nearwood $(CHECKED)
 	NUMBA_BOUNDSCHECK=1 $(RUN) -m nearwood._compiler.build $(CHECKED)/nearwood/_built
 	NUMBA_BOUNDSCHECK=1 PYTHONPATH=$(CURDIR)/$(CHECKED) $(PYTEST) tests/contract tests/test_scan.py \
@@ -63,6 +63,10 @@ test-scipy: $(VENV)/installed-test
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(RUN) $(INSTALL) --editable .
+	touch $@
+
+$(VENV)/installed-linker: $(VENV)/installed
+	$(RUN) $(INSTALL) $$(grep -o 'ziglang>=[^"]*' pyproject.toml)
 	touch $@
 
 $(VENV)/installed-%: $(VENV)/installed
