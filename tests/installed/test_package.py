@@ -30,7 +30,8 @@ def refuse(event, args):
     if writes or compiles or event in ("os.mkdir", "subprocess.Popen"):
         os._exit(print(event, args[0], flush=True) or 1)
 
-import sklearn.neighbors  # whose own imports look around the machine
+import sklearn.neighbors, threadpoolctl  # which look around the machine as they start
+threadpoolctl.threadpool_info()
 sys.addaudithook(refuse)
 import nearwood, nearwood.scipy, nearwood.sklearn
 

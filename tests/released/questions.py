@@ -2,14 +2,13 @@
 
 import pickle
 import warnings
+from functools import cache
 from pathlib import Path
 
 import joblib
-import numba
 import numpy as np
 
 import nearwood
-import nearwood.numba
 
 FILES = Path(__file__).parent / "0.1.0"
 
@@ -58,14 +57,19 @@ def ask_scipy(tree):
     return {name: getattr(tree, name) for name in shown} | {"query": tree.query(queries(tree.m), 3)}
 
 
-@numba.njit(cache=True)
-def _nearest(handle, query, distances, ids):
-    return nearwood.numba.nearest(handle, query, distances, ids)
+@cache
+def _compiled_search():
+    """Numba is imported here, since the other questions are also asked without it."""
+    import numba
+
+    from nearwood.numba import nearest
+
+    return numba.njit(lambda handle, query, distances, ids: nearest(handle, query, distances, ids))
 
 
 def ask_handle(handle):
     distances, ids = np.empty(99), np.empty(99, np.int64)
-    count = _nearest(handle, queries(2)[0], distances, ids)
+    count = _compiled_search()(handle, queries(2)[0], distances, ids)
     return {"distances": distances[:count], "ids": ids[:count]}
 
 

@@ -383,3 +383,9 @@ def test_votes_are_mixed_by_their_errors(rng):
     assert_allclose(shares, [0.8, 0.2, 0], atol=0.02)
     assert error == pytest.approx(0.8, abs=0.03)
     assert_allclose(best_shares(misses * 0, np.ones(20_000))[0], 1 / 3)
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e-12, 1e-40])
+def test_a_vote_with_far_less_error_takes_every_share(rng, scale):
+    misses = rng.normal(size=(5, 200, 1)) * np.array([1, 10, scale, 0.1, 1])[:, None, None]
+    assert best_shares(misses, np.ones(200))[0].tolist() == [0, 0, 1, 0, 0]
