@@ -37,7 +37,7 @@ def names_of(data: Any) -> Names | None:
     return None
 
 
-def _are_numbered(names: Names) -> bool:
+def are_numbered(names: Names) -> bool:
     """As in a frame that was given no names."""
     return all(name == str(place) for place, name in enumerate(names))
 
@@ -79,7 +79,7 @@ def _by_name(names: Names, given: Names, name: str) -> list[int] | None:
         places = {column: place for place, column in enumerate(theirs)}
         if len(places) == len(ours) and places.keys() == set(ours):
             return [places[column] for column in ours]
-    known = set() if _are_numbered(names) or _are_numbered(given) else set(plain_names)
+    known = set() if are_numbered(names) or are_numbered(given) else set(plain_names)
     for place, column in enumerate(plain_given):
         if column in known and column != plain_names[place]:
             raise ValueError(

@@ -74,6 +74,11 @@ def tuning_folds(ties: Ties, seed: int, count: int | None = None) -> list[Split]
     return folds
 
 
+def time_spans(times: np.ndarray, count: int) -> np.ndarray:
+    """Each row's place among `count` spans of about equally many rows. Rows of one moment stay together."""
+    return np.sort(times).searchsorted(times) * count // len(times)
+
+
 def encoding_folds(rows: int, ties: Ties, seed: int) -> list[Split]:
     """Folds that score every row once, and keep related rows together. There are none if all are related."""
     groups, times = ties
@@ -83,7 +88,6 @@ def encoding_folds(rows: int, ties: Ties, seed: int) -> list[Split]:
         return list(GroupKFold(count).split(groups, groups=groups))
     if times is None:
         return list(KFold(count, shuffle=True, random_state=seed).split(np.arange(rows)))
-    # Spans of time, in which the rows of one moment stay together.
-    spans = np.sort(times).searchsorted(times) * count // rows
+    spans = time_spans(times, count)
     folds = [(np.flatnonzero(spans != span), np.flatnonzero(spans == span)) for span in np.unique(spans)]
     return folds if len(folds) > 1 else []

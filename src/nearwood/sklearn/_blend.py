@@ -8,17 +8,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._learn.space.network import Space
-from .._runtime.machine import default_workers
+from .._search.protocol import NOT_STORED
 from .._votes.rules import Weights
 from ._estimator import PlainState
 from ._folds import RESULTS_AT_ONCE
-from ._index import NOT_STORED, Hardware
+from ._index import Hardware
 from ._options import as_positive
 from ._vote_index import Rows, VoteIndex, weights_by_distance
-
-
-def workers_of(hardware: Hardware) -> int:
-    return default_workers() if hardware.workers in (None, -1) else int(hardware.workers or 1)
 
 
 def _fading(heat: float, distances: np.ndarray) -> np.ndarray:
@@ -76,7 +72,7 @@ class Member(NamedTuple):
 
 
 def space_index(space: Space, rows: Rows, hardware: Hardware) -> VoteIndex:
-    coordinates = space.coordinates(rows.points, workers_of(hardware))
+    coordinates = space.coordinates(rows.points, hardware.threads)
     return VoteIndex(rows._replace(points=coordinates), "euclidean", hardware)
 
 
@@ -119,7 +115,7 @@ class Blend:
             heard |= (own_rows == NOT_STORED) | ~heard.any(axis=0)
         for member, asked in zip(self.members, map(np.flatnonzero, heard), strict=True):
             if len(asked):
-                placed = member.space.coordinates(queries[asked], workers_of(self.hardware))
+                placed = member.space.coordinates(queries[asked], self.hardware.threads)
                 own = None if own_rows is None else own_rows[asked]
                 yield Part(self.voice_of(member), asked, 1 / heard[:, asked].sum(axis=0), placed, own)
 

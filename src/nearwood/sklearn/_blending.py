@@ -13,7 +13,7 @@ from .._learn.space.network import Space
 from .._learn.space.recipes import plan_for
 from .._learn.space.training import Examples, Learner, train_together
 from .._learn.splits import Ties
-from ._blend import Blend, Member, Mix, fadings, space_index, workers_of
+from ._blend import Blend, Member, Mix, fadings, space_index
 from ._folds import Fold
 from ._holdouts import Holdout, holdouts
 from ._intervals import Residuals, residuals_of, spreads
@@ -97,7 +97,7 @@ class Blender:
         """Takes from one space's residuals the part that averaging several removes: their variance."""
         if not blend.members:
             return residuals
-        some, workers = slice(None, None, 1 + len(self.tested) // _AVERAGED_ROWS), workers_of(self.hardware)
+        some, workers = slice(None, None, 1 + len(self.tested) // _AVERAGED_ROWS), self.hardware.threads
         own, scales = self.tested[some], around[some] + residuals.floors
         means = [
             blend.voice_of(member).means(member.space.coordinates(self.rows.points[own], workers), own)
@@ -139,7 +139,7 @@ class Blender:
                 self.folds, self.plan.recipes, self.rng.spawn(len(self.folds)), strict=True
             )
         ]
-        return train_together(learners, self.plan.steps, workers_of(self.hardware), progress)
+        return train_together(learners, self.plan.steps, self.hardware.threads, progress)
 
     # ---- Votes on the held-out rows
 
@@ -174,7 +174,7 @@ class Blender:
                 )
             )
             index, rows, own = self._voters(fold, members[-1].vote_index, new_index)
-            queries = space.coordinates(self._in_fold(fold, fold.test).points, workers_of(self.hardware))
+            queries = space.coordinates(self._in_fold(fold, fold.test).points, self.hardware.threads)
             votes = index.vote(
                 queries, own, _KS.clip(max=self.fewest_voters), fadings(_HEATS), with_shares=True
             )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._learn.preparation import Recoding
-from .._learn.splits import Ties
+from .._learn.splits import Ties, time_spans
 from .._search.unique_rows import fingerprints
 from ._folds import Fold
 from ._vote_index import Rows
@@ -51,7 +51,7 @@ def _blocks(ties: Ties, tests: list[np.ndarray], row_count: int) -> np.ndarray:
     if ties.groups is not None:
         blocks = ties.groups
     elif ties.times is not None:
-        blocks = np.sort(ties.times).searchsorted(ties.times) * _TIME_BLOCKS // row_count
+        blocks = time_spans(ties.times, _TIME_BLOCKS)
     else:
         blocks = np.arange(row_count)
         for test in tests:

@@ -11,14 +11,19 @@ from numpy.typing import ArrayLike
 import nearwood
 from nearwood import Hits, Neighbors
 from nearwood._core.limits import require_memory
-from nearwood._core.validate import as_choice, as_radii, place_of
+from nearwood._core.validate import as_choice, as_radii, as_workers, place_of
 from nearwood._runtime.machine import default_workers
 from nearwood._search.metrics import EARTH_RADIUS_KM
+from nearwood._search.protocol import NOT_STORED
 
 
 class Hardware(NamedTuple):
     device: str
     workers: int | None
+
+    @property
+    def threads(self) -> int:
+        return as_workers(self.workers) or default_workers()
 
 
 def hardware_for(device: str, n_jobs: int | None) -> Hardware:
@@ -185,10 +190,6 @@ def check_radians(points: np.ndarray) -> None:
             f"{place_of('X', points.shape, int(wild.argmax()))} is {points.flat[wild.argmax()]:g}, more than "
             "two full turns; haversine takes radians, so convert degrees with np.radians"
         )
-
-
-#: Stands for the row number of a query that is not a stored row.
-NOT_STORED = -1
 
 
 def is_other_row(rows: np.ndarray, own_rows: np.ndarray | int) -> np.ndarray:

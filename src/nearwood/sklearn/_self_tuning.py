@@ -21,12 +21,13 @@ from nearwood._core.validate import as_choice, refuse_masks_and_units
 
 from .._learn.preparation import TrainingTable
 from .._learn.splits import Ties, TooFew, tuning_folds
+from .._search.protocol import NOT_STORED
 from .._votes.rules import Weights, square_root_rule
 from ._blending import Blender
 from ._estimator import PlainState
 from ._folds import Fold, sampled
 from ._importances import importances
-from ._index import NOT_STORED, hardware_for
+from ._index import hardware_for
 from ._options import (
     as_metric,
     as_positive,

@@ -10,6 +10,7 @@ from sklearn.model_selection import TimeSeriesSplit
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
+from .._core.columns import are_numbered
 from .._core.validate import refuse_masks_and_units
 from .._learn.columns import Columns
 from .._learn.frames import read_columns, read_series, series_of
@@ -121,7 +122,7 @@ class TablePredictor(Predictor):
             return None
         if given == fitted:
             return list(range(len(fitted)))
-        numbered = [names == tuple(map(str, range(len(names)))) for names in (fitted, given)]
+        numbered = are_numbered(fitted), are_numbered(given)
         if numbered[0] and len(given) != len(fitted):  # the column too many may be anywhere
             return None
         counts = Counter(given)

@@ -15,8 +15,9 @@ from nearwood._core.limits import require_memory
 from nearwood._search.unique_rows import UniqueRows, find_unique_rows
 from nearwood._votes.counting import ClassVotes, Neighbourhoods, TargetVotes, average, count_votes, find_ends
 
+from .._search.protocol import NOT_STORED
 from .._votes.rules import Weights, neighbour_weights
-from ._index import NOT_STORED, Hardware, UnitVectorIndex, is_other_row, new_index
+from ._index import Hardware, UnitVectorIndex, is_other_row, new_index
 
 _CELLS_PER_SEARCH = 1 << 21
 _FIRST_QUERIES = 256
