@@ -1,4 +1,4 @@
-"""How `variants.py` writes a signature: as example arguments, of which only the types count."""
+"""How `variants` writes a signature: as example arguments, of which only the types count."""
 
 import hashlib
 from typing import Any, NamedTuple

@@ -23,7 +23,7 @@ def digest_of(modules: Iterable[str]) -> str:
     sources, waiting = {}, list(modules)
     while waiting:
         module = waiting.pop()
-        if module not in sources and not module.endswith(".variants") and (source := _source_of(module)):
+        if module not in sources and ".variants" not in module and (source := _source_of(module)):
             sources[module] = source
             for relative, listed, named in _IMPORT.findall(source):
                 base = resolve_name(relative, module.rpartition(".")[0])

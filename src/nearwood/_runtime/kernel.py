@@ -3,7 +3,7 @@
 Kernels are plain Python, which `_compiler` turns into machine code when the package is built. The
 decorators here only record, so importing a kernel's module needs no compiler.
 
-A `Kernel` is called from Python, and has a *variant* for each signature in `_compiler/variants.py`. A
+A `Kernel` is called from Python, and has a *variant* for each signature in `_compiler/variants/`. A
 *helper* (`inline`, `outline`, `by_type`) is called from kernels. A *primitive* has no Python body: the
 compiler writes its instructions.
 """
