@@ -5,7 +5,8 @@ from sklearn.base import is_classifier
 
 import nearwood.sklearn as ours
 
-ESTIMATORS = [name for name in ours.__all__ if hasattr(getattr(ours, name), "fit")]
+#: Those that predict from neighbours, or give them.
+ESTIMATORS = [name for name in ours.__all__ if "Neighbors" in name]
 DROP_INS = [name for name in ESTIMATORS if not name.endswith("CV")]
 PREDICTORS = [name for name in ESTIMATORS if hasattr(getattr(ours, name), "predict")]
 METHODS = (

@@ -19,8 +19,9 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import nearwood.sklearn as ours
 from nearwood._votes.rules import majority
+from tests.sklearn.models import DROP_INS
 
-NAMES = sorted(set(ours.__all__) & set(neighbors.__all__))
+NAMES = [*DROP_INS, "LocalOutlierFactor", "kneighbors_graph", "radius_neighbors_graph"]
 ESTIMATORS = [name for name in NAMES if name[0].isupper()]
 PREDICTORS = [name for name in NAMES if name.endswith(("Classifier", "Regressor"))]
 

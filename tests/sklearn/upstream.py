@@ -23,8 +23,8 @@ DIFFERENCES = {
 
 class DropIns:
     def pytest_configure(self):
-        for name in set(nearwood.sklearn.__all__) & set(neighbors.__all__):
-            setattr(neighbors, name, getattr(nearwood.sklearn, name))
+        # All are loaded before any is replaced, since they derive from scikit-learn's.
+        vars(neighbors).update({name: getattr(nearwood.sklearn, name) for name in neighbors.__all__})
 
     def pytest_collection_modifyitems(self, items):
         for item in items:

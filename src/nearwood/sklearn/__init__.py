@@ -1,31 +1,82 @@
 """scikit-learn's neighbour estimators on nearwood's exact search, and two that tune themselves."""
 
-from ._nearest import KNeighborsClassifier, KNeighborsRegressor
-from ._radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
-from ._tuned_estimators import KNeighborsClassifierCV, KNeighborsRegressorCV
-from ._unsupervised import (
-    KNeighborsTransformer,
-    NearestNeighbors,
-    RadiusNeighborsTransformer,
-    kneighbors_graph,
-    radius_neighbors_graph,
-)
-from ._voters import Voters
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sklearn.neighbors import (
+        VALID_METRICS,
+        VALID_METRICS_SPARSE,
+        BallTree,
+        KDTree,
+        KernelDensity,
+        NearestCentroid,
+        NeighborhoodComponentsAnalysis,
+        sort_graph_by_row_values,
+    )
+
+    from ._nearest import KNeighborsClassifier, KNeighborsRegressor
+    from ._outliers import LocalOutlierFactor
+    from ._radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
+    from ._tuned_estimators import KNeighborsClassifierCV, KNeighborsRegressorCV
+    from ._unsupervised import (
+        KNeighborsTransformer,
+        NearestNeighbors,
+        RadiusNeighborsTransformer,
+        kneighbors_graph,
+        radius_neighbors_graph,
+    )
+    from ._voters import Voters
 
 __all__ = [
+    "VALID_METRICS",
+    "VALID_METRICS_SPARSE",
+    "BallTree",
+    "KDTree",
     "KNeighborsClassifier",
     "KNeighborsClassifierCV",
     "KNeighborsRegressor",
     "KNeighborsRegressorCV",
     "KNeighborsTransformer",
+    "KernelDensity",
+    "LocalOutlierFactor",
+    "NearestCentroid",
     "NearestNeighbors",
+    "NeighborhoodComponentsAnalysis",
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
     "Voters",
     "kneighbors_graph",
     "radius_neighbors_graph",
+    "sort_graph_by_row_values",
 ]
 
-for _name in __all__:
-    globals()[_name].__module__ = __name__  # pickles name the public place, so private modules can move
+#: The module that defines each name. The others do no search, and are scikit-learn's own.
+_HOMES = {
+    "KNeighborsClassifier": "._nearest",
+    "KNeighborsClassifierCV": "._tuned_estimators",
+    "KNeighborsRegressor": "._nearest",
+    "KNeighborsRegressorCV": "._tuned_estimators",
+    "KNeighborsTransformer": "._unsupervised",
+    "LocalOutlierFactor": "._outliers",
+    "NearestNeighbors": "._unsupervised",
+    "RadiusNeighborsClassifier": "._radius",
+    "RadiusNeighborsRegressor": "._radius",
+    "RadiusNeighborsTransformer": "._unsupervised",
+    "Voters": "._voters",
+    "kneighbors_graph": "._unsupervised",
+    "radius_neighbors_graph": "._unsupervised",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Names are loaded on first use, so that a script pays only for the estimators that it has.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(_HOMES.get(name, "sklearn.neighbors"), __name__), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

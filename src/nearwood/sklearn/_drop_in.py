@@ -2,7 +2,6 @@
 
 scikit-learn still checks the parameters and data, and is fitted for brute force, which builds nothing.
 So whatever the tree does not do, such as a sparse query, falls through to scikit-learn's own method.
-No other file uses scikit-learn's private attributes and methods.
 """
 
 from collections.abc import Callable, Iterator

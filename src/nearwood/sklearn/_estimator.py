@@ -15,6 +15,7 @@ from nearwood._core.columns import Header, Names, column_order, names_of
 from nearwood._core.validate import refuse_masks_and_units
 from nearwood._migrate import estimator_state
 
+from . import _HOMES
 from ._times import Origin, time_since
 
 KIND, VERSION = "estimator", 1
@@ -45,6 +46,11 @@ class Estimator(BaseEstimator):
     _columns: Names | None = None
     _target_columns: Names | None = None
     _origin: Origin = None  #: of a regressor's targets, if they are times
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__ == f"{__package__}{_HOMES.get(cls.__name__)}":
+            cls.__module__ = __package__  # pickles name the public place, so private modules can move
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:

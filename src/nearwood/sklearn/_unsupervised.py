@@ -119,3 +119,6 @@ def radius_neighbors_graph(
         X = NearestNeighbors(radius=radius, n_jobs=n_jobs, device=device, **measure).fit(X)
     with config_context(skip_parameter_validation=only_nearwood_has(metric) or None):
         return as_radius_graph(X, radius, mode=mode, include_self=include_self, **measure)
+
+
+kneighbors_graph.__module__ = radius_neighbors_graph.__module__ = __package__  # for pickles
