@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold
 
 Split = tuple[np.ndarray, np.ndarray]  #: training rows and test rows
 
@@ -53,6 +52,13 @@ def earlier_and_later(times: np.ndarray, groups: np.ndarray | None, share: float
     return np.flatnonzero(~test & ~held_out), np.flatnonzero(test & held_out)
 
 
+def _group_folds(groups: np.ndarray, count: int) -> list[Split]:
+    # Imported late, since commands that need no folds would wait a second for it.
+    from sklearn.model_selection import GroupKFold
+
+    return list(GroupKFold(count).split(groups, groups=groups))
+
+
 def tuning_folds(ties: Ties, seed: int, count: int | None = None) -> list[Split] | None:
     """None stands for leaving out one row at a time."""
     groups, times = ties
@@ -61,7 +67,7 @@ def tuning_folds(ties: Ties, seed: int, count: int | None = None) -> list[Split]
             return None
         if (distinct := len(np.unique(groups))) < 2:
             raise TooFew("groups has only one value, which is too few to tune on", "groups")
-        return list(GroupKFold(count or min(_FOLDS, distinct)).split(groups, groups=groups))
+        return _group_folds(groups, count or min(_FOLDS, distinct))
     folds, rows = [], np.arange(len(times))
     for _ in range(count or _TIME_FOLDS):
         train, test = earlier_and_later(times[rows], ties.take(rows).groups, _TIME_FOLD_SHARE, seed)
@@ -85,8 +91,10 @@ def encoding_folds(rows: int, ties: Ties, seed: int) -> list[Split]:
     if (count := min(_FOLDS, rows if groups is None else len(np.unique(groups)))) < 2:
         return []
     if groups is not None:
-        return list(GroupKFold(count).split(groups, groups=groups))
+        return _group_folds(groups, count)
     if times is None:
+        from sklearn.model_selection import KFold
+
         return list(KFold(count, shuffle=True, random_state=seed).split(np.arange(rows)))
     spans = time_spans(times, count)
     folds = [(np.flatnonzero(spans != span), np.flatnonzero(spans == span)) for span in np.unique(spans)]

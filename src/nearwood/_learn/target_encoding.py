@@ -7,7 +7,6 @@ scikit-learn's encoder takes neither folds of our choosing nor several outputs.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from .splits import Split
 
@@ -30,6 +29,8 @@ class Targets(NamedTuple):
 
 def _effects(codes: np.ndarray, centred: np.ndarray, count: int) -> np.ndarray:
     """How far each category's mean lies from zero, after shrinking."""
+    from scipy.sparse import csr_array  # late, so that preparing a table without labels needs no SciPy
+
     rows, sizes = len(codes), np.bincount(codes, minlength=count)[:, None]
     sums = csr_array((np.ones(rows), (codes, np.arange(rows))), (count, rows)) @ centred
     total, explained = np.square(centred).sum(), (np.square(sums) / sizes.clip(1)).sum()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._learn.preparation import TrainingTable
+from .._learn.scaling import Scaling
 from .._learn.space.blas import single_threaded_blas
 from .._learn.space.mixing import best_shares, prior_share
 from .._learn.space.network import Space
@@ -17,7 +18,6 @@ from ._blend import Blend, Member, Mix, fadings, space_index
 from ._folds import Fold
 from ._holdouts import Holdout, holdouts
 from ._intervals import Residuals, residuals_of, spreads
-from ._scaling import Scaling
 from ._tuning import Progress, stage
 from ._vote_index import Rows, VoteIndex
 

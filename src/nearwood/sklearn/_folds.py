@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._learn.preparation import Recoding
+from .._learn.scaling import fit_scaling
 from .._votes.rules import Weights
 from ._index import Hardware
-from ._scaling import fit_scaling
 from ._vote_index import Rows, VoteIndex, Votes
 
 RESULTS_AT_ONCE = 1 << 21

@@ -13,12 +13,12 @@ from .._learn import model_file
 from .._learn.features import NumberEncoding, encoding_state, restore_encoding
 from .._learn.model_file import Version1
 from .._learn.preparation import Preparation
+from .._learn.scaling import Scaling
 from ._blend import Blend, Voice
 from ._estimator import PlainState
 from ._index import Hardware, hardware_for
 from ._intervals import Residuals
 from ._options import as_positive, as_weighting
-from ._scaling import Scaling
 from ._scoring import Labels, Units
 from ._tables import TablePredictor
 from ._times import time_after

@@ -20,6 +20,7 @@ from nearwood._core.limits import result_arrays
 from nearwood._core.validate import as_choice, refuse_masks_and_units
 
 from .._learn.preparation import TrainingTable
+from .._learn.scaling import SCALINGS, fit_scaling
 from .._learn.splits import Ties, TooFew, tuning_folds
 from .._search.protocol import NOT_STORED
 from .._votes.rules import Weights, square_root_rule
@@ -39,7 +40,6 @@ from ._options import (
     one_of,
 )
 from ._saving import Saveable
-from ._scaling import SCALINGS, fit_scaling
 from ._scoring import Labels, Scorer, Scoring, Units
 from ._tables import Table
 from ._tuning import Grid, Progress, Tuning, stage

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwood._search.unique_rows import fingerprints
 
+from .._learn.scaling import SCALINGS, unit_for
 from .._learn.splits import TooFew
 from .._learn.target_encoding import Targets
 from .._votes.counting import TIE
@@ -21,7 +22,6 @@ from ._folds import RESULTS_AT_ONCE
 from ._intervals import Residuals, as_coverage, blend_spreads, residuals_of
 from ._labels import numbered
 from ._options import as_weights
-from ._scaling import SCALINGS, unit_for
 from ._scoring import Labels, Scoring, Units
 from ._self_tuning import METRICS, WEIGHTINGS, SelfTuning, Splits, Splitter
 from ._tables import Table

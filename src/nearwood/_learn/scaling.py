@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 SCALINGS = "zscore", "minmax", "none"
 _ROUNDING = 4 * np.finfo(np.float64).eps
@@ -31,13 +30,12 @@ def fit_scaling(points: np.ndarray, name: str, unscaled: np.ndarray) -> Scaling:
     """`unscaled` marks the columns to leave alone. Any other column that is constant becomes zero."""
     if name == "none":
         return Scaling(np.zeros(points.shape[1]), np.ones(points.shape[1]))
-    extremes = MinMaxScaler().fit(points)
-    size = np.maximum(-extremes.data_min_, extremes.data_max_)
-    offsets, spreads = extremes.data_min_, extremes.data_range_
+    low, high = points.min(axis=0), points.max(axis=0)
+    size, offsets, spreads = np.maximum(-low, high), low, high - low
     varies = spreads > _ROUNDING * size
     if name == "zscore":
         unit = unit_for(size)
-        moments = StandardScaler().fit(points / unit)
-        offsets, spreads = moments.mean_ * unit, np.sqrt(moments.var_) * unit
+        small = points / unit
+        offsets, spreads = small.mean(axis=0) * unit, small.std(axis=0) * unit
     factors = np.divide(1, spreads, out=np.zeros_like(spreads), where=varies & (spreads > 0))
     return Scaling(np.where(unscaled, 0, offsets), np.where(unscaled, 1, factors))
