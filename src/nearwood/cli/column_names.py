@@ -28,6 +28,7 @@ _TIME = (
     "t|time|timestamp|ts|date|datetime|step|timestep|period|epoch|frame|sec|second|minute|hour|hr|day|week"
     "|month|quarter|year|yr|jahr|año|ano|année|年|年份"
 )
+_AXES = {"x": "x", "y": "y", "z": "z", "easting": "x", "northing": "y"}
 
 _PERSON_ID = rf"(?:.* )?(?:{_MEMBERS}) ?(?:{_ID}|{_NUMBER}|name)|(?:{_ID}) (?:{_MEMBERS})|{_PEOPLE}"
 _OTHER_ID = (
@@ -58,6 +59,13 @@ def names_time(name: str) -> bool:
 def names_moment(name: str) -> bool:
     """Whether numbers under this name never come round again, as hours and months do."""
     return bool(re.fullmatch(r"year|(?:.* )?(?:timestamp|date|datetime)", _words(name)))
+
+
+def axis_named(name: str) -> str:
+    """x, y or z for names such as `X (m)`, `pos_y` and `easting`, and otherwise nothing."""
+    stem = split_unit(name)[0]
+    axes = [_AXES[word] for word in _words(stem).split() if word in _AXES]
+    return axes[0] if len(axes) == 1 and not re.search(r"\d", stem) else ""
 
 
 @cache

@@ -31,6 +31,9 @@ Explain = Annotated[bool, Option("--explain", help="Add the neighbours that vote
 Interval = Annotated[
     float | None, Option(metavar="SHARE", help="Add bounds that hold this share of answers, such as 0.9.")
 ]
+SkipMissing = Annotated[
+    bool, Option("--skip-missing", help="Pass over rows without coordinates, and count them.")
+]
 Device = Annotated[Literal["cpu", "cuda"], Option(help="Where to search.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="Such as utf-8 or gbk. Detected by default.")]
 Decimal = Annotated[
@@ -186,6 +189,16 @@ def _neighbors(
     id_column: Annotated[
         str | None, Option("--id", metavar="COL", help="Name the rows by this column.")
     ] = None,
+    query_id: Annotated[
+        str | None, Option(metavar="COL", help="The same for QUERIES, if its column has another name.")
+    ] = None,
+    query_columns: Annotated[
+        list[str] | None, Option(metavar="COLS", help="The coordinates in QUERIES, if they have other names.")
+    ] = None,
+    join: Annotated[
+        bool, Option("--join", help="Write each query's row beside all of its neighbour's columns.")
+    ] = False,
+    skip_missing: SkipMissing = False,
     output: OutputFile = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
@@ -193,15 +206,15 @@ def _neighbors(
     device: Device = "cpu",
 ) -> None:
     """List the nearest or farthest rows to each row."""
-    from .neighbors import Question, list_neighbors
+    from .neighbors import Queries, Question, list_neighbors
     from .tables.selection import Selection
     from .tables.table import Reading
 
     list_neighbors(
         points,
-        queries,
+        Queries(queries, query_id, query_columns or []),
         Reading(encoding, decimal, header),
         Selection(id_column, columns or [], ignore or [], keep or []),
-        Question(k, farthest, within, metric, device),
+        Question(k, farthest, within, metric, device, join, skip_missing),
         output,
     )

@@ -1,22 +1,37 @@
 """Which columns of a table are coordinates, and their values as points."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow.compute as pc
 
 from .._core.columns import latitude_longitude
-from .roles import could_number_rows, is_named_id, numbers_rows
+from .column_names import axis_named
+from .roles import could_number_rows, holds_codes, is_named_id, numbers_rows
 from .tables.forms import Form, notation_of, read_column, read_like
 from .tables.selection import Selection
 from .tables.table import Table
-from .terminal import InputError, listed, note, quoted
+from .terminal import InputError, counted, listed, note, quoted
 
+METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "haversine"]
 _ADVICE = "Correct it, or --ignore the column."
 _GLOBE = ("latitude", 90, "°N"), ("longitude", 360, "°E")
 
 
+class Located(NamedTuple):
+    values: np.ndarray  #: a point for each of `rows`
+    rows: np.ndarray  #: those of the table that have coordinates
+    forms: list[Form]
+
+
 def _is_id(table: Table, column: int) -> bool:
     values = table.numbers(column, _ADVICE)
-    return numbers_rows(table, column, values) or is_named_id(table, column, values)
+    return (
+        numbers_rows(table, column, values)
+        or is_named_id(table, column, values)
+        or holds_codes(table, column)
+    )
 
 
 def _is_coordinate(table: Table, column: int) -> bool:
@@ -26,7 +41,7 @@ def _is_coordinate(table: Table, column: int) -> bool:
     return not (_is_id(table, column) or np.isnan(table.numbers(column)).all())
 
 
-def _on_globe(table: Table, columns: list[int], are_chosen: bool = False) -> list[int] | None:
+def on_globe(table: Table, columns: list[int], are_chosen: bool = False) -> list[int] | None:
     """The latitude and the longitude, where their names or their hemispheres tell."""
     columns = [c for c in columns if are_chosen or notation_of(table, c, on_globe=True) != "text"]
     # Of two names one is enough, unless the other column is there only by chance.
@@ -40,15 +55,23 @@ def _on_globe(table: Table, columns: list[int], are_chosen: bool = False) -> lis
     return None
 
 
-def _axes_on_globe(table: Table, candidates: list[int], are_chosen: bool) -> list[int]:
-    if axes := _on_globe(table, candidates, are_chosen):
+def axes_on_globe(
+    table: Table, candidates: list[int], are_chosen: bool, option: str = "--columns"
+) -> list[int]:
+    if axes := on_globe(table, candidates, are_chosen):
         return axes
     if are_chosen and len(candidates) == 2:
         return candidates
     raise InputError(
         f"haversine takes a latitude and a longitude, and the names in {table.name} do not tell them apart. "
-        "Name them, latitude first: --columns LAT,LON"
+        f"Name them, latitude first: {option} LAT,LON"
     )
+
+
+def naming_column(table: Table, unused: list[int]) -> int | None:
+    """The first text or id column whose values are distinct."""
+    naming = (c for c in unused if not table.is_numeric(c) or table.has_words(c) or _is_id(table, c))
+    return next((c for c in naming if len(pc.unique(table.text(c))) == len(table)), None)
 
 
 def choose_axes(table: Table, selection: Selection, metric: str) -> tuple[list[int], int | None]:
@@ -56,7 +79,7 @@ def choose_axes(table: Table, selection: Selection, metric: str) -> tuple[list[i
     id_column = None if selection.special is None else table.find(selection.special)
     axes = candidates = selection.candidates(table, id_column)
     if metric == "haversine":
-        axes = _axes_on_globe(table, candidates, bool(selection.columns))
+        axes = axes_on_globe(table, candidates, bool(selection.columns))
     elif not selection.columns:
         kept = table.find_all(selection.keep)
         axes = [column for column in candidates if column in kept or _is_coordinate(table, column)]
@@ -68,59 +91,110 @@ def choose_axes(table: Table, selection: Selection, metric: str) -> tuple[list[i
         raise InputError(f"{table.name} has no column of coordinates. Name them with --columns.")
     unused = sorted(set(candidates) - set(axes))
     if id_column is None:
-        naming = (c for c in unused if not table.is_numeric(c) or table.has_words(c) or _is_id(table, c))
-        id_column = next((c for c in naming if len(pc.unique(table.text(c))) == len(table)), None)
+        id_column = naming_column(table, unused)
     if left_out := [table.names[column] for column in unused if column != id_column]:
         note(f"Not used: {listed(left_out)}")
-    naming_text = "numbered from 1" if id_column is None else f"named by {quoted(table.names[id_column])}"
-    note(f"Measuring {metric} distance over {listed(table.names[c] for c in axes)}; rows are {naming_text}")
     return axes, id_column
 
 
+def distance_unit(forms: list[Form], metric: str) -> str:
+    """Empty unless every coordinate names the same one."""
+    if metric in ("haversine", "cosine"):
+        return "km" if metric == "haversine" else ""
+    units = {"degrees" if form.notation == "angle" else form.unit for form in forms}
+    is_plain = all(form.notation in ("number", "angle") for form in forms)
+    return str(units.pop()) if is_plain and len(units) == 1 and "%" not in str(units) else ""
+
+
+def note_distance(table: Table, axes: list[int], points: Located, metric: str, ending: str = "") -> None:
+    unit, names = distance_unit(points.forms, metric), listed(table.names[column] for column in axes)
+    note(f"Measuring {metric} distance{unit and f' in {unit}'} over {names}{ending}")
+    if metric != "haversine" and on_globe(table, axes):
+        note("Degrees of latitude and longitude are not equally long. For kilometres, add --metric haversine")
+
+
+def _same_axes(queries: Table, points: Table, axes: list[int], metric: str) -> list[int] | None:
+    """Where other names stand for the same axes, as `lng` does for `longitude` and `store_x` for `X`."""
+    columns = [*range(len(queries.names))]
+    ours = axes if metric == "haversine" else on_globe(points, axes) if len(axes) == 2 else None
+    if ours and (theirs := on_globe(queries, columns)):
+        return theirs if ours == axes else theirs[::-1]
+    wanted, given = [axis_named(points.names[c]) for c in axes], list(map(axis_named, queries.names))
+    is_clear = all(axis and wanted.count(axis) == given.count(axis) == 1 for axis in wanted)
+    return list(map(given.index, wanted)) if is_clear else None
+
+
 def query_axes(
-    queries: Table, points: Table, axes: list[int], id_column: int | None, metric: str
+    queries: Table, chosen: Sequence[str], points: Table, axes: list[int], id_column: int | None, metric: str
 ) -> list[int]:
-    """The queries' columns for these of the points. On the globe, each table may have names of its own."""
-    has_same_names = points.has_header and all(queries.named(points.names[c]) is not None for c in axes)
-    if (
-        metric == "haversine"
-        and not has_same_names
-        and (own := _on_globe(queries, [*range(len(queries.names))]))
-    ):
+    """The queries' columns for these of the points: the `chosen` ones, or else their counterparts."""
+    names = [points.names[column] for column in axes]
+    if columns := queries.find_all(chosen):
+        if len(columns) != len(axes):
+            raise InputError(f"--query-columns takes one column for each of {listed(names)}, in that order.")
+        return axes_on_globe(queries, columns, True, "--query-columns") if metric == "haversine" else columns
+    has_same_names = points.has_header and all(queries.named(name) is not None for name in names)
+    if not has_same_names and (own := _same_axes(queries, points, axes, metric)):
         return own
-    return queries.counterparts(points.names, axes, id_column, points.name)
+    try:
+        return queries.counterparts(points.names, axes, id_column, points.name)
+    except InputError as error:
+        raise InputError(
+            f"{error} Or name the columns for {listed(names, 4)} with --query-columns."
+        ) from None
 
 
-def _as_points(table: Table, axes: list[int], columns: list[np.ndarray], metric: str) -> np.ndarray:
+def _located(
+    table: Table,
+    axes: list[int],
+    columns: list[np.ndarray],
+    forms: list[Form],
+    metric: str,
+    skip_missing: bool,
+) -> Located:
+    missing = np.zeros(len(table), np.bool_)
     for column, values in zip(axes, columns, strict=True):
-        if (blank := np.isnan(values)).any():
-            what = "is no coordinate. Fill it in, delete the row, or --ignore the column."
-            raise table.problem(blank.argmax(), column, what)
+        missing |= np.isnan(values)
+        if not skip_missing and missing.any():
+            what = "is no coordinate. Fill it in, --ignore the column, or add --skip-missing."
+            raise table.problem(missing.argmax(), column, what)
     for column, values, (name, limit, _) in zip(
         axes, columns, _GLOBE if metric == "haversine" else (), strict=False
     ):
         if (beyond := np.abs(values) > limit).any():
             raise table.problem(beyond.argmax(), column, f"is no {name}. Correct it, or see --columns.")
-    points = np.column_stack(columns)
+    points, rows = np.column_stack(columns), np.flatnonzero(~missing)
+    if not len(rows):
+        raise InputError(
+            f"No row of {table.name} has all of {listed(table.names[c] for c in axes)}. See --columns."
+        )
+    if missing.any():
+        points, lines = points[rows], table.lines[missing]
+        where = f"{table.row_word}{'s' * (len(lines) > 1)} {listed(lines, 5)}"
+        note(f"{table.name}: skipped {counted(len(lines), 'row')} without coordinates ({where})")
     if metric == "cosine" and (zeros := ~points.any(axis=1)).any():
-        raise table.problem(zeros.argmax(), axes[0], "starts a row of zeros, which has no cosine. Delete it.")
+        raise table.problem(
+            rows[zeros.argmax()], axes[0], "starts a row of zeros, which has no cosine. Delete it."
+        )
     # Integers are ranked exactly, even where their squares are too long for floats.
-    whole = np.abs(points).max() < 2**53 and not (points[:100] % 1).any() and not (points % 1).any()
-    return points.astype(np.int64) if whole else points
+    whole = not (points[:100] % 1).any() and np.abs(points).max() < 2**53 and not (points % 1).any()
+    return Located(points.astype(np.int64) if whole else points, rows, forms)
 
 
-def read_queries(table: Table, axes: list[int], forms: list[Form], source: str, metric: str) -> np.ndarray:
+def read_queries(
+    table: Table, axes: list[int], forms: list[Form], source: str, metric: str, skip_missing: bool
+) -> Located:
     """Points in the same units as those of `source`."""
     columns = [
         np.asarray(read_like(table, c, form, source, _ADVICE)) for c, form in zip(axes, forms, strict=True)
     ]
-    return _as_points(table, axes, columns, metric)
+    return _located(table, axes, columns, forms, metric, skip_missing)
 
 
-def read_points(table: Table, axes: list[int], metric: str) -> tuple[np.ndarray, list[Form]]:
+def read_points(table: Table, axes: list[int], metric: str, skip_missing: bool) -> Located:
     if metric == "haversine":
         forms = [Form("angle", unit) for _, _, unit in _GLOBE]
-        return read_queries(table, axes, forms, "haversine distance", metric), forms
+        return read_queries(table, axes, forms, "haversine distance", metric, skip_missing)
     notations = (notation_of(table, column) for column in axes)
     columns = [
         read_column(table, column, "number" if notation == "text" else notation, _ADVICE)
@@ -131,4 +205,4 @@ def read_points(table: Table, axes: list[int], metric: str) -> tuple[np.ndarray,
         units = listed(f"{column.name} in {column.form.unit}" for column in with_units)
         note(f"{table.name}: the coordinates have different units, and are not converted: {units}")
     values = [np.asarray(column.values) for column in columns]
-    return _as_points(table, axes, values, metric), [column.form for column in columns]
+    return _located(table, axes, values, [column.form for column in columns], metric, skip_missing)

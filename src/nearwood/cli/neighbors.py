@@ -1,24 +1,29 @@
 """The `neighbors` command: a row for each query and neighbour, written as they are found."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-import nearwood
-
-from .coordinates import choose_axes, query_axes, read_points, read_queries
-from .settings import one_of
+from .coordinates import (
+    METRICS,
+    Located,
+    choose_axes,
+    naming_column,
+    note_distance,
+    query_axes,
+    read_points,
+    read_queries,
+)
+from .pairs import Found, JoinedPairs, NamedPairs, Pairs
+from .settings import check_distance, new_tree, one_of
 from .tables.reading import read_table
 from .tables.selection import Selection
 from .tables.table import Reading, Table
-from .tables.writing import Batches, Output, check_paths
-from .terminal import InputError, announce_compiling, counted, note, progress
+from .tables.writing import Output, check_paths
+from .terminal import InputError, announce_compiling, listed, note, quoted
 
-_METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "haversine"]
 _DEFAULT_K = 5
 _CHUNK = 500_000  # rows of output
 
@@ -29,15 +34,16 @@ class Question(NamedTuple):
     within: float | None
     metric: str
     device: str
+    join: bool
+    skip_missing: bool
 
 
-class Found(NamedTuple):
-    """The neighbours of a run of queries, in flat arrays."""
+class Queries(NamedTuple):
+    """The second table, and the user's words for those of its columns that have names of their own."""
 
-    queries: slice
-    counts: np.ndarray
-    ids: np.ndarray
-    distances: np.ndarray
+    file: str | None
+    id_column: str | None
+    columns: Sequence[str]
 
 
 def _best(tree: Any, queries: np.ndarray, own: bool, k: int, question: Question) -> Iterator[Found]:
@@ -62,54 +68,74 @@ def _all_within(tree: Any, queries: np.ndarray | None, question: Question) -> It
         yield Found(rows, np.diff(hits.offsets), hits.ids, hits.distances)
 
 
-def _rows(found: Iterator[Found], query_names: pa.Array, point_names: pa.Array, bar: bool) -> Batches:
-    lonely = 0
-    with progress("Searching", len(query_names), bar) as show:
-        for rows, counts, ids, distances in found:
-            queries = np.arange(rows.start, rows.stop).repeat(counts)
-            ranks = np.arange(1, len(ids) + 1) - (counts.cumsum() - counts).repeat(counts)
-            yield [query_names.take(queries), pa.array(ranks), point_names.take(ids), pa.array(distances)]
-            lonely += int((counts == 0).sum())
-            show(rows.stop)
-    if lonely:
-        note(f"No neighbour was found for {counted(lonely, 'row')} of {len(query_names):,}")
+def _naming(table: Table, id_column: int | None, question: Question) -> str:
+    if question.join:
+        return ""
+    return "; rows are " + (
+        "numbered from 1" if id_column is None else f"named by {quoted(table.names[id_column])}"
+    )
+
+
+def _query_id(
+    asked: Table, axes: list[int], table: Table, id_column: int | None, ignore: Sequence[str]
+) -> int | None:
+    """The counterpart of the points' id, or else the queries' own."""
+    if id_column is not None:
+        same_layout = len(asked.names) == len(table.names) and not (asked.has_header and table.has_header)
+        counterpart = id_column if same_layout else asked.named(table.names[id_column])
+        if counterpart is not None and counterpart not in axes:
+            return counterpart
+    taken = {*axes, *(asked.named(table.names[column]) for column in table.find_all(ignore))}
+    return naming_column(asked, [column for column in range(len(asked.names)) if column not in taken])
+
+
+def _read(
+    source: str, second: Queries, reading: Reading, selection: Selection, question: Question, output: Output
+) -> tuple[Located, Located, Pairs]:
+    """The points and the queries. The tables are let go, since their text is most of the memory in use."""
+    metric, skips = question.metric, question.skip_missing
+    table = asked = read_table(source, reading)
+    axes, id_column = choose_axes(table, selection, metric)
+    points = queries = read_points(table, axes, metric, skips)
+    note_distance(table, axes, points, metric, _naming(table, id_column, question))
+    query_id = id_column
+    if second.file is not None:
+        asked = read_table(second.file, reading.beside(table.names, ()))
+        asked_axes = query_axes(asked, second.columns, table, axes, id_column, metric)
+        if second.id_column is None:
+            query_id = _query_id(asked, asked_axes, table, id_column, selection.ignore)
+        else:
+            query_id = asked.find(second.id_column)
+        queries = read_queries(asked, asked_axes, points.forms, table.name, metric, skips)
+        note(
+            f"Querying with {listed(asked.names[c] for c in asked_axes)}{_naming(asked, query_id, question)}"
+        )
+    if question.join:
+        output.follow(asked, table)
+        return points, queries, JoinedPairs(asked, table, output)
+    output.follow(table)
+    return points, queries, NamedPairs(asked, query_id, table, id_column, output)
 
 
 def list_neighbors(
-    points_file: str, queries_file: str | None, reading: Reading, selection: Selection, question: Question,
+    source: str, second: Queries, reading: Reading, selection: Selection, question: Question,
     output_file: Path | None,
 ) -> None:  # fmt: skip
-    metric, output = one_of("metric", question.metric, _METRICS), Output(output_file)
-    if question.within is not None and math.isnan(question.within):
-        raise InputError("--within takes a distance of 0 or more.")
-    check_paths([points_file, queries_file], [output.path])
-
-    def names_of(table: Table, column: int | None) -> pa.Array:
-        return pa.array(np.arange(1, len(table) + 1)) if column is None else output.cells_of(table, column)
-
-    table = read_table(points_file, reading)
-    axes, id_column = choose_axes(table, selection, metric)
-    points, forms = read_points(table, axes, metric)
-    queries = points
-    query_names = point_names = names_of(table, id_column)
-    if not (own := queries_file is None):
-        asked = read_table(str(queries_file), reading.beside(table.names, ()))
-        asked_axes = query_axes(asked, table, axes, id_column, metric)
-        queries = read_queries(asked, asked_axes, forms, table.name, metric)
-        same_layout = len(asked.names) == len(table.names) and not (asked.has_header and table.has_header)
-        named = id_column is not None and not same_layout
-        query_names = names_of(asked, asked.named(table.names[id_column or 0]) if named else id_column)
-    output.follow(table)
-    del table  # its text is most of the memory in use
+    question = question._replace(metric=one_of("metric", question.metric, METRICS))
+    output, own = Output(output_file), second.file is None
+    check_distance(question.within)
+    if own and (second.id_column or second.columns):
+        raise InputError("--query-id and --query-columns are for a second table. Add it, or leave them out.")
+    check_paths([source, second.file], [output.path])
+    points, queries, pairs = _read(source, second, reading, selection, question, output)
 
     announce_compiling()
-    tree = (nearwood.cuda if question.device == "cuda" else nearwood).KDTree(points, metric)
+    tree, count = new_tree(points.values, question.metric, question.device), len(points.values)
     if question.k is None and question.within is not None and not question.farthest:
-        found = _all_within(tree, None if own else queries, question)
+        found = _all_within(tree, None if own else queries.values, question)
     else:
-        k = question.k or (_DEFAULT_K if question.within is None else len(points))
-        k = max(1, min(k, len(points) - own))
-        output.check_fits(len(queries) * k if question.within is None else 0, 4)
-        found = _best(tree, queries, own, k, question)
-    rows = _rows(found, query_names, point_names, not output.is_terminal)
-    output.write(["query", "rank", "neighbor", "distance"], rows)
+        k = question.k or (_DEFAULT_K if question.within is None else count)
+        k = max(1, min(k, count - own))
+        output.check_fits(len(queries.rows) * k if question.within is None else 0, len(pairs.names))
+        found = _best(tree, queries.values, own, k, question)
+    output.write(pairs.names, pairs.batches(found, queries.rows, points.rows, not output.is_terminal))

@@ -12,6 +12,7 @@ from .explanations import explanations, label_text
 from .guesses import note_guesses, note_outliers
 from .model import MOST_PROBABILITIES, Model
 from .scores import reading_order
+from .tables.given_rows import added_names
 from .tables.reading import read_table
 from .tables.table import Reading, Table
 from .tables.writing import Batches, Columns, Output, check_paths
@@ -80,11 +81,8 @@ class Predictions:
         note_outliers(table.name, inputs, model.encodings)
         if len(model.schema.classes) > MOST_PROBABILITIES:
             note(f"With over {MOST_PROBABILITIES} classes, only the winner's probability is given")
-        self.names = list(table.names)
-        for name in predicted_columns(model, inputs.take(slice(1)), extras):
-            while name in self.names:
-                name = f"new {name}"
-            self.names.append(name)
+        added = predicted_columns(model, inputs.take(slice(1)), extras)
+        self.names = [*table.names, *added_names(table.names, added)]
 
     def batches(self, given: Columns, bar: bool = True) -> Batches:
         width = len(self.model.preparation.kinds) + 2 * len(self.model.schema.classes) + len(given)

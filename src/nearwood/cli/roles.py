@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._learn.columns import Categories
 from .column_names import Naming, names_time, naming
 from .labels import Labels
+from .tables.cells import matching
 from .tables.forms import Column, notation_of, read_column
 from .tables.table import Table, default_names
 from .terminal import InputError
@@ -79,6 +81,15 @@ def numbers_rows(table: Table, column: int, values: np.ndarray) -> bool:
 def is_named_id(table: Table, column: int, values: np.ndarray) -> bool:
     """Whether numbers are ids, distinct or not."""
     return _naming(table, column) in _FEWEST_GROUPS and _whole_numbers(values) is not None
+
+
+def holds_codes(table: Table, column: int) -> bool:
+    """Whether numbers are padded with zeros, as postal codes are. Times and bearings have fewer digits."""
+    cells = table.columns[column]
+    if not (table.is_plain(column) and pa.types.is_string(cells.type)):
+        return False
+    is_whole = _whole_numbers(table.numbers(column, _ADVICE)) is not None
+    return is_whole and bool(matching(cells.filter(pc.starts_with(cells, "0")), r"0\d{4,}").any())
 
 
 def could_number_rows(table: Table, column: int, values: np.ndarray) -> bool:

@@ -1,6 +1,9 @@
-"""Turns the options that fix or narrow a choice into the estimators' parameters."""
+"""Checks options, and turns them into a tree or the estimators' parameters."""
 
+import math
 from typing import Any
+
+import nearwood
 
 from .terminal import InputError, quoted, suggestion
 
@@ -17,6 +20,15 @@ def one_of(option: str, given: str, choices: list[str]) -> str:
     if word not in choices:
         raise InputError(f"There is no --{option} {quoted(given)}. {suggestion(word, choices)}")
     return word
+
+
+def check_distance(within: float | None) -> None:
+    if within is not None and math.isnan(within):
+        raise InputError("--within takes a distance of 0 or more.")
+
+
+def new_tree(points: Any, metric: str, device: str) -> Any:
+    return (nearwood.cuda if device == "cuda" else nearwood).KDTree(points, metric)
 
 
 def _values_of_k(given: str) -> list[int] | str:

@@ -18,7 +18,7 @@ NO_NUMBER = BLANKS | {
     *("n.a.", "none", "missing", "-", "--", ".", "..", "\u2013", "\u2014"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 }
-
+PLAIN_BLANKS = "", "NA"  #: as programs write them
 
 _MOST_UNITS = 100
 _APOSTROPHE = "\u2019"
@@ -109,7 +109,7 @@ def numerals(cells: pa.Array) -> Numerals:
 
 def plain_numbers(cells: pa.Array) -> np.ndarray | None:
     """The quick way, for a column of numbers as programs write them that cannot be read another way."""
-    filled = pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), None, cells)
+    filled = pc.if_else(pc.is_in(cells, pa.array(PLAIN_BLANKS)), None, cells)
     first = filled[:200].drop_null().to_pylist()
     with suppress(ValueError):
         [float(cell) for cell in first]  # Arrow is slow to fail on a column of words

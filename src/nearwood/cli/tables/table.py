@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ..._learn.columns import Categories
 from ..._learn.spelling import Spelling
 from ..terminal import InputError, quoted, suggestion
-from .cells import Numerals, matching, name_key, numerals, plain_numbers
+from .cells import PLAIN_BLANKS, Numerals, matching, name_key, no_number, numerals, plain_numbers
 from .spelling import categories_of, spelling_of
 from .units import split_unit, unit_named
 
@@ -177,17 +177,39 @@ class Table:
             self._categories[key] = categories_of(self.text(column), key[1])
         return self._categories[key]
 
-    def typed(self, column: int) -> pa.Array:
-        """For formats with types: numbers, if every cell is one that would be shown the same again."""
-        cells = self.stored.get(column, self.columns[column])
-        if column in self.stored or not pa.types.is_string(cells.type) or self.decimal_mark == ",":
+    def with_decimal_mark(self, column: int, mark: str) -> pa.Array:
+        """The cells. If they are numbers with the other mark, points and commas change places."""
+        cells = self.columns[column]
+        own = "." if self.is_plain(column) or column in self.stored_fractions else self.decimal_mark
+        if own in (None, mark) or not pa.types.is_string(cells.type) or self.has_words(column):
             return cells
-        filled = pc.if_else(pc.equal(cells, ""), None, cells)
-        if matching(cells, r"|0|-?[1-9]\d{0,14}").all():
-            return cells if filled.null_count == len(cells) else pc.cast(filled, pa.int64())
-        if matching(cells, r"|-?(?:0|[1-9]\d{0,14})(?:\.\d*[1-9]|\.0)?(?:e-\d\d)?").all():
-            return pc.cast(filled, pa.float64())
-        return cells
+        swapped = cells
+        for old, new in (".", "\0"), (",", "."), ("\0", ","):
+            swapped = pc.replace_substring(swapped, old, new)
+        return pc.if_else(no_number(cells), cells, swapped)
+
+    def typed(self, column: int) -> pa.Array:
+        """For formats with types: numbers, if that keeps what every cell says."""
+        cells = self.stored.get(column, self.columns[column])
+        if column in self.stored or not pa.types.is_string(cells.type) or self.has_words(column):
+            return cells
+        digits = self.with_decimal_mark(column, ".")
+        filled = pc.if_else(pc.is_in(digits, pa.array(PLAIN_BLANKS)), None, digits)
+        if not len(known := filled.drop_null()):
+            return cells
+        whole = r"-?(?:0|[1-9]\d{0,14})"
+        if matching(known, r"0|-?[1-9]\d{0,14}").all():
+            return pc.cast(filled, pa.int64())
+        # A final zero may tell version 1.10 from 1.1, unless all cells are rounded alike, as prices are.
+        places = len(known[0].as_py().partition(".")[2])
+        is_rounded = 0 < places < 20 and (places != 3 or self.decimal_mark)  # or 3.750 could be thousands
+        patterns = [
+            rf"{whole}(?:\.\d*[1-9]|\.0)?(?:e-\d\d)?",
+            *[rf"{whole}\.\d{{{places}}}"] * bool(is_rounded),
+        ]
+        return (
+            pc.cast(filled, pa.float64()) if any(matching(known, each).all() for each in patterns) else cells
+        )
 
     # ---- Numbers
 

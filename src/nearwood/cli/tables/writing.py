@@ -66,22 +66,23 @@ class Output:
         self.format = self.path.suffix.lower() if self.path else ".csv"
         if self.format not in (".csv", ".tsv", ".txt", ".xlsx", ".parquet"):
             raise InputError(f"The format of {path} is unknown. End it in .csv, .tsv, .xlsx or .parquet.")
+        self.has_types = self.format in (".xlsx", ".parquet")
         self.separator = "\t" if self.format == ".tsv" else ","
         self.decimal, self.byte_order_mark = ".", False
         #: If so, a progress bar would be drawn among the rows.
         self.is_terminal = self.path is None and sys.stdout.isatty()
 
-    def follow(self, table: Table) -> None:
-        """Write a file the way that this table was written, so that the same spreadsheet program opens it."""
+    def follow(self, *tables: Table) -> None:
+        """Write a file the way that these were written, so that the same spreadsheet program opens it."""
         if self.path is None:  # programs that read a pipe expect one dialect
             return
-        self.decimal = table.decimal_mark or "."
+        self.decimal = next(filter(None, (table.decimal_mark for table in tables)), ".")
         if self.format != ".tsv" and self.decimal == ",":
             self.separator = ";"
-        self.byte_order_mark = table.encoding not in (None, "ascii", "utf-8")
+        self.byte_order_mark = any(table.encoding not in (None, "ascii", "utf-8") for table in tables)
 
     def cells_of(self, table: Table, column: int) -> pa.Array:
-        return table.typed(column) if self.format in (".xlsx", ".parquet") else table.columns[column]
+        return table.typed(column) if self.has_types else table.columns[column]
 
     def check_fits(self, rows: int, columns: int) -> None:
         if self.format == ".xlsx" and (rows > _SHEET_ROWS or columns > _SHEET_COLUMNS):

@@ -1,0 +1,57 @@
+"""An input table's rows, written again in any order and with columns added."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .table import Table
+from .units import split_unit
+from .writing import Columns, Output
+
+_PIECE_BYTES = 1 << 24
+_CELL_BYTES = 12  # of a number, or beside a text
+
+
+def added_names(given: Iterable[str], added: Iterable[str]) -> list[str]:
+    """The user's columns keep their names, so an added one that clashes gives way."""
+    taken, names = set(given), []
+    for name in added:
+        while name in taken:
+            name = f"new {name}"
+        taken.add(name)
+        names.append(name)
+    return names
+
+
+def _heading(table: Table, column: int) -> str:
+    """The output has one header row, so a unit from the row below the names joins its name."""
+    name, unit = table.names[column], table.stated_unit(column)
+    return f"{name} ({unit})" if unit and not split_unit(name)[1] else name
+
+
+class GivenRows:
+    """The cells as they were, but for a decimal mark other than the output's."""
+
+    def __init__(self, table: Table, output: Output) -> None:
+        columns = range(len(table.names))
+        self.names = [_heading(table, column) for column in columns]
+        self._columns = [
+            table.typed(column) if output.has_types else table.with_decimal_mark(column, output.decimal)
+            for column in columns
+        ]
+        self.sizes = np.full(len(table), _CELL_BYTES * len(columns))  #: roughly, in bytes
+        for cells in self._columns:
+            if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
+                self.sizes += pc.binary_length(cells).fill_null(0).to_numpy()
+
+    def take(self, rows: np.ndarray | pa.Array) -> Columns:
+        """A null gives a row of empty cells."""
+        return [cells.take(rows) for cells in self._columns]
+
+
+def pieces(sizes: np.ndarray) -> Iterator[slice]:
+    """Cuts rows of these sizes into at least one run, each small enough to be formatted at once."""
+    ends = (np.flatnonzero(np.diff(sizes.cumsum() // _PIECE_BYTES)) + 1).tolist()
+    return map(slice, [0, *ends], [*ends, len(sizes)])
