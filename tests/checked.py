@@ -11,14 +11,18 @@ class Checked:
 
     def __init__(self, build, points, metric="euclidean", *, p=None, period=None, sample=None, **settings):
         self.tree = build(points, metric=metric, p=p, period=period, **settings)
-        self.oracle = Oracle(points, metric, p=p, period=period)
+        self.oracle = Oracle(points, metric, p=p, period=period, ids=settings.get("ids"))
         self.sample = sample
         self.compared = 0
 
-    def insert(self, points):
-        ids = self.tree.insert(points)
-        assert_array_equal(np.atleast_1d(ids), self.oracle.insert(points), strict=True)
-        return ids
+    def insert(self, points, ids=None):
+        given = self.tree.insert(points, ids)
+        assert_array_equal(np.atleast_1d(given), self.oracle.insert(points, ids), strict=True)
+        return given
+
+    def upsert(self, points, ids):
+        self.tree.upsert(points, ids)
+        self.oracle.insert(points, ids)
 
     def remove(self, ids):
         self.tree.remove(ids)
@@ -109,7 +113,7 @@ class Checked:
         where = f"query {query.tolist()}, k={k}, farthest={farthest}, max_distance={max_distance}"
         limit = np.inf if max_distance is None else max_distance
         true, eligible = oracle.measure(query)[1], oracle.eligible(allowed, own_id)
-        rows = np.searchsorted(oracle.ids, ids)
+        rows = oracle.rows_of(ids)
         assert np.array_equal(oracle.ids[rows], ids) and eligible[rows].all(), where
         assert len(np.unique(ids)) == len(ids), where
         assert (np.abs(distances - true[rows]) <= oracle.tolerance(true[rows])).all(), where

@@ -43,10 +43,12 @@ class Round:
         self.name = pick(rng, [name for name in names if name != "halving" or self.metric != "minkowski"])
         self.scale = pick(rng, [3, 1000, 10**9, 2**31, 2**52])
         self.n = int(10 ** rng.uniform(0, 6) / self.d) + 1
+        self.own_ids = "own_ids" in self.has and rng.random() < 0.3
 
     def __str__(self):
         kind = f"up to {self.scale}" if self.dtype == np.int64 else self.name
         data = f"{np.dtype(self.dtype)} {'places' if self.metric == 'haversine' else kind}"
+        data += ", own ids" * self.own_ids
         return f"{self.engine}, {self.metric} {self.options}, {self.n} x {self.d} {data}"
 
     def points(self, n):
@@ -81,6 +83,8 @@ class Round:
         radius = pick(rng, radii) if len(radii) else 1.0
         share = pick(rng, [None, None, None, 0.01, 0.6]) if "allowed" in self.has else None
         allowed = None if share is None else rng.random(n) < share
+        if share and rng.random() < 0.5:
+            allowed = rng.permutation(oracle.ids[allowed])
         kind = pick(rng, ["nearest"] * 3 + sorted({"farthest", "ranges"} & self.has))
         # Repeated small calls take shortcuts.
         repeats = 6 if m <= 40 and not own and "updates" in self.has else 0
@@ -108,10 +112,15 @@ class Round:
         size = int(self.n * pick(rng, [0.001, 0.05, 0.5, 1])) + 1
         points = self.points(size)
         singles, together = pick(rng, [0, 200, 2000]), pick(rng, [1, 1, 5, 40])
+        new_ids = generators.own_ids(rng, size, oracle.ids) if self.own_ids else None
         for start in range(0, min(singles, size), together):
-            index.tree.insert(points[start] if together == 1 else points[start : start + together])
-        oracle.insert(points[:singles])
-        index.insert(points[singles:])
+            rows = start if together == 1 else slice(start, start + together)
+            index.tree.insert(points[rows], None if new_ids is None else new_ids[rows])
+        oracle.insert(points[:singles], None if new_ids is None else new_ids[:singles])
+        index.insert(points[singles:], None if new_ids is None else new_ids[singles:])
+        for many in pick(rng, [[], [1] * 10, [size // 20 + 1, 7]]):
+            moved = rng.permutation(oracle.ids)[:many]
+            index.upsert(self.points(len(moved)), moved)
         order = pick(rng, [oracle.ids, oracle.points[:, 0], rng.random(len(oracle))])
         gone = oracle.ids[np.argsort(order)][: pick(rng, [size, size, len(oracle) * 9 // 10, len(oracle)])]
         for id_ in gone[:singles]:
@@ -123,7 +132,8 @@ class Round:
 
     def run(self):
         """Return the number of queries compared."""
-        index = Checked(ENGINES[self.engine].build, self.points(self.n), self.metric, **self.options)
+        options = self.options | ({"ids": generators.own_ids(self.rng, self.n)} if self.own_ids else {})
+        index = Checked(ENGINES[self.engine].build, self.points(self.n), self.metric, **options)
         for _ in range(4):
             self.search(index)
             self.search(index)

@@ -146,3 +146,10 @@ def radii_for(rng, oracle, queries, most=40):
         return np.ones(len(queries))
     radii = np.array([rng.choice(oracle.ranking(query, most)[0]) for query in queries])
     return np.where(rng.random(len(queries)) < 0.3, np.nextafter(radii, 0), radii)
+
+
+def own_ids(rng, n, taken=()):
+    """Distinct ids in no order and none of `taken`: small, negative, huge, and alike in their low bits."""
+    small = rng.permutation(2 * (n + len(taken))) - 3
+    pool = np.concatenate([small, small[:n] << 40, rng.integers(-(2**63), 2**63, n), [-(2**63), 2**63 - 1]])
+    return rng.permutation(np.setdiff1d(pool, np.asarray(taken, np.int64)))[:n]

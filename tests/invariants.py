@@ -12,7 +12,10 @@ def check(tree):
     contents = tree._store.contents
     numbers, ids = contents.index.numbers(), tree.ids
     assert len(numbers) == len(ids) == len(tree)
-    assert (np.diff(ids) > 0).all() and (ids < contents.next_id).all()
+    assert contents.own_ids or (np.diff(ids) > 0).all()
+    assert contents.next_id is None or (ids < contents.next_id).all()
+    if contents.own_ids:  # in a twin, so that checking does not bring the hash table up to date
+        np.testing.assert_array_equal(contents.with_index(contents.index).find_numbers(ids), numbers)
     assert np.abs(tree.points().astype(float)).max(initial=0) <= contents.magnitude
     return check_tree(contents.index, numbers) if isinstance(contents.index, TreeIndex) else 0
 

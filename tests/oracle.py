@@ -1,6 +1,6 @@
 """Brute force: the one right answer to every search. It shares no code with nearwood.
 
-Gaps are subtracted and summed in float64, axis by axis, and ranked by that sum and then by lower id.
+Gaps are subtracted and summed in float64, axis by axis, and ranked by that sum and then by stored order.
 Integers are summed exactly where the sum from the query to the far corner of the live points is below 2**64.
 """
 
@@ -54,28 +54,34 @@ def combine(gaps, p):
 class Oracle:
     """Takes the arguments of `nearwood.KDTree`, and trusts them."""
 
-    def __init__(self, points, metric="euclidean", *, p=None, period=None):
+    def __init__(self, points, metric="euclidean", *, p=None, period=None, ids=None):
         self.metric = metric
         self.p = p if metric == "minkowski" else POWERS[metric]
         self.exact = self.p in (1, 2, np.inf)
         points = widened(points)
         self.period = None if period is None else np.broadcast_to(np.asarray(period, float), points.shape[1])
-        self.next_id = len(points)
-        self.hold(points, np.arange(len(points)))
+        self.next_id = len(points) if ids is None else None
+        self.hold(points, np.arange(len(points)) if ids is None else np.array(ids, np.int64))
 
     def __len__(self):
         return len(self.ids)
 
     def hold(self, points, ids):
-        """Replace the content. `ids` ascend."""
+        """Replace the content. It is in stored order."""
         self.points, self.ids = points, ids
         self._columns = np.ascontiguousarray(self._embedded(points).T)
         self._corners = (points.min(axis=0).tolist(), points.max(axis=0).tolist()) if len(ids) else ([], [])
 
-    def insert(self, points):
+    def insert(self, points, ids=None):
+        """Also the oracle of `upsert`."""
         points = np.atleast_2d(widened(points))
-        ids = self.next_id + np.arange(len(points))
-        self.next_id += len(points)
+        if ids is None:
+            ids = self.next_id + np.arange(len(points))
+            self.next_id += len(points)
+        else:
+            ids = np.array(ids, np.int64, ndmin=1)
+            self.next_id = self.next_id if np.isin(ids, self.ids).all() else None
+            self.remove(ids)
         if len(points):
             self.hold(np.concatenate([self.points, points]), np.concatenate([self.ids, ids]))
         return ids
@@ -94,7 +100,7 @@ class Oracle:
         return 1e-9 / np.maximum(np.cos(distances / (2 * EARTH_RADIUS_KM)), 1e-6)
 
     def measure(self, query):
-        """The ranking sums and the distances from one query to every point, in id order."""
+        """The ranking sums and the distances from one query to every point, in stored order."""
         query = widened(query)
         if self.metric == "haversine":
             return (great_circle_km(self._columns, query),) * 2
@@ -158,9 +164,13 @@ class Oracle:
         return np.array([len(ids) for _, ids in self.within(queries, r, allowed=allowed)], np.int64)
 
     def pairs_within(self, r):
-        rows = zip(self.ids, self.within(r=r), strict=True)
-        pairs = [(first, second) for first, (_, ids) in rows for second in np.sort(ids[ids > first])]
-        return np.array(pairs, np.int64).reshape(-1, 2)
+        found = (np.sort(self.rows_of(ids)) for _, ids in self.within(r=r))
+        pairs = [(first, second) for first, rows in enumerate(found) for second in rows[rows > first]]
+        return self.ids[np.array(pairs, np.int64).reshape(-1, 2)]
+
+    def rows_of(self, ids):
+        order = np.argsort(self.ids, kind="stable")
+        return order[np.searchsorted(self.ids, ids, sorter=order)]
 
     def in_box(self, low, high):
         return self.ids[((self.points >= low) & (self.points <= high)).all(axis=1)]

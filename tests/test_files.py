@@ -43,6 +43,14 @@ def test_a_version_1_file_loads():
     assert tree.insert([1.0, 1.0]) == 5
 
 
+def test_a_version_3_file_loads():
+    tree = KDTree.load(VERSION_1.with_name("version3.nearwood"))
+    assert tree.ids.tolist() == [2**62, 7, -3]
+    assert tree.points().tolist() == [[0, 0], [0.1, -2], [3, 4]]
+    with pytest.raises(ValueError, match="pass ids="):
+        tree.insert([1.0, 1.0])
+
+
 def test_every_truncation_and_every_altered_byte_is_refused(load):
     content = VERSION_1.read_bytes()
     for at in range(len(content)):

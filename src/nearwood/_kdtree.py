@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from math import inf
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from ._core.contents import Contents, checked_contents
 from ._core.results import Hits, Neighbors
 from ._core.settings import Settings
 from ._core.store import Store
-from ._core.validate import as_count, as_ids, as_workers
+from ._core.validate import as_count, as_ids, as_own_ids, as_workers
 from ._jobs import boxes, knn, pairs, radius
 from ._jobs.knn import plan_farthest, plan_nearest
 from ._runtime.views import as_kernel_array
@@ -21,14 +22,15 @@ from ._runtime.views import as_kernel_array
 class KDTree:
     """An index of points for exact nearest, farthest and range queries, which can be updated.
 
-    Every answer is the one that brute force gives, with ties going to the lower id. A point's id is
-    its row number, counts on at each insert and is never reused. The tree copies the points, and may
-    be used from several threads at once.
+    Every answer is the one that brute force gives, with ties going to the point stored first. Unless you
+    give your own, a point's id is its row number, counts on at each insert and is never reused. The tree
+    copies the points, and may be used from several threads at once.
 
     Args:
         points: (n, d) numbers: an array, data frame or nested list. n may be 0.
         metric: "euclidean", "manhattan", "chebyshev", "cosine" (1 - cos), "minkowski", or "haversine"
             (degrees of latitude and longitude in, kilometres out).
+        ids: Your own id for each point: distinct integers that fit int64, other than `nearwood.MISSING`.
         p: The power for "minkowski", from 1 to infinity.
         period: The side of a periodic box: one number, or one for each axis (inf for no wrapping).
         split: How to choose each split's axis: the one of largest "variance", or in a "cycle".
@@ -41,13 +43,14 @@ class KDTree:
         points: ArrayLike,
         metric: str = "euclidean",
         *,
+        ids: ArrayLike | None = None,
         p: float | None = None,
         period: ArrayLike | None = None,
         split: str = "variance",
         algorithm: str = "auto",
         workers: int | None = None,
     ) -> None:
-        self._store = Store(checked_contents(points, metric, p, period, split, algorithm, workers))
+        self._store = Store(checked_contents(points, metric, p, period, split, algorithm, workers, ids))
 
     # ---- Queries
 
@@ -130,11 +133,11 @@ class KDTree:
         return radius.count_within(self._store, queries, r, allowed)
 
     def pairs_within(self, r: float) -> np.ndarray:
-        """Every pair of ids i < j at distance `r` or less, as (pairs, 2) in ascending order."""
+        """Every pair of ids at distance `r` or less, as (pairs, 2). Both axes follow the order of `ids`."""
         return pairs.pairs_within(self._store, r)
 
     def in_box(self, low: ArrayLike, high: ArrayLike) -> Any:
-        """The ids, ascending, of the points with `low <= x <= high` on every axis.
+        """The ids of the points with `low <= x <= high` on every axis, in the order of `ids`.
 
         Bounds may be infinite, and apply to the coordinates as they were given. With (m, d) bounds,
         gives a list of m arrays.
@@ -143,12 +146,28 @@ class KDTree:
 
     # ---- Updates
 
-    def insert(self, points: ArrayLike) -> Any:
-        """Add (m, d) points and give their ids, or one (d,) point and give its id."""
+    def insert(self, points: ArrayLike, ids: ArrayLike | None = None) -> Any:
+        """Add (m, d) points and give their ids, or one (d,) point and give its id.
+
+        `ids` are your own, and must be new to the tree. Once it has had one, every insert needs them.
+        """
+        if ids is not None:
+            return self._put(points, ids, replacing=False)
         # Converted before the lock is taken, since a lazy array may search this tree.
         rows, single = self._store.contents.settings.rows_of(points, "points")
-        first = self._store.update(Contents.with_inserted, rows) if len(rows) else 0
+        first: Any = self._store.update(Contents.with_inserted, rows) if len(rows) else 0
         return np.int64(first) if single else np.arange(first, first + len(rows))
+
+    def upsert(self, points: ArrayLike, ids: ArrayLike) -> None:
+        """Store points under these ids, in place of any that have them now. They count as stored last."""
+        self._put(points, ids, replacing=True)
+
+    def _put(self, points: ArrayLike, ids: ArrayLike, replacing: bool) -> Any:
+        rows, single = self._settings.rows_of(points, "points")
+        chosen = as_own_ids(ids, len(rows))
+        if len(rows):
+            self._store.update(partial(Contents.with_inserted, ids=chosen, replacing=replacing), rows)
+        return chosen[0] if single else chosen
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove one id or many. If one is unknown or repeated, none is removed."""
@@ -170,7 +189,7 @@ class KDTree:
 
     @property
     def ids(self) -> np.ndarray:
-        """The ids of the stored points, ascending."""
+        """The ids of the points in the order in which they were stored. Counted ids thus ascend."""
         with self._store.reading() as reading:
             return reading.contents.ids()
 

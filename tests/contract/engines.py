@@ -24,6 +24,7 @@ CAPABILITIES = frozenset(
         "manhattan",
         "minkowski",
         "numba",
+        "own_ids",
         "own_points",  # the forms without queries
         "period",
         "processes",  # fork and Ctrl-C
@@ -71,9 +72,11 @@ ENGINES = {
     "scan": Engine(partial(KDTree, algorithm="scan"), CAPABILITIES - {"subtree_counts"}),
     "auto": Engine(KDTree, CAPABILITIES - {"processes"}),
     # Its decoys have used up ids, so further inserts would not match the oracle's.
-    "history": Engine(through_a_history, CAPABILITIES - {"updates", "processes"}),
+    "history": Engine(through_a_history, CAPABILITIES - {"own_ids", "updates", "processes"}),
     "dask": Engine(
-        Eager, CAPABILITIES - {"allowed", "listings", "numba", "processes", "saving", "updates", "workers"}
+        Eager,
+        CAPABILITIES
+        - {"allowed", "listings", "numba", "own_ids", "processes", "saving", "updates", "workers"},
     ),
 }
 if has_gpu():

@@ -9,7 +9,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from tests.generators import FLOAT32_GENERATORS, GENERATORS, queries_for, radii_for
+from tests.generators import FLOAT32_GENERATORS, GENERATORS, own_ids, queries_for, radii_for
 from tests.invariants import check
 
 names = st.sampled_from(sorted(FLOAT32_GENERATORS.keys() - {"halving"}))
@@ -25,7 +25,12 @@ class Life(RuleBasedStateMachine):
     @initialize(seed=st.integers(0, 1000), name=names, n=sizes, d=st.integers(1, 4), dtype=dtypes)
     def build(self, seed, name, n, d, dtype):
         self.rng, self.d = np.random.default_rng(seed), d
-        self.index = self.checked(GENERATORS[name](self.rng, n, d).astype(dtype), sample=6)
+        ids = own_ids(self.rng, n) if seed % 3 == 1 else None
+        self.index = self.checked(GENERATORS[name](self.rng, n, d).astype(dtype), sample=6, ids=ids)
+
+    def new_ids(self, n):
+        oracle = self.index.oracle
+        return own_ids(self.rng, n, oracle.ids) if oracle.next_id is None else None
 
     def queries(self):
         points = self.index.oracle.points
@@ -36,12 +41,19 @@ class Life(RuleBasedStateMachine):
 
     @rule(name=names, n=sizes, dtype=dtypes)
     def insert_a_batch(self, name, n, dtype):
-        self.index.insert(GENERATORS[name](self.rng, n, self.d).astype(dtype))
+        self.index.insert(GENERATORS[name](self.rng, n, self.d).astype(dtype), self.new_ids(n))
 
     @rule(name=names, n=st.integers(1, 70))
     def insert_one_by_one(self, name, n):
         for point in GENERATORS[name](self.rng, n, self.d):
-            self.index.insert(point)
+            self.index.insert(point, self.new_ids(1))
+
+    @rule(name=names, old=sizes, new=st.sampled_from([0, 0, 0, 1, 50]), times=st.integers(1, 3))
+    def upsert(self, name, old, new, times):
+        held = self.index.oracle.ids
+        ids = np.concatenate([self.rng.permutation(held)[:old], own_ids(self.rng, new, held)])
+        for _ in range(times):
+            self.index.upsert(GENERATORS[name](self.rng, len(ids), self.d), self.rng.permutation(ids))
 
     @rule(share=st.sampled_from([0.01, 0.3, 0.9, 1]), order=st.sampled_from(["oldest", "leftmost", "random"]))
     def remove_a_batch(self, share, order):
@@ -56,8 +68,14 @@ class Life(RuleBasedStateMachine):
 
     @rule()
     def refuse_bad_updates(self):
+        held = self.index.oracle.ids
+        unknown = self.index.oracle.next_id or own_ids(self.rng, 1, held)[0]
         with pytest.raises(ValueError):
-            self.index.tree.remove([*self.index.oracle.ids[:3], self.index.oracle.next_id])
+            self.index.tree.remove([*held[:3], unknown])
+        with pytest.raises(ValueError):
+            self.index.tree.upsert(
+                [[0.1] * self.d] * len(held[:3]) + [[np.nan] * self.d], [*held[:3], unknown]
+            )
         with pytest.raises(ValueError):
             self.index.tree.insert([[0.1] * self.d, [np.nan] * self.d])
 

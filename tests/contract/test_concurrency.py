@@ -16,6 +16,7 @@ from nearwood import KDTree
 from tests import generators
 from tests.checked import Checked
 from tests.contract.engines import ENGINES
+from tests.generators import own_ids
 from tests.invariants import check
 from tests.oracle import Oracle
 from tests.private import engine_of
@@ -196,6 +197,32 @@ def interrupt_updates(engine):
         assert_runs_on(tree, engine)
         assert_array_equal(tree.nearest(batch[:2], 5).distances, Oracle(points).nearest(batch[:2], 5)[0])
     assert cut_short
+
+
+def interrupt_upserts(engine):
+    rng = np.random.default_rng(0)
+    ids, cut_short = own_ids(rng, 3000), 0
+    tree, oracle = ENGINES[engine].build(points := rng.random((3000, 2)), ids=ids), Oracle(points, ids=ids)
+    gc.disable()
+    for turn in range(300):
+        moved = rng.permutation(ids)[: rng.choice([1, 1, 50, 1500])]
+        batch = rng.random((len(moved), 2))
+        if turn < 60:
+            tree.upsert(batch, moved)
+        else:
+            cut_short += interrupted(partial(tree.upsert, batch, moved), 10 ** rng.uniform(-5.5, -3))
+        if (tree.points(moved[0]) == batch[0]).all():
+            oracle.insert(batch, moved)
+        assert_array_equal(tree.ids, oracle.ids)
+        assert_array_equal(tree.points(oracle.ids), oracle.points)
+        assert_array_equal(tree.nearest(batch[:2], 5).ids, oracle.nearest(batch[:2], 5)[1])
+    check(tree)
+    assert cut_short
+
+
+@needs("processes", "updates", "own_ids")
+def test_an_interrupted_upsert_happens_wholly_or_not_at_all(engine):
+    in_a_fresh_process(interrupt_upserts, engine)
 
 
 @needs("processes", "updates")

@@ -59,6 +59,15 @@ def test_neighbours(build, rng, find, n):
         assert_ranks_alike(handle, Oracle(points[:n]), queries_for(rng, points, 10), k, find)
 
 
+@needs("numba", "own_ids", "updates")
+def test_your_own_ids(build, rng):
+    points, ids = generators.lattice(rng, 500, 2), rng.permutation(500) * -7
+    tree = build(points, ids=ids)
+    handle = search.handle(tree)
+    tree.upsert(points[:50] + 1, ids[:50])
+    assert_ranks_alike(handle, Oracle(points, ids=ids), points[:10], 5)
+
+
 @needs("numba", "cosine")
 def test_a_metric_that_transforms_the_query(build, rng):
     points = rng.standard_normal((500, 3))

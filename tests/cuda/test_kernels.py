@@ -199,6 +199,11 @@ def test_a_pickle_keeps_points_and_settings(checked, rng):
         tree.__setstate__(tree.__getstate__() | {"version": 99})
 
 
+def test_your_own_ids_are_refused(tree_class):
+    with pytest.raises(TypeError, match="your own ids"):
+        tree_class(np.eye(2), ids=[5, 6])
+
+
 def test_frames_are_matched_by_name_also_after_pickling(tree_class):
     frame = pd.DataFrame({"x": [0.0, 5, 9], "y": [9.0, 5, 0]})
     tree = pickle.loads(pickle.dumps(tree_class(frame)))

@@ -13,14 +13,14 @@ from numpy.typing import ArrayLike
 from .._runtime.views import as_kernel_array, enlarged
 from .._search.answers import ROW_NUMBERS, IdMap
 from .._search.index import Index
-from .._search.protocol import NO_POINT
+from .._search.protocol import NO_POINT, NOT_STORED
 from .._search.spaces import GREATEST_EXACT_INTEGER
 from .._tree.index import TreeIndex
 from .engines import build_index, first_engine, rebuilt_as
-from .ids import id_map_for, ids_of, numbers_of
+from .ids import OwnIds, ids_of, latest_numbers, mapped
 from .limits import MAX_ID, MAX_POINTS
 from .settings import Settings, settings_for
-from .validate import as_numbers, check_table_shape
+from .validate import as_numbers, as_own_ids, check_table_shape, refuse_repeats, unknown_id
 
 _FLOAT32_INTEGERS = 2**24
 _MOST_NUMBERS = int(NO_POINT)
@@ -49,12 +49,15 @@ def storage_for(dtype: np.dtype, magnitude: float) -> np.dtype:
 
 
 class Contents:
+    own_ids: OwnIds | None = None  #: None while the ids ascend and the tree counts them out
+
     def __init__(
         self, settings: Settings, points: np.ndarray, dtype: np.dtype, magnitude: float, id_map: IdMap,
-        roomy: bool = False,
+        own_ids: OwnIds | None = None, roomy: bool = False,
     ) -> None:  # fmt: skip
         """`points` have been checked. Their values fit `dtype`, and are no larger than `magnitude`."""
-        self.settings, self.dtype, self.id_map, self.built = settings, dtype, id_map, len(points)
+        self.settings, self.dtype, self.built = settings, dtype, len(points)
+        self.id_map, self.own_ids = id_map, own_ids
         self._set_magnitude(magnitude)
         given = as_kernel_array(points, storage_for(dtype, magnitude))
         self.index = build_index(settings, first_engine(settings, given), given, roomy)
@@ -68,7 +71,8 @@ class Contents:
     def with_index(self, index: Index) -> Self:
         """These contents in another index, which has the same points under the same numbers."""
         twin = copy.copy(self)
-        twin.index = index  # its originals may be shared, since they are only ever appended to
+        twin.index = index  # originals and the table of ids may be shared, as they are only ever appended to
+        twin.own_ids = self.own_ids and self.own_ids.copy()
         return twin
 
     def with_settings(self, settings: Settings) -> Self:
@@ -81,12 +85,14 @@ class Contents:
 
     @property
     def nbytes(self) -> int:
-        parts = self.index, self.id_map.table, self.index.originals, self._of_originals[1]
+        parts = self.index, self.id_map.table, self.own_ids, self.index.originals, self._of_originals[1]
         return sum(part.nbytes for part in parts if part is not None)
 
     @property
-    def next_id(self) -> int:
-        return self.index.issued + self.id_map.offset
+    def next_id(self) -> int | None:
+        """None once the caller has brought an id of their own, with which a counted one might clash."""
+        issued = self.index.issued
+        return issued + self.id_map.offset if self.own_ids is None else self.own_ids.next_id(issued)
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
         return self.index.bounds() if len(self.index) else None
@@ -94,9 +100,24 @@ class Contents:
     def ids(self) -> np.ndarray:
         return ids_of(self.id_map, self.index.numbers())
 
+    def find_numbers(self, ids: np.ndarray) -> np.ndarray:
+        """The number of each id, or NOT_STORED."""
+        live, issued = self.index.version
+        numbers = latest_numbers(self.id_map, self.own_ids, issued, ids)
+        if live < issued:
+            numbers[~self.index.live(numbers)] = NOT_STORED
+        return numbers
+
+    def numbers_of(self, ids: np.ndarray, name: str) -> np.ndarray:
+        """Of ids that must all be in the tree."""
+        numbers = self.find_numbers(ids)
+        if len(ids) and numbers.item(unknown := numbers.argmin()) == NOT_STORED:
+            raise unknown_id(name, ids[unknown])
+        return numbers
+
     def points(self, ids: np.ndarray | None = None) -> np.ndarray:
         """A new array of these points, or all, just as they were given."""
-        numbers = self.index.numbers() if ids is None else numbers_of(self.id_map, self.index, ids, "ids")
+        numbers = self.index.numbers() if ids is None else self.numbers_of(ids, "ids")
         points = self.index.given_points(numbers).astype(self.dtype, copy=False)
         return points[:, ::-1].copy() if self.settings.longitude_first else points
 
@@ -113,14 +134,21 @@ class Contents:
 
     # ---- Updates. Each gives the contents that result: these, changed in one step, or new ones.
 
-    def with_inserted(self, points: np.ndarray) -> "Contents":
+    def with_inserted(
+        self, points: np.ndarray, ids: np.ndarray | None = None, replacing: bool = False
+    ) -> "Contents":
+        """`ids` are distinct. With `replacing`, the points that have them now are removed."""
         geometry, index, dtype = self.settings.geometry, self.index, self.dtype
         live, issued = index.version
         threads = self.settings.threads_for(256 * points.size)  # each may have a node's points rebuilt
         magnitude = geometry.check_points(points, "points", self.magnitude if live else 0.0)
-        stop = issued + len(points)
-        if live + len(points) > MAX_POINTS or stop + self.id_map.offset > MAX_ID:
-            raise ValueError(f"a tree holds at most {MAX_POINTS:,} points, with ids below 2**52")
+        stop, replaced = issued + len(points), None
+        next_id: int | None = stop + self.id_map.offset
+        if ids is not None or self.own_ids is not None:
+            ids, replaced, next_id = self._plan_ids(len(points), ids, replacing)
+        kept = live if replaced is None else live - len(replaced)
+        if kept + len(points) > MAX_POINTS or (next_id or 0) > MAX_ID:
+            raise ValueError(f"a tree holds at most {MAX_POINTS:,} points, and counts ids up to 2**52")
         fits = magnitude <= self.magnitude and _holds(dtype, points)  # the commonest case, decided quickly
         if not fits:
             dtype, stored = (
@@ -128,46 +156,78 @@ class Contents:
                 index if index.originals is None else index.originals,
             )
             fits = dtype == self.dtype and storage_for(dtype, magnitude).itemsize <= stored.dtype.itemsize
-        if fits and stop < _MOST_NUMBERS:
+        if fits and stop < _MOST_NUMBERS and (replaced is None or issued <= 2 * kept + _SPARE_NUMBERS):
             if index.originals is not None:
                 if len(index.originals) < stop:
                     index.originals = enlarged(index.originals, stop + stop // 8)
                 index.originals[issued:stop] = points
             if magnitude > self.magnitude:
                 self._set_magnitude(magnitude)
-            if index.insert(points, geometry.embed(points, threads), threads):
+            if ids is not None:
+                self._add_ids(ids, next_id)
+            if index.insert(points, geometry.embed(points, threads), threads, replaced):
                 return self
-        numbers, id_map = index.numbers(), self.id_map
-        everything = np.empty((live + len(points), geometry.axes), dtype)
-        everything[:live], everything[live:] = index.given_points(numbers), points
-        if live < issued:
-            ids = np.concatenate([ids_of(id_map, numbers), np.arange(len(points)) + self.next_id])
-            id_map = id_map_for(ids, self.next_id + len(points))
-        return Contents(self.settings, everything, dtype, magnitude, id_map, roomy=live > 0)
+        numbers = index.numbers() if replaced is None else self._numbers_but(replaced)
+        everything = np.empty((kept + len(points), geometry.axes), dtype)
+        everything[:kept], everything[kept:] = index.given_points(numbers), points
+        numbering: tuple[IdMap, OwnIds | None] = self.id_map, None
+        if ids is not None or live < issued:
+            ids = np.arange(issued, stop) + self.id_map.offset if ids is None else ids
+            numbering = mapped(np.concatenate([ids_of(self.id_map, numbers), ids]), next_id)
+        return Contents(self.settings, everything, dtype, magnitude, *numbering, roomy=live > 0)
+
+    def _plan_ids(
+        self, count: int, ids: np.ndarray | None, replacing: bool
+    ) -> tuple[np.ndarray, np.ndarray | None, int | None]:
+        """For so many new points: their ids, the numbers that they replace if any, and the next id after."""
+        next_id = self.next_id
+        if ids is None:
+            if next_id is None:
+                raise ValueError("this tree has your own ids, so give the new points theirs: pass ids=")
+            return np.arange(next_id, next_id + count), None, next_id + count
+        numbers = self.find_numbers(ids)
+        replaced = numbers[numbers != NOT_STORED].astype(np.int64)
+        if len(replaced) and not replacing:
+            taken = ids[(numbers != NOT_STORED).argmax()]
+            raise ValueError(f"ids has id {taken}, which is in the tree already; upsert replaces its point")
+        return ids, replaced if len(replaced) else None, next_id if len(replaced) == count else None
+
+    def _add_ids(self, ids: np.ndarray, next_id: int | None) -> None:
+        """Give the next numbers these ids. Nothing shows until the index has issued them."""
+        issued = self.index.issued
+        if self.own_ids is None:
+            listed = IdMap(ids_of(self.id_map, np.arange(issued, dtype=np.int32)), 0)
+            self.id_map, self.own_ids = listed, OwnIds(self.next_id)
+        self.id_map = self.own_ids.with_added(self.id_map, issued, ids, next_id)
+
+    def _numbers_but(self, removed: np.ndarray) -> np.ndarray:
+        kept = np.zeros(self.index.issued, np.bool_)
+        kept[self.index.numbers()] = True
+        kept[removed] = False
+        return np.flatnonzero(kept).astype(np.int32)
 
     def with_removed(self, ids: np.ndarray) -> "Contents":
-        index = self.index
+        index, named, id_map = self.index, ids, self.id_map
         live, issued = index.version
-        if issued <= 2 * (live - len(ids)) + _SPARE_NUMBERS and index.remove(ids, self.id_map):
+        if self.own_ids is not None:  # an index finds only ascending ids by itself
+            named, id_map = latest_numbers(id_map, self.own_ids, issued, ids).astype(np.int64), ROW_NUMBERS
+        if issued <= 2 * (live - len(ids)) + _SPARE_NUMBERS and index.remove(named, id_map):
             return self
-        removed, ordered = numbers_of(self.id_map, index, ids, "ids"), np.sort(ids)
-        if (repeats := ordered[1:] == ordered[:-1]).any():
-            raise ValueError(f"ids has id {ordered[repeats.argmax()]} more than once")
-        kept = np.zeros(issued, np.bool_)
-        kept[index.numbers()] = True
-        kept[removed] = False
-        numbers = np.flatnonzero(kept).astype(np.int32)
-        id_map, roomy = id_map_for(ids_of(self.id_map, numbers), self.next_id), issued > self.built
-        return Contents(self.settings, index.given_points(numbers), self.dtype, self.magnitude, id_map, roomy)
+        numbers = self._numbers_but(self.numbers_of(ids, "ids"))
+        refuse_repeats(ids)
+        points, numbering = index.given_points(numbers), mapped(ids_of(self.id_map, numbers), self.next_id)
+        return Contents(self.settings, points, self.dtype, self.magnitude, *numbering, issued > self.built)
 
 
 def checked_contents(
-    data: ArrayLike, metric: Any, p: Any, period: Any, split: Any, algorithm: Any, workers: Any
-) -> Contents:
+    data: ArrayLike, metric: Any, p: Any, period: Any, split: Any, algorithm: Any, workers: Any,
+    ids: ArrayLike | None = None,
+) -> Contents:  # fmt: skip
     """Contents from a caller's arguments."""
     points = as_numbers(data, "points")
     check_table_shape(points.shape)
     settings = settings_for(data, points.shape[1], metric, p, period, split, algorithm, workers)
     points = points[:, ::-1] if settings.longitude_first else points
     magnitude = settings.geometry.check_points(points, "points", 0.0, settings.threads_for(points.size))
-    return Contents(settings, points, points.dtype, magnitude, ROW_NUMBERS)
+    id_map, own_ids = (ROW_NUMBERS, None) if ids is None else mapped(as_own_ids(ids, len(points)), None)
+    return Contents(settings, points, points.dtype, magnitude, id_map, own_ids)

@@ -204,13 +204,13 @@ def relay(request: Request, source: Source, queries: object, radius: object, all
 
 def source_of(contents: Contents, earlier: Source | None = None) -> Source | None:
     """None for contents that the relay cannot serve. An `earlier` one that still holds is opened again."""
-    arrays, limit = contents.index.arrays(), contents.integer_limit
-    if earlier is not None and earlier.arrays is arrays and earlier.integer_limit == limit:
+    arrays, id_map, limit = contents.index.arrays(), contents.id_map, contents.integer_limit
+    if earlier and earlier.arrays is arrays and earlier.id_map is id_map and earlier.integer_limit == limit:
         earlier.gate[CLOSED] = 0
         return earlier
     if contents.settings.longitude_first:
         return None
-    return Source(arrays, contents.index.tally, contents.id_map, limit, np.zeros(2, np.int64))
+    return Source(arrays, contents.index.tally, id_map, limit, np.zeros(2, np.int64))
 
 
 #: The relay for one plan. It takes a source, the queries, the radius and `allowed`.

@@ -3,17 +3,15 @@
 import os
 from typing import Any
 
-import numpy as np
-
 from .archive import Archive, FilePath, check_version, read, write
 from .contents import Contents
-from .ids import id_map_for
+from .ids import mapped
 from .limits import MAX_ID
 from .settings import settings_for
 from .store import Store
-from .validate import as_numbers, check_coordinates, check_table_shape
+from .validate import as_numbers, as_own_ids, check_coordinates, check_table_shape
 
-KIND, VERSION = "tree", 2
+KIND, VERSION = "tree", 3
 _NOT_IN_VERSION_1: dict[str, Any] = {"columns": None, "longitude_first": False}
 
 
@@ -37,11 +35,12 @@ def _contents_of(archive: Archive, name: str) -> Contents:
     """What was saved must load, so of the checks on new points only those that keep kernels safe apply."""
     try:
         fields = _NOT_IN_VERSION_1 | archive.fields if archive.version == 1 else archive.fields
-        points, ids = as_numbers(archive.arrays["points"], "points"), archive.arrays["ids"]
+        points = as_numbers(archive.arrays["points"], "points")
         check_table_shape(points.shape)
-        bounded = np.concatenate([[-1], ids, [fields["next_id"]]], dtype=np.int64)
-        if len(ids) != len(points) or bounded[-1] > MAX_ID or not (bounded[1:] > bounded[:-1]).all():
-            raise ValueError("its ids are not in order")
+        ids, next_id = as_own_ids(archive.arrays["ids"], len(points)), fields["next_id"]
+        counted = type(next_id) is int and ids.min(initial=0) >= 0 and ids.max(initial=-1) < next_id <= MAX_ID
+        if next_id is not None and not counted:
+            raise ValueError("its next id does not fit its ids")
         columns = None if fields["columns"] is None else tuple(map(str, fields["columns"]))
         if columns is not None and len(columns) != points.shape[1]:
             raise ValueError("its column names do not fit its points")
@@ -55,9 +54,7 @@ def _contents_of(archive: Archive, name: str) -> Contents:
         if not geometry.geographic:  # version 1 took any longitude
             geometry.check_accepted(points, "points")
         points = points[:, ::-1] if settings.longitude_first else points
-        return Contents(
-            settings, points, points.dtype, magnitude, id_map_for(bounded[1:-1], int(bounded[-1]))
-        )
+        return Contents(settings, points, points.dtype, magnitude, *mapped(ids, next_id))
     except (ValueError, TypeError, KeyError) as error:
         raise ValueError(f"{name} is damaged: {error}") from error
 

@@ -16,7 +16,6 @@ from .._search.measure import Metric
 from .._search.protocol import Collector
 from .._tree.index import TreeIndex
 from .contents import Contents
-from .ids import numbers_of
 from .limits import result_arrays
 from .plan import Plan, Planner, plan_for
 from .queries import Limit, Queries, prepared_queries
@@ -31,7 +30,7 @@ class Allowed:
         index, mask = contents.index, as_allowed(allowed, len(contents.index))
         flags = np.zeros(index.issued + 1, np.bool_)
         if mask.dtype.kind != "b":
-            flags[numbers_of(contents.id_map, index, mask, "allowed")] = True
+            flags[contents.numbers_of(mask, "allowed")] = True
         else:
             flags[:-1][slice(None) if len(mask) == index.issued else index.numbers()] = mask
         self.flags, self.count = flags.view(np.uint8).reshape(-1, 1), int(np.count_nonzero(flags))

@@ -140,7 +140,7 @@ class Store:
                 return run(source, queries, radius, allowed)
         return found
 
-    def update(self, change: Callable[[Contents, Argument], Contents], argument: Argument) -> int:
+    def update(self, change: Callable[[Contents, Argument], Contents], argument: Argument) -> int | None:
         """Make the result of `change` the current contents. Gives the next id as it was before."""
         with self._lock:
             if self._updating:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime.threads import in_parallel
+from .._search.protocol import MISSING
 from .._search.spaces import GREATEST_EXACT_INTEGER
 from .limits import MAX_DIMENSIONS, MAX_POINTS
 
@@ -249,8 +250,31 @@ def as_ids(value: Any, name: str) -> np.ndarray:
     """Ids of any shape as int64."""
     ids = _as_array(value, name)
     if ids.size and ids.dtype.kind not in "iu":
-        raise TypeError(f"{name} must be integer ids, not {ids.dtype}")
+        raise TypeError(f"{name} must be integer ids that fit int64, not {ids.dtype}")
+    if ids.dtype.kind == "u" and ids.itemsize == 8 and (greatest := ids.max(initial=0)) >= 2**63:
+        raise ValueError(f"{name} has id {greatest}, which does not fit int64; use `.view(np.int64)`")
     return ids.astype(np.int64, copy=False)
+
+
+def refuse_repeats(ids: np.ndarray) -> None:
+    if len(ids) > 1 and not (ids[1:] > ids[:-1]).all():
+        ordered = np.sort(ids)
+        if (repeats := ordered[1:] == ordered[:-1]).any():
+            raise ValueError(f"ids has id {ordered[repeats.argmax()]} more than once")
+
+
+def as_own_ids(value: Any, rows: int) -> np.ndarray:
+    """A new int64 array with the ids that a caller has chosen for so many points."""
+    if isinstance(value, set | frozenset):
+        raise TypeError("ids must be in the order of the points, and a set has no order")
+    given = as_ids(value, "ids")
+    if given.ndim > 1 or given.size != rows:
+        raise ValueError(f"ids must have one id for each of the {rows:,} points, not shape {given.shape}")
+    ids = given.flatten()
+    if np.count_nonzero(ids == MISSING):
+        raise ValueError(f"ids has id {MISSING}, which is nearwood.MISSING and marks a missing neighbour")
+    refuse_repeats(ids)
+    return ids
 
 
 def unknown_id(name: str, value: Any) -> ValueError:

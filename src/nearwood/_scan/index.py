@@ -47,8 +47,9 @@ def filter_for(norm: Norm, space: Space) -> Filter:
 
 @AtomicKernel
 def _mark_removed(
-    terms: np.ndarray, tally: np.ndarray, ids: np.ndarray, id_map: IdMap, slacks: np.ndarray
+    terms: np.ndarray, tally: np.ndarray, ids: np.ndarray, id_map: IdMap, slacks: np.ndarray, added: int
 ) -> bool:
+    """False, changing nothing, if an id is unknown or repeated. Also counts in rows that were `added`."""
     for i in range(len(ids)):
         number = number_of(id_map, ids[i], tally[ISSUED])
         if number == NOT_STORED or math.isnan(terms[number // BLOCK, SLACK, number % BLOCK]):
@@ -60,7 +61,8 @@ def _mark_removed(
             terms[number // BLOCK, SLACK, number % BLOCK],
             math.nan,
         )
-    tally[LIVE] -= len(ids)
+    tally[LIVE] += added - len(ids)
+    tally[ISSUED] += added
     return True
 
 
@@ -204,9 +206,13 @@ class ScanIndex(Index):
 
     # ---- Changing
 
-    def insert(self, given: np.ndarray, measured: np.ndarray, workers: int) -> bool:
+    def insert(
+        self, given: np.ndarray, measured: np.ndarray, workers: int, replaced: np.ndarray | None = None
+    ) -> bool:
         start, stop = self.issued, self.issued + len(given)
         if stop > 2 * self.built:  # time to look at the data afresh
+            return False
+        if replaced is not None and not self._may_remove(len(replaced)):
             return False
         if stop > len(self.rows.points):
             room, (points, divisors), codes = stop + stop // 8, self.rows, self.codes
@@ -217,11 +223,16 @@ class ScanIndex(Index):
             # Together, so that an interrupt or a lack of memory leaves both with their old room.
             self.codes, self.rows = codes._replace(words=words, terms=terms), rows
         self._store(given if isinstance(self.norm, Cosine) else measured, start, workers)
+        if replaced is not None:
+            return self._remove(replaced, ROW_NUMBERS, len(given))
         self.tally += len(given)  # both entries, in one step
         return True
 
     def remove(self, ids: np.ndarray, id_map: IdMap) -> bool:
-        return self.issued <= _MOST_ROWS * (len(self) - len(ids)) + 4 * BLOCK and self._remove(ids, id_map)
+        return self._may_remove(len(ids)) and self._remove(ids, id_map)
 
-    def _remove(self, ids: np.ndarray, id_map: IdMap) -> bool:
-        return _mark_removed(self.codes.terms, self.tally, ids, id_map, np.empty(len(ids), np.float32))
+    def _may_remove(self, count: int) -> bool:
+        return self.issued <= _MOST_ROWS * (len(self) - count) + 4 * BLOCK
+
+    def _remove(self, ids: np.ndarray, id_map: IdMap, added: int = 0) -> bool:
+        return _mark_removed(self.codes.terms, self.tally, ids, id_map, np.empty(len(ids), np.float32), added)

@@ -104,8 +104,13 @@ class Index(ABC):
         """Answer with a new collector for each thread. Raises OutOfRangeError for a bad coordinate."""
 
     @abstractmethod
-    def insert(self, given: np.ndarray, measured: np.ndarray, workers: int) -> bool:
-        """Add points that `dtype` holds, or change nothing and give False where building anew is better."""
+    def insert(
+        self, given: np.ndarray, measured: np.ndarray, workers: int, replaced: np.ndarray | None = None
+    ) -> bool:
+        """Add points that `dtype` holds, or change nothing and give False where building anew is better.
+
+        The same step removes the `replaced` numbers, which are distinct, live and int64.
+        """
 
     @abstractmethod
     def remove(self, ids: np.ndarray, id_map: IdMap) -> bool:

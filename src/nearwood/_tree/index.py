@@ -1,14 +1,17 @@
 """The tree as an index: allocates for its kernels, and decides what to run on which threads."""
 
 import copy
+import operator
 from collections.abc import Callable
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
+from .._runtime.kernel import Kernel
 from .._runtime.threads import in_parallel
 from .._runtime.views import as_kernel_array, enlarged
-from .._search.answers import IdMap
+from .._search.answers import ROW_NUMBERS, IdMap
 from .._search.batch import Batch, checked_row
 from .._search.best import Many, One, Several, quickest_for
 from .._search.index import ISSUED, LIVE, Index
@@ -167,9 +170,16 @@ class TreeIndex(Index):
 
     # ---- Changing
 
-    def insert(self, given: np.ndarray, measured: np.ndarray, workers: int) -> bool:
+    def insert(
+        self, given: np.ndarray, measured: np.ndarray, workers: int, replaced: np.ndarray | None = None
+    ) -> bool:
+        commit: Any = operator.call
+        if replaced is not None:
+            if not self._ready_to_remove(len(replaced)):
+                return False
+            commit = partial(self._replacing, replaced)
         tree, points, count = self.tree, as_kernel_array(measured, self.dtype), len(measured)
-        if count <= MOST_AT_ONCE and insert_few(tree, self.books, points):
+        if count <= MOST_AT_ONCE and commit(insert_few, tree, self.books, points):
             return True
         if not self.roomy:  # many small rebuilds cost more than making room everywhere
             tree.links[0, OWN, CREDIT] -= _REBUILD_OVERHEAD
@@ -185,8 +195,19 @@ class TreeIndex(Index):
         graft = self._graft_for(points, visits, workers)
         if graft is None:
             return False
-        insert_batch(self.tree, self.books, points, visits, graft)
+        commit(insert_batch, self.tree, self.books, points, visits, graft)
         return True
+
+    def _replacing(self, numbers: np.ndarray, insert: Kernel, *args: Any) -> bool:
+        """Run a kernel that inserts, and unless it gives False, remove these numbers in the same step."""
+        found = np.empty((len(numbers), 2), np.int32)
+        removal = self.tree, self.books, self._slots(), numbers, ROW_NUMBERS, found
+        steps = (
+            partial(insert.variant_for(*args), *args),
+            partial(remove_batch.variant_for(*removal), *removal),
+        )
+        # No bytecode runs between the two, so neither can a signal handler or another thread.
+        return False not in map(operator.call, steps)
 
     def _graft_for(self, points: np.ndarray, visits: np.ndarray, workers: int) -> Graft | None:
         """Rebuild the subtrees that these points overfill, and make room. None if that is no saving."""
@@ -229,15 +250,22 @@ class TreeIndex(Index):
         self.tree, self.books = tree, Bookkeeping(self.tally, slots, free_leaves, free_nodes, marks)
 
     def remove(self, ids: np.ndarray, id_map: IdMap) -> bool:
-        leaves, count = len(self.tree.points), len(ids)
+        if not self._ready_to_remove(len(ids)):
+            return False
+        found = np.empty((len(ids), 2), np.int32)
+        return remove_batch(self.tree, self.books, self._slots(), ids, id_map, found)
+
+    def _ready_to_remove(self, count: int) -> bool:
+        """Make the books that a removal needs. False if it would leave the tree too empty."""
+        leaves = len(self.tree.points)
         # Runs of equal values leave room in any tree, which building anew would not win back.
         most_room = max(_MOST_ROOM, 1.4 * LEAF * (self.built[0] - 1) / (self.built[1] or 1))
         if count > _MOST_IN_PLACE or leaves * LEAF > most_room * (len(self) - count) + 64 * LEAF:
             return False
         if len(self.books.marks) < FAN * len(self.tree.links):
             self._reserve(0, 0, 0)
-        found = np.empty((count, 2), np.int32)
-        return remove_batch(self.tree, self.books, self._slots(), ids, id_map, found)
+        self._slots()
+        return True
 
 
 def _with_free(size: int, free: np.ndarray, wanted: int) -> tuple[int, np.ndarray]:

@@ -33,7 +33,12 @@ class KDTree:
         metric: "euclidean", "manhattan", "chebyshev" or "cosine" (1 - cos).
     """
 
-    def __init__(self, points: Any, metric: str = "euclidean") -> None:
+    def __init__(self, points: Any, metric: str = "euclidean", *, ids: None = None) -> None:
+        if ids is not None:
+            raise TypeError(
+                "nearwood.cuda.KDTree does not take your own ids; its ids are row numbers, so index your own "
+                "array with them, or use nearwood.KDTree"
+            )
         self._library, self._device = library_of(points), device_of(points)
         with working_on(self._device, self._library):
             self._contents = Contents(points, metric, names_of(points))

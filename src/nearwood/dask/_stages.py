@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.ids import find_numbers
 from .._core.plan import Plan, Planner, plan_for
 from .._core.queries import Limit, Queries, given_queries
 from .._core.results import MISSING
@@ -52,7 +51,7 @@ class Job(NamedTuple):
 def _searching(partition: Partition, asked: Message, job: Job) -> Iterator[Search]:
     with partition.store.reading() as reading:
         contents = reading.contents
-        own = find_numbers(contents.id_map, contents.index, asked["rows"]) if job.own else None
+        own = contents.find_numbers(asked["rows"]) if job.own else None
         yield bound_search(reading, job.plan, job.queries_in(asked, own))
 
 

@@ -32,11 +32,13 @@ def units() -> Iterator[Unit]:
     yield (variant(fingerprint_of, OBJECT),)
     yield (variant(order._sort_by_home, NUMBER_TABLE, 0, NUMBERS, NUMBER_TABLE),)
     yield (variant(ranges.copy_rows, ANSWERS, INTEGERS, ANSWERS, INTEGERS, False, 0, 0),)
-    yield (variant(scan_index._mark_removed, array("f4", 3), INTEGERS, INTEGERS, ID_MAP, array("f4")),)
+    yield (variant(scan_index._mark_removed, array("f4", 3), INTEGERS, INTEGERS, ID_MAP, array("f4"), 0),)
     yield (variant(integers.mark_integer_rows, EXACT_NORMS, FLOATS, FLOATS, FLOAT_TABLE, array("?")),)
     yield (
         variant(ids.write_ids, ID_MAP, NUMBERS, INTEGERS),
         variant(ids.write_numbers, ID_MAP, INTEGERS, 0, NUMBERS),
+        variant(ids.hash_ids, INTEGERS, NUMBERS, 0, 0, 0),
+        variant(ids.look_up_ids, INTEGERS, NUMBERS, 0, INTEGERS, NUMBERS),
     )
     yield (
         variant(geometry.embed_rows, EMBEDDERS, FLOAT_TABLE, FLOAT_TABLE),
