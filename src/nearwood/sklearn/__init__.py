@@ -7,17 +7,17 @@ if TYPE_CHECKING:
     from sklearn.neighbors import (
         VALID_METRICS,
         VALID_METRICS_SPARSE,
-        BallTree,
-        KDTree,
-        KernelDensity,
         NearestCentroid,
         NeighborhoodComponentsAnalysis,
         sort_graph_by_row_values,
     )
 
+    from ._density import KernelDensity
+    from ._imputer import KNNImputer
     from ._nearest import KNeighborsClassifier, KNeighborsRegressor
     from ._outliers import LocalOutlierFactor
     from ._radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
+    from ._trees import BallTree, KDTree
     from ._tuned_estimators import KNeighborsClassifierCV, KNeighborsRegressorCV
     from ._unsupervised import (
         KNeighborsTransformer,
@@ -33,6 +33,7 @@ __all__ = [
     "VALID_METRICS_SPARSE",
     "BallTree",
     "KDTree",
+    "KNNImputer",
     "KNeighborsClassifier",
     "KNeighborsClassifierCV",
     "KNeighborsRegressor",
@@ -54,11 +55,15 @@ __all__ = [
 
 #: The module that defines each name. The others do no search, and are scikit-learn's own.
 _HOMES = {
+    "BallTree": "._trees",
+    "KDTree": "._trees",
+    "KNNImputer": "._imputer",
     "KNeighborsClassifier": "._nearest",
     "KNeighborsClassifierCV": "._tuned_estimators",
     "KNeighborsRegressor": "._nearest",
     "KNeighborsRegressorCV": "._tuned_estimators",
     "KNeighborsTransformer": "._unsupervised",
+    "KernelDensity": "._density",
     "LocalOutlierFactor": "._outliers",
     "NearestNeighbors": "._unsupervised",
     "RadiusNeighborsClassifier": "._radius",

@@ -4,9 +4,6 @@ scikit-learn still checks the parameters and data, and is fitted for brute force
 So whatever the tree does not do, such as a sparse query, falls through to scikit-learn's own method.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from numbers import Real
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -14,35 +11,21 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse, sparray, spmatrix
 from sklearn import neighbors
 from sklearn.base import BaseEstimator, TransformerMixin, is_classifier
-from sklearn.metrics import DistanceMetric
 from sklearn.utils.validation import check_is_fitted
 
-from nearwood._core.columns import column_order
-from nearwood._search.metrics import NORMS
-
-from ._estimator import Estimator, PlainState
-from ._index import Index, check_radians, hardware_for, new_index
+from ._estimator import PlainState
+from ._index import Index, hardware_for
 from ._labels import numbered
+from ._metrics import WithMetric, check_angles, index_for, only_nearwood_has, tree_has
 
-Metric: TypeAlias = str | Callable[..., float] | DistanceMetric
 Sparse: TypeAlias = sparray | spmatrix
 Table: TypeAlias = ArrayLike | Sparse
 
-_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev"}
 _SCIKIT_LEARN_TREES = {"kd_tree": neighbors.KDTree, "ball_tree": neighbors.BallTree}
 _FITTED_SEARCHES = BaseEstimator, *_SCIKIT_LEARN_TREES.values()
 
 
-def only_nearwood_has(metric: Metric) -> bool:
-    known = (metric in names for names in neighbors.VALID_METRICS.values())
-    return isinstance(metric, str) and metric in NORMS and not any(known)
-
-
-def _is_haversine(metric: Metric) -> bool:
-    return metric == "haversine" or type(metric).__name__.startswith("HaversineDistance")
-
-
-class DropIn(Estimator):
+class DropIn(WithMetric):
     """Always comes ahead of a scikit-learn estimator among a class's bases."""
 
     _REBUILT = (
@@ -85,25 +68,7 @@ class DropIn(Estimator):
         """Index the rows of `X`, as scikit-learn does. A fit that fails leaves the model as it was."""
         with self._all_or_nothing():
             self._start_fit(X)
-            self._check_latitude_is_first(X, self.metric)
             return super().fit(X, y)
-
-    def _stand_ins(self) -> dict[str, object]:
-        """Values that scikit-learn accepts, for the parameters whose values it does not know."""
-        return {"metric": "euclidean"} if only_nearwood_has(self.metric) else {}
-
-    @contextmanager
-    def _replacing(self, parameters: dict[str, object]) -> Iterator[None]:
-        given = {name: getattr(self, name) for name in parameters}
-        self.__dict__.update(parameters)
-        try:
-            yield
-        finally:
-            self.__dict__.update(given)
-
-    def _validate_params(self) -> None:
-        with self._replacing(self._stand_ins()):
-            super()._validate_params()
 
     def _fit(self, X: Table, y: ArrayLike | None = None) -> Self:
         # scikit-learn sorts the labels several times, so for text it is given zeros. Fitting 500,000 rows and
@@ -142,31 +107,12 @@ class DropIn(Estimator):
             self._check_values(self._fit_X)
 
     def _tree_has_metric(self) -> bool:
-        if not isinstance(self.metric, str) or _ALIASES.get(self.metric, self.metric) not in NORMS:
-            return False
-        allowed = self.algorithm == "auto" or self.metric in neighbors.VALID_METRICS[self.algorithm]
-        if not (allowed or only_nearwood_has(self.metric)):
-            return False  # scikit-learn refuses this pair
-        extras = {name: value for name, value in (self.metric_params or {}).items() if value is not None}
-        if self.metric != "minkowski":
-            return not extras
-        p = extras.pop("p", self.p)
-        return not extras and isinstance(p, Real) and float(p) >= 1
+        parameters = ({"p": self.p} if self.metric == "minkowski" else {}) | (self.metric_params or {})
+        return parameters.get("p", 2) is not None and tree_has(self.metric, parameters, self.algorithm)
 
     def _new_index(self) -> Index | None:
-        """None for rows beyond the tree's range, unless scikit-learn's powers would overflow or vanish."""
-        metric = _ALIASES.get(self.effective_metric_, self.effective_metric_)
-        p, hardware = self.effective_metric_params_.get("p"), hardware_for(self.device, self.n_jobs)
-        if metric == "haversine" and self._fit_X.shape[1] != 2:
-            return None  # scikit-learn words the error
-        try:
-            return new_index(self._fit_X, metric, p, hardware)
-        except ValueError:
-            power = 2 if metric == "euclidean" else p or 1
-            overflows = power * abs(np.log10(np.abs(self._fit_X).max(), dtype=np.float64)) > 300
-            if overflows or self.device == "cuda" or only_nearwood_has(metric):
-                raise
-            return None
+        hardware = hardware_for(self.device, self.n_jobs)
+        return index_for(self._fit_X, self.effective_metric_, self.effective_metric_params_, hardware)
 
     def _search_anew(self, points: np.ndarray | Sparse) -> None:
         """Replace the training rows, and leave the targets alone."""
@@ -186,23 +132,13 @@ class DropIn(Estimator):
 
     # ---- Checks
 
-    def _check_latitude_is_first(self, X: Table | None, metric: Metric) -> None:
-        if _is_haversine(metric) and column_order(None, X, "X", geographic=True):
-            raise ValueError("X has the longitude first, but haversine takes the latitude first; swap them")
-
     def _check_values(self, points: np.ndarray) -> None:
         if points.dtype.kind in "mM" and (points.dtype != self._fit_X.dtype or np.isnat(points).any()):
             raise ValueError(
                 f"X holds {points.dtype}; times must have no NaT, and the type that X had in fit, "
                 f"{self._fit_X.dtype}"
             )
-        if _is_haversine(self.effective_metric_) and points.shape[1] == 2:
-            check_radians(points)
-
-    def _check_rows(self, X: object) -> None:
-        super()._check_rows(X)
-        if not hasattr(self, "feature_names_in_"):  # else scikit-learn asks for the names of the fit
-            self._check_latitude_is_first(X, self.effective_metric_)
+        check_angles(points, self.effective_metric_)
 
     # ---- Searching
 

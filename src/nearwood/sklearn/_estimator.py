@@ -31,7 +31,7 @@ def columns_of(table: object) -> Names | None:
     return names_of(table) or tuple(map(str, range(len(table.columns))))  # type: ignore[attr-defined]
 
 
-def _check_order(fitted: Names | None, table: object, name: str) -> None:
+def check_order(fitted: Names | None, table: object, name: str) -> None:
     if fitted and (given := columns_of(table)) and column_order(fitted, Header(given), name):
         raise ValueError(
             f"{name} has the columns {given!s:.200}; put them in the order that they had in fit, "
@@ -42,6 +42,7 @@ def _check_order(fitted: Names | None, table: object, name: str) -> None:
 class Estimator(BaseEstimator):
     #: Private attributes that a pickle leaves out. `_restore` makes them again from `_fitted_state`.
     _REBUILT: ClassVar[tuple[str, ...]] = ()
+    _FITTED: ClassVar[str] = "n_samples_fit_"  #: an attribute that `fit` sets
 
     _columns: Names | None = None
     _target_columns: Names | None = None
@@ -50,7 +51,7 @@ class Estimator(BaseEstimator):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if cls.__module__ == f"{__package__}{_HOMES.get(cls.__name__)}":
-            cls.__module__ = __package__  # pickles name the public place, so private modules can move
+            cls.__module__ = "nearwood.sklearn"  # pickles name the public place, so private modules can move
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -74,7 +75,7 @@ class Estimator(BaseEstimator):
     def _check_rows(self, X: object) -> None:
         refuse_masks_and_units(X, "X")
         if not hasattr(self, "feature_names_in_"):  # scikit-learn compares only names that are text
-            _check_order(self._columns, X, "X")
+            check_order(self._columns, X, "X")
 
     def _is_small_and_plain(self, X: object) -> bool:
         """scikit-learn's checks cost several searches for one row, so a plainly good array skips them."""
@@ -88,13 +89,13 @@ class Estimator(BaseEstimator):
     # ---- Pickles and copies. They hold no index, since it is quick to build and free to change.
 
     def _is_fitted(self) -> bool:
-        return hasattr(self, "n_samples_fit_")
+        return hasattr(self, self._FITTED)
 
     def _fitted_state(self) -> PlainState:
-        raise NotImplementedError
+        return {}
 
     def _restore(self, fitted: PlainState) -> None:
-        raise NotImplementedError
+        pass
 
     def __getstate__(self) -> PlainState:
         shared = {"columns": self._columns, "target_columns": self._target_columns, "origin": self._origin}
@@ -123,7 +124,7 @@ class Predictor(Estimator):
 
     def _check_targets(self, y: object) -> None:
         refuse_masks_and_units(y, "y")
-        _check_order(self._target_columns, y, "y")
+        check_order(self._target_columns, y, "y")
 
     def score(self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy, or for a regressor R². With None, each training row is left out in turn."""

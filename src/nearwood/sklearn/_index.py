@@ -1,20 +1,26 @@
-"""A tree on the chosen device, under scikit-learn's rules for zero vectors, angles and threads.
+"""A tree on the chosen device, under scikit-learn's rules for metrics, zero vectors and threads.
 
 The drop-ins and the self-tuning estimators both search through these classes, so each rule is only here.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 
 import nearwood
 from nearwood import Hits, Neighbors
 from nearwood._core.limits import require_memory
-from nearwood._core.validate import as_choice, as_radii, as_workers, place_of
+from nearwood._core.results import rows_of
+from nearwood._core.validate import as_choice, as_radii, as_workers
+from nearwood._jobs.linear_map import mapped
+from nearwood._jobs.radius import within
 from nearwood._runtime.machine import default_workers
 from nearwood._search.metrics import EARTH_RADIUS_KM
 from nearwood._search.protocol import NOT_STORED
+
+Radii: TypeAlias = Any  #: one number, or an array with one for each query
 
 
 class Hardware(NamedTuple):
@@ -34,8 +40,15 @@ def hardware_for(device: str, n_jobs: int | None) -> Hardware:
     return Hardware(as_choice(device, ("cpu", "cuda"), "device"), workers)
 
 
+DEFAULT_HARDWARE = Hardware("cpu", None)
+
+
 class Index:
-    """Without queries, each stored row is one, and the tree leaves it out of its own answer."""
+    """Without queries, each stored row is one, and the tree leaves it out of its own answer.
+
+    A subclass may give the tree other coordinates (`_converted`), in which distances have another measure
+    (`_reported` and `_reach`).
+    """
 
     def __init__(self, points: np.ndarray, metric: str, p: float | None, hardware: Hardware) -> None:
         self.device, self.workers = hardware
@@ -56,10 +69,39 @@ class Index:
         self.tree.insert(self._converted(points))
 
     def nearest(self, queries: np.ndarray | None, k: int) -> Neighbors:
-        return self.tree.nearest(None if queries is None else self._converted(queries), k)
+        distances, rows = self.tree.nearest(self._asked(queries), k)
+        return Neighbors(self._reported(distances), rows)
 
     def within(self, queries: np.ndarray | None, radius: ArrayLike) -> Hits:
-        return self.tree.within(None if queries is None else self._converted(queries), radius)
+        radii = as_radii(radius, len(self.tree if queries is None else queries), "radius")
+        hits = self.tree.within(self._asked(queries), reach := self._reach(radii))
+        distances = self._reported(hits.distances)
+        if reach is not radii:  # rounding must not put a hit beyond its radius
+            np.minimum(
+                distances, radii if isinstance(radii, float) else radii[queries_of(hits)], out=distances
+            )
+        return Hits(distances, hits.ids, hits.offsets)
+
+    def rows_within(self, queries: np.ndarray | None, radius: ArrayLike) -> Hits:
+        """`within` in order of row. It need not have the distances."""
+        if self.device != "cpu":
+            return in_order_of_row(self.within(queries, radius), len(self))
+        radii = as_radii(radius, len(self.tree if queries is None else queries), "radius")
+        return within(self.tree._store, self._asked(queries), self._reach(radii), ranked=False)
+
+    def count_within(self, queries: np.ndarray, radii: Radii) -> np.ndarray:
+        return self.tree.count_within(self._converted(queries), self._reach(radii))
+
+    def _asked(self, queries: np.ndarray | None) -> np.ndarray | None:
+        return None if queries is None else self._converted(queries)
+
+    def _reported(self, distances: np.ndarray) -> np.ndarray:
+        """scikit-learn's distances, from the tree's."""
+        return distances
+
+    def _reach(self, radii: Radii) -> Radii:
+        """The tree's radii that take in the same rows as these of scikit-learn's."""
+        return radii
 
     def _converted(self, points: np.ndarray) -> np.ndarray:
         """As floats, since scikit-learn rounds integers beyond 2**53, which the tree would refuse."""
@@ -68,21 +110,64 @@ class Index:
         return points.astype(np.float32 if points.itemsize <= 2 else np.float64)
 
 
-class _RadianIndex(Index):
+class MappedIndex(Index):
+    """A Minkowski distance after a linear change of coordinates: a factor for each column, or a matrix."""
+
+    _WIDER = 1 + 1e-10  # the change rounds, and must not lose a row that lies exactly on the radius
+
+    def __init__(self, points: np.ndarray, change: np.ndarray, p: float, hardware: Hardware) -> None:
+        # Measuring from each column's smallest value keeps the digits that an offset would take, and unlike
+        # a mean it cannot be dragged away by one wild row.
+        floats = super()._converted(points)
+        self.origin = floats[np.abs(floats).argmin(axis=0), np.arange(points.shape[1])].astype(np.float64)
+        self.change, named = change, {1.0: "manhattan", 2.0: "euclidean"}.get(p)
+        super().__init__(points, named or "minkowski", None if named else p, hardware)
+
+    def _converted(self, points: np.ndarray) -> np.ndarray:
+        moved = super()._converted(points) - self.origin
+        if self.change.ndim == 1:
+            return np.multiply(moved, self.change, out=moved)
+        return mapped(moved, self.change, Hardware(self.device, self.workers).threads)
+
+    def _reach(self, radii: Radii) -> Radii:
+        return radii * self._WIDER
+
+
+class _SquaredIndex(Index):
+    def __init__(self, points: np.ndarray, metric: str, p: float | None, hardware: Hardware) -> None:
+        super().__init__(points, "euclidean", None, hardware)
+
+    def _reported(self, distances: np.ndarray) -> np.ndarray:
+        """Squaring a root may miss by a bit, so a whole number with the same root is given in its place."""
+        squares = distances * distances
+        whole = np.rint(squares)
+        return np.where(np.sqrt(whole) == distances, whole, squares)
+
+    def _reach(self, radii: Radii) -> Radii:
+        return np.sqrt(radii)
+
+
+class _IndexInUnits(Index):
+    """scikit-learn's distance is the tree's over `unit`."""
+
+    unit: float
+
+    def _reported(self, distances: np.ndarray) -> np.ndarray:
+        return distances / self.unit
+
+    def _reach(self, radii: Radii) -> Radii:
+        """The greatest distance that is reported as at most the radius: the product, give or take a bit."""
+        with np.errstate(over="ignore"):
+            reach = np.nextafter(np.nextafter(radii * self.unit, np.inf), np.inf)
+        for _ in range(3):
+            reach = np.where(reach / self.unit > radii, np.nextafter(reach, 0), reach)
+        return reach
+
+
+class _RadianIndex(_IndexInUnits):
     """scikit-learn's haversine takes and gives radians, where the tree takes degrees and gives kilometres."""
 
-    def nearest(self, queries: np.ndarray | None, k: int) -> Neighbors:
-        distances, rows = super().nearest(queries, k)
-        return Neighbors(distances / EARTH_RADIUS_KM, rows)
-
-    def within(self, queries: np.ndarray | None, radius: ArrayLike) -> Hits:
-        # The change of units rounds, so search a little farther and decide by the reported angle.
-        radii = _radius_of_each(radius, len(self if queries is None else queries))
-        hits = super().within(queries, radii * (EARTH_RADIUS_KM * (1 + 1e-12)))
-        angles = hits.distances / EARTH_RADIUS_KM
-        inside = angles <= radii[queries_of(hits)]
-        offsets = hits.offsets - np.flatnonzero(~inside).searchsorted(hits.offsets)
-        return Hits(angles[inside], hits.ids[inside], offsets)
+    unit = EARTH_RADIUS_KM
 
     def _converted(self, points: np.ndarray) -> np.ndarray:
         """Latitudes past a pole, which scikit-learn accepts, come down on its other side."""
@@ -102,7 +187,7 @@ class _CosineIndex(Index):
     """
 
     def __init__(self, points: np.ndarray, metric: str, p: float | None, hardware: Hardware) -> None:
-        zero = _zero_vectors(points)
+        zero = self._zero_vectors(points)
         super().__init__(_nonzero(points, zero), metric, p, hardware)
         self.zero_rows = np.flatnonzero(zero)
 
@@ -110,7 +195,7 @@ class _CosineIndex(Index):
         return len(self.tree) + len(self.zero_rows)
 
     def insert(self, points: np.ndarray) -> None:
-        zero, first = _zero_vectors(points), len(self)
+        zero, first = self._zero_vectors(points), len(self)
         super().insert(_nonzero(points, zero))
         if zero.any():
             self.zero_rows = np.append(self.zero_rows, first + np.flatnonzero(zero))
@@ -141,8 +226,18 @@ class _CosineIndex(Index):
         pairs = np.flatnonzero(~zero)[queries_of(hits)], self._rows_of(hits.ids), hits.distances
         return self._with_zeros(*pairs, zero, radii >= 1, queries is None, most=len(self))
 
+    def rows_within(self, queries: np.ndarray | None, radius: ArrayLike) -> Hits:
+        if len(self.zero_rows) or self._are_zero(queries).any():
+            return in_order_of_row(self.within(queries, radius), len(self))
+        return super().rows_within(queries, radius)
+
+    def _zero_vectors(self, points: np.ndarray) -> np.ndarray:
+        return np.logical_not(points.any(axis=1))
+
     def _are_zero(self, queries: np.ndarray | None) -> np.ndarray:
-        return np.isin(np.arange(len(self)), self.zero_rows) if queries is None else _zero_vectors(queries)
+        if queries is None:
+            return np.isin(np.arange(len(self)), self.zero_rows)
+        return self._zero_vectors(queries)
 
     def _rows_of(self, ids: np.ndarray) -> np.ndarray:
         """The tree's ids count only the rows that are not zero."""
@@ -168,6 +263,21 @@ class _CosineIndex(Index):
         return Hits(distances[order], rows[order], queries[order].searchsorted(np.arange(len(zero) + 1)))
 
 
+class _CorrelationIndex(_CosineIndex):
+    """The cosine of rows less their means. That makes a constant row a zero vector."""
+
+    def __init__(self, points: np.ndarray, metric: str, p: float | None, hardware: Hardware) -> None:
+        super().__init__(points, "cosine", None, hardware)
+
+    def _zero_vectors(self, points: np.ndarray) -> np.ndarray:
+        return (points == points[:, :1]).all(axis=1)
+
+    def _converted(self, points: np.ndarray) -> np.ndarray:
+        floats = super()._converted(points)
+        rises = np.subtract(floats, floats[:, :1], dtype=np.float64, order="C")  # an offset would take digits
+        return np.subtract(rises, rises.mean(axis=1, keepdims=True), out=rises)
+
+
 class UnitVectorIndex(_CosineIndex):
     """Cosine on a Euclidean tree, so that tuning compiles no more kernels. Rows have length 1 or 0."""
 
@@ -179,17 +289,27 @@ class UnitVectorIndex(_CosineIndex):
         return Neighbors(np.where(chords < np.inf, np.minimum(chords * chords / 2, 2), np.inf), ids)
 
 
+_INDEXES: dict[str, type[Index]] = {
+    "correlation": _CorrelationIndex,
+    "cosine": _CosineIndex,
+    "haversine": _RadianIndex,
+    "sqeuclidean": _SquaredIndex,
+}
+
+
 def new_index(points: np.ndarray, metric: str, p: float | None, hardware: Hardware) -> Index:
-    return {"cosine": _CosineIndex, "haversine": _RadianIndex}.get(metric, Index)(points, metric, p, hardware)
+    return _INDEXES.get(metric, Index)(points, metric, p, hardware)
 
 
-def check_radians(points: np.ndarray) -> None:
-    """A sum of two angles may pass one turn. Beyond two, they are degrees or marks for missing values."""
-    if (wild := np.abs(points) > 4 * np.pi).any():
-        raise ValueError(
-            f"{place_of('X', points.shape, int(wild.argmax()))} is {points.flat[wild.argmax()]:g}, more than "
-            "two full turns; haversine takes radians, so convert degrees with np.radians"
-        )
+def in_order_of_row(hits: Hits, rows: int) -> Hits:
+    graph = csr_array((hits.distances, hits.ids, hits.offsets), (len(hits), rows))
+    graph.sort_indices()
+    return Hits(graph.data, graph.indices.astype(np.intp, copy=False), hits.offsets)
+
+
+def ragged(flat: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """An array of arrays, one for each query."""
+    return np.fromiter(rows_of(flat, offsets), object, len(offsets) - 1)
 
 
 def is_other_row(rows: np.ndarray, own_rows: np.ndarray | int) -> np.ndarray:
@@ -200,10 +320,6 @@ def is_other_row(rows: np.ndarray, own_rows: np.ndarray | int) -> np.ndarray:
 def queries_of(hits: Hits) -> np.ndarray:
     """The query that each hit belongs to."""
     return np.arange(len(hits)).repeat(np.diff(hits.offsets))
-
-
-def _zero_vectors(points: np.ndarray) -> np.ndarray:
-    return np.logical_not(points.any(axis=1))
 
 
 def _nonzero(points: np.ndarray, zero: np.ndarray) -> np.ndarray:

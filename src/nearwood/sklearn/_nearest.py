@@ -6,8 +6,9 @@ import numpy as np
 from sklearn import neighbors
 
 from .._votes.rules import Weights, class_shares, majority, neighbour_weights, square_root_rule, weighted_mean
-from ._drop_in import Metric, Table
+from ._drop_in import Table
 from ._growing import GrowingClassifier, GrowingRegressor
+from ._metrics import Metric
 from ._searching import Nearest
 from ._times import time_after
 

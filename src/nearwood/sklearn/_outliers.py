@@ -1,11 +1,24 @@
-"""The local outlier factor (Breunig et al., 2000): how much denser a row's neighbours lie than it does."""
+"""The drop-in for the local outlier factor."""
+
+import warnings
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import neighbors
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from ._drop_in import Metric, Table
+from nearwood import Neighbors
+from nearwood._jobs.outliers import Crowding, novelty_factors, outlier_factors
+
+from ._drop_in import Table
+from ._index import hardware_for
+from ._metrics import Metric
 from ._searching import Nearest
+
+_USUAL_LIMIT = 1.5  # the paper's factor, past which a row is an outlier
+_BESIDE_A_PILE = 1e7  # a factor that only a neighbour among more than k identical rows explains
 
 
 def _scores_new_rows(model: "LocalOutlierFactor") -> bool:
@@ -35,10 +48,44 @@ class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
         )  # fmt: skip
         self.device = device
 
+    def fit(self, X: Table, y: ArrayLike | None = None) -> Self:
+        """Index the rows of `X`, and score each. A fit that fails leaves the model as it was."""
+        with self._all_or_nothing():
+            self._start_fit(X)
+            self._validate_params()
+            self._fit(X)._score_training_rows()
+        return self
+
+    def _score_training_rows(self) -> None:
+        # The warnings start as scikit-learn's do, so that existing filters still match.
+        rows = self.n_samples_fit_
+        if self.n_neighbors > rows:
+            message = f"n_neighbors ({self.n_neighbors}) is greater than the total number of samples ({rows})"
+            warnings.warn(f"{message}. n_neighbors will be set to (n_samples - 1)", stacklevel=3)
+        self.n_neighbors_ = max(min(self.n_neighbors, rows - 1), 1)
+        near = Neighbors(*self.kneighbors(None, self.n_neighbors_))
+        factors, (self._radii, self._lrd) = outlier_factors(near, self._threads())
+        self._distances_fit_X_ = self._typed_like(self._points, near.distances)
+        self.negative_outlier_factor_ = scores = self._typed_like(self._points, -factors)
+        by_share = self.contamination != "auto"
+        self.offset_ = np.percentile(scores, 100 * self.contamination) if by_share else -_USUAL_LIMIT
+        if factors.max() > _BESIDE_A_PILE and not self.novelty:
+            message = "Duplicate values are leading to incorrect results. Increase the number of neighbors"
+            warnings.warn(f"{message} for more accurate results.", stacklevel=3)
+
     @available_if(_scores_new_rows)
     def score_samples(self, X: Table) -> np.ndarray:
         """The negated outlier factor of each new row: about -1 for a usual one, and lower for an odd one."""
-        # scikit-learn's makes an array of X first, which loses its column names and masks unchecked.
-        distances, rows = self.kneighbors(X, self.n_neighbors_)
-        scores = -self._lrd[rows].mean(axis=1) / self._local_reachability_density(distances, rows)
-        return scores.astype(self._lrd.dtype, copy=False)
+        check_is_fitted(self)
+        if X is None:
+            raise ValueError("X is None; the training rows' scores are in negative_outlier_factor_")
+        near = Neighbors(*self.kneighbors(X, self.n_neighbors_))
+        factors = novelty_factors(near, Crowding(self._radii, self._lrd), self._threads())
+        return self._typed_like(X, -factors)
+
+    def _threads(self) -> int:
+        return hardware_for(self.device, self.n_jobs).threads
+
+    @staticmethod
+    def _typed_like(rows: Table, values: np.ndarray) -> np.ndarray:
+        return values.astype(np.float32) if getattr(rows, "dtype", None) == np.float32 else values

@@ -10,9 +10,10 @@ from sklearn import neighbors
 from nearwood import Hits
 
 from .._votes.rules import Weights
-from ._drop_in import Metric, Table
+from ._drop_in import Table
 from ._growing import GrowingClassifier, GrowingRegressor
 from ._index import queries_of
+from ._metrics import Metric
 from ._searching import InRadius
 from ._times import time_after
 

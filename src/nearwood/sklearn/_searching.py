@@ -4,15 +4,13 @@ from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 from sklearn.utils.validation import check_is_fitted
 
 from nearwood import Hits
-from nearwood._core.results import rows_of
 from nearwood._core.validate import refuse_masks_and_units
 
 from ._drop_in import DropIn, Sparse, Table
-from ._index import Index
+from ._index import Index, in_order_of_row, ragged
 
 #: Distances and row numbers, or only the row numbers.
 Found = tuple[np.ndarray, np.ndarray] | np.ndarray
@@ -65,12 +63,9 @@ class InRadius(DropIn):
         refuse_masks_and_units(self.radius if radius is None else radius, "radius")
         if index is None or (sort_results and not return_distance):
             return super().radius_neighbors(X, radius, return_distance, sort_results)
-        hits = self._hits(index, X, radius)
-        if not sort_results:
-            graph = csr_array((hits.distances, hits.ids, hits.offsets), (len(hits), self.n_samples_fit_))
-            graph.sort_indices()
-            hits = Hits(graph.data, graph.indices.astype(np.intp, copy=False), hits.offsets)
-        rows = np.fromiter(rows_of(hits.ids, hits.offsets), object, len(hits))
         if not return_distance:
-            return rows
-        return np.fromiter(rows_of(hits.distances, hits.offsets), object, len(hits)), rows
+            hits = index.rows_within(self._queries(X), self.radius if radius is None else radius)
+            return ragged(hits.ids, hits.offsets)
+        hits = self._hits(index, X, radius)
+        hits = hits if sort_results else in_order_of_row(hits, self.n_samples_fit_)
+        return ragged(hits.distances, hits.offsets), ragged(hits.ids, hits.offsets)

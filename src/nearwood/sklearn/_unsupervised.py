@@ -7,8 +7,9 @@ from sklearn.base import BaseEstimator
 from sklearn.neighbors import kneighbors_graph as as_nearest_graph
 from sklearn.neighbors import radius_neighbors_graph as as_radius_graph
 
-from ._drop_in import Metric, Sparse, Table, only_nearwood_has
+from ._drop_in import Sparse, Table
 from ._growing import GrowingSearch
+from ._metrics import Metric, only_nearwood_has
 from ._searching import InRadius, Nearest
 
 
@@ -121,4 +122,4 @@ def radius_neighbors_graph(
         return as_radius_graph(X, radius, mode=mode, include_self=include_self, **measure)
 
 
-kneighbors_graph.__module__ = radius_neighbors_graph.__module__ = __package__  # for pickles
+kneighbors_graph.__module__ = radius_neighbors_graph.__module__ = "nearwood.sklearn"  # for pickles

@@ -25,7 +25,7 @@ class Voters(NamedTuple):
         return rest if rest > 1e-12 else 0.0
 
 
-Voters.__module__ = __package__  # pickles name the public place
+Voters.__module__ = "nearwood.sklearn"  # pickles name the public place
 
 
 def _plain_voters(blend: Blend, queries: np.ndarray, own_rows: np.ndarray | None) -> list[Voters]:

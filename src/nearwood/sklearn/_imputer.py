@@ -1,0 +1,98 @@
+"""The drop-in that fills gaps from the nearest rows."""
+
+import math
+from numbers import Real
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import impute
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nearwood import Neighbors
+from nearwood._jobs.donors import Donors
+
+from .._votes.rules import neighbour_weights, weighted_mean
+from ._estimator import Estimator, PlainState
+from ._index import DEFAULT_HARDWARE
+
+_DONORS_AT_ONCE = 1 << 22
+
+
+class KNNImputer(Estimator, impute.KNNImputer):
+    """`sklearn.impute.KNNImputer` on nearwood's search. Of rows at equal distance, the earlier is nearer."""
+
+    _REBUILT = ("_donors",)
+    _FITTED = "n_features_in_"
+    _fit_X: np.ndarray
+    _donors: Donors | None = None  #: None where scikit-learn searches
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Keep the rows of `X` as donors. A fit that fails leaves the model as it was."""
+        with self._all_or_nothing():
+            self._start_fit(X)
+            super().fit(X)
+            if not self.copy:  # the caller's array, whose gaps `transform` may fill
+                self._fit_X = self._fit_X.copy()
+            self._find_donors()
+        return self
+
+    def _find_donors(self) -> None:
+        searched = self._valid_mask.any() and self._is_nan_euclidean()
+        self._donors = Donors(self._with_nan(self._fit_X, self._mask_fit_X)) if searched else None
+
+    def _is_nan_euclidean(self) -> bool:
+        return self.metric == "nan_euclidean" and isinstance(self.missing_values, Real)
+
+    def _with_nan(self, rows: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        """The columns that had a value in `fit`."""
+        return np.where(gaps, np.nan, rows).compress(self._valid_mask, axis=1)
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Fill each gap with the mean of that column over the nearest training rows that have it."""
+        check_is_fitted(self)
+        self._check_rows(X)
+        if self._donors is None or not self._is_nan_euclidean():
+            return super().transform(X)
+        by_nan = math.isnan(self.missing_values)
+        rows = validate_data(
+            self, X, reset=False, dtype=(np.float64, np.float32, np.float16), copy=self.copy,
+            force_writeable=True, ensure_all_finite="allow-nan" if by_nan else True,
+        )  # fmt: skip
+        gaps = np.isnan(rows) if by_nan else rows == self.missing_values
+        indicators = self._transform_indicator(gaps)
+        self._fill(rows, gaps, self._donors)
+        if self.keep_empty_features:
+            rows[:, ~self._valid_mask] = 0
+        return self._concatenate_indicator(
+            rows if self.keep_empty_features else rows.compress(self._valid_mask, axis=1), indicators
+        )
+
+    def _fill(self, rows: np.ndarray, gaps: np.ndarray, donors: Donors) -> None:
+        columns, k = np.flatnonzero(self._valid_mask), min(self.n_neighbors, len(donors.points))
+        counts = np.count_nonzero(gaps & self._valid_mask, axis=1)
+        receivers = np.flatnonzero(counts)
+        batches = counts[receivers].cumsum() * k // _DONORS_AT_ONCE
+        for batch in np.split(receivers, np.flatnonzero(np.diff(batches)) + 1) if len(receivers) else []:
+            points = self._with_nan(rows[batch], gaps[batch])
+            receiver, column = np.nonzero(np.isnan(points))
+            near = donors.nearest(points, k, DEFAULT_HARDWARE.threads)
+            rows[batch[receiver], columns[column]] = self._means(donors.points, column, near)
+
+    def _means(self, table: np.ndarray, columns: np.ndarray, near: Neighbors) -> np.ndarray:
+        """For each gap in one of these columns. One with no donor gets the mean of its column."""
+        found, means = near.found, np.empty(len(columns))
+        if not (reached := found[:, 0]).all():
+            means[~reached] = np.nanmean(table, axis=0)[columns[~reached]]
+            found, columns = found[reached], columns[reached]
+            near = Neighbors(near.distances[reached], near.ids[reached])
+        # scikit-learn's distance is scaled up to all the columns, and is NaN where there is none.
+        distances = np.where(found, near.distances * np.sqrt(self.n_features_in_), np.nan)
+        weights = neighbour_weights(distances, self.weights)
+        weights = found if weights is None else np.where(found & (weights == weights), weights, 0)
+        values = np.where(found, table[near.ids * found, columns[:, None]], 0)
+        means[reached] = weighted_mean(values, weights)
+        return means
+
+    def _restore(self, fitted: PlainState) -> None:
+        self._find_donors()

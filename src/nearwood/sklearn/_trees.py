@@ -1,0 +1,178 @@
+"""Drop-ins for scikit-learn's two trees.
+
+scikit-learn's own tree is built with a single leaf, which costs one pass over the rows. That checks the
+arguments, holds `data` and the weights, and words the errors. Where nearwood lacks the metric, it is built
+in full and answers everything.
+"""
+
+import copyreg
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import neighbors
+from sklearn.utils import check_array
+
+from nearwood._core.archive import Archive, check_version
+from nearwood._core.validate import as_numbers, as_radii, refuse_masks_and_units
+
+from ._estimator import PlainState, check_order, columns_of
+from ._index import DEFAULT_HARDWARE, Index, in_order_of_row, ragged
+from ._metrics import Metric, check_angles, check_latitude_is_first, index_for, only_nearwood_has, tree_has
+
+KIND, VERSION = "scikit-learn tree", 1
+
+
+class _Tree:
+    """Always comes ahead of one of scikit-learn's trees among a class's bases."""
+
+    _index: Index | None = None  #: None where scikit-learn searches
+    _has_nodes = False
+    sample_weight: Any
+    sum_weight: float
+
+    def __init__(
+        self, data: ArrayLike, leaf_size: int = 40, metric: Metric = "minkowski",
+        sample_weight: ArrayLike | None = None, **kwargs: Any,
+    ) -> None:  # fmt: skip
+        for name, value in {"data": data, "sample_weight": sample_weight, **kwargs}.items():
+            refuse_masks_and_units(value, name)
+        check_latitude_is_first(data, metric)
+        self._points = check_array(data, dtype=(np.float64, np.float32), order="C", copy=True)
+        check_angles(self._points, metric)
+        self._weights = None if sample_weight is None else np.array(sample_weight, np.float64)
+        if self._weights is not None and self._weights.shape != (rows := len(self._points),):
+            raise ValueError(f"sample_weight must have shape ({rows},), not {self._weights.shape}")
+        self._columns, self._leaf_size, self._metric, self._parameters = (
+            columns_of(data),
+            leaf_size,
+            metric,
+            kwargs,
+        )
+        if tree_has(metric, kwargs) and leaf_size >= 1:
+            self._build_theirs(len(self._points))
+            self._index = index_for(self._points, metric, kwargs, DEFAULT_HARDWARE)
+        if self._index is None:
+            self._with_nodes()
+
+    @property
+    def _theirs(self) -> Any:
+        return super()
+
+    def _build_theirs(self, leaf_size: int) -> None:
+        metric = "euclidean" if only_nearwood_has(self._metric) else self._metric
+        self._theirs.__init__(self._points, leaf_size, metric, self._weights, **self._parameters)
+
+    def _with_nodes(self) -> Any:
+        """scikit-learn's tree, built in full."""
+        if not self._has_nodes:
+            self._build_theirs(self._leaf_size)
+            self._has_nodes = True
+        return self._theirs
+
+    def _queries(self, X: ArrayLike, **others: object) -> np.ndarray:
+        for name, value in others.items():
+            refuse_masks_and_units(value, name)
+        # scikit-learn's checks cost many searches for one row, and nearwood refuses what is not finite.
+        if not (type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size):
+            refuse_masks_and_units(X, "X")
+            check_order(self._columns, X, "X")
+            check_latitude_is_first(X, self._metric)
+            X = check_array(X, dtype=np.float64)
+        assert isinstance(X, np.ndarray)
+        if X.shape[1] != self._points.shape[1]:
+            raise ValueError("query data dimension must match training data dimension")
+        check_angles(X, self._metric)
+        return X
+
+    # ---- Questions
+
+    def query(
+        self, X: ArrayLike, k: int = 1, return_distance: bool = True, dualtree: bool = False,
+        breadth_first: bool = False, sort_results: bool = True,
+    ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:  # fmt: skip
+        """The distances to each row's k nearest points, and their row numbers, always nearest first."""
+        queries = self._queries(X)
+        if self._index is None or not (isinstance(k, Integral) and 0 < k <= len(self._points)):
+            return self._theirs.query(queries, k, return_distance, dualtree, breadth_first, sort_results)
+        distances, rows = self._index.nearest(queries, int(k))
+        return (distances, rows) if return_distance else rows
+
+    def query_radius(
+        self, X: ArrayLike, r: ArrayLike, return_distance: bool = False, count_only: bool = False,
+        sort_results: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:  # fmt: skip
+        """The row numbers of the points within `r` of each row, and with `return_distance` their distances.
+
+        Each is an array of arrays, in order of row number or, with `sort_results`, nearest first.
+        """
+        queries, index = self._queries(X, r=r), self._index
+        if index is None or (count_only if return_distance else sort_results):
+            return self._theirs.query_radius(queries, r, return_distance, count_only, sort_results)
+        radii = as_radii(np.ravel(r)[0] if np.shape(r) == (1,) else r, len(queries), "r")
+        if count_only:
+            return index.count_within(queries, radii)
+        if not return_distance:
+            hits = index.rows_within(queries, radii)
+            return ragged(hits.ids, hits.offsets)
+        hits = index.within(queries, radii)
+        hits = hits if sort_results else in_order_of_row(hits, len(index))
+        return ragged(hits.ids, hits.offsets), ragged(hits.distances, hits.offsets)
+
+    def kernel_density(
+        self, X: ArrayLike, h: float, kernel: str = "gaussian", atol: float = 0, rtol: float = 1e-8,
+        breadth_first: bool = True, return_log: bool = False,
+    ) -> np.ndarray:  # fmt: skip
+        """The sum at each row of a kernel of bandwidth `h` around every point, times that point's weight."""
+        queries = self._queries(X, h=h)
+        return self._with_nodes().kernel_density(queries, h, kernel, atol, rtol, breadth_first, return_log)
+
+    def two_point_correlation(self, X: ArrayLike, r: ArrayLike, dualtree: bool = False) -> np.ndarray:
+        """For each radius, how many pairs of a row and a point are no farther apart."""
+        queries, radii = self._queries(X), np.atleast_1d(as_numbers(r, "r")).astype(np.float64)
+        if radii.ndim != 1 or np.isnan(radii).any():
+            raise ValueError("r must be a 1-dimensional array, without NaN")
+        counts, order = np.zeros(len(radii), np.intp), radii.argsort()
+        if self._index is None:
+            counts[order] = self._theirs.two_point_correlation(queries, radii[order], dualtree)
+            return counts
+        for place in np.flatnonzero(radii >= 0):
+            counts[place] = self._index.count_within(queries, radii[place]).sum()
+        return counts
+
+    # ---- The nodes, which only scikit-learn's tree has
+
+    def get_arrays(self) -> tuple[np.ndarray, ...]:
+        """The points, and the arrays of the tree that scikit-learn builds of them."""
+        return self._with_nodes().get_arrays()
+
+    idx_array = property(lambda self: self._with_nodes().idx_array)
+    node_data = property(lambda self: self._with_nodes().node_data)
+    node_bounds = property(lambda self: self._with_nodes().node_bounds)
+
+    # ---- Pickles and copies
+
+    def __reduce__(self) -> tuple:
+        return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
+
+    def __getstate__(self) -> PlainState:
+        arguments = {"data": self._points, "leaf_size": self._leaf_size, "metric": self._metric}
+        arguments |= {"sample_weight": self._weights, **self._parameters}
+        return {"version": VERSION, "arguments": arguments, "columns": self._columns}
+
+    def __setstate__(self, state: PlainState) -> None:
+        check_version(Archive(KIND, state["version"], {}, {}), KIND, VERSION, "the pickle")
+        _Tree.__init__(self, **state["arguments"])
+        self._columns = state["columns"]
+
+
+class KDTree(_Tree, neighbors.KDTree):
+    """`sklearn.neighbors.KDTree` on a nearwood tree. Of points at equal distance, the earlier is nearer."""
+
+
+class BallTree(_Tree, neighbors.BallTree):
+    """`sklearn.neighbors.BallTree` on a nearwood tree. Of points at equal distance, the earlier is nearer."""
+
+
+KDTree.__module__ = BallTree.__module__ = "nearwood.sklearn"  # pickles name the public place
