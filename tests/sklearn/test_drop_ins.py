@@ -164,6 +164,15 @@ def test_rows_with_no_neighbour_in_the_radius():
     assert_array_equal([labels, means], [[0, -1], [1.5, np.nan]])
 
 
+@pytest.mark.parametrize(
+    "options", [{"weights": lambda distances: 1 + 0 * distances}, {"metric": "canberra"}]
+)
+def test_no_neighbour_is_nan_for_whole_targets_whoever_searches(options):
+    model = ours.RadiusNeighborsRegressor(0.2, **options).fit([[1.0], [1.1], [5.0]], [1, 2, 9])
+    with pytest.warns(UserWarning, match="no neighbors"):
+        assert_array_equal(model.predict([[1.0], [99.0]]), [1.5, np.nan])
+
+
 def test_coincident_rows_share_the_whole_weight():
     for model in ours.KNeighborsRegressor(3), ours.RadiusNeighborsRegressor(9):
         assert (

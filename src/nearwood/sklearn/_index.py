@@ -278,17 +278,6 @@ class _CorrelationIndex(_CosineIndex):
         return np.subtract(rises, rises.mean(axis=1, keepdims=True), out=rises)
 
 
-class UnitVectorIndex(_CosineIndex):
-    """Cosine on a Euclidean tree, so that tuning compiles no more kernels. Rows have length 1 or 0."""
-
-    def __init__(self, units: np.ndarray, hardware: Hardware) -> None:
-        super().__init__(units, "euclidean", None, hardware)
-
-    def _nearest_in_tree(self, queries: np.ndarray | None, k: int) -> Neighbors:
-        chords, ids = super()._nearest_in_tree(queries, k)
-        return Neighbors(np.where(chords < np.inf, np.minimum(chords * chords / 2, 2), np.inf), ids)
-
-
 _INDEXES: dict[str, type[Index]] = {
     "correlation": _CorrelationIndex,
     "cosine": _CosineIndex,

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn import neighbors
 
 from nearwood import Hits
+from nearwood._core.validate import refuse_masks_and_units
 
 from .._votes.rules import Weights
 from ._drop_in import Table
@@ -110,19 +111,29 @@ class RadiusNeighborsRegressor(InRadius, GrowingRegressor, neighbors.RadiusNeigh
         """The mean target of each row's neighbours, or NaN with a warning where it has none."""
         return time_after(self._origin, self._means(X))
 
-    def _means(self, X: Table | None) -> np.ndarray:
+    def _weighed_hits(self, X: Table | None) -> tuple[Hits, np.ndarray, np.ndarray]:
+        """The hits, with the query and the weight of each, whoever searches."""
         index = self._index_for(X)
-        if index is None or callable(self.weights):
-            return super().predict(X)
-        hits = self._hits(index, X)
+        if index is not None and not callable(self.weights):
+            hits = self._hits(index, X)
+        else:
+            distances, rows = self.radius_neighbors(X, sort_results=True)
+            offsets = np.cumsum([0, *map(len, rows)])
+            hits = Hits(np.concatenate(distances), np.concatenate(rows), offsets)
         queries = queries_of(hits)
-        weights = _hit_weights(hits, queries, self.weights)
+        if not callable(self.weights):
+            return hits, queries, _hit_weights(hits, queries, self.weights)
+        refuse_masks_and_units(given := list(self.weights(distances)), "the result of weights")
+        return hits, queries, np.concatenate(given, dtype=np.float64, casting="unsafe")
+
+    def _means(self, X: Table | None) -> np.ndarray:
+        hits, queries, weights = self._weighed_hits(X)
         totals = np.bincount(queries, weights, len(hits))
         if not totals.all():
             # The wording is scikit-learn's, so that existing warning filters still match.
             message = "One or more samples have no neighbors within specified radius; predicting NaN."
             warnings.warn(message, stacklevel=2)
-            totals = np.where(totals > 0, totals, np.nan)
+            totals = np.where(totals != 0, totals, np.nan)
         outputs = self._targets.reshape(len(self._targets), -1).T
         sums = [
             np.bincount(queries, weights * targets[hits.ids].astype(float), len(hits)) for targets in outputs
@@ -130,6 +141,6 @@ class RadiusNeighborsRegressor(InRadius, GrowingRegressor, neighbors.RadiusNeigh
         means = (np.column_stack(sums) / totals[:, None]).reshape(-1, *self._targets.shape[1:])
         return (
             means.astype(self._targets.dtype)
-            if self._targets.dtype.kind == "f" and self.weights != "distance"
+            if self._targets.dtype.kind == "f" and self.weights in ("uniform", None)
             else means
         )

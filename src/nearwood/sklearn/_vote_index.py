@@ -17,7 +17,7 @@ from nearwood._votes.counting import ClassVotes, Neighbourhoods, TargetVotes, av
 
 from .._search.protocol import NOT_STORED
 from .._votes.rules import Weights, neighbour_weights
-from ._index import Hardware, UnitVectorIndex, is_other_row, new_index
+from ._index import Hardware, is_other_row, new_index
 
 _CELLS_PER_SEARCH = 1 << 21
 _FIRST_QUERIES = 256
@@ -51,9 +51,7 @@ class VoteIndex:
         self.unique = find_unique_rows(points)
         if len(self.unique.sizes) < len(points):
             points = points[self.unique.first_rows]
-        self.index = (
-            UnitVectorIndex(points, hardware) if self.by_angle else new_index(points, metric, None, hardware)
-        )
+        self.index = new_index(points, metric, None, hardware)
         self.ballots = (_class_votes if rows.class_count else _target_votes)(rows, self.unique)
 
     def neighbourhoods(
