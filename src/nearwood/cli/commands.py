@@ -23,6 +23,18 @@ Keep = Annotated[list[str] | None, Option(metavar="COLS", help="Use these, thoug
 Columns = Annotated[
     list[str] | None, Option(metavar="COLS", help="Use exactly these, such as age,height or 2-5.")
 ]
+Categories = Annotated[
+    list[str] | None, Option(metavar="COLS", help="Treat as text, though they hold numbers.")
+]
+Metric = Annotated[
+    str | None,
+    Option(metavar="M", help="euclidean, manhattan, chebyshev, cosine, or haversine for km between places."),
+]
+Scaling = Annotated[
+    str | None,
+    Option(metavar="S", help="zscore, minmax or none. Default: none for coordinates, else zscore."),
+]
+Plain = Annotated[bool, Option("--plain", help="Tune plain KNN alone, without learned spaces.")]
 OutputFile = Annotated[
     Path | None,
     Option("--output", "-o", metavar="OUT", help="Write rows to a .csv, .tsv, .xlsx or .parquet."),
@@ -57,7 +69,7 @@ def _nearwood(
         bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Predictions and nearest neighbours from a table.
+    """Predictions, nearest neighbours, clusters and outliers from a table.
 
     Start with: nearwood classify table.csv --label COLUMN
     """
@@ -75,9 +87,7 @@ def _learn(
     columns: Columns = None,
     ignore: Ignore = None,
     keep: Keep = None,
-    categories: Annotated[
-        list[str] | None, Option(metavar="COLS", help="Treat as text, though they hold numbers.")
-    ] = None,
+    categories: Categories = None,
     predict: Annotated[str | None, Option(metavar="FILE", help="Predict the rows of this table.")] = None,
     output: OutputFile = None,
     explain: Explain = False,
@@ -117,7 +127,7 @@ def _learn(
         bool | None,
         Option("--weigh/--no-weigh", help="Learn column weights. Default: unless --scaling is fixed."),
     ] = None,
-    plain: Annotated[bool, Option("--plain", help="Tune plain KNN alone, without learned spaces.")] = False,
+    plain: Plain = False,
     balanced: Annotated[
         bool, Option("--balanced", help="Give every class the same weight, so that rare ones are found.")
     ] = False,
@@ -216,5 +226,57 @@ def _neighbors(
         Reading(encoding, decimal, header),
         Selection(id_column, columns or [], ignore or [], keep or []),
         Question(k, farthest, within, metric, device, join, skip_missing),
+        output,
+    )
+
+
+@app.command("outliers")
+def _outliers(
+    table: Annotated[str, Argument(metavar="TABLE", help=_TABLE)],
+    label: Annotated[
+        str | None, Option(metavar="COL", help="Rank the rows whose neighbours dispute this column instead.")
+    ] = None,
+    top: Annotated[
+        int | None, Option(metavar="N", min=1, help="Write only this many. Default: all; 20 on a terminal.")
+    ] = None,
+    output: OutputFile = None,
+    k: Annotated[
+        int | None,
+        Option(
+            "--k",
+            "-k",
+            metavar="N",
+            min=1,
+            help="Neighbours to compare with. Default: 10; tuned for --label.",
+        ),
+    ] = None,
+    metric: Metric = None,
+    scaling: Scaling = None,
+    columns: Columns = None,
+    ignore: Ignore = None,
+    keep: Keep = None,
+    categories: Categories = None,
+    skip_missing: SkipMissing = False,
+    task: Annotated[
+        Literal["classify", "regress"] | None, Option(help="Whether --label holds classes or amounts.")
+    ] = None,
+    plain: Plain = False,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    device: Device = "cpu",
+) -> None:
+    """Rank the rows, oddest first, or find labels that look wrong."""
+    from .outliers import Asking, rank_outliers
+    from .spaces import Measuring
+    from .tables.selection import Selection
+    from .tables.table import Reading
+
+    rank_outliers(
+        table,
+        Reading(encoding, decimal, header),
+        Selection(label, columns or [], ignore or [], keep or [], categories or []),
+        Measuring(metric, scaling, skip_missing),
+        Asking(k, top, task, plain, device),
         output,
     )

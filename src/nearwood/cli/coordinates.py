@@ -34,7 +34,7 @@ def _is_id(table: Table, column: int) -> bool:
     )
 
 
-def _is_coordinate(table: Table, column: int) -> bool:
+def is_coordinate(table: Table, column: int) -> bool:
     notation = notation_of(table, column)
     if column in table.declared.unused or notation != "number":
         return notation == "angle"
@@ -82,7 +82,7 @@ def choose_axes(table: Table, selection: Selection, metric: str) -> tuple[list[i
         axes = axes_on_globe(table, candidates, bool(selection.columns))
     elif not selection.columns:
         kept = table.find_all(selection.keep)
-        axes = [column for column in candidates if column in kept or _is_coordinate(table, column)]
+        axes = [column for column in candidates if column in kept or is_coordinate(table, column)]
         for column in (c for c in axes if c not in kept and table.is_plain(c) and len(axes) > 2):
             name = table.names[column]
             if len(table) >= 10 and could_number_rows(table, column, table.numbers(column)):
@@ -144,6 +144,17 @@ def query_axes(
         ) from None
 
 
+def rows_without(table: Table, columns: list[int], missing: np.ndarray, what: str) -> np.ndarray:
+    """The rows that are not `missing` a value in these columns. The others are counted in a note."""
+    if missing.all():
+        names = listed(table.names[column] for column in columns)
+        raise InputError(f"No row of {table.name} has all of {names}. See --columns.")
+    if len(lines := table.lines[missing]):
+        where = f"{table.row_word}{'s' * (len(lines) > 1)} {listed(lines, 5)}"
+        note(f"{table.name}: skipped {counted(len(lines), 'row')} {what} ({where})")
+    return np.flatnonzero(~missing)
+
+
 def _located(
     table: Table,
     axes: list[int],
@@ -163,15 +174,8 @@ def _located(
     ):
         if (beyond := np.abs(values) > limit).any():
             raise table.problem(beyond.argmax(), column, f"is no {name}. Correct it, or see --columns.")
-    points, rows = np.column_stack(columns), np.flatnonzero(~missing)
-    if not len(rows):
-        raise InputError(
-            f"No row of {table.name} has all of {listed(table.names[c] for c in axes)}. See --columns."
-        )
-    if missing.any():
-        points, lines = points[rows], table.lines[missing]
-        where = f"{table.row_word}{'s' * (len(lines) > 1)} {listed(lines, 5)}"
-        note(f"{table.name}: skipped {counted(len(lines), 'row')} without coordinates ({where})")
+    points, rows = np.column_stack(columns), rows_without(table, axes, missing, "without coordinates")
+    points = points[rows] if missing.any() else points
     if metric == "cosine" and (zeros := ~points.any(axis=1)).any():
         raise table.problem(
             rows[zeros.argmax()], axes[0], "starts a row of zeros, which has no cosine. Delete it."

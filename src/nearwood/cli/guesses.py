@@ -7,7 +7,12 @@ from .._learn.features import Encoding, NumberEncoding, TextEncoding
 from .terminal import counted, listed, note, quoted
 
 
-def note_guesses(table_name: str, inputs: Columns, encodings: list[Encoding] | None = None) -> None:
+def note_guesses(
+    table_name: str,
+    inputs: Columns,
+    encodings: list[Encoding] | None = None,
+    filling: str = "take the training median",
+) -> None:
     """Say which cells are filled in, which short codes are merged, and which texts are new."""
     blanks, unknown, merged = [], [], []
     for at, (name, values) in enumerate(zip(inputs.names, inputs.values, strict=True)):
@@ -23,11 +28,16 @@ def note_guesses(table_name: str, inputs: Columns, encodings: list[Encoding] | N
             new = present[encoding.rows_for(values, present) < 0]
             unknown += [f"{quoted(values.spellings[code][0])} in {name}" for code in new]
     if blanks:
-        note(f"{table_name}: missing numbers take the training median: {listed(blanks, 5)}")
+        note(f"{table_name}: missing numbers {filling}: {listed(blanks, 5)}")
     if merged:
         note(f"{table_name}: taken as one category: {listed(merged, 3)}")
     if unknown:
         note(f"{table_name}: {counted(len(unknown), 'value')} not seen in training: {listed(unknown, 3)}")
+
+
+def note_dropped(reasons: dict[str, str]) -> None:
+    if reasons:
+        note(f"Not used: {listed(f'{name} ({reason})' for name, reason in reasons.items())}")
 
 
 def note_outliers(table_name: str, inputs: Columns, encodings: list[Encoding]) -> None:

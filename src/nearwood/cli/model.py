@@ -84,9 +84,12 @@ class Model:
     def places_of(self, labels: np.ndarray) -> np.ndarray:
         return self.class_places[self.estimator.classes_.searchsorted(labels)]
 
-    def probabilities(self, inputs: Columns) -> np.ndarray:
-        """In the order of the schema's classes, of which the training rows may have lacked some."""
-        shares = np.zeros((len(inputs), len(self.schema.classes)))
+    def probabilities(self, inputs: Columns | None) -> np.ndarray:
+        """In the order of the schema's classes, of which the training rows may have lacked some.
+
+        Without inputs, each training row is left out in turn.
+        """
+        shares = np.zeros((len(self.lines if inputs is None else inputs), len(self.schema.classes)))
         shares[:, self.class_places] = self.estimator.predict_proba(inputs)
         return shares
 

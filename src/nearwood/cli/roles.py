@@ -17,7 +17,7 @@ from .labels import Labels
 from .tables.cells import matching
 from .tables.forms import Column, notation_of, read_column
 from .tables.table import Table, default_names
-from .terminal import InputError
+from .terminal import InputError, quoted
 
 _ADVICE = "Correct it, or name the column in --ignore or --categories."
 _DISTINCT = 0.9  # of an id's values
@@ -39,6 +39,11 @@ class Roles:
     used: dict[int, Column] = field(default_factory=dict)
     dropped: dict[str, str] = field(default_factory=dict)  #: the reasons, by name
     doubtful: dict[int, Column] = field(default_factory=dict)  #: used or not, they could be features or ids
+
+    @property
+    def reasons(self) -> str:
+        """Sentences on the first few columns that were dropped."""
+        return "".join(f" {quoted(name)}: {reason}." for name, reason in list(self.dropped.items())[:3])
 
 
 def counts_rows(values: np.ndarray) -> bool:
@@ -105,11 +110,13 @@ def _follows_classes(values: np.ndarray, labels: Labels) -> bool:
     return np.count_nonzero(np.diff(in_order)) == len(labels.classes) - 1
 
 
-def _reason_for_numbers(table: Table, position: int, column: Column, labels: Labels) -> str | None:
+def _reason_for_numbers(table: Table, position: int, column: Column, labels: Labels | None) -> str | None:
     assert isinstance(column.values, np.ndarray)
     if column.form.notation == "number" and numbers_rows(table, position, column.values):
         return "identifies the rows"
     leads = position == 0 and len(table.names) > 3 and len(table) >= 20 and not names_time(column.name)
+    if labels is None:  # there is no score to show what a counter does
+        return "numbers the rows" if leads and _is_numbering(column.values) else None
     if leads and _is_numbering(column.values) and _follows_classes(column.values, labels):
         return "numbers rows that are sorted by class"
     return None
@@ -188,7 +195,7 @@ def repeated_id(table: Table, columns: list[int], labels: Labels) -> int | None:
     return next((column for column in named if _groups_rows(table, column, labels)), None)
 
 
-def assign_roles(table: Table, wishes: Wishes, labels: Labels, group: int | None) -> Roles:
+def assign_roles(table: Table, wishes: Wishes, labels: Labels | None, group: int | None) -> Roles:
     roles = Roles()
     for position in wishes.candidates:
         column, reason = _read(table, position, wishes), None
@@ -219,4 +226,38 @@ def assign_roles(table: Table, wishes: Wishes, labels: Labels, group: int | None
         roles.used = roles.doubtful = {at: c for at, c in roles.doubtful.items() if at != group}
         for column in roles.used.values():
             roles.dropped.pop(column.name, None)
+    return roles
+
+
+def _reason_without_labels(table: Table, column: int) -> str | None:
+    """Found without reading the column, which takes long for a million names."""
+    if column == table.declared.label:
+        return "the file marks it as the label"
+    notation = notation_of(table, column)
+    if notation == "text" or (notation == "number" and holds_codes(table, column)):
+        values = pc.count_distinct(table.text(column)).as_py()
+        if values == len(table) > 1 or 2 * values > max(len(table), 20):
+            return "identifies the rows"
+    if _naming(table, column) in _FEWEST_GROUPS and (
+        notation == "text"
+        or (
+            notation == "number"
+            and (table.has_words(column) or is_named_id(table, column, table.numbers(column, _ADVICE)))
+        )
+    ):
+        return "an id"
+    return None
+
+
+def unlabelled_roles(
+    table: Table, candidates: list[int], kept: set[int], as_written: set[int], as_text: set[int]
+) -> Roles:
+    """Without a label, nothing would learn to discount an id, so those that repeat are dropped too."""
+    reasons = {
+        c: why for c in candidates if c not in kept | as_text and (why := _reason_without_labels(table, c))
+    }
+    others = [column for column in candidates if column not in reasons]
+    codes = {c for c in others if notation_of(table, c) == "number" and holds_codes(table, c)}
+    roles = assign_roles(table, Wishes(others, kept, as_written, as_text | codes, False), None, None)
+    roles.dropped = {table.names[column]: why for column, why in reasons.items()} | roles.dropped
     return roles

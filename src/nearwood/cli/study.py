@@ -96,8 +96,7 @@ def prepare(table: Table, selection: Selection, classify: bool) -> Study:
         table, Wishes(candidates, kept, as_written, as_text, bool(selection.group)), labels, group
     )
     if not roles.used:
-        why = "".join(f" {quoted(name)}: {reason}." for name, reason in list(roles.dropped.items())[:3])
-        raise InputError(f"{table.name} has no column to learn from.{why} Add some, or use --keep.")
+        raise InputError(f"{table.name} has no column to learn from.{roles.reasons} Add some, or use --keep.")
     ties = Ties(
         None if group is None else group_numbers(table, group)[labels.rows],
         None if selection.time is None else _times(table, time, labels),

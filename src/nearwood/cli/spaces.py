@@ -1,0 +1,141 @@
+"""The space in which `cluster` and `outliers` measure: coordinates as they are, or a table scaled."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._learn.columns import Categories
+from .._learn.unlabelled import Features, features_of, have_like_spreads
+from .column_names import axis_named
+from .coordinates import (
+    METRICS,
+    axes_on_globe,
+    distance_unit,
+    is_coordinate,
+    note_distance,
+    on_globe,
+    read_points,
+    rows_without,
+)
+from .guesses import note_dropped, note_guesses
+from .roles import unlabelled_roles
+from .schema import typed_columns
+from .settings import CHOICES, one_of
+from .tables.forms import Column
+from .tables.selection import Selection
+from .tables.table import Table
+from .terminal import InputError, listed, note, quoted
+
+_SCALED_UNITS = {"zscore": "standard deviations", "minmax": "shares of each column's range", "none": ""}
+
+
+class Measuring(NamedTuple):
+    """None leaves the choice to the table."""
+
+    metric: str | None
+    scaling: str | None
+    skip_missing: bool
+
+    def checked(self) -> "Measuring":
+        metric = self.metric and one_of("metric", self.metric, METRICS)
+        scaling = self.scaling and one_of("scaling", self.scaling, CHOICES["scaling"])
+        if metric == "haversine" and scaling not in (None, "none"):
+            raise InputError("haversine measures kilometres, which are not scaled. Leave out --scaling.")
+        return self._replace(metric=metric, scaling=scaling)
+
+
+class Space(NamedTuple):
+    features: Features
+    rows: np.ndarray  #: those of the table that have a point
+    columns: list[int]
+    metric: str
+    unit: str  #: of a distance, in words
+    prepared: list[Column]  #: the values behind the features; empty where the points are coordinates
+
+
+def _located_by(table: Table, numbers: list[int]) -> list[int]:
+    """Those of the columns whose names say that they give a place: on the globe, or by x and y."""
+    if globe := on_globe(table, numbers):
+        return globe
+    axes = {column: axis for column in numbers if (axis := axis_named(table.names[column]))}
+    return sorted(axes, key=axes.__getitem__) if "".join(sorted(axes.values())) in ("xy", "xyz") else []
+
+
+def _are_one_vector(used: Sequence[Column], metric: str | None) -> bool:
+    """Whether the columns are on one scale already, as the items of an embedding are."""
+    stems = {re.sub(r"\d+", "#", column.name) for column in used}
+    values = [np.asarray(column.values) for column in used]
+    return metric == "cosine" or (len(stems) == 1 and have_like_spreads(values))
+
+
+def _coordinates(table: Table, axes: list[int], metric: str, skip_missing: bool) -> Space:
+    points = read_points(table, axes, metric, skip_missing)
+    note_distance(table, axes, points, metric, ", without scaling" * (metric != "haversine"))
+    unit = distance_unit(points.forms, metric) or f"the units of {listed((table.names[c] for c in axes), 3)}"
+    unit = "cosine distance" if metric == "cosine" else unit
+    return Space(Features.of_coordinates(points.values), points.rows, axes, metric, unit, [])
+
+
+def _prepared(table: Table, used: dict[int, Column], metric: str, scaling: str, skip_missing: bool) -> Space:
+    inputs, rows = typed_columns(*map(list, zip(*used.values(), strict=True))), np.arange(len(table))
+    if skip_missing:
+        gaps = [np.isnan(values) for values in inputs.values if not isinstance(values, Categories)]
+        rows = rows_without(table, list(used), np.any([rows < 0, *gaps], axis=0), "with missing numbers")
+        inputs = inputs.take(rows)
+    note_guesses(table.name, inputs, filling="are filled in from similar rows")
+    texts = [name for name, kind in zip(inputs.names, inputs.types, strict=True) if kind == "text"]
+    numbers = [name for name in inputs.names if name not in texts]
+    unit = _SCALED_UNITS[scaling]
+    parts = [f"{listed(numbers)}, {f'in {unit}' if unit else 'without scaling'}"] * bool(numbers)
+    parts += [f"the categories of {listed(texts)}"] * bool(texts)
+    note(f"Measuring {metric} distance over {'; and over '.join(parts)}")
+    prepared = [
+        column._replace(values=values) for column, values in zip(used.values(), inputs.values, strict=True)
+    ]
+    unit = "cosine distance" if metric == "cosine" else unit or "the columns' own units"
+    return Space(features_of(inputs, scaling), rows, list(used), metric, unit, prepared)
+
+
+def _place_among_others(table: Table, place: list[int], has_radius: bool) -> None:
+    names = ",".join(table.names[column] for column in place)
+    option = "--metric haversine" if on_globe(table, place) else f"--columns {quoted(names)}"
+    if has_radius:
+        raise InputError(
+            f"{table.name} has other columns beside {names}, so the unit of --within is unclear. "
+            f"Add {option} to go by place alone, or --scaling zscore for standard deviations of all."
+        )
+    note(f"To go by place alone, add {option}")
+
+
+def space_of(table: Table, selection: Selection, measuring: Measuring, has_radius: bool = False) -> Space:
+    """With `has_radius`, the user has a unit in mind, so a table that leaves it open is refused."""
+    metric, scaling, skip_missing = measuring
+    candidates, as_text = selection.candidates(table, None), set(table.find_all(selection.categories))
+    kept = {*table.find_all(selection.keep), *(candidates if selection.columns else ())}
+    if metric == "haversine":
+        place = wanted = axes_on_globe(table, candidates, bool(selection.columns))
+    else:
+        wanted = [c for c in candidates if c in kept | as_text or is_coordinate(table, c)]
+        place = _located_by(table, [column for column in wanted if column not in as_text])
+    if place and len(place) == len(wanted) and scaling in (None, "none"):
+        if unused := [table.names[column] for column in candidates if column not in place]:
+            note(f"Not used: {listed(unused)}")
+        metric = metric or ("haversine" if on_globe(table, place) else "euclidean")
+        return _coordinates(table, place, metric, skip_missing)
+
+    roles = unlabelled_roles(table, candidates, kept, set(table.find_all(selection.keep)), as_text)
+    if not roles.used:
+        raise InputError(f"{table.name} has no column to measure.{roles.reasons} Add some, or use --keep.")
+    note_dropped(roles.dropped)
+    used = list(roles.used.values())
+    if place and set(place) == set(roles.used) and scaling is None:  # the others were constant, or counters
+        metric = metric or ("haversine" if on_globe(table, place) else "euclidean")
+        return _coordinates(table, place, metric, skip_missing)
+    if place and scaling is None:
+        _place_among_others(table, place, has_radius)
+    are_numbers = all(column.form.notation in ("number", "angle") for column in used)
+    if are_numbers and (scaling == "none" or (scaling is None and _are_one_vector(used, metric))):
+        return _coordinates(table, list(roles.used), metric or "euclidean", skip_missing)
+    return _prepared(table, roles.used, metric or "euclidean", scaling or "zscore", skip_missing)
