@@ -63,6 +63,12 @@ def matching(cells: pa.Array, pattern: str) -> np.ndarray:
     return pc.fill_null(found, False).to_numpy(zero_copy_only=False)
 
 
+def start_with_letters(cells: pa.Array) -> np.ndarray:
+    """Cells that are surely words. This is far quicker than to look for numbers in them."""
+    letters = pc.ascii_is_alpha(pc.utf8_slice_codeunits(cells, 0, 1)).to_numpy(zero_copy_only=False)
+    return letters & ~no_number(cells)
+
+
 class Numerals(NamedTuple):
     """A column's cells, seen as numbers. `digits` and the masks have an item for each distinct cell."""
 

@@ -107,6 +107,12 @@ def _holds_angles(table: Table, column: int, expected: bool) -> bool:
 
 
 def notation_of(table: Table, column: int, on_globe: bool = False) -> str:
+    if (column, on_globe) not in table.notations:
+        table.notations[column, on_globe] = _notation_of(table, column, on_globe)
+    return table.notations[column, on_globe]
+
+
+def _notation_of(table: Table, column: int, on_globe: bool) -> str:
     if column in table.declared.texts:
         return "text"
     if _holds_angles(table, column, on_globe):

@@ -12,7 +12,16 @@ import pyarrow.compute as pc
 from ..._learn.columns import Categories
 from ..._learn.spelling import Spelling
 from ..terminal import InputError, quoted, suggestion
-from .cells import PLAIN_BLANKS, Numerals, matching, name_key, no_number, numerals, plain_numbers
+from .cells import (
+    PLAIN_BLANKS,
+    Numerals,
+    matching,
+    name_key,
+    no_number,
+    numerals,
+    plain_numbers,
+    start_with_letters,
+)
 from .spelling import categories_of, spelling_of
 from .units import split_unit, unit_named
 
@@ -21,6 +30,7 @@ MAX_COLUMNS = 20_000
 MAX_CELLS = 500_000_000
 
 _FEW_CATEGORIES = 12
+_FIRST_CELLS = 100
 _NUMBER_TYPES = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
 
 
@@ -65,9 +75,10 @@ class Table:
     encoding: str | None = None
     decimal: str | None = None  #: the mark that the user named
     stored_fractions: frozenset[int] = frozenset()  #: columns in which a workbook holds true numbers
-    stored: dict[int, pa.Array] = field(default_factory=dict)  #: typed originals of columns held as text
+    stored: dict[int, pa.Array] = field(default_factory=dict)  #: columns in the types that the file gave
     units_row: list[str] | None = None
     declared: Declared = field(default_factory=Declared)
+    notations: dict[tuple[int, bool], str] = field(default_factory=dict)  #: kept by `notation_of`
     _categories: dict[tuple[int, Spelling], Categories] = field(default_factory=dict)
     _scans: dict[int, np.ndarray | Numerals] = field(default_factory=dict)
 
@@ -223,11 +234,20 @@ class Table:
             self._scans[column] = numerals(self.text(column)) if numbers is None else numbers
         return self._scans[column]
 
+    def _opens_with_words(self, column: int) -> bool:
+        """Saves scanning a long column of names for numbers."""
+        if column in self._scans or not pa.types.is_string((cells := self.columns[column]).type):
+            return False
+        first = cells[:_FIRST_CELLS].drop_null()
+        return plain_numbers(first) is None and bool(start_with_letters(first).any())
+
     def is_plain(self, column: int) -> bool:
         """Whether the column holds nothing but numbers as programs write them."""
-        return isinstance(self._scan(column), np.ndarray)
+        return not self._opens_with_words(column) and isinstance(self._scan(column), np.ndarray)
 
     def has_words(self, column: int) -> bool:
+        if self._opens_with_words(column):
+            return True
         return isinstance(scan := self._scan(column), Numerals) and bool(scan.words.any())
 
     def unit_in_cells(self, column: int) -> str:
@@ -240,6 +260,8 @@ class Table:
 
     def is_numeric(self, column: int) -> bool:
         """Whether the column is meant to hold numbers. `numbers` reports any stray text in it."""
+        if self._opens_with_words(column) and start_with_letters(self.text(column)).mean() > 0.5:
+            return False
         scan = self._scan(column)
         if isinstance(scan, np.ndarray) or not scan.words.any():
             return True
@@ -260,9 +282,11 @@ class Table:
         """The mark that the user named, or that the columns of numbers agree on."""
         marks = set()
         for column in () if self.decimal else set(range(len(self.names))) - self.stored_fractions:
+            if self.has_words(column):
+                continue
             if isinstance(scan := self._scan(column), np.ndarray):
-                marks |= {"."} if (np.nan_to_num(scan, posinf=0, neginf=0) % 1).any() else set()
-            elif not scan.words.any():
+                marks |= {"."} if (np.floor(scan) < scan).any() else set()
+            else:
                 marks |= {mark for mark in ".," if scan.votes(mark)}
         return self.decimal or (marks.pop() if len(marks) == 1 else None)
 

@@ -56,8 +56,8 @@ def _from_arrow(name: str, stored: pa.Table) -> Table:
             continue
         for title, column in _flattened(name, whole_title, chunks.combine_chunks()):
             check_size(name, len(stored), len(table.names) + 1)
+            table.stored[len(table.names)] = column
             if pa.types.is_duration(column.type):  # as text, Arrow would give a count without its unit
-                table.stored[len(table.names)] = column
                 spans = column.cast(pa.duration("us"), safe=False).to_pylist()
                 column = pa.array(["" if s is None else duration_text(s) for s in spans], pa.string())
             table.names.append(title)

@@ -32,6 +32,7 @@ _SHEET_FORMATS = {
     datetime.timedelta: "[h]:mm:ss",
 }
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+_NO_CONTROLS = bytes([9, 10, *range(0x20, 0x7F), *range(0x80, 0xC2), *range(0xC3, 0x100)])  # in UTF-8
 
 
 def check_paths(inputs: Iterable[str | None], outputs: Iterable[Path | None]) -> None:
@@ -112,14 +113,15 @@ class Output:
             return pc.replace_substring(text, ".", ",")
         if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
             return text
-        if self.path is None:  # it may well end up on a terminal
+        # Most columns have none of the characters below, and a look at their bytes is far quicker to show it.
+        content = _bytes_of(text)
+        if self.path is None and content.translate(None, _NO_CONTROLS):  # it may well end up on a terminal
             text = pc.replace_substring_regex(text, _CONTROLS, "\ufffd")
-        if (formulas := matching(text, r"(?s)\s*[=+\-@].+")).any():
-            formulas &= ~matching(text, rf"[+-]?[$€£¥₹]?{NUMBER} ?[%€]?|-+")
-            text = pc.if_else(pa.array(formulas), pc.binary_join_element_wise("'", text, ""), text)
+        if any(sign in content for sign in b"=+@-") and not _are_numbers(text, content):
+            text = _without_formulas(text)
         # A spreadsheet program may split at any of these, and find a formula after it.
-        special = pc.match_substring_regex(text, rf'["\n\r\t;{self.separator}]')
-        if pc.any(special).as_py():
+        if any(byte in content for byte in f'"\n\r\t;{self.separator}'.encode()):
+            special = pc.match_substring_regex(text, rf'["\n\r\t;{self.separator}]')
             enclosed = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
             text = pc.if_else(special, enclosed, text)
         return text
@@ -183,6 +185,30 @@ class Output:
                 raise error.args[0] from None
         file.write(content.getbuffer())
         return row
+
+
+def _bytes_of(text: pa.Array) -> bytes:
+    """Those of all cells, run together."""
+    whole = pa.ListArray.from_arrays(np.array([0, len(filled := text.drop_null())], np.int32), filled)
+    return pc.binary_join(whole, "")[0].as_buffer().to_pybytes()
+
+
+def _are_numbers(text: pa.Array, content: bytes) -> bool:
+    """Whether every minus is the sign of a plain number."""
+    signed = text.filter(pc.starts_with(text, "-"))
+    if content.translate(None, b"0123456789.-NA") or content.count(b"-") != len(signed):
+        return False
+    try:
+        return bool(pc.all(pc.is_finite(pc.cast(signed, pa.float64()))).as_py())
+    except pa.ArrowInvalid:
+        return False
+
+
+def _without_formulas(text: pa.Array) -> pa.Array:
+    if not (formulas := matching(text, r"(?s)\s*[=+\-@].+")).any():
+        return text
+    formulas &= ~matching(text, rf"[+-]?[$€£¥₹]?{NUMBER} ?[%€]?|-+")
+    return pc.if_else(pa.array(formulas), pc.binary_join_element_wise("'", text, ""), text)
 
 
 def _sheet_values(cells: pa.Array) -> list:
