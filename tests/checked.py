@@ -41,14 +41,15 @@ class Checked:
         result = self.tree.farthest(queries, k, **limits)
         return self._neighbours(result, queries, k, farthest=True, **limits)
 
-    def within(self, queries=None, r=None, *, allowed=None):
-        hits = self.tree.within(queries, r, allowed=allowed)
+    def within(self, queries=None, r=None, *, allowed=None, **order):
+        hits = self.tree.within(queries, r, allowed=allowed, **order)
         assert len(hits) == len(self.oracle.batch(queries)[0])
         assert hits.offsets[0] == 0
         assert hits.offsets[-1] == len(hits.ids) == len(hits.distances)
         radii = np.broadcast_to(r, len(hits))
         for row, query, own_id in self._rows(queries):
-            self._compare(*hits[row], query, None, max_distance=radii[row], allowed=allowed, own_id=own_id)
+            found = hits[row] if order.get("ordered", True) else self._in_order(*hits[row], query)
+            self._compare(*found, query, None, max_distance=radii[row], allowed=allowed, own_id=own_id)
         return hits
 
     def count_within(self, queries=None, r=None, *, allowed=None):
@@ -71,6 +72,11 @@ class Checked:
         ids = self.tree.in_box(low, high)
         assert_array_equal(ids, self.oracle.in_box(low, high), strict=True)
         return ids
+
+    def _in_order(self, distances, ids, query):
+        rows = self.oracle.rows_of(ids)
+        order = np.lexsort((rows, self.oracle.measure(query)[0][rows] if self.oracle.exact else distances))
+        return distances[order], ids[order]
 
     def _batch_shape(self, queries):
         return (len(self.oracle),) if queries is None else np.shape(queries)[:-1]

@@ -98,7 +98,8 @@ class Round:
         r = np.resize(radii, n if own else m) if rng.random() < 0.5 else radius
         for batch in queries, *again:
             if index.count_within(batch, r, allowed=allowed).sum() < MOST_HITS:
-                index.within(batch, r, allowed=allowed)
+                order = {"ordered": False} if "listings" in self.has and rng.random() < 0.3 else {}
+                index.within(batch, r, allowed=allowed, **order)
         if "listings" not in self.has:
             return
         if oracle.exact and n < 3000:

@@ -13,7 +13,7 @@ from ._core.contents import Contents, checked_contents
 from ._core.results import Hits, Neighbors
 from ._core.settings import Settings
 from ._core.store import Store
-from ._core.validate import as_count, as_ids, as_own_ids, as_workers
+from ._core.validate import as_count, as_flag, as_ids, as_own_ids, as_workers
 from ._jobs import boxes, knn, pairs, radius
 from ._jobs.knn import plan_farthest, plan_nearest
 from ._runtime.views import as_kernel_array
@@ -27,7 +27,7 @@ class KDTree:
     copies the points, and may be used from several threads at once.
 
     Args:
-        points: (n, d) numbers: an array, data frame or nested list. n may be 0.
+        points: (n, d) numbers: an array, tensor, data frame, column of vectors or nested list. n may be 0.
         metric: "euclidean", "manhattan", "chebyshev", "cosine" (1 - cos), "minkowski", or "haversine"
             (degrees of latitude and longitude in, kilometres out).
         ids: Your own id for each point: distinct integers that fit int64, other than `nearwood.MISSING`.
@@ -65,14 +65,14 @@ class KDTree:
         """The k nearest points to each query, nearest first.
 
         Args:
-            queries: (m, d), or (d,) for one. Without queries, every stored point is one, in the order
-                of `ids`, and is not its own neighbour.
+            queries: (m, d), (d,) for one, or any (..., d). Without queries, every stored point is one, in
+                the order of `ids`, and is not its own neighbour.
             k: How many to find. Past the number of points, the rest are marked missing.
             max_distance: Ignore points farther than this: one number, or one for each query.
             allowed: Consider only these ids, or those where a boolean mask aligned with `ids` is true.
 
         Returns:
-            `distances, ids`, each (m, k), or (k,) for one query.
+            `distances, ids`, each (m, k), (k,) or (..., k).
         """
         k = k if type(k) is int and k > 0 else as_count(k, "k")
         limit = inf if max_distance is None else max_distance
@@ -100,12 +100,14 @@ class KDTree:
         r: ArrayLike | None = None,
         *,
         allowed: ArrayLike | None = None,
+        ordered: bool = True,
     ) -> Hits:
         """The points at distance `r` or less from each query, nearest first.
 
         `r` is one number, or one for each query. `queries` and `allowed` are as for `nearest`.
+        `ordered=False` gives the same hits in no stated order, which is faster for large balls.
         """
-        return radius.within(self._store, queries, r, allowed)
+        return radius.within(self._store, queries, r, allowed, ordered=as_flag(ordered, "ordered"))
 
     def iter_within(
         self,
@@ -113,6 +115,7 @@ class KDTree:
         r: ArrayLike | None = None,
         *,
         allowed: ArrayLike | None = None,
+        ordered: bool = True,
         max_hits: int = 1_000_000,
     ) -> Iterator[tuple[slice, Hits]]:
         """`within`, in chunks: yields a slice of the queries and their hits.
@@ -120,7 +123,8 @@ class KDTree:
         A chunk has at most `max_hits` hits, unless it is one query that has more. All chunks describe
         the tree as it was at this call.
         """
-        return radius.within_in_chunks(self._store, queries, r, allowed, as_count(max_hits, "max_hits"))
+        most, ordered = as_count(max_hits, "max_hits"), as_flag(ordered, "ordered")
+        return radius.within_in_chunks(self._store, queries, r, allowed, most, ordered)
 
     def count_within(
         self,
@@ -129,7 +133,7 @@ class KDTree:
         *,
         allowed: ArrayLike | None = None,
     ) -> Any:
-        """How many points `within` would give: (m,) int64, or one number for one query."""
+        """How many points `within` would give: (m,) or (...) int64, or one number for one query."""
         return radius.count_within(self._store, queries, r, allowed)
 
     def pairs_within(self, r: float) -> np.ndarray:

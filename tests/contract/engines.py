@@ -15,6 +15,7 @@ from tests.dask.eager import Eager
 CAPABILITIES = frozenset(
     {
         "allowed",
+        "any_shape",  # of queries
         "chebyshev",
         "cosine",
         "farthest",
@@ -76,7 +77,17 @@ ENGINES = {
     "dask": Engine(
         Eager,
         CAPABILITIES
-        - {"allowed", "listings", "numba", "own_ids", "processes", "saving", "updates", "workers"},
+        - {
+            "allowed",
+            "any_shape",
+            "listings",
+            "numba",
+            "own_ids",
+            "processes",
+            "saving",
+            "updates",
+            "workers",
+        },
     ),
 }
 if has_gpu():

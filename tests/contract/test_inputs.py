@@ -120,7 +120,7 @@ def test_a_flat_array_of_points_suggests_reshaping(build):
         None,
         3.0,
         np.ones((2, 0)),
-        np.ones((2, 2, 2)),
+        np.ones((2, 2, 3)),
         [[1, 2], [3]],
         [["1", "2"]],
         [[1, None]],
@@ -137,6 +137,28 @@ def test_what_is_not_a_table_of_numbers_is_refused(build, rows):
     if rows is not None:
         with pytest.raises((ValueError, TypeError), match="quer"):
             build(np.ones((3, 2))).nearest(rows)
+
+
+@needs("any_shape")
+@pytest.mark.parametrize("shape", [(4, 5), (1, 1), (2, 1, 3), (0, 3), (3, 0)], ids=str)
+def test_results_have_the_shape_of_the_queries(build, rng, shape):
+    tree, radii = build(rng.random((200, 2))), rng.random(shape) / 4
+    queries = np.moveaxis(rng.random((2, *shape)), 0, -1)
+    rows, flat = queries.reshape(-1, 2), radii.ravel()
+    for find in tree.nearest, tree.farthest:
+        for ours, plain in zip(
+            find(queries, 3, max_distance=radii), find(rows, 3, max_distance=flat), strict=True
+        ):
+            assert_array_equal(ours, plain.reshape(*shape, 3), strict=True)
+    assert_array_equal(
+        tree.count_within(queries, radii), tree.count_within(rows, flat).reshape(shape), strict=True
+    )
+    assert_array_equal(tree.within(queries, radii).offsets, tree.within(rows, flat).offsets)
+    assert_array_equal(tree.within(queries, 0.1).ids, tree.within(rows, 0.1).ids)
+    if queries.size:
+        assert tree.nearest(queries.tolist(), 2).ids.shape == (*shape, 2)
+    with pytest.raises(ValueError, match=" x ".join(map(str, shape))):
+        tree.count_within(queries, np.ones(7))
 
 
 @pytest.mark.parametrize("shape", [(2,), (4,), (5, 2), (0, 4)])

@@ -150,6 +150,25 @@ def test_without_queries_each_point_is_excluded_by_id(checked, rng, name, search
         getattr(index, search)(k=k)
 
 
+@needs("allowed", "own_points", "updates")
+@pytest.mark.parametrize(("metric", "dtype"), [("euclidean", np.int64), ("cosine", np.float32)])
+@pytest.mark.parametrize("count", [0, 1, 10, 400])
+def test_a_few_allowed_among_many(checked, rng, metric, dtype, count):
+    points = (1 + generators.lattice(rng, 6000, 3)).astype(dtype) * 10**8
+    index = checked(points, metric, sample=8)
+    index.remove(np.arange(5, 6000, 10))
+    ids = np.append(np.array([0, 5999][:count], int), rng.choice(index.oracle.ids, max(count - 2, 0)))
+    for allowed in ids[::-1], np.isin(index.oracle.ids, ids):
+        for queries in points[0], points[:100], None:
+            index.nearest(queries, 4, allowed=allowed)
+            index.farthest(queries, 2, allowed=allowed)
+            r = index.oracle.measure(points[0])[1][7]
+            index.within(queries, r, allowed=allowed)
+            index.count_within(queries, r, allowed=allowed)
+    with pytest.raises(ValueError, match="allowed has id 5,"):
+        index.tree.nearest(points[0], allowed=[*ids, 5])
+
+
 @needs("own_points", "allowed")
 def test_without_queries_under_both_limits(checked, rng):
     checked(generators.lattice(rng, 200, 2)).nearest(k=3, max_distance=1.0, allowed=rng.random(200) < 0.5)

@@ -48,6 +48,22 @@ def test_a_large_batch_with_a_radius_each(checked, rng):
     assert_array_equal(np.diff(index.within(queries, radii).offsets), index.count_within(queries, radii))
 
 
+@needs("listings")
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_unordered_hits_are_the_same_hits(checked, rng, metric, dtype):
+    points = (1 + generators.lattice(rng, 3000, 2)).astype(dtype) * 10**7
+    index = checked(points, metric, sample=5)
+    for queries, most in (points[0], 40), (points[:20], 2500), (points[:2100], 20), (None, 20):
+        r = np.median(radii_for(rng, index.oracle, points[:5], most))
+        hits = index.within(queries, r, ordered=False)
+        chunks = [chunk for _, chunk in index.tree.iter_within(queries, r, ordered=False, max_hits=20_000)]
+        assert_array_equal(np.sort(np.concatenate([chunk.ids for chunk in chunks])), np.sort(hits.ids))
+    index.within(points[:3], r, ordered=False, allowed=rng.random(3000) < 0.5)
+    with pytest.raises(TypeError, match="ordered must be True or False"):
+        index.tree.within(points[0], r, ordered="no")
+
+
 def test_the_radius_of_a_rounded_root(build, has):
     tree, origin, r = build([[0.0, 0.0, 0.0], [1.0, 1.0, 1.0]]), [0.0, 0.0, 0.0], np.sqrt(3.0)
     assert tree.within(origin, r).ids.tolist() == [0, 1]

@@ -34,14 +34,16 @@ def is_specialised(kind: types.Type) -> bool:
     return not isinstance(kind, Choice) or kind.specialised
 
 
-def cases_of(kind: Any, methods: Sequence[Callable[..., Any]]) -> dict[types.Type, type]:
-    """A type divided into parts whose members agree in these methods, each with one of its classes."""
+def cases_of(
+    kind: Any, methods: Sequence[Callable[..., Any]], bodies: dict[type, Callable[..., Any]]
+) -> dict[types.Type, type]:
+    """A type in parts whose members agree in these methods and bodies, each with one of its classes."""
     if not isinstance(kind, Choice):
         return {kind: kind.instance_class}
     groups: dict[tuple, dict[int, Any]] = {}
     for tag, member in kind.members.items():
         own = tuple(getattr(member.instance_class, method.__name__, None) for method in methods)
-        groups.setdefault(own, {})[tag] = member
+        groups.setdefault((own, bodies.get(member.instance_class)), {})[tag] = member
     cases = {}
     for group in groups.values():
         first, *others = group.values()

@@ -154,7 +154,7 @@ def _register(helper: Helper) -> None:
         if not helper.by_type and not helper.split_by:
             return {args[0]: lowered(function, args, inlined)}
         bodies = {}
-        for case, owner in cases_of(args[0], helper.split_by or [function]).items():
+        for case, owner in cases_of(args[0], helper.split_by or [function], helper.bodies or {}).items():
             body = getattr(owner, function.__name__, function) if helper.by_type else function
             body = (helper.bodies or {}).get(owner, body)
             bodies[case] = lowered(body, (case, *args[1:]), inlined)

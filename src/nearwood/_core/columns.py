@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from .vectors import column_of_vectors
+
 Names = tuple[str, ...]
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -27,6 +29,8 @@ def names_of(data: Any) -> Names | None:
         if any(names_of(row) != names for row in data):
             raise ValueError("the rows of a list must all have the same column names, in the same order")
         return names
+    if column_of_vectors(data) is not None:  # its name and its index say nothing of the axes
+        return None
     for attribute in "column_names", "columns", "_fields":
         if hasattr(kind, attribute):
             return tuple(map(str, getattr(data, attribute)))

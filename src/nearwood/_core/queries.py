@@ -36,13 +36,13 @@ class Limit(NamedTuple):
 
 class Queries(NamedTuple):
     batch: Batch
-    single: bool = False  #: whether it was one point with no axis for rows
+    shape: tuple[int, ...] | None = None  #: in which the caller gave the rows: () for one point
     integer_rows: np.ndarray | None = None  #: marks those that are ranked by integer keys, if any are
     order: np.ndarray | None = None  #: for the stored points, what their index's `order_for` would give
 
     def part(self, rows: slice | np.ndarray) -> "Queries":
         return Queries(
-            self.batch.part(rows), False, None if self.integer_rows is None else self.integer_rows[rows]
+            self.batch.part(rows), None, None if self.integer_rows is None else self.integer_rows[rows]
         )
 
     def passes(self, metric: Metric) -> list[tuple[Metric, np.ndarray | None]]:
@@ -58,8 +58,11 @@ class Queries(NamedTuple):
         )
 
 
-def _batch(extent: Extent, plan: Plan, points: np.ndarray, limit: Limit, own: np.ndarray | None) -> Batch:
-    radius = as_radii(limit.radius, len(points), limit.name)
+def _batch(
+    extent: Extent, plan: Plan, points: np.ndarray, shape: tuple[int, ...], limit: Limit,
+    own: np.ndarray | None,
+) -> Batch:  # fmt: skip
+    radius = as_radii(limit.radius, shape or 1, limit.name)
     radius, radii = (radius, None) if isinstance(radius, float) else (math.inf, radius)
     flat, largest = as_kernel_array(points, np.float64).reshape(-1), extent.settings.geometry.limit
     return Batch(flat, points.shape[1], largest, radius, radii, plan.by_key, own, plan.only_later)
@@ -85,14 +88,14 @@ def given_queries(
 ) -> Queries:
     """`own` has the point number that each query leaves out. Errors count rows from `first_row`."""
     settings, geometry = extent.settings, extent.settings.geometry
-    points, single = settings.rows_of(data, "queries")
+    points, shape = settings.batch_of(data, "queries")
     whole, magnitude = points.dtype.kind != "f", 0.0
     if whole or geometry.embedder is not None:  # otherwise the search checks them as it goes
         magnitude = check_coordinates(points, "queries", geometry.limit, first_row)
         geometry.check_accepted(points, "queries", first_row)
         points = geometry.embed(points, settings.threads_for(points.size))
-    batch = _batch(extent, plan, points, limit, own)
-    return Queries(batch, single, _integer_rows(extent, batch, magnitude) if whole else None)
+    batch = _batch(extent, plan, points, shape, limit, own)
+    return Queries(batch, shape, _integer_rows(extent, batch, magnitude) if whole else None)
 
 
 def prepared_queries(contents: Contents, plan: Plan, data: ArrayLike | None, limit: Limit) -> Queries:
@@ -101,5 +104,5 @@ def prepared_queries(contents: Contents, plan: Plan, data: ArrayLike | None, lim
         return given_queries(contents, plan, data, limit)
     own = contents.index.numbers()
     points, order = contents.index.as_queries(own)
-    batch, whole = _batch(contents, plan, points, limit, own), contents.dtype.kind != "f"
-    return Queries(batch, False, _integer_rows(contents, batch, contents.magnitude) if whole else None, order)
+    batch, whole = _batch(contents, plan, points, own.shape, limit, own), contents.dtype.kind != "f"
+    return Queries(batch, None, _integer_rows(contents, batch, contents.magnitude) if whole else None, order)

@@ -155,13 +155,15 @@ def _hits(result_class: type[tuple], answers: Answers, offsets: np.ndarray, tota
     )
 
 
-def _relay_hits(_: Within, request: Request, source: Source, batch: Batch, ndim: int, memory: Memory) -> Any:
+def _relay_hits(
+    hits: Within, request: Request, source: Source, batch: Batch, ndim: int, memory: Memory
+) -> Any:
     """(distances, ids, offsets). Rows that are drafted in order need no copying."""
     rows = len(batch.points) // batch.width
     offsets, counts, room = allocate(memory, 0, rows + 1), allocate(memory, 0, rows), allocate(memory, 0, 2)
     room[NEXT_PLACE], room[END] = 0, min(rows * _PLACES_FOR_A_ROW, _MOST_PLACES)
     answers = _new_answers(memory, room[END], request.ranked, source.id_map)
-    draft = Within(answers, offsets, _PLACES_FOR_A_ROW, False, counts, room, MADE_IN_KERNEL)
+    draft = Within(answers, offsets, _PLACES_FOR_A_ROW, False, hits.ordered, counts, room, MADE_IN_KERNEL)
     if not answer_quickly(source.arrays, request.metric, draft, batch, memory):
         return none()
     return _hits(request.result_class, answers, offsets, room[NEXT_PLACE])

@@ -29,7 +29,7 @@ class Neighbors(NamedTuple):
 
 @dataclass(eq=False)
 class Hits:
-    """The points within a radius of each query, nearest first, in flat arrays.
+    """The points within a radius of each query, in flat arrays. They are nearest first, unless unordered.
 
     The hits of query `i` are at `offsets[i]:offsets[i + 1]`, and `hits[i]` gives them as
     `(distances, ids)`.

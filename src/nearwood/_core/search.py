@@ -15,26 +15,13 @@ from .._search.index import Index
 from .._search.measure import Metric
 from .._search.protocol import Collector
 from .._tree.index import TreeIndex
+from .allowed import Allowed
 from .contents import Contents
 from .limits import result_arrays
 from .plan import Plan, Planner, plan_for
 from .queries import Limit, Queries, prepared_queries
 from .store import Reading
-from .validate import as_allowed, check_coordinates
-
-
-class Allowed:
-    """The points that a call may find. Their own index is built once skipping the others proves slow."""
-
-    def __init__(self, contents: Contents, allowed: ArrayLike) -> None:
-        index, mask = contents.index, as_allowed(allowed, len(contents.index))
-        flags = np.zeros(index.issued + 1, np.bool_)
-        if mask.dtype.kind != "b":
-            flags[contents.numbers_of(mask, "allowed")] = True
-        else:
-            flags[:-1][slice(None) if len(mask) == index.issued else index.numbers()] = mask
-        self.flags, self.count = flags.view(np.uint8).reshape(-1, 1), int(np.count_nonzero(flags))
-        self.index: TreeIndex | None = None
+from .validate import check_coordinates
 
 
 class Search(NamedTuple):
@@ -50,6 +37,11 @@ class Search(NamedTuple):
     @property
     def rows(self) -> int:
         return self.queries.batch.rows
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """In which the caller gave the rows."""
+        return (self.rows,) if self.queries.shape is None else self.queries.shape
 
     def part(self, rows: slice | np.ndarray) -> "Search":
         return self._replace(queries=self.queries.part(rows), orders={})
@@ -83,11 +75,12 @@ class Search(NamedTuple):
             # Skipping the other points is cheap for a few queries, but can mean scanning most of the tree
             # for each. Try it for as long as indexing the allowed points alone would take.
             if allowed.index is None:
-                budget = 1024 + allowed.count // 2 + len(index) // 8
+                budget = 1024 + allowed.count // 2 + min(len(index) // 8, 2 * allowed.count)
                 few = rows is None and batch.rows < budget
                 if few and index.answer_within(metric, new_collector(), batch, budget) == batch.rows:
                     return
-                numbers = np.flatnonzero(allowed.flags).astype(np.int32)
+                assert batch.allowed is not None
+                numbers = np.flatnonzero(batch.allowed.view(np.bool_)).astype(np.int32)
                 allowed.index = TreeIndex(index.points(numbers), False, self.threads, numbers=numbers)
             index, batch = allowed.index, batch._replace(allowed=None)
         if (key := (index, type(metric.space))) not in self.orders:
@@ -96,11 +89,15 @@ class Search(NamedTuple):
 
 
 def bound_search(reading: Reading, plan: Plan, queries: Queries, allowed: ArrayLike | None = None) -> Search:
-    contents, batch, mask = reading.contents, queries.batch, None
-    if allowed is not None:
-        mask = Allowed(contents, allowed)
-        queries = queries._replace(batch=batch._replace(allowed=mask.flags))
-    index = reading.index_for(plan, queries.batch)
+    contents, batch = reading.contents, queries.batch
+    mask = None if allowed is None else Allowed(contents, allowed)
+    if mask is not None and mask.are_few(batch.rows):
+        contents, batch = mask.alone(batch)
+        queries, index, mask = queries._replace(batch=batch, order=None), contents.index, None
+    else:
+        if mask is not None:
+            queries = queries._replace(batch=batch._replace(allowed=mask.flags()))
+        index = reading.index_for(plan, queries.batch)
     orders: dict[tuple[Index, type], np.ndarray | None] = {}
     if queries.order is not None and queries.integer_rows is None:
         orders[contents.index, type(plan.metric.space)] = queries.order

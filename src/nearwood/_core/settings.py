@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .._runtime.machine import default_workers
 from .columns import Names, column_order, names_of
 from .geometry import Geometry, geometry_of
-from .validate import as_choice, as_numbers, as_rows, as_workers
+from .validate import as_batch, as_choice, as_numbers, as_rows, as_workers
 
 SPLITS = "variance", "cycle"
 ALGORITHMS = "auto", "tree", "scan"
@@ -40,8 +40,18 @@ class Settings(NamedTuple):
         rows, single = as_rows(data, self.geometry.axes, name)
         if type(data) is np.ndarray and not self.longitude_first:
             return rows, single
+        return self._in_order(rows, data, name), single
+
+    def batch_of(self, data: ArrayLike, name: str) -> tuple[np.ndarray, tuple[int, ...]]:
+        """Like `rows_of` for any shape (..., axes). Gives the rows, and the shape in which they came."""
+        rows, shape = as_batch(data, self.geometry.axes, name)
+        if type(data) is np.ndarray and not self.longitude_first:
+            return rows, shape
+        return self._in_order(rows, data, name), shape
+
+    def _in_order(self, rows: np.ndarray, data: ArrayLike, name: str) -> np.ndarray:
         order = column_order(self.columns, data, name, self.geometry.geographic)
-        return rows if order is None else rows[:, order], single
+        return rows if order is None else rows[:, order]
 
 
 def _checked(

@@ -13,6 +13,7 @@ from .._runtime.threads import in_parallel
 from .._search.protocol import MISSING
 from .._search.spaces import GREATEST_EXACT_INTEGER
 from .limits import MAX_DIMENSIONS, MAX_POINTS
+from .vectors import unwrapped
 
 _FEW, _CHECKED_AT_ONCE = 1024, 1 << 18
 _TAKEN_AS_IS = {np.dtype(code) for code in "fdbhilqBHILQ"}
@@ -24,7 +25,7 @@ def place_of(name: str, shape: tuple[int, ...], flat_index: int) -> str:
     index = np.unravel_index(flat_index, shape)
     if len(shape) == 2:
         return f"row {index[0]}, column {index[1]} of {name}"
-    return f"entry {index[0]} of {name}" if shape else name
+    return f"entry {', '.join(map(str, index))} of {name}" if shape else name
 
 
 def _huge_integer(name: str, shape: tuple[int, ...], flat_index: int, value: Any) -> ValueError:
@@ -93,18 +94,19 @@ def _may_be_rounded(floats: np.ndarray) -> bool:
 
 def as_numbers(data: Any, name: str) -> np.ndarray:
     """An array of float32, float64 or integers with exactly the given values. May share memory."""
-    if type(data) is np.ndarray and data.dtype in _TAKEN_AS_IS and data.ndim <= 2:
+    if type(data) is np.ndarray and data.dtype in _TAKEN_AS_IS:
         return data
     if hasattr(data, "tocsr"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+    data = unwrapped(data, name)
     refuse_masks_and_units(data, name)
     try:
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"the rows of {name} must all have the same length") from error
     kind, typed_here = array.dtype.kind, not isinstance(data, np.ndarray | np.generic)
-    if array.ndim > 2:
-        raise ValueError(f"{name} has {array.ndim} dimensions, shape {array.shape}; at most 2 are allowed")
+    if kind == "V" and np.can_cast(array.dtype, np.float32):  # such as JAX's bfloat16
+        return array.astype(np.float32)
     if kind == "O" or (typed_here and kind in "US"):
         return _from_objects(np.array(data, object), name)
     if kind not in "fiub":
@@ -154,6 +156,25 @@ def as_rows(data: Any, axes: int, name: str) -> tuple[np.ndarray, bool]:
         return array[None], True
     rows, single = rows_in(array.shape, axes, name)
     return array.reshape(rows, axes), single
+
+
+def batch_shape(shape: tuple[int, ...], axes: int, name: str) -> tuple[int, ...]:
+    """The shape in which an array of shape (..., axes) holds its points."""
+    if shape == (0,):
+        return shape
+    if shape[-1:] != (axes,):
+        raise ValueError(
+            f"{name} must have shape ({axes},) or (..., {axes}) to match the tree's columns, not {shape}"
+        )
+    _check_row_count(math.prod(shape[:-1]), name)
+    return shape[:-1]
+
+
+def as_batch(data: Any, axes: int, name: str) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Points of any shape as (m, axes), and the shape in which they came."""
+    array = as_numbers(data, name)
+    shape = batch_shape(array.shape, axes, name)
+    return array.reshape(-1, axes), shape
 
 
 def _extremes(points: np.ndarray, workers: int) -> tuple[Any, Any]:
@@ -210,6 +231,12 @@ def as_count(value: Any, name: str) -> int:
     return operator.index(value)
 
 
+def as_flag(value: Any, name: str) -> bool:
+    if value is not True and value is not False and not isinstance(value, np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r:.60}")
+    return bool(value)
+
+
 def as_workers(value: Any) -> int | None:
     return (
         None
@@ -224,21 +251,23 @@ def as_choice(value: Any, choices: Any, name: str) -> str:
     return value
 
 
-def as_radii(value: Any, rows: int, name: str) -> float | np.ndarray:
-    """One radius, or a new array with one for each row."""
+def as_radii(value: Any, rows: int | tuple[int, ...], name: str) -> float | np.ndarray:
+    """One radius, or a new flat array with one for each row. `rows` is their count or their shape."""
     if value is None:
         raise TypeError(f"the radius {name} is missing")
     if type(value) is float and value >= 0:
         return value
     radii = as_numbers(value, name).astype(np.float64)
-    if radii.shape not in ((), (rows,)):
+    shape = rows if isinstance(rows, tuple) else (rows,)
+    if radii.shape not in ((), shape):
+        count = " x ".join(map(str, shape))
         raise ValueError(
-            f"{name} must be one number or one for each of the {rows} queries, not shape {radii.shape}"
+            f"{name} must be one number or one for each of the {count} queries, not shape {radii.shape}"
         )
     if not (radii >= 0).all():
         index = int(np.argmin(radii >= 0))
         raise ValueError(f"{place_of(name, radii.shape, index)} must be 0 or more, not {radii.flat[index]}")
-    return radii if radii.ndim else float(radii)
+    return radii.ravel() if radii.ndim else float(radii)
 
 
 def _as_array(value: Any, name: str) -> np.ndarray:

@@ -40,7 +40,7 @@ def best(
         search = new_search(reading, planner, k, queries, Limit(radius, "max_distance"), allowed)
         distances, ids, *_ = best_of(search, k)
     assert distances is not None
-    shape = (k,) if search.queries.single else (search.rows, k)
+    shape = *search.shape, k
     return Neighbors(distances.reshape(shape), ids.reshape(shape))
 
 

@@ -37,8 +37,20 @@ def plan_counts(geometry: Geometry, _: None) -> Plan:
 
 
 def plan_hits(geometry: Geometry, ranked: bool) -> Plan:
-    collector = Within(MADE_IN_KERNEL, MADE_IN_KERNEL, 0, False)
+    collector = Within(MADE_IN_KERNEL, MADE_IN_KERNEL, 0, False, True)
     return Plan(geometry.nearness, collector, geometry.limits_are_keys, ranked)
+
+
+def plan_unordered_hits(geometry: Geometry, ranked: bool) -> Plan:
+    """Each row's hits as the search meets them. `ranked` says only whether they have distances."""
+    return plan_hits(geometry, ranked)._replace(
+        collector=Within(MADE_IN_KERNEL, MADE_IN_KERNEL, 0, False, False)
+    )
+
+
+def _collector(search: Search, answers: Answers, starts: np.ndarray, most: int, *draft: np.ndarray) -> Within:
+    planned: Any = search.plan.collector
+    return Within(answers, starts, most, search.plan.only_later, planned.ordered, *draft)
 
 
 def count_within(
@@ -49,18 +61,19 @@ def count_within(
     with store.reading() as reading:
         search = new_search(reading, plan_counts, None, queries, Limit(radius), allowed)
         counts = counts_of(search)
-    return counts[0] if search.queries.single else counts
+    return counts.reshape(search.shape)[()]
 
 
 def within(
     store: Store, queries: ArrayLike | None, radius: ArrayLike | None, allowed: ArrayLike | None = None,
-    ranked: bool = True, way_out: str = SMALLER_RADIUS,
+    ranked: bool = True, way_out: str = SMALLER_RADIUS, ordered: bool = True,
 ) -> Hits:  # fmt: skip
-    if (found := store.relay(plan_hits, ranked, queries, radius, allowed)) is not None:
+    planner = plan_hits if ordered else plan_unordered_hits
+    if (found := store.relay(planner, ranked, queries, radius, allowed)) is not None:
         return Hits(*found)
     with store.reading() as reading:
         return hits_of(
-            new_search(reading, plan_hits, ranked, queries, Limit(radius), allowed), way_out
+            new_search(reading, planner, ranked, queries, Limit(radius), allowed), way_out
         ).as_hits()
 
 
@@ -70,10 +83,13 @@ def within_in_chunks(
     radius: ArrayLike | None,
     allowed: ArrayLike | None,
     max_hits: int,
+    ordered: bool,
 ) -> Iterator[tuple[slice, Hits]]:
+    planner = plan_hits if ordered else plan_unordered_hits
+
     def chunks() -> Iterator[Any]:
         with store.reading() as reading:
-            search = _with_own_queries(new_search(reading, plan_hits, True, queries, Limit(radius), allowed))
+            search = _with_own_queries(new_search(reading, planner, True, queries, Limit(radius), allowed))
             counts, start = counts_of(search), 0
             ends = counts.cumsum()
             yield None
@@ -147,7 +163,7 @@ def _drafted(search: Search, places: int, most: int, way_out: str) -> _Draft:
     rooms: dict[int, np.ndarray] = defaultdict(
         lambda: unclaimed.pop() if unclaimed else np.zeros(2, np.int64)
     )
-    search.run(lambda: Within(answers, starts, most, paired, counts, rooms[threading.get_ident()]))
+    search.run(lambda: _collector(search, answers, starts, most, counts, rooms[threading.get_ident()]))
     return _Draft(answers, starts, counts)
 
 
@@ -181,5 +197,5 @@ def _listed(search: Search, counts: np.ndarray, draft: _Draft | None, way_out: s
         rows = np.flatnonzero(draft.starts == UNWRITTEN)
         rest, starts, counts = search.part(rows), offsets[rows], counts[rows]
     if most := int(counts.max(initial=0)):
-        rest.run(lambda: Within(answers, starts, most, paired))
+        rest.run(lambda: _collector(search, answers, starts, most))
     return Listing(answers, offsets)

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from .._core.limits import result_arrays, too_large
 from .._core.validate import as_numbers, refuse_masks_and_units
+from .._core.vectors import plain_tensor
 from ._device import Array
 
 Library = Literal["numpy", "cupy", "torch"]
@@ -65,10 +66,7 @@ def _as_cupy(data: Any, name: str) -> Array:
     refuse_masks_and_units(data, name)
     if library_of(data) != TORCH:
         return cp.asarray(data)
-    if hasattr(data, "get_mask"):
-        raise ValueError(f"{name} is a masked tensor; fill the masked values, or leave them out")
-    narrow = data.is_floating_point() and data.element_size() < 4  # CuPy lacks some of these types
-    return cp.from_dlpack(data.detach().float() if narrow else data.detach())
+    return cp.from_dlpack(plain_tensor(data, name))
 
 
 def checked_numbers(data: Any, name: str) -> Array | np.ndarray:

@@ -204,7 +204,7 @@ class cKDTree:
     ) -> Any:
         """The ascending indices within `r` of a point, as a list, or an object array of such lists.
 
-        With `return_length`, how many there are.
+        With `return_sorted=False`, they are in no stated order. With `return_length`, how many there are.
         """
         x, view = self._as_queries(x), self._view(p, workers)
         rows, shape = x.reshape(-1, self._m), x.shape[:-1]
@@ -215,7 +215,7 @@ class cKDTree:
             r = np.broadcast_to(radii, shape).reshape(-1) if np.ndim(r) else radii.item()
         if return_length:
             return view.count(rows, r).reshape(shape)[()]
-        hits = view.within(rows, r)
+        hits = view.within(rows, r, ordered=return_sorted is None or bool(return_sorted))
         if not shape:
             return hits.ids.tolist()
         return np.fromiter(lists_of(hits, self._n), object, len(rows)).reshape(shape)
@@ -279,7 +279,8 @@ class cKDTree:
         """
         as_choice(output_type, MATRIX_TYPES, "output_type")
         tree, radius = self._as_other(other), as_float(max_distance, "max_distance")
-        return matrix_of(tree._view(p).within(self._points(), radius, ranked=True), tree.n, output_type)
+        hits = tree._view(p).within(self._points(), radius, ranked=True, ordered=False)
+        return matrix_of(hits, tree.n, output_type)
 
 
 class KDTree(cKDTree):

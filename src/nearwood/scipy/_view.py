@@ -72,10 +72,10 @@ class View:
         queries, keys, rows = self._balls(x, r)
         return _spread(radius.count_within(self.store, queries, keys, None), rows, len(x))
 
-    def within(self, x: np.ndarray, r: Radii, ranked: bool = False) -> Hits:
-        """Each row's ids in ascending order, or if `ranked`, nearest first and with their distances."""
+    def within(self, x: np.ndarray, r: Radii, ranked: bool = False, ordered: bool = True) -> Hits:
+        """Each row's ids, and if `ranked` their distances. If `ordered`, by distance or else by id."""
         queries, keys, rows = self._balls(x, r)
-        hits = radius.within(self.store, queries, keys, None, ranked, _WAY_OUT)
+        hits = radius.within(self.store, queries, keys, None, ranked, _WAY_OUT, ordered)
         if rows is None:
             return hits
         counts = _spread(np.diff(hits.offsets), rows, len(x))

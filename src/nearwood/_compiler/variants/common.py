@@ -51,7 +51,7 @@ ID_MAP = IdMap(INTEGERS, 0)
 ANSWERS = of(Answers, Optional("f8"), INTEGERS, ID_MAP, Optional("u8"))
 BATCH = of(Batch, FLOATS, 0, 0.0, 0.0, Optional("f8"), False, Optional("i4"), False, Optional("u1", 2))
 COUNT = ranges.Count(INTEGERS)
-WITHIN = of(ranges.Within, ANSWERS, INTEGERS, 0, False, Optional("i8"), Optional("i8"))
+WITHIN = of(ranges.Within, ANSWERS, INTEGERS, 0, False, False, Optional("i8"), Optional("i8"))
 HISTOGRAM = Histogram(
     Edges(FLOATS, NUMBERS, 0), of(Weights, *[Optional("f8")] * 3), INTEGERS, FLOATS, FLOATS, NUMBERS
 )
