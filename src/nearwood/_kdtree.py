@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._core.contents import Contents, checked_contents
-from ._core.results import Hits, Neighbors
+from ._core.results import Hits, Neighbors, SpanningTree
 from ._core.settings import Settings
 from ._core.store import Store
 from ._core.validate import as_count, as_flag, as_ids, as_own_ids, as_workers
@@ -147,6 +147,42 @@ class KDTree:
         gives a list of m arrays.
         """
         return boxes.in_boxes(self._store, low, high)
+
+    # ---- Whole jobs. Their modules are imported on demand, so that a plain search does not wait for them.
+
+    def clusters(self, r: float, min_points: int = 1) -> np.ndarray:
+        """DBSCAN: a cluster number for each point, in the order of `ids`. Noise is -1.
+
+        A core point has at least `min_points` points at distance `r` or less, itself included. Core points
+        within `r` of each other share a cluster, and any other point joins the first cluster that reaches it.
+        With the default, every point is a core point, which is friends-of-friends clustering.
+        """
+        from ._jobs.clusters import clusters
+
+        return clusters(self._store, r, as_count(min_points, "min_points")).labels
+
+    def spanning_tree(self, min_points: int = 1) -> SpanningTree:
+        """The minimum spanning tree: `distances, pairs` for its n - 1 edges, shortest first.
+
+        With `min_points` above 1, an edge is at least as long as the distance at which either of its ends
+        has that many points, itself included. That is HDBSCAN's mutual reachability. Among edges of one
+        length, those between nearer points are preferred, and then those between points stored earlier.
+        """
+        from ._jobs.spanning_tree import spanning_tree
+
+        return spanning_tree(self._store, as_count(min_points, "min_points"))
+
+    def density(self, queries: ArrayLike | None, bandwidth: float, kernel: str = "gaussian") -> Any:
+        """The kernel density estimate at each query. It integrates to 1 over the space.
+
+        Args:
+            queries: As for `nearest`. With None, the density of the other points at each stored point.
+            bandwidth: The kernel's width, as a distance.
+            kernel: "gaussian", "tophat", "epanechnikov", "exponential", "linear" or "cosine".
+        """
+        from ._jobs.density import density
+
+        return density(self._store, queries, bandwidth, kernel)
 
     # ---- Updates
 

@@ -33,6 +33,7 @@ CAPABILITIES = frozenset(
         "saving",
         "subtree_counts",  # counts without looking at each point
         "updates",
+        "whole_jobs",  # clusters, spanning_tree and density
         "workers",
     }
 )
@@ -86,6 +87,7 @@ ENGINES = {
             "processes",
             "saving",
             "updates",
+            "whole_jobs",
             "workers",
         },
     ),

@@ -216,6 +216,15 @@ def _add_atomically(_: Any, array: Any, place: Any, amount: Any) -> Any:
     return types.void(array, types.intp, array.dtype), emit
 
 
+@lowers(views.compare_and_swap)
+def _compare_and_swap(_: Any, array: Any, place: Any, expected: Any, new: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
+        at = address(context, builder, array, args[0], types.intp, args[1], 1)
+        return builder.extract_value(builder.cmpxchg(at, args[2], args[3], "seq_cst"), 1)
+
+    return types.boolean(array, types.intp, array.dtype, array.dtype), emit
+
+
 @lowers(views.bit_width)
 def _bit_width(_: Any, array: Any) -> Any:
     return types.intp(array), lambda *_: I64(array.dtype.bitwidth)

@@ -54,7 +54,15 @@ class Hits:
         return (Neighbors(self.distances[a:b], self.ids[a:b]) for a, b in pairwise(self.offsets.tolist()))
 
 
-Neighbors.__module__ = Hits.__module__ = "nearwood"  # pickles name the public place
+class SpanningTree(NamedTuple):
+    """The edges of a minimum spanning tree, shortest first. Unpacks as `distances, pairs`."""
+
+    distances: np.ndarray
+    pairs: np.ndarray  #: (edges, 2) ids
+
+
+# Pickles name the public place.
+Neighbors.__module__ = Hits.__module__ = SpanningTree.__module__ = "nearwood"
 
 
 def rows_of(flat: np.ndarray, offsets: np.ndarray) -> list[np.ndarray]:

@@ -48,7 +48,7 @@ def plan_unordered_hits(geometry: Geometry, ranked: bool) -> Plan:
     )
 
 
-def _collector(search: Search, answers: Answers, starts: np.ndarray, most: int, *draft: np.ndarray) -> Within:
+def _collector(search: Search, answers: Answers, starts: np.ndarray, most: int, *draft: Any) -> Within:
     planned: Any = search.plan.collector
     return Within(answers, starts, most, search.plan.only_later, planned.ordered, *draft)
 
@@ -90,18 +90,22 @@ def within_in_chunks(
     def chunks() -> Iterator[Any]:
         with store.reading() as reading:
             search = _with_own_queries(new_search(reading, planner, True, queries, Limit(radius), allowed))
-            counts, start = counts_of(search), 0
-            ends = counts.cumsum()
+            counts = counts_of(search)
             yield None
-            while start < search.rows:
-                stop = ends.searchsorted(min(int(ends[start] - counts[start]) + max_hits, ends[-1]), "right")
-                rows = slice(start, max(int(stop), start + 1))
-                yield rows, _listed(search.part(rows), counts[rows], None, SMALLER_RADIUS, False).as_hits()
-                start = rows.stop
+            yield from chunks_of(search, counts, max_hits)
 
     started = chunks()
     next(started)  # so that bad arguments raise here
     return started
+
+
+def chunks_of(search: Search, counts: np.ndarray, max_hits: int) -> Iterator[tuple[slice, Hits]]:
+    start, ends = 0, counts.cumsum()
+    while start < search.rows:
+        stop = ends.searchsorted(min(int(ends[start] - counts[start]) + max_hits, ends[-1]), "right")
+        rows = slice(start, max(int(stop), start + 1))
+        yield rows, _listed(search.part(rows), counts[rows], None, SMALLER_RADIUS, False).as_hits()
+        start = rows.stop
 
 
 def _with_own_queries(search: Search) -> Search:

@@ -1,4 +1,4 @@
-"""A vector power function. The C library's takes one lane at a time, and differs between systems."""
+"""Vector powers. The C library's take one lane at a time, and differ between systems."""
 
 import math
 
@@ -17,11 +17,21 @@ _EXP_SERIES = tuple(_LN2**degree / math.factorial(degree) for degree in range(12
 
 
 @inline
-def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
+def polynomial(x: Vector, coefficients: tuple[float, ...] | np.ndarray) -> Vector:
+    """The highest power's coefficient comes first."""
     total = like(x, coefficients[0])
     for i in range(1, len(coefficients)):
         total = total * x + coefficients[i]
     return total
+
+
+@inline
+def power_of_two(x: Vector) -> Vector:
+    """2 ** x, to about 1e-15 of its size. It never reaches 0."""
+    x = max(x, -1000)
+    rounded = x + _ROUNDER
+    fraction = polynomial(x - (rounded - _ROUNDER), _EXP_SERIES)
+    return reinterpret(reinterpret(fraction, np.int64) + (reinterpret(rounded, np.int64) << 52), np.float64)
 
 
 @outline
@@ -30,8 +40,5 @@ def power(x: Vector, p: float) -> Vector:
     exponent = (reinterpret(x, np.int64) - _ROOT_HALF_BITS) >> 52
     mantissa = reinterpret(reinterpret(x, np.int64) - (exponent << 52), np.float64)
     z = (mantissa - 1) / (mantissa + 1)
-    log2 = reinterpret(exponent + _ROUNDER_BITS, np.float64) - _ROUNDER + z * _polynomial(z * z, _LOG_SERIES)
-    wanted = max(log2 * p, -1000)
-    rounded = wanted + _ROUNDER
-    fraction = _polynomial(wanted - (rounded - _ROUNDER), _EXP_SERIES)
-    return reinterpret(reinterpret(fraction, np.int64) + (reinterpret(rounded, np.int64) << 52), np.float64)
+    log2 = reinterpret(exponent + _ROUNDER_BITS, np.float64) - _ROUNDER + z * polynomial(z * z, _LOG_SERIES)
+    return power_of_two(log2 * p)

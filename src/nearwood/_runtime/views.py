@@ -55,6 +55,11 @@ def add_atomically(array: np.ndarray, place: int, amount: int) -> None:
 
 
 @primitive
+def compare_and_swap(array: np.ndarray, place: int, expected: int, new: int) -> bool:
+    """In one step for all threads, write `new` if the element is still `expected`. Gives whether it was."""
+
+
+@primitive
 def bit_width(array: np.ndarray) -> int:
     """Of an element, as a constant."""
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from .._runtime.kernel import Kernel, inline
+from .._runtime.lanes import Vector
 from .._runtime.views import row_of
-from .protocol import Norm, combine, term
-from .spaces import GREATEST_EXACT_INTEGER, GREATEST_INTEGER_KEY
+from .protocol import Norm, combine, least_gap, point_gap, term
+from .spaces import GREATEST_EXACT_INTEGER, GREATEST_INTEGER_KEY, Integers
 
 
 @inline
@@ -27,3 +28,17 @@ def mark_integer_rows(
 ) -> None:
     for row in range(len(marks)):
         marks[row] = needs_integer_keys(norm, low, high, row_of(points, row))
+
+
+class IntegerOutside(Integers):
+    """Exact gaps to a box, given as for `Outside`."""
+
+    __slots__ = ()
+
+    def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
+        return least_gap(self, x, x, point, axis)
+
+    def least_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
+        far_corner = len(point) // 2 + axis
+        below = point_gap(Integers(), min(high, point[axis]), point, axis)
+        return max(below, point_gap(Integers(), max(low, point[far_corner]), point, far_corner))

@@ -154,6 +154,12 @@ def least_keys(metric: Metric, boxes: Boxes, query: Query) -> Vector:
 
 
 @inline
+def least_point_keys(metric: Metric, points: Block, box: np.ndarray) -> Vector:
+    """In a space that measures from a box: for each point, a key that nothing in the box is below."""
+    return _measure(metric.norm, metric.space, points, box, -1.0)
+
+
+@inline
 def greatest_keys(metric: Metric, boxes: Boxes, query: Query) -> Vector:
     return _measure(metric.norm, metric.space, _FarSides(boxes), query.point, 1.0)
 

@@ -73,17 +73,21 @@ class TreeIndex(Index):
 
     # ---- Reading
 
-    def _filled_slots(self, tops: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
+    def _slots_under(self, tops: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
         """The filled slots from each of `tops` down, which hold so many points, and where each top starts."""
         found = np.empty(min(len(self.tree.links) * FAN, MAX_DEPTH * points), np.int32)
         starts = np.zeros(len(tops) + 1, np.int64)
         list_slots(self.tree, tops, found, starts)
         return found[: starts[-1]], starts
 
+    def filled_slots(self) -> np.ndarray:
+        """Each comes before those under it."""
+        return self._slots_under(_ROOT, len(self))[0]
+
     def _slots(self) -> np.ndarray:
         if (slots := self.books.slots) is None:
             slots = np.full(self.issued + 1, NO_SLOT, np.int32)
-            note_all_slots(self.tree, self._filled_slots(_ROOT, len(self))[0], slots)
+            note_all_slots(self.tree, self.filled_slots(), slots)
             self.books = self.books._replace(slots=slots)
         return slots
 
@@ -112,7 +116,7 @@ class TreeIndex(Index):
         if len(numbers) < self.issued:
             rows = np.full(self.issued, len(numbers), np.int32)  # unwanted points go to a spare row
             rows[numbers] = np.arange(len(numbers), dtype=np.int32)
-        filled = self._filled_slots(_ROOT, len(self))[0]
+        filled = self.filled_slots()
         copy_points(self.tree, filled, rows, points, visits)
         return points[:-1]
 
@@ -219,7 +223,7 @@ class TreeIndex(Index):
             return Graft(tree, rebuilds, _NO_SLOTS, _NO_PLACES)
         if rows - count > min(len(self) // 2, _MOST_IN_PLACE):
             return None
-        replaced, starts = self._filled_slots(tops[:subtrees], rows)
+        replaced, starts = self._slots_under(tops[:subtrees], rows)
         rebuilds = Rebuilds(tops[:subtrees], rebuilds.ranges[:subtrees], starts, places)
         new = Numbered(points, np.arange(self.issued, self.issued + count, dtype=np.int32))
         members = Numbered(np.empty((rows, points.shape[1]), dtype), np.empty(rows, np.int32))

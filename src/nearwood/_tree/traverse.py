@@ -6,7 +6,7 @@ semidynamic point sets" (1990), with eight boxes tested at once.
 
 import numpy as np
 
-from .._runtime.kernel import Kernel, as_int, inline, outline
+from .._runtime.kernel import Kernel, as_int, by_type, inline, outline
 from .._runtime.lanes import (
     Vector,
     assume,
@@ -78,6 +78,12 @@ _ROWS_AHEAD, _HOMES_AHEAD = 8, 2
 COORDINATES_ALONE = 12_000  #: rows of blocks that take about as long as waking a thread is worth
 
 
+@by_type
+def take_slot(collector: Collector, state: State, slot: int) -> tuple[State, bool]:
+    """A chance to deal with a leaf or a subtree in place of the traversal: the state, and whether it did."""
+    return state, False
+
+
 @inline
 def _without(keys: Vector, lane: int) -> Vector:
     return select(convert(positions(keys), np.int64) == lane, infinity(keys), keys)
@@ -128,11 +134,13 @@ def traverse(
     node = depth = work = 0
     walked = False  # whether `home` has become the slot of a node, whose box no other point enters
     home = NO_SLOT if is_far(metric.direction) else home  # the farthest points are not around it
-    child = 0 if home == NO_SLOT else child_at(tree, home)
+    slot, child = home, 0 if home == NO_SLOT else child_at(tree, home)
     if home == NO_SLOT:
         state, keys = _enter(tree, metric, collector, batch, query, state, 0, FAN)
     while True:
         work += 1
+        state, taken = take_slot(collector, state, slot)
+        child = 0 if taken else child
         if child < 0:
             leaf_keys = point_keys(metric, Points(tree.points, ~child), query)
             numbers = load(tree.numbers, (~child, 0), LEAF)
@@ -162,7 +170,7 @@ def traverse(
                 node, work, walked = home >> 3, work + 1, True
                 state, keys = _enter(tree, metric, collector, batch, query, state, node, home & 7)
                 home = parent_of(tree, node)
-        keys, child = _without(keys, lane), as_int(tree.links[node, CHILD, lane])
+        keys, slot, child = _without(keys, lane), node * FAN + lane, as_int(tree.links[node, CHILD, lane])
 
 
 @outline

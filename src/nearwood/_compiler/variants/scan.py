@@ -23,6 +23,7 @@ from .common import (
     relayed,
     variant,
 )
+from .jobs import BUMP_SUM
 
 
 def units(storage: type) -> Iterator[Unit]:
@@ -39,5 +40,6 @@ def units(storage: type) -> Iterator[Unit]:
     for collector in MANY, COUNT, WITHIN:
         yield search(ANY_METRIC, collector), relayed(stored, ANY_METRIC, collector)
         yield (search(INTEGER_METRIC, collector),)
+    yield (search(ANY_METRIC, BUMP_SUM),)
     if storage is np.float64:
         yield (search(ANY_METRIC, HISTOGRAM),)

@@ -1,0 +1,85 @@
+"""What the jobs that relate all stored points to each other share."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from .._core.contents import Contents
+from .._core.plan import Planner
+from .._core.queries import Limit
+from .._core.search import Search, new_search
+from .._core.store import Reading, Store
+from .._runtime.threads import in_parallel
+from .._search.answers import ROW_NUMBERS, Answers
+from .._search.forest import NO_EDGE, Lists
+from .._search.protocol import MISSING
+
+_ROWS_PER_TASK = 512
+
+
+def require_distances(reading: Reading, job: str) -> None:
+    geometry = reading.contents.settings.geometry
+    if not getattr(geometry, "is_distance", True):
+        raise ValueError(f"{job} needs distances, and the {geometry.metric} metric has none")
+
+
+@contextmanager
+def own_search(reading: Reading, planner: Planner, parameter: object, limit: Limit) -> Iterator[Search]:
+    """A search for all stored points, in which a point's row, number and id are the same."""
+    contents, index = reading.contents, reading.contents.index
+    if len(index) < index.issued:
+        points = index.given_points(index.numbers())
+        reading = Store(
+            Contents(contents.settings, points, contents.dtype, contents.magnitude, ROW_NUMBERS)
+        ).reading()
+        with reading, own_search(reading, planner, parameter, limit) as search:
+            yield search
+        return
+    search = new_search(reading, planner, parameter, None, limit)
+    marks = search.queries.integer_rows
+    if marks is not None and not marks.all():  # both ends of a pair must agree on its key
+        search = search._replace(queries=search.queries._replace(integer_rows=None))
+    by_number = copy.copy(search.contents)
+    by_number.id_map = ROW_NUMBERS
+    yield search._replace(contents=by_number)
+
+
+def among(search: Search, chosen: np.ndarray) -> Search:
+    """The search for only the points whose numbers are flagged. Unlike `allowed`, it keeps their numbers."""
+    flags = np.append(chosen, False).view(np.uint8).reshape(-1, 1)
+    return search.with_batch(search.queries.batch._replace(allowed=flags))
+
+
+def nearest_lists(search: Search, k: int) -> Lists:
+    """Of a part of an `own_search`."""
+    shape, own = (search.rows, k), search.queries.batch.own
+    lists = Lists(np.empty(shape, np.int64), np.empty(shape, np.uint64))
+    answers = Answers(None, lists.numbers.reshape(-1), ROW_NUMBERS, lists.keys.reshape(-1))
+    search.run(lambda: search.engine.best_collector(k)(answers, k))
+    if own is not None and (lists.numbers[:, -1] == MISSING).any():
+        rows, columns = np.nonzero(lists.numbers == MISSING)
+        lists.numbers[rows, columns], lists.keys[rows, columns] = own[rows], NO_EDGE
+    return lists
+
+
+def nearest_apart(
+    search: Search, numbers: np.ndarray, roots: np.ndarray, k: int, eligible: np.ndarray | bool = True
+) -> Lists:
+    """For each of these points, the k nearest in other components. Only the `eligible` count."""
+    lists = Lists(np.empty((len(numbers), k), np.int64), np.empty((len(numbers), k), np.uint64))
+    order = np.argsort(roots[numbers], kind="stable")
+    by_component = np.split(order, 1 + np.flatnonzero(np.diff(roots[numbers[order]])))
+    tasks = [
+        rows[at : at + _ROWS_PER_TASK] for rows in by_component for at in range(0, len(rows), _ROWS_PER_TASK)
+    ]
+
+    def run_task(task: int, _: int) -> int:
+        rows = tasks[task]
+        part = among(search.part(numbers[rows]), (roots != roots[numbers[rows[0]]]) & eligible)
+        lists.numbers[rows], lists.keys[rows] = nearest_lists(part._replace(threads=1), k)
+        return task + 1
+
+    in_parallel(run_task, 0, len(tasks), search.threads)
+    return lists

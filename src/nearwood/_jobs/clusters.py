@@ -1,0 +1,116 @@
+"""DBSCAN (Ester, Kriegel, Sander and Xu, 1996), in memory that follows the points and not the pairs.
+
+A *core* point has enough points within the radius. Core points within the radius of each other share a
+cluster. Any other point joins the first cluster that reaches it, or is noise.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.queries import Limit
+from .._core.search import Search
+from .._core.store import Store
+from .._search.components import flatten, join_neighbours
+from .._search.conversions import reach_within
+from .._search.forest import NO_EDGE
+from .._search.protocol import NO_POINT
+from .._search.spaces import GREATEST_EXACT_INTEGER
+from .._tree.index import TreeIndex
+from .._tree.leafwise import Leaves
+from .._tree.linking import AttachBorders, FindCores, LinkCores, new_links
+from .all_points import among, nearest_apart, nearest_lists, own_search, require_distances
+from .radius import chunks_of, counts_of, plan_hits
+
+NOISE = -1
+_LINKS_PER_ROUND, _HITS_AT_ONCE = 8, 1 << 20
+_NEVER = np.iinfo(np.int64).max
+
+
+class Clusters(NamedTuple):
+    labels: np.ndarray
+    core: np.ndarray
+
+
+class Threshold(NamedTuple):
+    """What makes a core point, in whole units, so that no sum depends on its order."""
+
+    needed: int
+    weights: np.ndarray | None
+
+
+def _threshold(min_points: int, weights: np.ndarray | None, count: int) -> Threshold:
+    if weights is None:
+        return Threshold(min(min_points, count + 1), None)
+    # Any weight above this makes a core point regardless. Rounding up lets ten weights of 0.1 reach 1.
+    weights = np.minimum(weights, min_points - weights[weights < 0].sum())
+    shift = 61 - math.frexp(np.abs(weights).sum() + min_points)[1]
+    return Threshold(
+        math.ceil(math.ldexp(min_points, shift)), np.ceil(np.ldexp(weights, shift)).astype(np.int64)
+    )
+
+
+def _by_walks(leaves: Leaves, reach: float, threshold: Threshold, parents: np.ndarray) -> np.ndarray:
+    """Sets the core points' roots, and gives those of the border points too."""
+    links, (needed, weights) = new_links(leaves, reach, parents), threshold
+    enough = needed if weights is None or weights.min() >= 0 else _NEVER
+    laid_out = None if weights is None else weights.take(leaves.tree.numbers, mode="clip")
+    leaves.walk(FindCores(links, needed, laid_out, enough))
+    order = np.empty(leaves.tree.planes.size, np.int32)
+    order[leaves.filled] = np.arange(len(leaves.filled))
+    leaves.walk(LinkCores(links, order))
+    flatten(parents)
+    owners = parents.copy()
+    leaves.walk(AttachBorders(links, owners))
+    return owners
+
+
+def _reduced_over_hits(search: Search, counts: np.ndarray, ufunc: np.ufunc, values: np.ndarray) -> np.ndarray:
+    """For each row, its own value combined with those of its hits."""
+    results = values[search.queries.batch.own]
+    for rows, hits in chunks_of(search, counts, _HITS_AT_ONCE):
+        ufunc.at(results[rows], np.repeat(np.arange(len(hits)), counts[rows]), values[hits.ids])
+    return results
+
+
+def _by_searches(search: Search, threshold: Threshold, parents: np.ndarray) -> np.ndarray:
+    """The same on any engine: link each core point to a few nearest, until no component has one outside."""
+    counts, (needed, weights) = counts_of(search), threshold
+    core = (counts + 1 if weights is None else _reduced_over_hits(search, counts, np.add, weights)) >= needed
+    parents[core] = np.flatnonzero(core)
+    searching = np.flatnonzero(core & (counts > 0))
+    lists = nearest_lists(among(search, core).part(searching), _LINKS_PER_ROUND)
+    while len(searching):
+        join_neighbours(parents, searching, lists.numbers)
+        flatten(parents)
+        searching = searching[lists.keys[:, -1] != NO_EDGE]
+        # The others find any link to the component with the most to do.
+        searching = searching[parents[searching] != np.bincount(parents[searching], minlength=1).argmax()]
+        lists = nearest_apart(search, searching, parents, _LINKS_PER_ROUND, core)
+    owners, borders = parents.copy(), np.flatnonzero(~core & (counts > 0))
+    owners[borders] = _reduced_over_hits(search.part(borders), counts[borders], np.minimum, parents)
+    return owners
+
+
+def clusters(store: Store, radius: float, min_points: int, weights: np.ndarray | None = None) -> Clusters:
+    """Clusters are numbered in the order of their first core points, as scikit-learn's are."""
+    if np.ndim(radius):
+        raise ValueError("r must be one number, since each pair has two ends")
+    with store.reading() as reading:
+        require_distances(reading, "clusters")
+        with own_search(reading, plan_hits, False, Limit(radius)) as search:
+            parents, metric = np.full(search.rows, NO_POINT), search.plan.metric
+            if not search.rows:
+                return Clusters(np.empty(0, np.int64), np.empty(0, np.bool_))
+            threshold = _threshold(min_points, weights, search.rows)
+            reach = reach_within(metric.norm, search.queries.batch.radius, search.plan.by_key)
+            floats_do = search.queries.integer_rows is None or reach < GREATEST_EXACT_INTEGER
+            if isinstance(search.engine, TreeIndex) and floats_do:
+                owners = _by_walks(Leaves(search.engine, metric, search.threads), reach, threshold, parents)
+            else:
+                owners = _by_searches(search, threshold, parents)
+    roots = np.flatnonzero(parents == np.arange(len(parents), dtype=np.int32))
+    label_of_root = np.empty(len(parents) + 1, np.int64)
+    label_of_root[roots], label_of_root[-1] = np.arange(len(roots)), NOISE
+    return Clusters(label_of_root.take(owners, mode="clip"), parents != NO_POINT)

@@ -1,0 +1,160 @@
+"""Kernel density estimates, summed inside the search (`_search/kernel_sums.py`)."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.geometry import Geometry
+from .._core.queries import Limit
+from .._core.search import Search, bound_search, new_search
+from .._core.store import Reading, Store
+from .._core.validate import as_choice, as_radii
+from .._search.batch import Batch
+from .._search.kernel_sums import FRACTION_BITS, Bump, BumpSum
+from .._search.metrics import EARTH_RADIUS_KM, Euclidean
+from .._search.protocol import MISSING
+from .all_points import among, require_distances
+from .knn import best_of, plan_nearest
+from .radius import plan_counts
+
+_COSINE_SERIES = [(-(math.pi**2) / 4) ** i / math.factorial(2 * i) for i in range(11, -1, -1)]
+BUMPS = {
+    "gaussian": Bump(2, 0.5 / math.log(2), np.empty(0)),
+    "tophat": Bump(2, 0.0, np.array([1.0])),
+    "epanechnikov": Bump(2, 0.0, np.array([-1.0, 1.0])),
+    "exponential": Bump(1, 1 / math.log(2), np.empty(0)),
+    "linear": Bump(1, 0.0, np.array([-1.0, 1.0])),
+    "cosine": Bump(2, 0.0, np.array(_COSINE_SERIES)),
+}
+_LEAST_BANDWIDTH, _GREATEST_BANDWIDTH = 1e-150, 1e150
+_OCTAVES_PER_BAND = 16
+
+
+def _bands(weights: np.ndarray | None) -> Iterator[tuple[np.ndarray | None, float]]:
+    """Weights of like size, as shares of their greatest, and that. Beside larger ones they round away."""
+    if weights is None:
+        yield None, 1.0
+        return
+    while (greatest := weights.max(initial=0)) > 0:
+        band = weights >= math.ldexp(greatest, -_OCTAVES_PER_BAND)
+        yield np.where(band, weights / greatest, 0), greatest
+        weights = np.where(band, 0, weights)
+
+
+def _summed(
+    reading: Reading, search: Search, bump: Bump, bandwidth: float, weights: np.ndarray | None
+) -> np.ndarray:
+    """`search` is one for the nearest point, and `weights` are by point number."""
+    if weights is not None:
+        search = among(search, weights > 0)
+    queries = search.queries
+    nearest, radii = None, np.full(search.rows, math.nextafter(bandwidth, 0))
+    if bump.halvings:
+        found = best_of(search, 1, keyed=True)
+        assert found.keys is not None and found.distances is not None
+        nearest = np.where(found.ids == MISSING, 0, found.keys.view(np.float64))
+        beyond = bandwidth * ((FRACTION_BITS + 2) / bump.halvings) ** (1 / bump.power)  # heights round to 0
+        radii = (np.hypot if bump.power == 2 else np.add)(found.distances, beyond) * (1 + 1e-12)
+    geometry, logs = reading.contents.settings.geometry, np.empty(search.rows)
+    within: Batch = queries.batch._replace(radii=radii, by_key=False)
+    collector = BumpSum(
+        logs, bump, bandwidth**-bump.power, geometry.norm, isinstance(geometry.norm, Euclidean), nearest,
+        None if weights is None else weights.reshape(-1, 1),
+    )  # fmt: skip
+    bound_search(reading, plan_counts(geometry, None), queries._replace(batch=within)).run(lambda: collector)
+    return logs
+
+
+def log_mean_heights(
+    store: Store, queries: ArrayLike | None, bandwidth: float, kernel: str, weights: np.ndarray | None = None
+) -> Any:
+    """The logarithm of the kernel's mean height over the points, for a kernel whose peak is 1.
+
+    `weights` are aligned with the ids, finite and not negative. With them, `queries` must be given.
+    """
+    bump, bandwidth = BUMPS[as_choice(kernel, BUMPS, "kernel")], checked_bandwidth(bandwidth)
+    with store.reading() as reading:
+        require_distances(reading, "density")
+        index = reading.contents.index
+        if (count := len(index) - (queries is None)) < 1:
+            raise ValueError(f"a density needs a point other than the query, but the tree has {len(index)}")
+        search = new_search(reading, plan_nearest, 1, queries, Limit())
+        search = search._replace(queries=search.queries._replace(integer_rows=None))  # heights are floats
+        if weights is not None:
+            shares, weights, count = weights / weights.max(), np.zeros(index.issued), 1
+            weights[index.numbers()] = shares / shares.sum()
+        logs = np.full(search.rows, -math.inf)
+        for band, size in _bands(weights):
+            logs = np.logaddexp(
+                logs, _summed(reading, search, bump, bandwidth, band) + math.log(size / count)
+            )
+    return logs.reshape(search.shape)[()]
+
+
+def checked_bandwidth(bandwidth: Any) -> float:
+    if bandwidth is None or np.ndim(bandwidth):
+        raise TypeError(f"bandwidth must be one number, not {bandwidth!r:.60}")
+    if not _LEAST_BANDWIDTH <= (size := float(as_radii(bandwidth, 0, "bandwidth"))) <= _GREATEST_BANDWIDTH:
+        raise ValueError(f"bandwidth must be from {_LEAST_BANDWIDTH} to {_GREATEST_BANDWIDTH}, not {size}")
+    return size
+
+
+def _log_integral(log_of: Callable[[np.ndarray], np.ndarray], end: float) -> float:
+    """From 0 to `end`, of a smooth function with one peak, by Gauss and Legendre's rule around that peak."""
+    nodes, weights = np.polynomial.legendre.leggauss(16)
+    start, panels = 0.0, 64
+    for _ in range(4):
+        step = (end - start) / panels
+        logs = log_of(start + step * (np.arange(panels)[:, None] + (nodes + 1) / 2))
+        weighty = np.flatnonzero((logs > logs.max() - 50).any(axis=1))
+        start, end = start + step * max(weighty[0] - 1, 0), start + step * min(weighty[-1] + 2, panels)
+    return logs.max() + math.log((np.exp(logs - logs.max()) * weights).sum() * step / 2)
+
+
+@lru_cache(64)
+def log_mass(
+    kernel: str, bandwidth: float, axes: int, metric: str = "euclidean", p: float | None = None
+) -> float:
+    """The logarithm of the kernel's integral over the space, taken shell by shell."""
+    bump, on_a_sphere = BUMPS[kernel], metric in ("haversine", "cosine")
+    end = bandwidth * ((2 * axes + 200) ** (1 / bump.power) if bump.halvings else 1)
+
+    def log_height(distance: np.ndarray) -> np.ndarray:
+        x = (distance / bandwidth) ** bump.power
+        return (
+            -x * bump.halvings * math.log(2)
+            if bump.halvings
+            else np.log(np.polyval(bump.coefficients, x).clip(1e-300))
+        )
+
+    def log_unit_shell(axes: int, p: float) -> float:
+        return math.log(axes) + axes * math.log(2 * math.gamma(1 + 1 / p)) - math.lgamma(1 + axes / p)
+
+    if not on_a_sphere:
+        p = {"euclidean": 2, "manhattan": 1, "chebyshev": math.inf}.get(metric, p)
+        if p is None:
+            raise ValueError(f"the {metric} metric has no volumes, and so no density")
+        return log_unit_shell(axes, p) + _log_integral(lambda r: log_height(r) + (axes - 1) * np.log(r), end)
+    if metric == "haversine":
+        rings = _log_integral(
+            lambda angle: log_height(angle * EARTH_RADIUS_KM) + np.log(np.sin(angle)),
+            min(end / EARTH_RADIUS_KM, math.pi),
+        )
+        return log_unit_shell(2, 2) + 2 * math.log(EARTH_RADIUS_KM) + rings
+    if axes < 2:
+        raise ValueError("a density of directions needs at least 2 columns")
+    return log_unit_shell(axes - 1, 2) + _log_integral(
+        lambda angle: log_height(2 * np.sin(angle / 2) ** 2) + (axes - 2) * np.log(np.sin(angle)),
+        2 * math.asin(math.sqrt(min(end / 2, 1))),
+    )
+
+
+def density(store: Store, queries: ArrayLike | None, bandwidth: float, kernel: str) -> Any:
+    geometry: Geometry = store.contents.settings.geometry
+    kernel, bandwidth = as_choice(kernel, BUMPS, "kernel"), checked_bandwidth(bandwidth)
+    mass = log_mass(kernel, bandwidth, geometry.axes, geometry.metric, geometry.p)
+    return np.exp(log_mean_heights(store, queries, bandwidth, kernel) - mass)

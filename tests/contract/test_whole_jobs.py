@@ -1,0 +1,185 @@
+"""Clusters, spanning trees and densities."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from nearwood._jobs.clusters import clusters
+from nearwood._jobs.density import log_mean_heights
+from tests import generators, job_oracles
+from tests.generators import GENERATORS, queries_for
+from tests.oracle import EARTH_RADIUS_KM, Oracle
+
+pytestmark = pytest.mark.needs("whole_jobs")
+KERNELS = list(job_oracles.LOG_HEIGHTS)
+METRICS = {
+    "manhattan": {"metric": "manhattan"},
+    "chebyshev": {"metric": "chebyshev"},
+    "cosine": {"metric": "cosine"},
+    "p=3": {"metric": "minkowski", "p": 3},
+    "p=1.5": {"metric": "minkowski", "p": 1.5},
+    "periodic": {"period": [1, np.inf, 0.5]},
+    "haversine": {"metric": "haversine"},
+}
+
+
+def typical_radius(distances, neighbours):
+    return float(np.sort(np.sort(distances, axis=1)[:, neighbours])[len(distances) // 2])
+
+
+def check_jobs(tree, oracle, all_min_points=(1, 5)):
+    sums, distances = job_oracles.all_pairs(oracle)
+    for min_points in all_min_points:
+        for neighbours in min_points, 40:
+            r = typical_radius(distances, neighbours) * (1 if oracle.exact else 1 + 1e-7)
+            assert_array_equal(
+                tree.clusters(r, min_points), job_oracles.clusters(distances, r, min_points)[0]
+            )
+        found, (lengths, pairs) = (
+            tree.spanning_tree(min_points),
+            job_oracles.spanning_tree(sums, distances, min_points),
+        )
+        if oracle.exact:
+            assert_array_equal(found.distances, lengths)
+            assert_array_equal(found.pairs, oracle.ids[pairs])
+        else:
+            assert_allclose(found.distances, lengths, rtol=1e-11, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", GENERATORS)
+def test_hostile_data(build, rng, name):
+    points = GENERATORS[name](rng, 300, rng.integers(1, 6))
+    tree, oracle, queries = build(points), Oracle(points), queries_for(rng, points, 8)
+    check_jobs(tree, oracle)
+    bandwidth = min(max(oracle.ranking(points[0], 20)[0][-1], 1e-150), 1e150)
+    for kernel in KERNELS:
+        expected = job_oracles.log_mean_heights(oracle, queries, bandwidth, kernel)
+        assert_allclose(log_mean_heights(tree._store, queries, bandwidth, kernel), expected, 1e-11, 1e-11)
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_each_metric(build, rng, name):
+    points = generators.places(rng, 300) if name == "haversine" else generators.uniform(rng, 300, 3)
+    tree, oracle = build(points, **METRICS[name]), Oracle(points, **METRICS[name])
+    check_jobs(tree, oracle)
+    bandwidth = oracle.ranking(points[1], 30)[0][-1] * 1.01
+    for kernel in "gaussian", "linear":
+        expected = job_oracles.log_mean_heights(oracle, points[:20], bandwidth, kernel)
+        assert_allclose(log_mean_heights(tree._store, points[:20], bandwidth, kernel), expected, 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize(("d", "dtype"), [(3, np.float32), (24, np.float32), (70, np.float64)])
+def test_separate_clumps_and_a_large_min_points(build, rng, d, dtype):
+    points = generators.clustered(rng, 500, d).astype(dtype)
+    check_jobs(build(points), Oracle(points), (1, 3, 70))
+
+
+def test_integers_beyond_float64_are_ranked_exactly(build, rng):
+    points = generators.near_tied_integers(rng, 200, 3)
+    tree, oracle = build(points), Oracle(points)
+    check_jobs(tree, oracle, (1, 30))
+
+
+@pytest.mark.needs("updates")
+def test_results_follow_the_ids_after_updates(build, rng):
+    points = generators.lattice(rng, 400, 2)
+    tree, oracle = build(points[:300]), Oracle(points[:300])
+    for index in tree, oracle:
+        index.remove(np.arange(0, 300, 7))
+        index.insert(points[300:])
+    check_jobs(tree, oracle)
+    expected = job_oracles.log_mean_heights(oracle, None, 1.5, "gaussian")
+    assert_allclose(tree.density(None, 1.5), np.exp(expected) / (2 * np.pi * 1.5**2), 1e-11)
+
+
+def test_one_answer_at_any_thread_count_and_on_any_engine(build, rng):
+    from nearwood import KDTree
+
+    points = np.concatenate([generators.clustered(rng, 4000, 2), generators.lattice(rng, 4000, 2) / 60])
+    trees = KDTree(points, workers=1, algorithm="tree"), build(points, workers=5)
+    one, other = (
+        [tree.clusters(0.02, 6), *tree.spanning_tree(3), tree.density(points[::20], 0.01)] for tree in trees
+    )
+    for ours, theirs in zip(one, other, strict=True):
+        assert_array_equal(ours, theirs)
+
+
+def test_a_border_point_joins_the_first_cluster_that_reaches_it(build):
+    line = [[6.0], [6.1], [6.2], [6.3], [5.1], [4.2], [4.1], [4.0], [3.9], [9.0]]
+    assert build(line).clusters(0.95, 4).tolist() == [0, 0, 0, 0, 0, 1, 1, 1, 1, -1]
+    assert build(line[::-1]).clusters(0.95, 4).tolist() == [-1, 0, 0, 0, 0, 0, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("choices", [[0.25, 0.5, 3.0, 0.0], [-2.0, 1.0, 2.0], [1e30, 0.5, 0.5, 0.5]])
+def test_weighted_clusters(build, rng, choices):
+    points, weights = generators.uniform(rng, 400, 2), rng.choice(choices, 400)
+    expected = job_oracles.clusters(job_oracles.all_pairs(Oracle(points))[1], 0.06, 4, weights)
+    for found, wanted in zip(clusters(build(points)._store, 0.06, 4, weights), expected, strict=True):
+        assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+def test_weights_of_any_size_count_in_a_density(build, rng, kernel):
+    points = generators.uniform(rng, 300, 2)
+    weights = 10.0 ** rng.uniform(-30, 0, 300) * (rng.random(300) < 0.8)
+    expected = job_oracles.log_mean_heights(Oracle(points), points[:30], 0.05, kernel, weights)
+    assert_allclose(
+        log_mean_heights(build(points)._store, points[:30], 0.05, kernel, weights), expected, 0, 1e-8
+    )
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_density_integrates_to_one(build, kernel):
+    steps = np.linspace(-3, 3, 151)[:-1] + 0.0137
+    grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
+    bandwidth = 0.3 if kernel in ("gaussian", "exponential") else 1.9
+    for options in {}, {"metric": "manhattan"}, {"metric": "minkowski", "p": 3}:
+        total = build([[0.0, 0.0]], **options).density(grid, bandwidth, kernel).sum() * 0.04**2
+        assert total == pytest.approx(1, abs=0.02)
+
+    angles = (np.arange(2000) + 0.5) * np.pi / 2000  # from a pole
+    rings = 2 * np.pi * np.sin(angles) * np.pi / 2000
+    places = np.column_stack([90 - np.degrees(angles), np.zeros(2000)])
+    on_earth = build([[90.0, 0.0]], "haversine").density(places, 8000, kernel)
+    assert on_earth @ rings * EARTH_RADIUS_KM**2 == pytest.approx(1, abs=2e-3)
+    directions = np.column_stack([np.cos(angles), np.sin(angles), np.zeros(2000)])
+    assert build([[2.0, 0, 0]], "cosine").density(directions, 0.4, kernel) @ rings == pytest.approx(
+        1, abs=2e-3
+    )
+
+
+@pytest.mark.parametrize("d", [1, 3, 300])
+def test_the_normal_density(build, d):
+    query = np.full(d, 0.125)
+    expected = np.exp(-query @ query / (2 * 0.5**2) - d / 2 * np.log(2 * np.pi * 0.5**2))
+    assert build(np.zeros((3, d))).density(query, 0.5) == pytest.approx(expected, rel=1e-11)
+
+
+def test_trees_of_no_point_and_of_one(build):
+    empty, single = build(np.empty((0, 2))), build([[1.0, 2.0]])
+    assert empty.clusters(1.0).shape == (0,)
+    assert (single.clusters(1.0).tolist(), single.clusters(1.0, 10**30).tolist()) == ([0], [-1])
+    for tree in empty, single:
+        assert [part.shape for part in tree.spanning_tree()] == [(0,), (0, 2)]
+    assert single.density(np.empty((0, 2)), 1.0).shape == (0,)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda tree: tree.clusters(-1.0), ValueError, "r must be 0 or more"),
+        (lambda tree: tree.clusters([1.0, 2.0]), ValueError, "one number"),
+        (lambda tree: tree.clusters(1.0, 0), ValueError, "min_points must be at least 1"),
+        (lambda tree: tree.spanning_tree(3), ValueError, "only 2 points"),
+        (lambda tree: tree.spanning_tree(1.5), TypeError, "min_points must be an integer"),
+        (lambda tree: tree.density([0.0], 0), ValueError, "bandwidth must be from"),
+        (lambda tree: tree.density([0.0], np.nan), ValueError, "bandwidth"),
+        (lambda tree: tree.density([0.0], [1.0, 2.0]), TypeError, "one number"),
+        (lambda tree: tree.density([0.0], 1.0, "normal"), ValueError, "kernel must be one of 'gaussian'"),
+        (lambda tree: tree.density([np.nan], 1.0), ValueError, "queries"),
+        (lambda tree: tree.density([np.nan], 1.0, "tophat"), ValueError, "queries"),
+    ],
+)
+def test_bad_arguments(build, call, error, message):
+    with pytest.raises(error, match=message):
+        call(build([[0.0], [1.0]]))
