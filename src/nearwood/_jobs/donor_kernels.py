@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime.kernel import Kernel, inline, outline
-from .._runtime.lanes import Vector, bits, load, lowest_bit, multiply_add, select, splat
+from .._runtime.lanes import Vector, bits, either, load, lowest_bit, multiply_add, select, splat
 from .._runtime.views import row_of
 
 BLOCK = 64
@@ -64,9 +64,8 @@ def _offer(donors: np.ndarray, row: int, receivers: Receivers, receiver: int, be
     total, shared = 0.0, 0
     for column in range(donors.shape[1]):
         difference = donors[row, column] - receivers.points[receiver, column]
-        if difference == difference:
-            total += difference * difference
-            shared += 1
+        total += either(difference == difference, difference * difference, 0.0)
+        shared += difference == difference
     if shared:
         key, first = total / shared, receivers.first_gaps[receiver]
         for gap in range(first, receivers.first_gaps[receiver + 1]):

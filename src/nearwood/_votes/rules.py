@@ -20,7 +20,7 @@ def neighbour_weights(distances: np.ndarray, weights: Weights) -> np.ndarray | N
     """The weight of each neighbour, or None where all weigh the same. Each row is nearest first."""
     if callable(weights):
         refuse_masks_and_units(given := weights(distances), "the result of weights")
-        return np.asarray(given, np.float64)
+        return None if given is None else np.asarray(given, np.float64)
     if weights != "distance":
         return None
     with np.errstate(divide="ignore", over="ignore"):

@@ -25,7 +25,7 @@ class KernelDensity(WithMetric, neighbors.KernelDensity):
             self._start_fit(X)
             refuse_masks_and_units(sample_weight, "sample_weight")
             self._validate_params()
-            with self._replacing(self._stand_ins() | {"leaf_size": sys.maxsize}):  # so that it builds nothing
+            with self._replacing(self._stand_ins() | {"leaf_size": sys.maxsize // 2}):  # it builds one leaf
                 theirs = super().fit(X, y, sample_weight).tree_
             self.tree_ = (KDTree if type(theirs).__name__ == "KDTree" else BallTree)(
                 np.asarray(theirs.data), self.leaf_size, self.metric, theirs.sample_weight,

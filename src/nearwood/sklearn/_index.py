@@ -3,6 +3,8 @@
 The drop-ins and the self-tuning estimators both search through these classes, so each rule is only here.
 """
 
+import sys
+from bisect import bisect_right
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,12 +13,16 @@ from scipy.sparse import csr_array
 
 import nearwood
 from nearwood import Hits, Neighbors
+from nearwood._core.geometry import geometry_of
 from nearwood._core.limits import require_memory
 from nearwood._core.results import rows_of
+from nearwood._core.store import Store
 from nearwood._core.validate import as_choice, as_radii, as_workers
+from nearwood._jobs.histogram import histogram
 from nearwood._jobs.linear_map import mapped
 from nearwood._jobs.radius import within
 from nearwood._runtime.machine import default_workers
+from nearwood._search.histogram import Weights
 from nearwood._search.metrics import EARTH_RADIUS_KM
 from nearwood._search.protocol import NOT_STORED
 
@@ -91,6 +97,18 @@ class Index:
 
     def count_within(self, queries: np.ndarray, radii: Radii) -> np.ndarray:
         return self.tree.count_within(self._converted(queries), self._reach(radii))
+
+    def count_pairs(self, queries: np.ndarray, radii: np.ndarray) -> np.ndarray:
+        """For each of these ascending radii, the pairs of a query and a stored row within it."""
+        store = self._by_keys()
+        keys = [_greatest_key(store.contents.settings.geometry.norm, reach) for reach in self._reach(radii)]
+        return histogram(store, self._converted(queries), np.array(keys), Weights())[0].cumsum()
+
+    def _by_keys(self) -> Store:
+        """The tree's contents, taking keys for radii."""
+        contents, tree = self.tree._store.contents, self.tree
+        geometry = geometry_of(tree.dimensions, tree.metric, tree.p, limits_are_keys=True)
+        return Store(contents.with_settings(contents.settings._replace(geometry=geometry)))
 
     def _asked(self, queries: np.ndarray | None) -> np.ndarray | None:
         return None if queries is None else self._converted(queries)
@@ -309,6 +327,18 @@ def is_other_row(rows: np.ndarray, own_rows: np.ndarray | int) -> np.ndarray:
 def queries_of(hits: Hits) -> np.ndarray:
     """The query that each hit belongs to."""
     return np.arange(len(hits)).repeat(np.diff(hits.offsets))
+
+
+def _greatest_key(norm: Any, radius: float) -> float:
+    """Of those whose distance is at most the radius. Floats from 0 up have the order of their bits."""
+    if not hasattr(norm, "to_distance"):
+        return min(radius, sys.float_info.max)
+
+    def key_with(bits: int) -> float:
+        return float(np.int64(bits).view(np.float64))
+
+    finite = range(np.float64(np.inf).view(np.int64))
+    return key_with(bisect_right(finite, radius, key=lambda bits: norm.to_distance(key_with(bits))) - 1)
 
 
 def _nonzero(points: np.ndarray, zero: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from nearwood._core.archive import Archive, check_version
 from nearwood._core.validate import as_numbers, as_radii, refuse_masks_and_units
 
 from ._estimator import PlainState, check_order, columns_of
-from ._index import DEFAULT_HARDWARE, Index, in_order_of_row, ragged
+from ._index import DEFAULT_HARDWARE, Index, ragged
 from ._metrics import Metric, check_angles, check_latitude_is_first, index_for, only_nearwood_has, tree_has
 
 KIND, VERSION = "scikit-learn tree", 1
@@ -105,7 +105,7 @@ class _Tree:
     ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:  # fmt: skip
         """The row numbers of the points within `r` of each row, and with `return_distance` their distances.
 
-        Each is an array of arrays, in order of row number or, with `sort_results`, nearest first.
+        Each is an array of arrays, in order of row number or, with distances, nearest first.
         """
         queries, index = self._queries(X, r=r), self._index
         if index is None or (count_only if return_distance else sort_results):
@@ -117,7 +117,6 @@ class _Tree:
             hits = index.rows_within(queries, radii)
             return ragged(hits.ids, hits.offsets)
         hits = index.within(queries, radii)
-        hits = hits if sort_results else in_order_of_row(hits, len(index))
         return ragged(hits.ids, hits.offsets), ragged(hits.distances, hits.offsets)
 
     def kernel_density(
@@ -133,12 +132,11 @@ class _Tree:
         queries, radii = self._queries(X), np.atleast_1d(as_numbers(r, "r")).astype(np.float64)
         if radii.ndim != 1 or np.isnan(radii).any():
             raise ValueError("r must be a 1-dimensional array, without NaN")
-        counts, order = np.zeros(len(radii), np.intp), radii.argsort()
+        counts, order = np.zeros(len(radii), np.intp), radii.argsort()[np.count_nonzero(radii < 0) :]
         if self._index is None:
             counts[order] = self._theirs.two_point_correlation(queries, radii[order], dualtree)
-            return counts
-        for place in np.flatnonzero(radii >= 0):
-            counts[place] = self._index.count_within(queries, radii[place]).sum()
+        elif len(order):
+            counts[order] = self._index.count_pairs(queries, radii[order])
         return counts
 
     # ---- The nodes, which only scikit-learn's tree has
