@@ -14,6 +14,8 @@ nav:
   - dask.md
   - exactness.md
   - benchmarks.md
+  - benchmark-results.md
+  - running-benchmarks.md
   - architecture.md
   - api.md
 plugins:

@@ -89,7 +89,7 @@ class Group:
     order: int = 100
     packages: tuple[str, ...] = ()  # distributions, beyond the usual peers, whose versions are recorded
     device: Callable[[], str] | None = None  # names the accelerator, for a group that the CPU peers sit out
-    summarised: bool = False  # too many workloads to list: show them by label, and name only the misses
+    summarised: bool = False  # so many workloads that the full table begins with a summary by label
     workloads: list[Workload] = field(default_factory=list)
 
     def __post_init__(self):

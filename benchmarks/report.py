@@ -1,91 +1,21 @@
-"""The stored results and their tables and chart. Run this module to redraw without measuring."""
+"""Writes every figure in the README and the benchmark pages from the stored results. Measures nothing."""
 
-import json
-import platform
+import argparse
 import re
-import tomllib
-from collections import defaultdict
-from contextlib import suppress
-from dataclasses import asdict
-from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+import textwrap
+from collections import Counter, defaultdict
+from pathlib import Path
 from statistics import geometric_mean
+from string import ascii_uppercase
 
-import cpuinfo
-import numpy as np
-from matplotlib.figure import Figure
+from benchmarks import chart, results
+from benchmarks.registry import ROOT, groups
+from benchmarks.results import duration, fastest_peer, is_small, of_group, speed_up, times, with_unit
 
-from benchmarks.registry import DELAY, ROOT, THREADS, Target, groups
-
-RESULTS = ROOT / "benchmarks" / "results.json"
-PAGE = ROOT / "docs" / "benchmarks.md"
-CHART = ROOT / "docs" / "benchmarks.png"
-PACKAGES = "numba numpy scipy scikit-learn pykdtree napf flannrust mlpack faiss-cpu"
-STYLES = {"meets its target": ("#0072b2", "o"), "short of it": ("#e69f00", "D"), "slower": ("#c00000", "X")}
-
-
-def installed(names):
-    for name in names:
-        with suppress(PackageNotFoundError):
-            yield f"{name} {version(name)}"
-
-
-@cache
-def machine(extra_packages, device=None):
-    cpu = cpuinfo.get_cpu_info()
-    vectors = [flag for flag in ("asimd", "avx2", "avx512f", "avx512_vnni") if flag in cpu["flags"]]
-    family = f" family {cpu['family']} model {cpu['model']}" if "family" in cpu and "model" in cpu else ""
-    usual = ["numba", "numpy"] if device else PACKAGES.split()
-    versions = ", ".join(installed((*usual, *extra_packages)))
-    ours = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
-    return (f"{device()}, on " if device else "") + (
-        f"{cpu['brand_raw']}{family} ({', '.join(vectors)}), {THREADS} threads, {platform.system()}. "
-        f"Python {platform.python_version()}, nearwood {ours}, {versions}."
-    )
-
-
-def as_row(workload, result):
-    return asdict(result) | {"target": asdict(workload.target)}
-
-
-def figure(value):
-    return f"{float(f'{value:.3g}'):g}"
-
-
-def duration(seconds):
-    unit, name = next((pair for pair in ((1, "s"), (1e-3, "ms")) if seconds >= pair[0]), (1e-6, "µs"))
-    return f"{figure(seconds / unit)} {name}"
-
-
-def verdict(row):
-    target = Target(**row["target"])
-    if target.met_by(row["value"]):
-        return "meets its target"
-    return "slower" if not target.is_limit and row["value"] < 1 else "short of it"
-
-
-def cells(row):
-    """Size, our time, the fastest peer, the result and the target, as text."""
-    target = Target(**row["target"])
-    unit = target.unit if target.unit == "x" else f" {target.unit}"
-    rival = ""
-    if row["peers"]:
-        name, (seconds, setting) = min(row["peers"].items(), key=lambda item: item[1][0])
-        rival = f"{duration(seconds)}, {name}" + (f" ({setting})" if setting else "")
-    mark = {"meets its target": "", "short of it": " (missed)", "slower": " (slower)"}[verdict(row)]
-    return [
-        row["size"],
-        duration(row["seconds"]) if row["seconds"] else "",
-        rival,
-        f"{figure(row['value'])}{unit}{mark}",
-        f"{'≤' if target.is_limit else '≥'} {target.value:g}{unit}",
-    ]
-
-
-def measured_groups(rows):
-    """[(group, [(workload, row)])] for the groups that have results."""
-    found = [(group, [(w, rows[w.name]) for w in group.workloads if w.name in rows]) for group in groups()]
-    return [(group, measured) for group, measured in found if measured]
+README = ROOT / "README.md"
+SUMMARY = ROOT / "docs" / "benchmarks.md"
+TABLES = ROOT / "docs" / "benchmark-results.md"
+CHART = ROOT / "docs" / "pictures" / "benchmarks.png"
 
 
 def markdown(header, lines):
@@ -94,122 +24,205 @@ def markdown(header, lines):
     return "\n".join(f"| {' | '.join(line)} |" for line in zip(*used, strict=True))
 
 
-def listing(measured):
-    header = ["Workload", "Size", "nearwood", "Fastest other", "Result", "Target"]
-    return markdown(header, [[workload.label, *cells(row)] for workload, row in measured])
+def paragraph(text):
+    return textwrap.fill(text, 120, break_on_hyphens=False, break_long_words=False)
 
 
-def digest(label, rows):
-    """The speed-ups' count, geometric mean, least and misses, then the delays' count and misses."""
-    ratios, delays = ([row for row in rows if row["target"]["is_limit"] is kind] for kind in (False, True))
-    values = [row["value"] for row in ratios]
-    spread = [f"{figure(value)}x" for value in (geometric_mean(values), min(values))] if values else ["", ""]
-    missed = [str(sum(verdict(row) != "meets its target" for row in some)) for some in (ratios, delays)]
-    return [label, str(len(ratios)), *spread, missed[0], str(len(delays)), missed[1]]
+def in_words(items):
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
 
 
-def digests(by_label):
-    header = ["", "Large cells", "Geometric mean", "Worst", "Missed", "Small cells", "Missed"]
-    lines = [digest(label, rows) for label, rows in by_label.items()]
-    everything = [row for rows in by_label.values() for row in rows]
-    return markdown(header, [*lines, digest("All", everything)] if len(lines) > 1 else lines)
+def anchor(title):
+    return re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
 
 
-def table(group, measured):
-    parts = [f"### {group.title}", f"`python -m benchmarks {group.name}`. {group.method}".strip()]
-    if group.summarised:
-        by_label = defaultdict(list)
-        for workload, row in measured:
-            by_label[workload.label].append(row)
-        parts.append(digests(by_label))
-        measured = [pair for pair in measured if verdict(pair[1]) != "meets its target"]
-        parts += ["The misses:"] if measured else []
-    return "\n\n".join([*parts, listing(measured)] if measured else parts)
+def sorted_into(rows, key):
+    piles = defaultdict(list)
+    for row in rows:
+        piles[key(row)].append(row)
+    return piles
 
 
-def sections(rows):
-    measured = measured_groups(rows)
-    machines = defaultdict(dict)
-    for group, results in measured:
-        for _, row in results:
-            machines[row["machine"]][f"`{group.name}`"] = None
-    hardware = [f"- {text} Groups: {', '.join(names)}." for text, names in machines.items()]
-    verdicts = [verdict(row) for _, results in measured for _, row in results]
-    rows_behind = [row for row in rows.values() if row["target"]["unit"] == DELAY and row["value"] > 0]
-    summary = (
-        f"{verdicts.count('meets its target')} of {len(verdicts)} workloads meet their target. "
-        f"A peer is faster on {verdicts.count('slower') + len(rows_behind)}."
-    )
-    unmeasured = []
-    for group in groups():
-        names = [workload.name for workload in group.workloads if workload.name not in rows]
-        unmeasured += [
-            f"`{name}`" for name in ([group.name] if len(names) == len(group.workloads) else names)
+def races(rows):
+    return [row for row in rows if speed_up(row) is not None]
+
+
+def losses(rows):
+    return sorted((row for row in races(rows) if speed_up(row) < 1), key=speed_up)
+
+
+class Report:
+    def __init__(self, rows, groups):
+        self.rows = rows
+        self.groups = [(group, list(of_group(rows, group.name).values())) for group in groups]
+        latest_first = sorted(rows.values(), key=lambda row: row["date"], reverse=True)
+        self.by_machine = sorted_into(latest_first, lambda row: row["machine"])
+        self.letters = dict(zip(self.by_machine, ascii_uppercase, strict=False))
+
+    def run_of(self, row):
+        return f"{self.letters[row['machine']]} `{row['commit']}`"
+
+    def spread(self, rows):
+        """Cells for the peers, the speed-ups and the losses of races from one run."""
+        ratios = [speed_up(row) for row in rows]
+        winners = Counter(fastest_peer(row)[0] for row in rows).most_common(3)
+        extremes = dict.fromkeys(times(ratio) for ratio in (min(ratios), max(ratios)))
+        return [
+            ", ".join(name for name, _ in winners),
+            times(geometric_mean(ratios)),
+            " to ".join(extremes),
+            f"{len(losses(rows))} of {len(rows)}",
+            self.run_of(rows[0]),
         ]
-    if unmeasured:
-        summary += f" Not measured: {', '.join(unmeasured)}."
-    return {
-        "summary": f"![The fastest peer's time over nearwood's, by group]({CHART.name})\n\n{summary}",
-        "sweep": digests(
-            {group.title: [row for _, row in results] for group, results in measured if group.summarised}
-        ),
-        "tables": "\n\n".join(table(*pair) for pair in measured),
-        "hardware": "\n".join(hardware) if len(machines) > 1 else "".join(machines),
-    }
+
+    def overview(self, named_rows):
+        """A line for each name, run and class of size. Races from different runs are never averaged."""
+        lines = []
+        for name, rows in named_rows:
+            piles = sorted_into(races(rows), lambda row: (is_small(row), self.run_of(row)))
+            lines += [
+                [name + ", under 10k points" * small, *self.spread(piles[small, run])]
+                for small, run in sorted(piles)
+            ]
+        return markdown(["Job", "Fastest peers", "Speed-up", "Range", "Lost", "Run"], lines)
+
+    def listing(self, rows):
+        def line(row):
+            ratio = speed_up(row)
+            result = times(ratio) if ratio is not None else with_unit(row["value"], row["target"]["unit"])
+            result = f"**{result}**" if ratio is not None and ratio < 1 else result
+            ours = duration(row["seconds"]) if row["seconds"] else ""
+            return [row["label"], row["size"], ours, results.rival(row), result, self.run_of(row)]
+
+        return markdown(["Workload", "Size", "nearwood", "Fastest other", "Result", "Run"], map(line, rows))
+
+    def machines(self):
+        return "\n".join(f"- **{letter}**: {machine}." for machine, letter in self.letters.items())
+
+    def versions(self):
+        lines = []
+        for machine, rows in self.by_machine.items():
+            packages = dict.fromkeys(package for row in rows for package in row["software"])
+            lines.append(f"- **{self.letters[machine]}**: {machine}. {', '.join(packages)}.")
+        return "\n".join(lines)
+
+    def tables(self):
+        parts = []
+        for group, rows in self.groups:
+            parts += [f"## {group.title}", paragraph(f"`python -m benchmarks {group.name}`. {group.method}")]
+            if group.summarised and rows:
+                parts.append(self.overview(sorted_into(rows, lambda row: row["label"]).items()))
+            parts.append(self.listing(rows) if rows else "Not measured.")
+            absent = [f"`{each.name}`" for each in group.workloads if each.name not in self.rows]
+            if rows and absent and not group.summarised:
+                parts.append(paragraph(f"Not measured: {', '.join(absent)}."))
+        return "\n\n".join(parts)
+
+    def summary(self):
+        def link(group):
+            return f"[{group.title}]({TABLES.name}#{anchor(group.title)})"
+
+        table = self.overview((link(group), rows) for group, rows in self.groups)
+        others = [link(group) for group, rows in self.groups if rows and not races(rows)]
+        absent = [group.title for group, rows in self.groups if not rows]
+        notes = [f"Measurements that are not races: {'; '.join(others)}."]
+        return "\n\n".join([table, *notes, *[f"Not measured: {'; '.join(absent)}."] * bool(absent)])
+
+    def worst_losses(self, count):
+        """The worst of each group, among jobs on 10,000 points or more."""
+        worst = [(group, losses(row for row in rows if not is_small(row))) for group, rows in self.groups]
+        return sorted(((g.title, lost[0]) for g, lost in worst if lost), key=lambda p: speed_up(p[1]))[:count]
+
+    def count_of_losses(self):
+        lost = losses(self.rows.values())
+        return (
+            f"A peer is faster in {len(lost)} of the {len(races(self.rows.values()))} races, and "
+            f"{sum(map(is_small, lost))} of those are random calls on fewer than 10,000 points."
+        )
+
+    def by_interface(self):
+        """The random calls' means, each from the run that has the most of them."""
+        means = []
+        for group, rows in self.groups:
+            large = [row for row in rows if group.summarised and not is_small(row)]
+            if large:
+                run = max(sorted_into(large, self.run_of).values(), key=len)
+                interface = group.title.removeprefix("Random calls to ")
+                means.append(f"{times(geometric_mean(map(speed_up, run)))} through {interface}")
+        return f"On random calls with awkward data, the mean speed-up is {in_words(means)}."
+
+    def losses_in_brief(self):
+        worst = [
+            f"{times(speed_up(row))} ({title.replace('Random calls', 'a random call')})"
+            for title, row in self.worst_losses(3)
+        ]
+        return paragraph(
+            f"{self.by_interface()} {self.count_of_losses()} The other losses go down to {in_words(worst)}."
+        )
+
+    def losses_listed(self):
+        rows = [row | {"label": f"{title}: {row['label']}"} for title, row in self.worst_losses(8)]
+        lead = paragraph(f"{self.count_of_losses()} Of the others, these are the worst of each kind:")
+        return f"{lead}\n\n{self.listing(rows)}"
+
+    def accuracy(self):
+        def value(name):
+            return f"{self.rows[f'boosting/{name}']['value']:.2f}"
+
+        return paragraph(
+            f"On {self.rows['boosting/catboost']['size']}, the self-tuning estimators have "
+            f"{value('catboost')} times the squared error of CatBoost and {value('squared')} times that of "
+            f"scikit-learn's boosting, all at their defaults. Fitting takes {value('time')} times as long as "
+            "CatBoost's. The design was tuned on those tables, so expect less on others."
+        )
+
+    def chart(self):
+        """The picture, and a caption that says where each panel was measured."""
+        panels = chart.panels(self.rows)
+        by_machine = sorted_into([panel.row for panel in panels], lambda row: row["machine"])
+        mixed = len(by_machine) > 1
+        places = [
+            f"[{self.letters[machine]}] " * mixed
+            + f"{machine}, at {in_words(list(dict.fromkeys(row['commit'] for row in rows)))}"
+            for machine, rows in by_machine.items()
+        ]
+        notes = [f"  [{self.letters[panel.row['machine']]}]" * mixed for panel in panels]
+        return chart.draw(panels, notes), paragraph(f"The chart was measured on {'; '.join(places)}.")
 
 
-def chart(rows):
-    """One line for each group and speed-up target, and one mark on it for each workload."""
-    lines = defaultdict(list)
-    for group, measured in measured_groups(rows):
-        for _, row in measured:
-            if not row["target"]["is_limit"] and row["target"]["unit"] == "x":
-                lines[group.title, row["target"]["value"]].append(row)
-    drawing = Figure(figsize=(9, 1.4 + 0.34 * len(lines)), layout="constrained")
-    axes = drawing.subplots()
-    marks = defaultdict(list)
-    for y, line in enumerate(lines.values()):
-        for offset, row in zip(np.linspace(-0.3, 0.3, len(line) + 2)[1:-1], line, strict=True):
-            marks[verdict(row)].append((row["value"], y + offset))
-    axes.scatter([target for _, target in lines], range(len(lines)), 330, "black", marker="|", label="target")
-    for label, (colour, marker) in STYLES.items():
-        if marks[label]:
-            axes.scatter(*zip(*marks[label], strict=True), 26, colour, marker=marker, label=label, zorder=3)
-    axes.axvline(1, color="grey")
-    axes.set_xscale("log")
-    low, high = axes.get_xlim()
-    ticks = [tick for tick in np.outer(10.0 ** np.arange(-3, 4), [1, 2, 5]).flat if low <= tick <= high]
-    axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
-    axes.minorticks_off()
-    axes.set_yticks(
-        range(len(lines)),
-        [
-            title if [other for other, _ in lines].count(title) == 1 else f"{title}, target {target:g}x"
-            for title, target in lines
-        ],
+def fill(page, **sections):
+    """Replace what stands between <!-- name --> and <!-- /name -->."""
+    text = page.read_text("utf-8")
+    for name, section in sections.items():
+        before, _, after = re.split(f"(?s)(?<=<!-- {name} -->)(.*)(?=<!-- /{name} -->)", text)
+        text = f"{before}\n{section}\n{after}"
+    page.write_text(text, "utf-8")
+
+
+def write():
+    report = Report(results.load(), groups())
+    drawing, caption = report.chart()
+    drawing.savefig(CHART, dpi=110)
+    fill(README, measured=caption, accuracy=report.accuracy(), losses=report.losses_in_brief())
+    fill(
+        SUMMARY,
+        machines=report.machines(),
+        summary=report.summary(),
+        accuracy=report.accuracy(),
+        losses=report.losses_listed(),
     )
-    axes.invert_yaxis()
-    axes.grid(color="#e8e8e8")
-    axes.set_axisbelow(True)
-    axes.spines[["top", "right", "left"]].set_visible(False)
-    axes.set_xlabel("Fastest peer's time over nearwood's (right of 1x, nearwood is faster)")
-    drawing.legend(loc="outside upper right", ncols=4, frameon=False)
-    return drawing
+    fill(TABLES, versions=report.versions(), tables=report.tables())
 
 
-def write(new_rows):
-    """Merge `new_rows` into the stored results, drop those of retired workloads, and redraw the page."""
-    rows = (json.loads(RESULTS.read_text("utf-8")) if RESULTS.exists() else {}) | new_rows
-    rows = {workload.name: row for _, measured in measured_groups(rows) for workload, row in measured}
-    lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(row)}" for name, row in rows.items())
-    RESULTS.write_text(f"{{\n{lines}\n}}\n", "utf-8")  # a line for each workload keeps diffs short
-    page = PAGE.read_text("utf-8")
-    for name, text in sections(rows).items():
-        before, _, after = re.split(f"(?s)(?<=<!-- {name} -->)(.*)(?=<!-- /{name} -->)", page)
-        page = f"{before}\n{text}\n{after}"
-    PAGE.write_text(page, "utf-8")
-    chart(rows).savefig(CHART, dpi=110)
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks.report", description=__doc__)
+    parser.add_argument("--merge", type=Path, help="first take the later results from another results.json")
+    if other := parser.parse_args().merge:
+        both = [*results.load().items(), *results.load(other).items()]
+        results.save(dict(sorted(both, key=lambda item: item[1]["date"])), groups())
+    write()
 
 
 if __name__ == "__main__":
-    write({})
+    main()

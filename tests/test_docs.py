@@ -19,7 +19,7 @@ def examples_in(page):
 def test_examples_run(page, tmp_path, monkeypatch):
     if page.name == "gpu.md" and not has_gpu():
         pytest.skip("needs a GPU")
-    if page.name == "benchmarks.md":
+    if page.name == "running-benchmarks.md":
         pytest.skip("its example is a template")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}

@@ -77,6 +77,21 @@ def _on_the_globe(places):
     return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
 
 
+def on_unit_vectors(tree):
+    """A Euclidean peer that serves haversine, as its users do it: places become points on a sphere."""
+
+    class OnUnitVectors:
+        name, settings = tree.name, tree.settings
+
+        def __init__(self, places, metric, **setting):
+            self.index = tree(_on_the_globe(places), EUCLIDEAN, **setting)
+
+        def nearest(self, places, k):
+            return self.index.nearest(_on_the_globe(places), k)
+
+    return OnUnitVectors
+
+
 #: How a Euclidean library serves these metrics: the points that it is given, and the radius.
 EMBEDDINGS = {
     "cosine": (unit_vectors, lambda r: (2 * r) ** 0.5),

@@ -62,7 +62,7 @@ def through_sklearn(cell):
 
 
 def add(name, title, method, race, cells):
-    group = Group(f"corners-{name}", f"Sweep: {title}", method, order=45, summarised=True)
+    group = Group(f"corners-{name}", f"Random calls to {title}", method, order=45, summarised=True)
     for cell in cells:
         target = faster(1.5) if cell.n >= LARGE else at_most(20, DELAY)
         group.add(cell.name, TITLES.get(cell.operation, cell.operation), race, cell, target=target)
@@ -84,7 +84,7 @@ add(
 )
 add(
     "scipy",
-    "SciPy drop-in",
+    "the SciPy drop-in",
     "The same call on SciPy's tree, at its best settings.",
     through_scipy,
     draw(
@@ -95,7 +95,7 @@ add(
 )
 add(
     "sklearn",
-    "scikit-learn drop-in",
+    "the scikit-learn drop-in",
     "The same call on scikit-learn's `NearestNeighbors`, with its best algorithm.",
     through_sklearn,
     draw(
@@ -107,7 +107,7 @@ add(
 )
 add(
     "command",
-    "command line",
+    "the command",
     "`nearwood neighbors` as a whole process, from CSV to CSV, against a script with pandas and SciPy.",
     through_command_line,
     draw(

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks import data
-from benchmarks.measure import compare, in_new_process, time_finalists, time_ours
+from benchmarks.measure import Contender, compare, in_new_process, time_finalists, time_ours
 from benchmarks.peers import CPU_FEATURES, EUCLIDEAN, SCANS, Faiss, Metric, Nearwood, SklearnBrute
 from benchmarks.races import build, describe, search, searcher
 from benchmarks.registry import Group, Skip, at_most, faster
@@ -71,6 +71,24 @@ def auto_against_engines(shape, d):
     return result
 
 
+def auto_from_the_start(shape, d, searches):
+    """Builds inside the timing, so that probing the data and any change of engine are paid for."""
+    points, queries = vectors(shape, 50_000, d, 2000)()
+
+    def engine(algorithm):
+        def run():
+            index = Nearwood(points, algorithm=algorithm)
+            return np.concatenate([index.nearest(part, 10) for part in np.array_split(queries, searches)])
+
+        run()  # loads the kernels
+        return Contender(algorithm, "", lambda _: run)
+
+    engines = time_finalists([engine("tree"), engine("scan")])
+    result = compare(describe(points, queries), *time_ours(engine("auto")), engines, tolerance=0)
+    result.value = 1 / result.value
+    return result
+
+
 widest = Group(
     "scan-batch",
     "High dimensions, batches",
@@ -104,10 +122,18 @@ for name in ("gaussian-32", "gaussian-128", "gaussian-784", "sift", "sentences")
     label, source, _ = BATCHES[name]
     group.add(name, f"{label}, k=10", build, source, then_query=1000, k=10, peers=[Faiss], **RULES)
 
+from_the_start = Group(
+    "auto-fresh",
+    "Choice of engine, from the build on",
+    'The time to build and search at k=10 with `algorithm="auto"`, over that of the better of `"tree"` and '
+    '`"scan"`, so lower is better. Probing the data and changing engine are included.',
+    at_most(1.25, "x"),
+    order=40,
+)
 group = Group(
     "auto",
-    "Choice of engine",
-    'Search time at k=10 with `algorithm="auto"`, over that of the better of `"tree"` and `"scan"`.',
+    "Choice of engine, once settled",
+    "The same for the search alone, after an untimed run in which the engine may have changed.",
     at_most(1.25, "x"),
     order=40,
 )
@@ -118,3 +144,6 @@ for shape, label, dimensions in (
 ):
     for d in dimensions:
         group.add(f"{shape.__name__}-{d}", label, auto_against_engines, shape, d)
+        for searches, calls in (1, "one call"), (200, "200 calls"):
+            name = f"{shape.__name__}-{d}-{searches}"
+            from_the_start.add(name, f"{label}, {calls}", auto_from_the_start, shape, d, searches)

@@ -9,6 +9,7 @@ from benchmarks.measure import Contender, race
 from benchmarks.peers import EUCLIDEAN, TREES, Metric, Nearwood, SciPy, SklearnHaversine
 from benchmarks.races import describe, each_setting, search, spelled
 from benchmarks.registry import Group, faster
+from benchmarks.sweep.libraries import on_unit_vectors
 
 UNIFORM = partial(data.synthetic, data.uniform, 300_000, 3, 100_000)
 AUTZEN = partial(data.real, "autzen_trim")
@@ -58,11 +59,26 @@ for name, label, source in (("uniform", "uniform", UNIFORM), ("autzen", "Autzen 
         group.add(f"{operation}-{name}-{hits}", title, around, source, operation, hits, most=most)
     group.add(f"pairs_within-{name}", f"`pairs_within`, {label}, about 10 hits", pairs, source, 10)
 
-group = Group("haversine", "Haversine", "", faster(10), order=30)
-for k in (1, 10):
-    source = partial(data.real, "cities1000_latlon")
-    rules = {"peers": [SklearnHaversine], "metric": Metric("haversine"), "most": 20_000}
-    group.add(f"cities-k{k}", f"Cities, k={k}", search, source, "nearest", k, **rules)
+on_spheres = Group(
+    "haversine-vectors",
+    "Latitude and longitude, against KD-trees on unit vectors",
+    "The fastest way to use the peers: places become points on a sphere, where the straight-line distance "
+    "ranks them alike. Converting the queries is timed. The peers do not convert distances to kilometres.",
+    faster(2),
+    order=30,
+)
+ball_tree = Group(
+    "haversine",
+    "Latitude and longitude, against BallTree",
+    "The one peer that has haversine built in. It is the usual way, but far from the fastest.",
+    faster(10),
+    order=30,
+)
+for group, peers in (on_spheres, list(map(on_unit_vectors, TREES))), (ball_tree, [SklearnHaversine]):
+    for k in (1, 10):
+        source = partial(data.real, "cities1000_latlon")
+        rules = {"peers": peers, "metric": Metric("haversine"), "most": 20_000}
+        group.add(f"cities-k{k}", f"Cities, k={k}", search, source, "nearest", k, **rules)
 
 group = Group("metric", "Periodic and Minkowski", "", faster(3), order=30)
 for name, label, metric, k in (

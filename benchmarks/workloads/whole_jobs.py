@@ -128,22 +128,16 @@ for name, (label, source) in (SCANS | WIDE).items():
             neighbours,
             peer,
         )
-for name, (label, source) in SCANS.items():
-    group.add(
-        f"sklearn-{name}",
-        f"{label}, about 15 neighbours",
-        dbscan,
-        source,
-        15,
-        "scikit-learn",
-        target=faster(25),
-    )
 group.add(
     "memory",
     "Peak memory with 10,000 neighbours each, tree included",
     dbscan_memory,
     target=at_most(100, "B/point"),
 )
+
+group = Group("dbscan-sklearn", "DBSCAN, against scikit-learn", _TIMED, faster(25), order=35)
+for name, (label, source) in SCANS.items():
+    group.add(name, f"{label}, about 15 neighbours", dbscan, source, 15, "scikit-learn")
 
 group = Group("spanning-tree", "Spanning tree", _TIMED, faster(2), order=35, packages=("quitefastmst",))
 for name, (label, source) in (SCANS | WIDE).items():
