@@ -74,6 +74,12 @@ def test_separate_clumps_and_a_large_min_points(build, rng, d, dtype):
     check_jobs(build(points), Oracle(points), (1, 3, 70))
 
 
+@pytest.mark.parametrize("period", [None, 3])  # in the box, 0 and 3 differ and yet coincide
+def test_many_copies(build, rng, period):
+    points = np.round(rng.uniform(-0.5, 3.5, (300, 2)))
+    check_jobs(build(points, period=period), Oracle(points, period=period), (1, 2, 25, 200))
+
+
 def test_integers_beyond_float64_are_ranked_exactly(build, rng):
     points = generators.near_tied_integers(rng, 200, 3)
     tree, oracle = build(points), Oracle(points)

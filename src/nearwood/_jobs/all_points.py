@@ -7,7 +7,6 @@ from contextlib import contextmanager
 import numpy as np
 
 from .._core.contents import Contents
-from .._core.plan import Planner
 from .._core.queries import Limit
 from .._core.search import Search, new_search
 from .._core.store import Reading, Store
@@ -15,6 +14,7 @@ from .._runtime.threads import in_parallel
 from .._search.answers import ROW_NUMBERS, Answers
 from .._search.forest import NO_EDGE, Lists
 from .._search.protocol import MISSING
+from .knn import plan_nearest
 
 _ROWS_PER_TASK = 512
 
@@ -26,18 +26,16 @@ def require_distances(reading: Reading, job: str) -> None:
 
 
 @contextmanager
-def own_search(reading: Reading, planner: Planner, parameter: object, limit: Limit) -> Iterator[Search]:
-    """A search for all stored points, in which a point's row, number and id are the same."""
+def own_search(reading: Reading, k: int, limit: Limit, numbers: np.ndarray | None = None) -> Iterator[Search]:
+    """A search for the k nearest among all points, or these. A point's row, number and id are the same."""
     contents, index = reading.contents, reading.contents.index
-    if len(index) < index.issued:
-        points = index.given_points(index.numbers())
-        reading = Store(
-            Contents(contents.settings, points, contents.dtype, contents.magnitude, ROW_NUMBERS)
-        ).reading()
-        with reading, own_search(reading, planner, parameter, limit) as search:
+    if numbers is not None or len(index) < index.issued:
+        points = index.given_points(index.numbers() if numbers is None else numbers)
+        renumbered = Contents(contents.settings, points, contents.dtype, contents.magnitude, ROW_NUMBERS)
+        with Store(renumbered).reading() as reading, own_search(reading, k, limit) as search:
             yield search
         return
-    search = new_search(reading, planner, parameter, None, limit)
+    search = new_search(reading, plan_nearest, k, None, limit)
     marks = search.queries.integer_rows
     if marks is not None and not marks.all():  # both ends of a pair must agree on its key
         search = search._replace(queries=search.queries._replace(integer_rows=None))

@@ -9,22 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.plan import plan_for
 from .._core.queries import Limit
 from .._core.search import Search
 from .._core.store import Store
 from .._search.components import flatten, join_neighbours
 from .._search.conversions import reach_within
-from .._search.forest import NO_EDGE
+from .._search.forest import NO_EDGE, Lists
 from .._search.protocol import NO_POINT
 from .._search.spaces import GREATEST_EXACT_INTEGER
 from .._tree.index import TreeIndex
 from .._tree.leafwise import Leaves
 from .._tree.linking import AttachBorders, FindCores, LinkCores, new_links
-from .all_points import among, nearest_apart, nearest_lists, own_search, require_distances
-from .radius import chunks_of, counts_of, plan_hits
+from .all_points import nearest_apart, nearest_lists, own_search, require_distances
+from .radius import chunks_of, counts_of, plan_unordered_hits
 
 NOISE = -1
-_LINKS_PER_ROUND, _HITS_AT_ONCE = 8, 1 << 20
+_FEWEST_LISTED, _MOST_LISTED, _HITS_AT_ONCE = 8, 31, 1 << 20
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -66,30 +67,49 @@ def _by_walks(leaves: Leaves, reach: float, threshold: Threshold, parents: np.nd
     return owners
 
 
-def _reduced_over_hits(search: Search, counts: np.ndarray, ufunc: np.ufunc, values: np.ndarray) -> np.ndarray:
-    """For each row, its own value combined with those of its hits."""
-    results = values[search.queries.batch.own]
-    for rows, hits in chunks_of(search, counts, _HITS_AT_ONCE):
-        ufunc.at(results[rows], np.repeat(np.arange(len(hits)), counts[rows]), values[hits.ids])
+def _reduced_over_hits(search: Search, rows: np.ndarray, ufunc: np.ufunc, values: np.ndarray) -> np.ndarray:
+    """For each of these rows, its own value combined with those of its hits."""
+    plan = plan_for(search.contents.settings.geometry, plan_unordered_hits, False)
+    part, results = search.part(rows)._replace(plan=plan), values[rows]
+    counts = counts_of(part)
+    for chunk, hits in chunks_of(part, counts, _HITS_AT_ONCE):
+        ufunc.at(results[chunk], np.repeat(np.arange(len(hits)), counts[chunk]), values[hits.ids])
     return results
+
+
+def _cores_of(search: Search, threshold: Threshold, lists: Lists) -> np.ndarray:
+    """A list that is not full has all of its point's neighbours. Others are counted only if need be."""
+    (needed, weights), listed = threshold, lists.keys != NO_EDGE
+    full = np.flatnonzero(listed[:, -1])
+    if weights is not None:
+        totals = weights + (weights[lists.numbers] * listed).sum(axis=1)
+        totals[full] = _reduced_over_hits(search, full, np.add, weights)
+    else:
+        totals = 1 + listed.sum(axis=1)
+        if needed > 1 + listed.shape[1]:
+            totals[full] = 1 + counts_of(search.part(full))
+    return totals >= needed
 
 
 def _by_searches(search: Search, threshold: Threshold, parents: np.ndarray) -> np.ndarray:
     """The same on any engine: link each core point to a few nearest, until no component has one outside."""
-    counts, (needed, weights) = counts_of(search), threshold
-    core = (counts + 1 if weights is None else _reduced_over_hits(search, counts, np.add, weights)) >= needed
-    parents[core] = np.flatnonzero(core)
-    searching = np.flatnonzero(core & (counts > 0))
-    lists = nearest_lists(among(search, core).part(searching), _LINKS_PER_ROUND)
+    first = nearest_lists(search, search.plan.k)
+    core, full = _cores_of(search, threshold, first), first.keys[:, -1] != NO_EDGE
+    searching = parents[core] = np.flatnonzero(core)
+    links = np.where(core[first.numbers[core]], first.numbers[core], searching[:, None])
+    lists = Lists(links, first.keys[core])
     while len(searching):
         join_neighbours(parents, searching, lists.numbers)
         flatten(parents)
         searching = searching[lists.keys[:, -1] != NO_EDGE]
         # The others find any link to the component with the most to do.
         searching = searching[parents[searching] != np.bincount(parents[searching], minlength=1).argmax()]
-        lists = nearest_apart(search, searching, parents, _LINKS_PER_ROUND, core)
-    owners, borders = parents.copy(), np.flatnonzero(~core & (counts > 0))
-    owners[borders] = _reduced_over_hits(search.part(borders), counts[borders], np.minimum, parents)
+        lists = nearest_apart(search, searching, parents, _FEWEST_LISTED, core)
+    owners, crowded = (
+        np.where(core, parents, parents[first.numbers].min(axis=1)),
+        np.flatnonzero(full & ~core),
+    )
+    owners[crowded] = _reduced_over_hits(search, crowded, np.minimum, parents)
     return owners
 
 
@@ -99,7 +119,8 @@ def clusters(store: Store, radius: float, min_points: int, weights: np.ndarray |
         raise ValueError("r must be one number, since each pair has two ends")
     with store.reading() as reading:
         require_distances(reading, "clusters")
-        with own_search(reading, plan_hits, False, Limit(radius)) as search:
+        listed = min(max(min_points - 1, _FEWEST_LISTED), _MOST_LISTED)
+        with own_search(reading, listed, Limit(radius)) as search:
             parents, metric = np.full(search.rows, NO_POINT), search.plan.metric
             if not search.rows:
                 return Clusters(np.empty(0, np.int64), np.empty(0, np.bool_))

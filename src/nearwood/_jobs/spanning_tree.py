@@ -11,7 +11,7 @@ import numpy as np
 from .._core.queries import Limit
 from .._core.results import SpanningTree
 from .._core.search import Search
-from .._core.store import Store
+from .._core.store import Reading, Store
 from .._runtime.threads import in_parallel
 from .._search.conversions import keys_to_distances
 from .._search.forest import (
@@ -24,31 +24,45 @@ from .._search.forest import (
     renew_edges,
     take_lists,
 )
+from .._search.measure import Metric
 from .._search.spaces import Integers
+from .._search.unique_rows import find_unique_rows
 from .._tree.index import TreeIndex
 from .._tree.leafwise import Leaves
 from .._tree.lightest import FindLightest, Labels, label_boxes, new_labels
 from .all_points import nearest_apart, nearest_lists, own_search, require_distances
-from .knn import plan_nearest
 
 _SPARE_ON_A_TREE, _SPARE_IN_A_SCAN = 4, 12  # neighbours listed beyond those that set the core distance
 _LONGEST_LIST, _NEIGHBOURS_AT_ONCE = 31, 1 << 22
 _POINTS_PER_THREAD = 16384
+_MOST_UNIQUE = 0.8  # share of the points, above which copies are not worth a second index
 _NOBODY = -1
 
 
-def _first_lists(search: Search, min_points: int) -> tuple[Lists, np.ndarray]:
+def _core_keys(lists: Lists, rows: slice, sizes: np.ndarray | None, min_points: int) -> np.ndarray:
+    """The key within which each row has `min_points`. A point stands for `sizes` copies."""
+    if sizes is None:
+        return (
+            lists.keys[:, min_points - 2].copy() if min_points > 1 else np.zeros(len(lists.keys), np.uint64)
+        )
+    lacking = min_points - sizes[rows]
+    columns = (sizes[lists.numbers[:, : min_points - 1]].cumsum(axis=1) < lacking[:, None]).sum(axis=1)
+    return np.where(lacking > 0, lists.keys[np.arange(len(columns)), columns], 0)
+
+
+def _first_lists(search: Search, min_points: int, sizes: np.ndarray | None) -> tuple[Lists, np.ndarray]:
     """Each point's list, and its core key."""
     count, spare = search.rows, _SPARE_ON_A_TREE if isinstance(search.engine, TreeIndex) else _SPARE_IN_A_SCAN
-    width = min(min_points - 1 + spare, _LONGEST_LIST, count - 1)
-    if min_points - 1 <= width:
+    width, needed = min(min_points - 1 + spare, _LONGEST_LIST, count - 1), min(min_points, count) - 1
+    if needed <= width:
         lists = nearest_lists(search, width)
-        return lists, lists.keys[:, min_points - 2].copy() if min_points > 1 else np.zeros(count, np.uint64)
+        return lists, _core_keys(lists, slice(None), sizes, min_points)
     lists = Lists(np.empty((count, width), np.int64), np.empty((count, width), np.uint64))
     cores, step = np.empty(count, np.uint64), 1 + _NEIGHBOURS_AT_ONCE // min_points
     for rows in (slice(start, start + step) for start in range(0, count, step)):
-        numbers, keys = nearest_lists(search.part(rows), min_points - 1)
-        lists.numbers[rows], lists.keys[rows], cores[rows] = numbers[:, :width], keys[:, :width], keys[:, -1]
+        longer = nearest_lists(search.part(rows), needed)
+        lists.numbers[rows], lists.keys[rows] = longer.numbers[:, :width], longer.keys[:, :width]
+        cores[rows] = _core_keys(longer, rows, sizes, min_points)
     return lists, cores
 
 
@@ -71,13 +85,17 @@ def _settle_by_searches(search: Search, lists: Lists, forest: Forest, resting: i
     forest.floors[:] = floors
 
 
-def _edges_of(search: Search, min_points: int) -> Edges:
-    count, [(metric, _)] = search.rows, search.queries.passes(search.plan.metric)
-    lists, cores = _first_lists(search, min_points)
+def _metric_of(search: Search) -> Metric:
+    [(metric, _)] = search.queries.passes(search.plan.metric)
+    return metric
+
+
+def _edges_of(search: Search, lists: Lists, cores: np.ndarray) -> Edges:
+    count = search.rows
     forest, edges = new_forest(cores), Edges(np.empty(count - 1, np.uint64), np.empty(count - 1, np.int64))
     settle: Callable[[Forest, int], None] = partial(_settle_by_searches, search, lists)
     if isinstance(search.engine, TreeIndex):
-        leaves = Leaves(search.engine, metric, search.threads)
+        leaves = Leaves(search.engine, _metric_of(search), search.threads)
         settle = partial(_settle_by_walk, leaves, new_labels(leaves))
     for_all = partial(in_parallel, start=0, stop=count, workers=search.threads, grain=_POINTS_PER_THREAD)
     for_all(partial(take_lists, forest, np.arange(count), lists))
@@ -89,11 +107,33 @@ def _edges_of(search: Search, min_points: int) -> Edges:
         before, found = found, merge_components(forest, resting, searches, choices, edges, found)
         searches |= 4 * (found - before) < count - before  # the lists alone no longer get far
         for_all(partial(renew_edges, forest, lists))
-    weights = (
-        edges.weights.astype(np.float64)
-        if isinstance(metric.space, Integers)
-        else edges.weights.view(np.float64)
-    )
+    return edges
+
+
+def _edges_with_copies(reading: Reading, search: Search, min_points: int) -> Edges | None:
+    """Span only the first of each point's copies, and hang the others on it. Gives None if they are few.
+
+    That is three times as fast on the colours of a photograph.
+    """
+    batch = search.queries.batch
+    unique = find_unique_rows(batch.points.reshape(-1, batch.width) + 0.0)  # which turns -0 into 0
+    firsts = unique.first_rows
+    if not 1 < len(firsts) < _MOST_UNIQUE * search.rows:
+        return None
+    with own_search(reading, search.plan.k, Limit(), reading.contents.index.numbers()[firsts]) as of_firsts:
+        lists, cores = _first_lists(of_firsts, min_points, unique.sizes)
+        if not lists.keys[:, 0].all():  # points that differ and yet coincide would tie with the copies
+            return None
+        weights, ends = _edges_of(of_firsts, lists, cores)
+    copies = np.flatnonzero(firsts[unique.of_row] != np.arange(search.rows))
+    copied = unique.of_row[copies]
+    between_firsts = firsts[ends >> 32] << 32 | firsts[ends & 0xFFFFFFFF]
+    return Edges(np.append(weights, cores[copied]), np.append(between_firsts, firsts[copied] << 32 | copies))
+
+
+def _in_distances(edges: Edges, metric: Metric) -> Edges:
+    exact = isinstance(metric.space, Integers)
+    weights = edges.weights.astype(np.float64) if exact else edges.weights.view(np.float64)
     keys_to_distances(metric.norm, weights)
     return Edges(weights, edges.ends)
 
@@ -117,8 +157,10 @@ def spanning_tree(store: Store, min_points: int) -> SpanningTree:
             raise ValueError(f"min_points is {min_points:,}, but the tree has only {len(ids):,} points")
         if len(ids) < 2:
             return SpanningTree(np.empty(0), np.empty((0, 2), np.int64))
-        with own_search(reading, plan_nearest, min_points + _SPARE_ON_A_TREE, Limit()) as search:
-            edges = _edges_of(search, min_points)
+        with own_search(reading, min(min_points + _SPARE_ON_A_TREE, len(ids)), Limit()) as search:
+            edges = _edges_with_copies(reading, search, min_points)
+            edges = edges or _edges_of(search, *_first_lists(search, min_points, None))
+    edges = _in_distances(edges, _metric_of(search))
     order = _ascending(edges)
     ends = edges.ends[order]
     return SpanningTree(edges.weights[order], np.column_stack([ids[ends >> 32], ids[ends & 0xFFFFFFFF]]))
