@@ -32,10 +32,11 @@ from .._tree.leafwise import Leaves
 from .._tree.lightest import FindLightest, Labels, label_boxes, new_labels
 from .all_points import nearest_apart, nearest_lists, own_search, require_distances
 
-_SPARE_ON_A_TREE, _SPARE_IN_A_SCAN = 4, 12  # neighbours listed beyond those that set the core distance
+_SPARE_NEIGHBOURS = 3  # listed beyond those that set the core distance
+_SHORTEST_ON_A_TREE, _SHORTEST_IN_A_SCAN = 6, 15  # where searching again costs more
 _LONGEST_LIST, _NEIGHBOURS_AT_ONCE = 31, 1 << 22
 _POINTS_PER_THREAD = 16384
-_MOST_UNIQUE = 0.8  # share of the points, above which copies are not worth a second index
+_SAMPLED_POINTS, _SHARE_WITH_COPIES = 64, 0.35
 _NOBODY = -1
 
 
@@ -52,8 +53,9 @@ def _core_keys(lists: Lists, rows: slice, sizes: np.ndarray | None, min_points: 
 
 def _first_lists(search: Search, min_points: int, sizes: np.ndarray | None) -> tuple[Lists, np.ndarray]:
     """Each point's list, and its core key."""
-    count, spare = search.rows, _SPARE_ON_A_TREE if isinstance(search.engine, TreeIndex) else _SPARE_IN_A_SCAN
-    width, needed = min(min_points - 1 + spare, _LONGEST_LIST, count - 1), min(min_points, count) - 1
+    count, on_a_tree = search.rows, isinstance(search.engine, TreeIndex)
+    needed, shortest = min(min_points, count) - 1, _SHORTEST_ON_A_TREE if on_a_tree else _SHORTEST_IN_A_SCAN
+    width = min(max(needed + _SPARE_NEIGHBOURS, shortest), _LONGEST_LIST, count - 1)
     if needed <= width:
         lists = nearest_lists(search, width)
         return lists, _core_keys(lists, slice(None), sizes, min_points)
@@ -115,10 +117,11 @@ def _edges_with_copies(reading: Reading, search: Search, min_points: int) -> Edg
 
     That is three times as fast on the colours of a photograph.
     """
-    batch = search.queries.batch
+    batch, sample = search.queries.batch, np.arange(0, search.rows, 1 + search.rows // _SAMPLED_POINTS)
+    if (nearest_lists(search.part(sample), 1).keys == 0).mean() < _SHARE_WITH_COPIES:
+        return None
     unique = find_unique_rows(batch.points.reshape(-1, batch.width) + 0.0)  # which turns -0 into 0
-    firsts = unique.first_rows
-    if not 1 < len(firsts) < _MOST_UNIQUE * search.rows:
+    if len(firsts := unique.first_rows) == 1:
         return None
     with own_search(reading, search.plan.k, Limit(), reading.contents.index.numbers()[firsts]) as of_firsts:
         lists, cores = _first_lists(of_firsts, min_points, unique.sizes)
@@ -157,7 +160,7 @@ def spanning_tree(store: Store, min_points: int) -> SpanningTree:
             raise ValueError(f"min_points is {min_points:,}, but the tree has only {len(ids):,} points")
         if len(ids) < 2:
             return SpanningTree(np.empty(0), np.empty((0, 2), np.int64))
-        with own_search(reading, min(min_points + _SPARE_ON_A_TREE, len(ids)), Limit()) as search:
+        with own_search(reading, min(min_points + _SPARE_NEIGHBOURS, len(ids)), Limit()) as search:
             edges = _edges_with_copies(reading, search, min_points)
             edges = edges or _edges_of(search, *_first_lists(search, min_points, None))
     edges = _in_distances(edges, _metric_of(search))
