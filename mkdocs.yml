@@ -6,6 +6,7 @@ nav:
   - installing.md
   - search.md
   - updates.md
+  - clusters.md
   - learning.md
   - command-line.md
   - migrating-sklearn.md

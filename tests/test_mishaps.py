@@ -66,6 +66,30 @@ def search_under_a_memory_cap():
         tree.nearest(points, 1000)
 
 
+def whole_jobs_under_a_memory_cap():
+    import resource
+
+    points = np.random.default_rng(0).random((1_000_000, 2))
+    small, large = KDTree(points[:1000], workers=1), KDTree(points, workers=1)
+    jobs = (
+        lambda tree: tree.clusters(0.05, 3),
+        lambda tree: tree.spanning_tree().pairs,
+        lambda tree: tree.density(None, 0.01),
+    )
+    before = [job(small) for job in jobs]
+    cap = psutil.Process().memory_info().vms + 45_000_000
+    resource.setrlimit(resource.RLIMIT_AS, (cap, resource.getrlimit(resource.RLIMIT_AS)[1]))
+    for job, expected in zip(jobs, before, strict=True):
+        with pytest.raises(ValueError, match="more memory than is available"):
+            job(large)
+        assert np.array_equal(job(small), expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")
+def test_whole_jobs_beyond_a_memory_cap_are_refused():
+    in_a_fresh_process(whole_jobs_under_a_memory_cap)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 def test_under_a_memory_cap_only_what_does_not_fit_is_refused():
     in_a_fresh_process(search_under_a_memory_cap)

@@ -35,6 +35,12 @@ def require_memory(nbytes: int, what: str, way_out: str) -> None:
         raise too_large(nbytes, what, way_out)
 
 
+def require_room(points: int, bytes_each: int) -> None:
+    """For a job's working arrays."""
+    if not has_room(points * bytes_each):
+        raise too_large(points * bytes_each, f"this job on {points:,} points", "use a sample of them")
+
+
 def result_arrays(size: int, dtypes: tuple[DTypeLike, ...], what: str, way_out: str) -> list[np.ndarray]:
     """An uninitialised array of each type."""
     nbytes = 8 * size * len(dtypes)

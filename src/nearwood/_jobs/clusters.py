@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.limits import require_room
 from .._core.plan import plan_for
 from .._core.queries import Limit
 from .._core.search import Search
@@ -26,6 +27,7 @@ from .radius import chunks_of, counts_of, plan_unordered_hits
 
 NOISE = -1
 _FEWEST_LISTED, _MOST_LISTED, _HITS_AT_ONCE = 8, 31, 1 << 20
+_BYTES_PER_POINT = 40  # beside copies of its coordinates
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -120,6 +122,8 @@ def clusters(store: Store, radius: float, min_points: int, weights: np.ndarray |
     with store.reading() as reading:
         require_distances(reading, "clusters")
         listed = min(max(min_points - 1, _FEWEST_LISTED), _MOST_LISTED)
+        contents = reading.contents
+        require_room(len(contents.index), _BYTES_PER_POINT + 12 * contents.settings.geometry.axes)
         with own_search(reading, listed, Limit(radius)) as search:
             parents, metric = np.full(search.rows, NO_POINT), search.plan.metric
             if not search.rows:

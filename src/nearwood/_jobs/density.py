@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._core.engines import rebuilt_as
 from .._core.geometry import Geometry
+from .._core.limits import require_room
 from .._core.queries import Limit
 from .._core.search import Search, bound_search, new_search
 from .._core.store import Reading, Store
@@ -17,9 +19,10 @@ from .._search.batch import Batch
 from .._search.kernel_sums import FRACTION_BITS, Bump, BumpSum
 from .._search.metrics import EARTH_RADIUS_KM, Euclidean
 from .._search.protocol import MISSING
+from .._tree.index import TreeIndex
 from .all_points import among, require_distances
 from .knn import best_of, plan_nearest
-from .radius import plan_counts
+from .radius import counts_of, plan_counts
 
 _COSINE_SERIES = [(-(math.pi**2) / 4) ** i / math.factorial(2 * i) for i in range(11, -1, -1)]
 BUMPS = {
@@ -31,7 +34,8 @@ BUMPS = {
     "cosine": Bump(2, 0.0, np.array(_COSINE_SERIES)),
 }
 _LEAST_BANDWIDTH, _GREATEST_BANDWIDTH = 1e-150, 1e150
-_OCTAVES_PER_BAND = 16
+_OCTAVES_PER_BAND, _BYTES_PER_QUERY = 16, 72
+_ROWS_WORTH_A_TREE, _SAMPLED_ROWS, _WIDE_SHARE = 32, 4, 1 / 8
 
 
 def _bands(weights: np.ndarray | None) -> Iterator[tuple[np.ndarray | None, float]]:
@@ -43,6 +47,16 @@ def _bands(weights: np.ndarray | None) -> Iterator[tuple[np.ndarray | None, floa
         band = weights >= math.ldexp(greatest, -_OCTAVES_PER_BAND)
         yield np.where(band, weights / greatest, 0), greatest
         weights = np.where(band, 0, weights)
+
+
+def _on_a_tree_if_wide(search: Search) -> Search:
+    """Where most points are in reach, a scan rules none out, and a tree sums them 5 times as fast."""
+    if isinstance(search.engine, TreeIndex) or search.rows < _ROWS_WORTH_A_TREE:
+        return search
+    sample = search.part(np.arange(_SAMPLED_ROWS) * search.rows // _SAMPLED_ROWS)
+    if counts_of(sample).mean() < _WIDE_SHARE * len(search.engine):
+        return search
+    return search._replace(engine=rebuilt_as(search.contents.settings, "tree", search.engine), orders={})
 
 
 def _summed(
@@ -65,7 +79,8 @@ def _summed(
         logs, bump, bandwidth**-bump.power, geometry.norm, isinstance(geometry.norm, Euclidean), nearest,
         None if weights is None else weights.reshape(-1, 1),
     )  # fmt: skip
-    bound_search(reading, plan_counts(geometry, None), queries._replace(batch=within)).run(lambda: collector)
+    search = bound_search(reading, plan_counts(geometry, None), queries._replace(batch=within))
+    _on_a_tree_if_wide(search).run(lambda: collector)
     return logs
 
 
@@ -82,7 +97,10 @@ def log_mean_heights(
         index = reading.contents.index
         if (count := len(index) - (queries is None)) < 1:
             raise ValueError(f"a density needs a point other than the query, but the tree has {len(index)}")
+        if queries is None:  # they are about to be copied
+            require_room(len(index), _BYTES_PER_QUERY + 8 * reading.contents.settings.geometry.axes)
         search = new_search(reading, plan_nearest, 1, queries, Limit())
+        require_room(search.rows, _BYTES_PER_QUERY)
         search = search._replace(queries=search.queries._replace(integer_rows=None))  # heights are floats
         if weights is not None:
             shares, weights, count = weights / weights.max(), np.zeros(index.issued), 1

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from .._core.limits import require_room
 from .._core.queries import Limit
 from .._core.results import SpanningTree
 from .._core.search import Search
@@ -37,6 +38,7 @@ _SHORTEST_ON_A_TREE, _SHORTEST_IN_A_SCAN = 6, 15  # where searching again costs 
 _LONGEST_LIST, _NEIGHBOURS_AT_ONCE = 31, 1 << 22
 _POINTS_PER_THREAD = 16384
 _SAMPLED_POINTS, _SHARE_WITH_COPIES = 64, 0.35
+_BYTES_PER_POINT = 120  # beside its list and two copies of its coordinates
 _NOBODY = -1
 
 
@@ -160,6 +162,8 @@ def spanning_tree(store: Store, min_points: int) -> SpanningTree:
             raise ValueError(f"min_points is {min_points:,}, but the tree has only {len(ids):,} points")
         if len(ids) < 2:
             return SpanningTree(np.empty(0), np.empty((0, 2), np.int64))
+        listed = min(max(min_points + _SPARE_NEIGHBOURS, _SHORTEST_ON_A_TREE), _LONGEST_LIST)
+        require_room(len(ids), _BYTES_PER_POINT + 16 * (listed + reading.contents.settings.geometry.axes))
         with own_search(reading, min(min_points + _SPARE_NEIGHBOURS, len(ids)), Limit()) as search:
             edges = _edges_with_copies(reading, search, min_points)
             edges = edges or _edges_of(search, *_first_lists(search, min_points, None))
