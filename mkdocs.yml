@@ -4,21 +4,36 @@ strict: true
 nav:
   - index.md
   - installing.md
-  - search.md
-  - updates.md
-  - clusters.md
-  - learning.md
-  - command-line.md
-  - migrating-sklearn.md
-  - migrating-scipy.md
-  - gpu.md
-  - dask.md
-  - exactness.md
-  - benchmarks.md
-  - benchmark-results.md
-  - running-benchmarks.md
-  - architecture.md
-  - api.md
+  - Walk-throughs:
+      - table-walkthrough.md
+      - scan-walkthrough.md
+  - Guide:
+      - search.md
+      - updates.md
+      - clusters.md
+      - learning.md
+      - command-line.md
+      - migrating-sklearn.md
+      - migrating-scipy.md
+      - gpu.md
+      - dask.md
+      - numba.md
+  - Reference:
+      - api.md
+      - learning-reference.md
+      - exactness.md
+      - file-format.md
+      - benchmarks.md
+      - benchmark-results.md
+      - running-benchmarks.md
+  - Internals:
+      - architecture.md
+      - proofs.md
+      - learning-internals.md
+      - gpu-internals.md
+exclude_docs: pictures/*.py
+validation:
+  anchors: warn
 plugins:
   - search
   - mkdocstrings:

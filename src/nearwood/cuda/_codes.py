@@ -1,6 +1,6 @@
 """Vectors as 8-bit codes, and the tensor-core kernel that rules out points by them.
 
-docs/gpu.md proves the margins here, and names the quantities: a vector is centred and scaled, and
+docs/proofs.md proves the margins here, and names the quantities: a vector is centred and scaled, and
 then approximated by `step * code`, with `error` at least the distance between the two.
 """
 
