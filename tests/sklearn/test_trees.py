@@ -104,7 +104,7 @@ def test_samples_are_scikit_learns(rng):
 @each_setting
 def test_a_pickle_names_only_the_class_and_holds_a_copy_of_the_rows(rng, name, options):
     points, queries = rng.random((2, 50, 2))
-    tree = getattr(ours, name)(points, sample_weight=np.arange(50), **options)
+    tree = getattr(ours, name)(points, sample_weight=np.arange(1, 51), **options)
     expected, points[:] = (tree.query(queries, 3), tree.kernel_density(queries, 1)), 0
     again, named = globals_in(pickle.dumps(tree))
     assert {pair for pair in named if not pair[0].startswith("numpy")} == {("nearwood.sklearn", name)}
@@ -150,3 +150,15 @@ def test_the_attributes_are_scikit_learns(rng, name):
 def test_bad_arguments_are_refused(call, cause):
     with pytest.raises(ValueError, match=cause):
         call(ours.KDTree(pd.DataFrame({"a": [0.0, 1, 2], "b": [3.0, 4, 5]})))
+
+
+@pytest.mark.parametrize("options", [{}, {"metric": "seuclidean", "V": np.array([1 / 9, 1])}])
+def test_a_point_on_the_rim_of_a_flat_kernel_is_outside(rng, options):
+    points = rng.integers(9, size=(100, 2))
+    counts = (distances_under(options, points, points).round(9) < 5).sum(axis=1)
+    density = ours.BallTree(points, **options).kernel_density(points, 5, "tophat")
+    assert_allclose(density * 25 * np.pi, counts)
+
+
+def test_every_public_name_of_scikit_learn_imports():
+    assert all(hasattr(ours, name) for name in neighbors.__all__)

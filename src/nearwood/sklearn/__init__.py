@@ -12,7 +12,9 @@ if TYPE_CHECKING:
         sort_graph_by_row_values,
     )
 
+    from ._dbscan import DBSCAN, dbscan
     from ._density import KernelDensity
+    from ._hdbscan import HDBSCAN
     from ._imputer import KNNImputer
     from ._nearest import KNeighborsClassifier, KNeighborsRegressor
     from ._outliers import LocalOutlierFactor
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from ._voters import Voters
 
 __all__ = [
+    "DBSCAN",
+    "HDBSCAN",
     "VALID_METRICS",
     "VALID_METRICS_SPARSE",
     "BallTree",
@@ -48,6 +52,7 @@ __all__ = [
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
     "Voters",
+    "dbscan",
     "kneighbors_graph",
     "radius_neighbors_graph",
     "sort_graph_by_row_values",
@@ -56,6 +61,8 @@ __all__ = [
 #: The module that defines each name. The others do no search, and are scikit-learn's own.
 _HOMES = {
     "BallTree": "._trees",
+    "DBSCAN": "._dbscan",
+    "HDBSCAN": "._hdbscan",
     "KDTree": "._trees",
     "KNNImputer": "._imputer",
     "KNeighborsClassifier": "._nearest",
@@ -70,6 +77,7 @@ _HOMES = {
     "RadiusNeighborsRegressor": "._radius",
     "RadiusNeighborsTransformer": "._unsupervised",
     "Voters": "._voters",
+    "dbscan": "._dbscan",
     "kneighbors_graph": "._unsupervised",
     "radius_neighbors_graph": "._unsupervised",
 }

@@ -3,8 +3,7 @@
 The drop-ins and the self-tuning estimators both search through these classes, so each rule is only here.
 """
 
-import sys
-from bisect import bisect_right
+import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,18 +11,21 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 import nearwood
-from nearwood import Hits, Neighbors
+from nearwood import Hits, Neighbors, SpanningTree
 from nearwood._core.geometry import geometry_of
 from nearwood._core.limits import require_memory
 from nearwood._core.results import rows_of
 from nearwood._core.store import Store
 from nearwood._core.validate import as_choice, as_radii, as_workers
+from nearwood._jobs.clusters import Clusters, clusters
+from nearwood._jobs.density import log_mean_heights
 from nearwood._jobs.histogram import histogram
 from nearwood._jobs.linear_map import mapped
 from nearwood._jobs.radius import within
 from nearwood._runtime.machine import default_workers
+from nearwood._search.conversions import reach_within
 from nearwood._search.histogram import Weights
-from nearwood._search.metrics import EARTH_RADIUS_KM
+from nearwood._search.metrics import EARTH_RADIUS_KM, Euclidean
 from nearwood._search.protocol import NOT_STORED
 
 Radii: TypeAlias = Any  #: one number, or an array with one for each query
@@ -100,9 +102,40 @@ class Index:
 
     def count_pairs(self, queries: np.ndarray, radii: np.ndarray) -> np.ndarray:
         """For each of these ascending radii, the pairs of a query and a stored row within it."""
-        store = self._by_keys()
-        keys = [_greatest_key(store.contents.settings.geometry.norm, reach) for reach in self._reach(radii)]
-        return histogram(store, self._converted(queries), np.array(keys), Weights())[0].cumsum()
+        keys = [reach_within(self._norm, reach, by_key=False) for reach in self._reach(radii)]
+        return histogram(self._by_keys(), self._converted(queries), np.array(keys), Weights())[0].cumsum()
+
+    @property
+    def holds_every_row(self) -> bool:
+        """`clusters` and `spanning_tree` need that."""
+        return len(self.tree) == len(self)
+
+    def clusters(self, radius: float, min_points: int, weights: np.ndarray | None) -> Clusters:
+        return clusters(self._by_keys(), self._linking_key(radius), min_points, weights)
+
+    def spanning_tree(self, min_points: int) -> SpanningTree:
+        distances, pairs = self.tree.spanning_tree(min_points)
+        return SpanningTree(self._reported(distances), pairs)
+
+    def log_mean_heights(
+        self, queries: np.ndarray, bandwidth: float, kernel: str, weights: np.ndarray | None
+    ) -> np.ndarray:
+        """At each query, the log of the mean over the rows of a kernel whose peak is 1."""
+        width = self._rim(bandwidth, kernel == "tophat")
+        return log_mean_heights(self.tree._store, self._converted(queries), width, kernel, weights)
+
+    @property
+    def _norm(self) -> Any:
+        return self.tree._store.contents.settings.geometry.norm
+
+    def _linking_key(self, radius: float) -> float:
+        """scikit-learn squares a Euclidean radius, which decides the many near-ties of rounded data."""
+        reach = float(self._reach(radius))
+        return reach * reach if type(self._norm) is Euclidean else reach_within(self._norm, reach, False)
+
+    def _rim(self, bandwidth: float, is_step: bool) -> float:
+        """The tree's bandwidth. A row exactly that far off is outside, which matters at a step."""
+        return math.nextafter(self._reach(math.nextafter(bandwidth, 0)), math.inf)
 
     def _by_keys(self) -> Store:
         """The tree's contents, taking keys for radii."""
@@ -150,6 +183,9 @@ class MappedIndex(Index):
     def _reach(self, radii: Radii) -> Radii:
         return radii * self._WIDER
 
+    def _rim(self, bandwidth: float, is_step: bool) -> float:
+        return bandwidth / self._WIDER if is_step else bandwidth
+
 
 class _SquaredIndex(Index):
     def __init__(self, points: np.ndarray, metric: str, p: float | None, hardware: Hardware) -> None:
@@ -163,6 +199,9 @@ class _SquaredIndex(Index):
 
     def _reach(self, radii: Radii) -> Radii:
         return np.sqrt(radii)
+
+    def _linking_key(self, radius: float) -> float:
+        return radius
 
 
 class _IndexInUnits(Index):
@@ -327,18 +366,6 @@ def is_other_row(rows: np.ndarray, own_rows: np.ndarray | int) -> np.ndarray:
 def queries_of(hits: Hits) -> np.ndarray:
     """The query that each hit belongs to."""
     return np.arange(len(hits)).repeat(np.diff(hits.offsets))
-
-
-def _greatest_key(norm: Any, radius: float) -> float:
-    """Of those whose distance is at most the radius. Floats from 0 up have the order of their bits."""
-    if not hasattr(norm, "to_distance"):
-        return min(radius, sys.float_info.max)
-
-    def key_with(bits: int) -> float:
-        return float(np.int64(bits).view(np.float64))
-
-    finite = range(np.float64(np.inf).view(np.int64))
-    return key_with(bisect_right(finite, radius, key=lambda bits: norm.to_distance(key_with(bits))) - 1)
 
 
 def _nonzero(points: np.ndarray, zero: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn import neighbors
 from sklearn.metrics import DistanceMetric
 
@@ -14,7 +15,7 @@ from nearwood._core.validate import place_of
 from nearwood._search.metrics import NORMS
 
 from ._estimator import Estimator
-from ._index import Hardware, Index, MappedIndex, new_index
+from ._index import Hardware, Index, MappedIndex, hardware_for, new_index
 
 Metric: TypeAlias = str | Callable[..., float] | DistanceMetric
 Parameters: TypeAlias = Mapping[str, Any]
@@ -132,6 +133,15 @@ def check_angles(points: np.ndarray, metric: Metric) -> None:
         )
 
 
+def refuse_missing_times(X: Any) -> None:
+    """scikit-learn would read NaT as the earliest time that there is."""
+    types = getattr(X, "dtypes", None) if hasattr(type(X), "columns") else [getattr(X, "dtype", None)]
+    if types is not None and {getattr(each, "kind", None) for each in types} in ({"m"}, {"M"}):
+        times = np.asarray(X)
+        if times.dtype.kind in "mM" and np.isnat(times).any():
+            raise ValueError(f"{place_of('X', times.shape, int(np.isnat(times).argmax()))} is NaT")
+
+
 class WithMetric(Estimator):
     """Comes ahead of a scikit-learn estimator that has a `metric`, among a class's bases."""
 
@@ -155,8 +165,25 @@ class WithMetric(Estimator):
     def _start_fit(self, X: object) -> None:
         super()._start_fit(X)
         check_latitude_is_first(X, self.metric)
+        refuse_missing_times(X)
 
     def _check_rows(self, X: object) -> None:
         super()._check_rows(X)
+        refuse_missing_times(X)
         if not hasattr(self, "feature_names_in_"):  # else scikit-learn asks for the names of the fit
             check_latitude_is_first(X, getattr(self, "effective_metric_", self.metric))
+
+
+class Clusterer(WithMetric):
+    """Needs its index only while it is fitted."""
+
+    _FITTED = "labels_"
+
+    def _tree_takes(self, X: object, parameters: Parameters | None) -> bool:
+        return not issparse(X) and tree_has(self.metric, parameters, self.algorithm)
+
+    def _whole_index(self, points: np.ndarray, parameters: Parameters | None) -> Index | None:
+        """An index of all these rows, or None where scikit-learn must cluster them."""
+        check_angles(points, self.metric)
+        index = index_for(points, self.metric, parameters, hardware_for("cpu", self.n_jobs))
+        return index if index is not None and index.holds_every_row else None

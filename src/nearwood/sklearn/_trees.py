@@ -6,12 +6,15 @@ in full and answers everything.
 """
 
 import copyreg
-from numbers import Integral
+import math
+from functools import cached_property, lru_cache
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import neighbors
+from sklearn.neighbors import KDTree as _TheirTree
 from sklearn.utils import check_array
 
 from nearwood._core.archive import Archive, check_version
@@ -22,6 +25,14 @@ from ._index import DEFAULT_HARDWARE, Index, ragged
 from ._metrics import Metric, check_angles, check_latitude_is_first, index_for, only_nearwood_has, tree_has
 
 KIND, VERSION = "scikit-learn tree", 1
+_LEAST = 1e-140  # bandwidths from this to its inverse are within the tree's range, in any unit
+
+
+@lru_cache(64)
+def _log_peak(kernel: str, bandwidth: float, axes: int) -> float:
+    """The height that scikit-learn gives a kernel at its centre, under every metric."""
+    centre = np.zeros((1, axes))
+    return _TheirTree(centre).kernel_density(centre, bandwidth, kernel, return_log=True)[0]
 
 
 class _Tree:
@@ -123,9 +134,23 @@ class _Tree:
         self, X: ArrayLike, h: float, kernel: str = "gaussian", atol: float = 0, rtol: float = 1e-8,
         breadth_first: bool = True, return_log: bool = False,
     ) -> np.ndarray:  # fmt: skip
-        """The sum at each row of a kernel of bandwidth `h` around every point, times that point's weight."""
-        queries = self._queries(X, h=h)
-        return self._with_nodes().kernel_density(queries, h, kernel, atol, rtol, breadth_first, return_log)
+        """The sum at each row of a kernel of bandwidth `h` around every point, times that point's weight.
+
+        It is as exact as float64 allows, whatever `atol` and `rtol` are.
+        """
+        queries, index = self._queries(X, h=h), self._index
+        if index is None or not (
+            self._weights_are_shares and isinstance(h, Real) and _LEAST < h < 1 / _LEAST
+        ):
+            theirs = self._with_nodes()
+            return theirs.kernel_density(queries, h, kernel, atol, rtol, breadth_first, return_log)
+        peak = _log_peak(kernel, float(h), self._points.shape[1]) + math.log(self.sum_weight)
+        logs = index.log_mean_heights(queries, float(h), kernel, self._weights) + peak
+        return logs if return_log else np.exp(logs)
+
+    @cached_property
+    def _weights_are_shares(self) -> bool:
+        return self._weights is None or (self._weights.min() >= 0 and 0 < self.sum_weight < math.inf)
 
     def two_point_correlation(self, X: ArrayLike, r: ArrayLike, dualtree: bool = False) -> np.ndarray:
         """For each radius, how many pairs of a row and a point are no farther apart."""

@@ -1,0 +1,66 @@
+"""The drop-in for DBSCAN."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import cluster
+from sklearn.utils.validation import _check_sample_weight, validate_data
+
+from nearwood._core.validate import refuse_masks_and_units
+
+from ._drop_in import Table
+from ._metrics import Clusterer, Metric
+
+
+class DBSCAN(Clusterer, cluster.DBSCAN):
+    """`sklearn.cluster.DBSCAN` on a nearwood tree, with the same labels. No list of neighbours is kept."""
+
+    def fit(self, X: Table, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows of `X`. A fit that fails leaves the model as it was."""
+        with self._all_or_nothing():
+            self._start_fit(X)
+            refuse_masks_and_units(sample_weight, "sample_weight")
+            self._validate_params()
+            if not self._fit_on_tree(X, sample_weight):
+                super().fit(X, y, sample_weight)
+        return self
+
+    def _fit_on_tree(self, X: Table, sample_weight: ArrayLike | None) -> bool:
+        given = self.metric_params or {}
+        parameters = ({"p": self.p} if self.metric == "minkowski" else {}) | given
+        twice = self.p is not None and "p" in given  # scikit-learn warns of that
+        if twice or not self._tree_takes(X, parameters):
+            return False
+        points = validate_data(self, X)
+        index = self._whole_index(points, parameters)
+        if index is None:
+            return False
+        weights = (
+            None if sample_weight is None else _check_sample_weight(sample_weight, points, dtype=np.float64)
+        )
+        self.labels_, core = index.clusters(float(self.eps), int(self.min_samples), weights)
+        self.core_sample_indices_ = rows = np.flatnonzero(core)
+        self.components_ = points.take(rows, axis=0) if len(rows) else np.empty((0, points.shape[1]))
+        return True
+
+
+def dbscan(
+    X: Table,
+    eps: float = 0.5,
+    *,
+    min_samples: int = 5,
+    metric: Metric = "minkowski",
+    metric_params: dict[str, object] | None = None,
+    algorithm: str = "auto",
+    leaf_size: int = 30,
+    p: float | None = 2,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`sklearn.cluster.dbscan`: the row numbers of the core points, and each row's label."""
+    model = DBSCAN(
+        eps, min_samples=min_samples, metric=metric, metric_params=metric_params, algorithm=algorithm,
+        leaf_size=leaf_size, p=p, n_jobs=n_jobs,
+    ).fit(X, sample_weight=sample_weight)  # fmt: skip
+    return model.core_sample_indices_, model.labels_

@@ -1,0 +1,115 @@
+"""The drop-in for HDBSCAN."""
+
+import warnings
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import cluster
+from sklearn.metrics import pairwise_distances_chunked
+from sklearn.utils.validation import validate_data
+
+from nearwood import SpanningTree
+from nearwood._jobs.hierarchy import Dendrogram, Selection, dendrogram_of, flat_clusters
+
+from ._drop_in import Table
+from ._metrics import Clusterer, usual_name
+
+_HAS_INFINITY, _HAS_NAN = -2, -3  # scikit-learn's labels for such rows
+_MERGE = np.dtype(
+    [("left_node", np.intp), ("right_node", np.intp), ("value", float), ("cluster_size", np.intp)]
+)
+
+
+def _merges_of(tree: Dendrogram) -> np.ndarray:
+    """In the form that scikit-learn's `dbscan_clustering` cuts."""
+    merges = np.empty(len(tree.distances), _MERGE)
+    merges["left_node"], merges["right_node"] = tree.children.T
+    merges["value"], merges["cluster_size"] = tree.distances, tree.sizes[len(merges) + 1 :]
+    return merges
+
+
+def _over_all_rows(edges: SpanningTree, finite: np.ndarray) -> SpanningTree:
+    """From the tree of the finite rows. The others join it at an infinite distance."""
+    kept, others = np.flatnonzero(finite), np.flatnonzero(~finite)
+    joins = np.column_stack([others, np.full(len(others), kept[0])])
+    distances = np.append(edges.distances, np.full(len(others), np.inf))
+    return SpanningTree(distances, np.vstack([kept[edges.pairs], joins]))
+
+
+class HDBSCAN(Clusterer, cluster.HDBSCAN):
+    """`sklearn.cluster.HDBSCAN` on a nearwood tree. Clusters are numbered in order of their first rows."""
+
+    labels_: np.ndarray
+    centroids_: np.ndarray
+    medoids_: np.ndarray
+
+    def fit(self, X: Table, y: ArrayLike | None = None) -> Self:
+        """Cluster the rows of `X`. A fit that fails leaves the model as it was."""
+        with self._all_or_nothing():
+            self._start_fit(X)
+            self._validate_params()
+            if not (self.alpha == 1 and self._tree_takes(X, self.metric_params) and self._fit_on_tree(X)):
+                super().fit(X)  # which also words the errors
+                self._renumber()
+            elif self.copy == "warn":  # the words start as scikit-learn's do, so that existing filters match
+                message = "The default value of `copy` will change from False to True in 1.10."
+                warnings.warn(f"{message} Pass copy=True to silence this.", FutureWarning, stacklevel=2)
+        return self
+
+    def _fit_on_tree(self, X: ArrayLike) -> bool:
+        rows = validate_data(self, X, dtype=(np.float64, np.float32), ensure_all_finite=False)
+        cells = np.isfinite(rows)
+        finite = None if cells.all() else cells.all(axis=1)
+        points = rows if finite is None else rows[finite]
+        min_points = int(self.min_samples or self.min_cluster_size)
+        index = self._whole_index(points, self.metric_params) if len(points) >= max(min_points, 2) else None
+        if index is None:
+            return False
+        edges = index.spanning_tree(min_points)
+        tree = dendrogram_of(*edges)
+        self.labels_, self.probabilities_ = flat_clusters(tree, self._selection())
+        if self.store_centers:
+            self._find_centres(points.astype(np.float64, copy=False))
+        if finite is not None:
+            self._label_other_rows(finite, np.isnan(rows).any(axis=1))
+            tree = dendrogram_of(*_over_all_rows(edges, finite))
+        self._single_linkage_tree_ = _merges_of(tree)
+        return True
+
+    def _renumber(self) -> None:
+        """As on the tree, so that the same rows get the same labels whether they are sparse or dense."""
+        labels = self.labels_
+        clustered = labels >= 0
+        order = np.unique(labels[clustered], return_index=True)[1].argsort()
+        labels[clustered] = order.argsort()[labels[clustered]]
+        if self.store_centers in ("centroid", "both"):
+            self.centroids_ = self.centroids_[order]
+        if self.store_centers in ("medoid", "both"):
+            self.medoids_ = self.medoids_[order]
+
+    def _selection(self) -> Selection:
+        return Selection(
+            self.min_cluster_size, self.max_cluster_size, self.cluster_selection_method == "leaf",
+            self.cluster_selection_epsilon, bool(self.allow_single_cluster),
+        )  # fmt: skip
+
+    def _label_other_rows(self, finite: np.ndarray, has_nan: np.ndarray) -> None:
+        labels, strengths = np.where(has_nan, _HAS_NAN, _HAS_INFINITY), np.where(has_nan, np.nan, 0)
+        labels[finite], strengths[finite] = self.labels_, self.probabilities_
+        self.labels_, self.probabilities_ = labels, strengths
+
+    def _find_centres(self, points: np.ndarray) -> None:
+        """Each row counts as much as it belongs to its cluster."""
+        order = self.labels_.argsort(kind="stable")
+        starts = self.labels_[order].searchsorted(np.arange(self.labels_.max() + 1))
+        members = [(points[rows], self.probabilities_[rows]) for rows in np.split(order, starts)[1:]]
+        shape = len(members), points.shape[1]
+        if self.store_centers != "medoid":
+            self.centroids_ = np.reshape([np.average(rows, 0, weights) for rows, weights in members], shape)
+        if self.store_centers != "centroid":
+            self.medoids_ = np.reshape([self._medoid(rows, weights) for rows, weights in members], shape)
+
+    def _medoid(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        chunks = pairwise_distances_chunked(rows, metric=usual_name(self.metric), **self.metric_params or {})
+        return rows[np.concatenate([(distances * weights).sum(axis=1) for distances in chunks]).argmin()]
