@@ -21,6 +21,8 @@ nav:
   - Reference:
       - api.md
       - learning-reference.md
+      - command-reference.md
+      - command-files.md
       - exactness.md
       - file-format.md
       - benchmarks.md
