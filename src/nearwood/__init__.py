@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ._kdtree import KDTree
 
 __all__ = ["MISSING", "Hits", "KDTree", "Neighbors", "SpanningTree"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _SUBMODULES = "cuda", "dask", "numba", "scipy", "sklearn"
 
