@@ -6,6 +6,8 @@ import numpy as np
 def all_pairs(oracle):
     """The ranking sums and the distances between all stored points."""
     rows = [oracle.measure(point) for point in oracle.points]
+    if len({sums.dtype for sums, _ in rows}) > 1:  # some integers are too far apart to be ranked exactly
+        rows = [oracle.measure(point.astype(np.float64)) for point in oracle.points]
     return np.array([sums for sums, _ in rows]), np.array([distances for _, distances in rows])
 
 
@@ -61,7 +63,7 @@ def log_mean_heights(oracle, queries, bandwidth, kernel, weights=None):
     for query, own_id in zip(*oracle.batch(queries), strict=True):
         others = oracle.eligible(None, own_id)
         shares = (np.ones(len(others)) if weights is None else weights)[others]
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", over="ignore"):
             logs = LOG_HEIGHTS[kernel](oracle.measure(query)[1][others] / bandwidth) + np.log(shares)
         results.append(np.logaddexp.reduce(logs) - np.log(shares.sum()))
     return np.array(results)

@@ -99,13 +99,14 @@ def _by_searches(search: Search, threshold: Threshold, parents: np.ndarray) -> n
     core, full = _cores_of(search, threshold, first), first.keys[:, -1] != NO_EDGE
     searching = parents[core] = np.flatnonzero(core)
     links = np.where(core[first.numbers[core]], first.numbers[core], searching[:, None])
-    lists = Lists(links, first.keys[core])
+    lists, unfinished = Lists(links, first.keys[core]), core.copy()
     while len(searching):
         join_neighbours(parents, searching, lists.numbers)
         flatten(parents)
-        searching = searching[lists.keys[:, -1] != NO_EDGE]
-        # The others find any link to the component with the most to do.
-        searching = searching[parents[searching] != np.bincount(parents[searching], minlength=1).argmax()]
+        unfinished[searching] = lists.keys[:, -1] != NO_EDGE
+        # The component with the most to do rests for a round, since the others find any link to it.
+        resting = np.bincount(parents[unfinished], minlength=1).argmax()
+        searching = np.flatnonzero(unfinished & (parents != resting))
         lists = nearest_apart(search, searching, parents, _FEWEST_LISTED, core)
     owners, crowded = (
         np.where(core, parents, parents[first.numbers].min(axis=1)),
