@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import nullcontext
 
 import dask
 import dask.array as da
@@ -13,6 +14,7 @@ from numpy.testing import assert_array_equal
 import nearwood
 from nearwood._runtime.cpu import built_levels
 from nearwood.dask import KDTree, _graph
+from tests.dask.eager import always_routed
 from tests.dask.test_inputs import WHOLE, XY, merged
 
 POINTS = np.random.default_rng(0).integers(200, size=(40_000, 2)).astype(float)
@@ -54,17 +56,18 @@ def expected():
 
 
 def test_workers_that_compile_at_once_agree(client, tree, cache, expected):
-    assert_array_equal(tree.nearest(da.from_array(QUERIES, (500, 2)), 5).compute(), expected)
+    for route in always_routed(), nullcontext():
+        with route:
+            assert_array_equal(tree.nearest(da.from_array(QUERIES, (500, 2)), 5).compute(), expected)
     assert len({holder for holders in client.who_has(tree._held).values() for holder in holders}) == 2
     assert any(cache.rglob("route_rows*")) != bool(built_levels())
 
 
 def test_dasks_shuffle_on_a_cluster(client, expected, monkeypatch):
     monkeypatch.setattr(_graph, "MOST_DIRECT_MESSAGES", 0)
-    found = KDTree(da.from_array(POINTS, (10_000, 2)), partitions=3).nearest(
-        da.from_array(QUERIES, (1000, 2)), 5
-    )
-    assert_array_equal(found.ids, expected.ids)
+    tree = KDTree(da.from_array(POINTS, (10_000, 2)), ids=-da.arange(len(POINTS)), partitions=3)
+    found = tree.nearest(da.from_array(QUERIES, (1000, 2)), 5)
+    assert_array_equal(found.ids, -expected.ids)
     assert_array_equal(found.distances[:10], expected.distances[:10])
 
 
@@ -96,7 +99,8 @@ def test_a_worker_killed_in_the_middle_of_a_query(client, tree, expected):
     queries = da.from_array(QUERIES, (500, 2)).map_blocks(held_back, meta=QUERIES[:0])
     victim = next(iter(client.who_has(tree._held).values()))[0]
     process = client.run(os.getpid)[victim]
-    found = tree.nearest(queries, 5).persist()
+    with always_routed():
+        found = tree.nearest(queries, 5).persist()
     assert Event("under way").wait(60)
     os.kill(process, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
     Event("killed").set()

@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+from contextlib import nullcontext
 
 import dask
 import dask.array as da
@@ -17,7 +18,7 @@ import nearwood
 from nearwood.dask import KDTree, _partition, _searches
 from tests import generators
 from tests.checked import Checked
-from tests.dask.eager import Eager, computed
+from tests.dask.eager import Eager, always_routed, assert_same
 
 
 @pytest.fixture(autouse=True)
@@ -26,16 +27,14 @@ def in_this_thread():
         yield
 
 
-def assert_same(lazy, expected):
-    found = computed(lazy)
-    if isinstance(expected, nearwood.Hits):
-        found, expected = vars(found).values(), vars(expected).values()
-    for ours, right in zip(found, expected, strict=True):
-        assert_array_equal(ours, right, strict=True)
+@pytest.fixture(params=["routed", "as it comes"])
+def each_route(request):
+    with always_routed() if request.param == "routed" else nullcontext():
+        yield
 
 
 @pytest.mark.parametrize("partitions", [1, 5, 18])  # the last takes Dask's shuffle for every exchange
-def test_many_chunks_and_partitions_give_the_answers_of_one_tree(rng, partitions):
+def test_many_chunks_and_partitions_give_the_answers_of_one_tree(rng, partitions, each_route):
     points = generators.lattice(rng, 1500, 2)
     queries, radii = generators.queries_for(rng, points, 100), rng.integers(4, size=100)
     tree = KDTree(da.from_array(points, (90, 1)), partitions=partitions)
@@ -49,12 +48,12 @@ def test_many_chunks_and_partitions_give_the_answers_of_one_tree(rng, partitions
         assert_array_equal(tree.count_within(r=2), one.count_within(r=2))
 
 
-def test_partitions_are_merged_on_the_sum_and_not_on_its_root():
+def test_partitions_are_merged_on_the_sum_and_not_on_its_root(each_route):
     found = KDTree([[1.0, 2.0**-26], [-1.0, 0.0]], partitions=2).nearest([0.0, 0.0], 2).compute()
     assert (found.distances.tolist(), found.ids.tolist()) == ([1, 1], [1, 0])
 
 
-def test_the_box_around_all_partitions_decides_whether_integers_are_exact():
+def test_the_box_around_all_partitions_decides_whether_integers_are_exact(each_route):
     close = [[2**31, 1], [2**31, 0]]
     for others, first in ([[2**31 + 9, 0]] * 2, 1), ([[2**32, 0]] * 2, 0):
         tree = KDTree(close + others, partitions=2)
@@ -93,7 +92,7 @@ def test_data_frames_and_unknown_sizes(rng):
         KDTree(frame.assign(name="a"))
 
 
-def test_errors_give_the_row_among_all_chunks():
+def test_errors_give_the_row_among_all_chunks(each_route):
     rows = np.ones((50, 2))
     tree = KDTree(rows, "cosine")
     for bad in np.nan, 0:
@@ -174,6 +173,68 @@ def test_predictions_are_those_of_scikit_learn(rng, weights):
 def test_bad_predictions_are_refused(words, call):
     with pytest.raises(ValueError, match=words):
         call(KDTree(np.eye(3)), np.ones((2, 3)))
+
+
+def test_a_small_batch_takes_one_task_for_each_partition(rng):
+    tree = KDTree(rng.random((3000, 2)), partitions=4)
+    tasks = {m: len(tree.nearest(rng.random((m, 2)), 5).ids.dask) for m in (10, 100_000)}
+    assert tasks[10] <= 2 * 4 + 3 < tasks[100_000]  # beside the partitions, the queries and the result
+
+
+def test_every_way_to_compute_a_small_batch_gives_the_same(rng):
+    points, queries = rng.random((300, 2)), rng.random((10, 2))
+    tree, one = KDTree(points, partitions=3), nearwood.KDTree(points)
+    for given in queries, da.from_array(queries, (4, 2)), da.from_array(queries, (4, 1)) + 0:
+        lazy, expected = tree.nearest(given, 3), one.nearest(queries, 3)
+        for found in lazy, lazy.persist(), dask.compute(lazy)[0], pickle.loads(pickle.dumps(lazy)):
+            assert_same(found, expected)
+        assert_same(tree.within(given, 0.2).persist(), one.within(queries, 0.2))
+    lazy.ids[0] = -1
+    assert lazy.compute().ids.tolist() == [[-1] * 3, *expected.ids[1:].tolist()]
+
+
+@pytest.mark.parametrize("chunk", [200, 30])  # the second takes Dask's shuffle
+def test_own_ids_from_the_cluster(rng, chunk, each_route):
+    points, ids = generators.lattice(rng, 600, 2), generators.own_ids(rng, 600)
+    one, queries = nearwood.KDTree(points, ids=ids), generators.lattice(rng, 20, 2)
+    given = da.from_array(ids, 250) if chunk == 30 else dd.from_pandas(pd.Series(ids, dtype="Int64"), 4)
+    tree = KDTree(da.from_array(points, (chunk, 2)), ids=given, partitions=3)
+    assert_same(tree.nearest(queries, 4), one.nearest(queries, 4))
+    assert_same(tree.within(queries, 2), one.within(queries, 2))
+    labels = rng.integers(3, size=600)
+    assert_array_equal(tree.classify(queries, labels), KDTree(points).classify(queries, labels))
+    twin = pickle.loads(pickle.dumps(tree))
+    assert_array_equal(twin.ids, ids)
+    assert_same(twin.nearest(queries, 601), one.nearest(queries, 601))
+
+
+def test_own_ids_stay_with_the_rows_of_a_shuffled_frame(rng):
+    table = pd.DataFrame({"x": rng.random(200), "key": generators.own_ids(rng, 200), "y": rng.random(200)})
+    frame = dd.from_pandas(table, 4).shuffle("x")
+    tree = KDTree(frame[["x"]], ids=frame.key, partitions=2)
+    assert_array_equal(tree.nearest(table[["x"]]).ids[:, 0], table.key)
+    assert_array_equal(tree.regress(table[["x"]], frame.y, 1), table.y)
+    indexed = dd.from_pandas(table.set_index("key"), 3)
+    assert_array_equal(KDTree(indexed, ids=indexed.index).points(table.key), table[["x", "y"]])
+    with pytest.raises(ValueError, match="ids cannot be matched"):
+        KDTree(frame[["x"]], ids=table.key)
+
+
+@pytest.mark.parametrize(
+    ("ids", "error", "words"),
+    [
+        ([7, 1, 2, 7], ValueError, "id 7 more than once"),
+        ([7, 1, 2, nearwood.MISSING], ValueError, "MISSING"),
+        ([7, 1, 2], ValueError, "one id for each of the 4"),
+        ([7.0, 1, 2, 3], TypeError, "integer"),
+        (np.array([7, 1, 2, 2**63], np.uint64), ValueError, "fit int64"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_ids_on_the_cluster_are_refused(ids, error, words):
+    for lazy in da.from_array(np.asarray(ids), 2), dd.from_pandas(pd.Series(ids), 2):
+        with pytest.raises(error, match=words):
+            KDTree(da.from_array(np.eye(4), (2, 4)), ids=lazy)
 
 
 def test_without_dask_the_error_says_what_to_install(monkeypatch):

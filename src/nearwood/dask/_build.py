@@ -1,10 +1,11 @@
 """Samples the points, shuffles them into regions, and builds a tree for each."""
 
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+from dask.task_spec import List
 
 from .._core.geometry import Geometry
 from .._core.limits import MAX_POINTS
@@ -12,6 +13,7 @@ from .._core.settings import Settings
 from .._core.validate import check_coordinates
 from ._cuts import Cut, plan_cuts, regions_of
 from ._graph import Graph, starts_of
+from ._ids import refuse_bad_ids
 from ._inputs import CHUNK_BYTES, changed_rows
 from ._messages import Message, by_chunk, dealt, joined, placed
 from ._partition import Partition, PartitionBoxes
@@ -35,40 +37,50 @@ class _Sample(NamedTuple):
     checksum: int
 
 
-def _checksum(points: np.ndarray) -> int:
-    return zlib.crc32(np.ascontiguousarray(points).data)
+def _checksum(points: np.ndarray, own_ids: np.ndarray | None) -> int:
+    of_ids = 0 if own_ids is None else zlib.crc32(np.ascontiguousarray(own_ids).data)
+    return zlib.crc32(np.ascontiguousarray(points).data, of_ids)
 
 
-def _sample(points: np.ndarray, start: int, *, geometry: Geometry, share: float) -> _Sample:
+def _sample(
+    points: np.ndarray, own_ids: np.ndarray | None, start: int, *, geometry: Geometry, share: float
+) -> _Sample:
     magnitude = check_coordinates(points, "points", geometry.limit, start)
     geometry.check_accepted(points, "points", start)
     rng = np.random.default_rng(start)
     rows = rng.choice(len(points), min(len(points), int(share * len(points) + rng.random())), replace=False)
     coordinates = geometry.embed(points[rows], 1).astype(np.float64)
-    return _Sample({"points": coordinates, "ids": rows + start}, magnitude, _checksum(points))
+    return _Sample({"points": coordinates, "ids": rows + start}, magnitude, _checksum(points, own_ids))
 
 
-def _plan(samples: list[_Sample], *, partitions: int) -> tuple[Cut | int, float, tuple[int, ...]]:
+def _plan(
+    samples: list[_Sample], *, partitions: int, after: object
+) -> tuple[Cut | int, float, tuple[int, ...]]:
+    """`after` holds checks that must pass in the same pass over the source."""
     messages, magnitudes, checksums = zip(*samples, strict=True)
     sample = joined(messages)
     return plan_cuts(sample["points"], sample["ids"], range(partitions)), max(magnitudes), checksums
 
 
 def _divide(
-    points: np.ndarray, start: int, checksum: int, *, geometry: Geometry, cuts: Cut | int, partitions: int
-) -> list[Message]:
-    if _checksum(points) != checksum:  # this also runs again when a worker is lost
-        raise changed_rows("points")
+    points: np.ndarray, own_ids: np.ndarray | None, start: int, checksum: int, *, geometry: Geometry,
+    cuts: Cut | int, partitions: int,
+) -> list[Message]:  # fmt: skip
+    if _checksum(points, own_ids) != checksum:  # this also runs again when a worker is lost
+        raise changed_rows("points" if own_ids is None else "points and ids")
     regions = regions_of(cuts, geometry.embed(points, 1), start)
-    return dealt({"points": points, "ids": np.arange(start, start + len(points))}, regions, partitions)
+    message = {"points": points, "ids": np.arange(start, start + len(points))}
+    return dealt(message if own_ids is None else message | {"own_ids": own_ids}, regions, partitions)
 
 
 def _build(inbox: list[Message], *, settings: Settings, magnitude: float) -> Partition:
     message = joined(inbox)
-    return Partition(settings, message["points"], message["ids"], magnitude)
+    return Partition(settings, message["points"], message["ids"], magnitude, message.get("own_ids"))
 
 
-def build(points: da.Array, settings: Settings, partitions: int) -> tuple[da.Array, PartitionBoxes]:
+def build(
+    points: da.Array, own_ids: da.Array | None, settings: Settings, partitions: int
+) -> tuple[da.Array, PartitionBoxes]:
     """An array whose blocks are the partitions, held by the cluster, and their boxes."""
     if partitions > MAX_PARTITIONS or len(points) > partitions * MAX_POINTS // 2:
         raise ValueError(
@@ -81,14 +93,15 @@ def build(points: da.Array, settings: Settings, partitions: int) -> tuple[da.Arr
         / max(1, len(points))
     )
     graph = Graph()
-    samples = graph.map(_sample, graph.blocks(points), starts, geometry=geometry, share=share)
-    cuts, magnitude, checksums = graph.compute(_plan, samples, partitions=partitions)
+    columns = graph.blocks(points), graph.beside(points, own_ids), starts
+    samples = graph.map(_sample, *columns, geometry=geometry, share=share)
+    checks = None if own_ids is None else List(*refuse_bad_ids(graph, own_ids))
+    cuts, magnitude, checksums = graph.compute(_plan, samples, partitions=partitions, after=checks)
     geometry.check_magnitude(magnitude, "points")
 
     graph = Graph()
-    outboxes = graph.map(
-        _divide, graph.blocks(points), starts, checksums, geometry=geometry, cuts=cuts, partitions=partitions
-    )
+    columns = graph.blocks(points), graph.beside(points, own_ids), starts
+    outboxes = graph.map(_divide, *columns, checksums, geometry=geometry, cuts=cuts, partitions=partitions)
     built = graph.map(_build, graph.exchange(outboxes, partitions), settings=settings, magnitude=magnitude)
     held = graph.array(built, [1] * partitions, (), object).persist()
 
@@ -97,14 +110,19 @@ def build(points: da.Array, settings: Settings, partitions: int) -> tuple[da.Arr
     return held, PartitionBoxes(settings, points.dtype, magnitude, outlines)
 
 
-def _send_points(partition: Partition, *, starts: np.ndarray) -> list[Message]:
+def _send_stored(partition: Partition, *, column: str, starts: np.ndarray) -> list[Message]:
     contents = partition.store.contents
-    return by_chunk({"rows": contents.ids(), "points": contents.points()}, starts)
+    values: Any = contents.points() if column == "points" else partition.own_ids
+    return by_chunk({"rows": contents.ids(), column: values}, starts)
 
 
-def stored_points(held: da.Array, boxes: PartitionBoxes, sizes: tuple[int, ...]) -> da.Array:
-    """The points in the order of their ids, from the trees: their source may have changed or gone."""
+def stored(held: da.Array, boxes: PartitionBoxes, sizes: tuple[int, ...], column: str) -> da.Array:
+    """The "points" or "own_ids" in order, from the trees: their source may have changed or gone."""
     graph, starts = Graph(), np.cumsum([0, *sizes])
-    inboxes = graph.exchange(graph.map(_send_points, graph.blocks(held), starts=starts), len(sizes))
-    blocks = graph.map(placed, inboxes, ["points"] * len(sizes), starts[:-1].tolist())
-    return graph.array(blocks, sizes, (boxes.geometry.axes,), boxes.dtype)
+    outboxes = graph.map(_send_stored, graph.blocks(held), column=column, starts=starts)
+    blocks = graph.map(
+        placed, graph.exchange(outboxes, len(sizes)), [column] * len(sizes), starts[:-1].tolist()
+    )
+    if column == "points":
+        return graph.array(blocks, sizes, (boxes.geometry.axes,), boxes.dtype)
+    return graph.array(blocks, sizes, (), np.int64)

@@ -1,17 +1,20 @@
 """Writes task graphs, in which many tasks can each send something to each of many others."""
 
+import itertools
 import operator
 import pickle
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import dask
 import dask.array as da
 import numpy as np
+from dask.array.core import finalize
 from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import List, Task, TaskRef
+from dask.task_spec import DataNode, List, Task, TaskRef
 from numpy.typing import DTypeLike
 
 Inboxes = Sequence[List | TaskRef]
@@ -42,6 +45,34 @@ def _as_inbox(frame: Any) -> list[Any]:
     return [pickle.loads(messages[row]) for row in frame["sender"].to_numpy().argsort()]
 
 
+def blocks_in_memory(array: da.Array) -> list[np.ndarray] | None:
+    """Those of an array that was made from NumPy's, and whose graph therefore holds them as declared."""
+    if len(array.dask.layers) > 1 or not (layer := array.dask.layers[array.name]).is_materialized():
+        return None
+    blocks = [layer[key] for key in flatten(array.__dask_keys__())]
+    blocks = [block.value if isinstance(block, DataNode) else block for block in blocks]
+    declared = zip(blocks, itertools.product(*array.chunks), strict=True)
+    plain = all(type(b) is np.ndarray and (b.dtype, b.shape) == (array.dtype, shape) for b, shape in declared)
+    return blocks if plain else None
+
+
+class Round(NamedTuple):
+    """The only tasks of a result that need the cluster. The rest is quicker here than another round there."""
+
+    keys: list[Any]
+    outputs: da.Array  #: has a block for each
+    names: list[str]  #: of the result's arrays, which change if they are assigned to
+
+    def compute(self, arrays: Sequence[da.Array], **options: Any) -> tuple:
+        if [array.name for array in arrays] != self.names:
+            return dask.compute(*arrays, **options)
+        outputs = dask.compute(*self.outputs.to_delayed(), **options)
+        known = {key: DataNode(key, output) for key, output in zip(self.keys, outputs, strict=True)}
+        graph = dict(HighLevelGraph.merge(*(array.dask for array in arrays))) | known
+        keys: Any = [array.__dask_keys__() for array in arrays]
+        return tuple(map(finalize, dask.get(graph, keys)))
+
+
 class Graph:
     """Its methods take and give references to tasks."""
 
@@ -50,9 +81,16 @@ class Graph:
         self._inputs: list[Any] = []
         self._name = _new_name("tasks")
 
-    def blocks(self, array: da.Array) -> list[TaskRef]:
+    def blocks(self, array: da.Array, inline: bool = False) -> Sequence[Any]:
+        """With `inline`, blocks in memory go inside each task that reads them, which saves a round."""
+        if inline and (blocks := blocks_in_memory(array)) is not None:
+            return blocks
         self._inputs.append(array)
         return [TaskRef(key) for key in flatten(array.__dask_keys__())]
+
+    def beside(self, rows: da.Array, values: da.Array | None, inline: bool = False) -> Sequence[Any]:
+        """The blocks of optional values that are in the chunks of these rows."""
+        return [None] * rows.numblocks[0] if values is None else self.blocks(values, inline)
 
     def map(self, function: Callable[..., Any], *columns: Iterable[Any], **constants: Any) -> list[TaskRef]:
         """A task for each row of arguments."""
@@ -102,6 +140,10 @@ class Graph:
         chunks = tuple(sizes), *((length,) for length in rest)
         meta = np.empty((0,) * len(chunks), dtype)
         return da.Array(HighLevelGraph.from_collections(name, layer, [below]), name, chunks, meta=meta)
+
+    def round(self, tasks: Sequence[TaskRef], result: Iterable[da.Array]) -> Round:
+        outputs = self.array(tasks, [1] * len(tasks), (), object)
+        return Round([task.key for task in tasks], outputs, [array.name for array in result])
 
     def compute(self, function: Callable[..., Any], tasks: Sequence[TaskRef], **constants: Any) -> Any:
         """Run `function` on a list of these tasks' results, and wait for what it gives."""

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .._core.columns import Names, column_order, names_of
 from .._core.validate import as_numbers, as_radii, check_table_shape, refuse_masks_and_units, rows_in
-from ._graph import Graph
+from ._graph import Graph, blocks_in_memory
 
 Table: TypeAlias = ArrayLike | DaskCollection  #: in memory, or a Dask array, frame or series
 Weights = str | Callable[[np.ndarray], np.ndarray]
@@ -107,7 +107,9 @@ def as_lazy_numbers(data: Any, name: str) -> da.Array | np.ndarray:
     if isinstance(data, da.Array):
         if data.dtype.kind == "O":
             raise TypeError(f"{name} must hold real numbers, not objects; convert it with astype")
-        return from_array(data, as_numbers, name, as_numbers(np.empty(0, data.dtype), name).dtype)
+        dtype = as_numbers(np.empty(0, data.dtype), name).dtype
+        is_plain = dtype == data.dtype and blocks_in_memory(data) is not None
+        return data if is_plain else from_array(data, as_numbers, name, dtype)
     if not is_frame(data):
         raise TypeError(f"{name} must be an array or a data frame, not {type(data).__name__}")
     types = dict(data.dtypes.items()) if data.ndim == 2 else {data.name: data.dtype}

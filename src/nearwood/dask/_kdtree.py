@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,10 +17,11 @@ from .._core.validate import as_count, as_ids, unknown_id
 from .._jobs.knn import plan_farthest, plan_nearest
 from .._jobs.radius import plan_counts, plan_hits
 from .._migrate import dask_tree_state
-from ._build import build, default_partitions, stored_points
+from ._build import build, default_partitions, stored
+from ._ids import as_lazy_ids, rows_with_ids
 from ._inputs import Table, Weights, as_lazy_radii, as_points, as_queries, in_rows
 from ._results import LazyHits, LazyNeighbors
-from ._row_order import RowOrder, held_still, with_radii
+from ._row_order import RowOrder, with_values
 from ._searches import SearchGraph, rows_per_chunk
 from ._stages import Job
 
@@ -29,13 +31,14 @@ _KIND, _VERSION = "Dask tree", 1
 class KDTree:
     """A static index of points that is spread over a Dask cluster, one ordinary tree for each region.
 
-    It gives the ids and distances of `nearwood.KDTree`, as Dask arrays. Ids are row numbers. The
-    constructor waits for the build, and the cluster holds the trees for as long as this object lives.
+    It gives the ids and distances of `nearwood.KDTree`, as Dask arrays. The constructor waits for
+    the build, and the cluster holds the trees for as long as this object lives.
 
     Args:
         points: (n, d) numbers: a Dask array or data frame, or anything that `nearwood.KDTree` takes.
             If they are a frame, the columns of queries are matched to theirs by name.
         metric, p, period, split, algorithm: As for `nearwood.KDTree`.
+        ids: Your own id for each point, in memory or as a Dask array or series. By default, row numbers.
         partitions: How many trees. By default one for each chunk, of 100,000 points to 128 MiB.
         workers: The threads that each task uses. By default one, since Dask runs many tasks at once.
     """
@@ -45,6 +48,7 @@ class KDTree:
         points: Table,
         metric: str = "euclidean",
         *,
+        ids: Table | None = None,
         p: float | None = None,
         period: ArrayLike | None = None,
         partitions: int | None = None,
@@ -53,7 +57,8 @@ class KDTree:
         workers: int | None = None,
     ) -> None:
         self._order, self._names = RowOrder.of(points), names_of(points)
-        array = as_points(held_still(points))
+        rows, ids = with_values(points, ids, "ids", "points")
+        array = as_points(rows)
         workers = 1 if workers is None else workers
         settings = settings_for(points, array.shape[1], metric, p, period, split, algorithm, workers)
         self._geographic = settings.geometry.geographic
@@ -62,7 +67,9 @@ class KDTree:
         settings = settings._replace(columns=None, longitude_first=False)  # the partitions get plain arrays
         count = default_partitions(array) if partitions is None else as_count(partitions, "partitions")
         self._chunks = array.chunks[0]
-        self._held, self._boxes = build(array, settings, count)
+        own_ids = None if ids is None else as_lazy_ids(ids, array)
+        self._has_own_ids = own_ids is not None
+        self._held, self._boxes = build(array, own_ids, settings, count)
 
     def __getstate__(self) -> dict[str, Any]:
         """Brings the points to this process. Loading builds the trees again, on the current cluster."""
@@ -81,12 +88,14 @@ class KDTree:
             "workers": settings.workers or -1,
         }
         fields = {"options": options, "columns": self._names, "shuffled": self._order.shuffled}
-        return Archive(_KIND, _VERSION, fields, {"points": points.compute()})._asdict()
+        arrays = {"points": points, "ids": self.ids} if self._has_own_ids else {"points": points}
+        return Archive(_KIND, _VERSION, fields, dask.compute(arrays)[0])._asdict()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         archive = Archive(**(state if "version" in state else dask_tree_state(state)))
         check_version(archive, _KIND, _VERSION, "the pickle")
-        KDTree.__init__(self, archive.arrays["points"], **archive.fields["options"])
+        points, ids = archive.arrays["points"], archive.arrays.get("ids")
+        KDTree.__init__(self, points, ids=ids, **archive.fields["options"])
         self._order, self._names = RowOrder(archive.fields["shuffled"]), archive.fields["columns"]
 
     # ---- Queries
@@ -98,8 +107,12 @@ class KDTree:
         name: str,
         planner: Planner,
         parameter: int | bool | None = None,
+        by_row: bool = False,
     ) -> tuple[SearchGraph, bool]:
-        """The search, and whether it is for one point without a row axis."""
+        """The search, and whether it is for one point without a row axis.
+
+        With `by_row`, it gives row numbers even if the points have ids of their own.
+        """
         own, shape = queries is None, (self.dimensions, self._boxes.partitions)
         most = rows_per_chunk(*shape, parameter) if type(parameter) is int else rows_per_chunk(*shape)
         if queries is None:
@@ -108,29 +121,38 @@ class KDTree:
             limit = as_lazy_radii(radius, rows, name)
             limit = limit if isinstance(limit, float) else in_id_order(limit).rechunk(rows.chunks[:1])
         else:
-            queries, radius = with_radii(queries, radius, name)
+            queries, radius = with_values(queries, radius, name, "queries")
             rows, single = as_queries(queries, self.dimensions, self._names, self._geographic)
             rows = in_rows(rows, most)
             limit = as_lazy_radii(radius, rows, name)
         common, radii = (limit, None) if isinstance(limit, float) else (math.inf, limit)
-        job = Job(self._boxes, planner, parameter, common, name, own)
+        reported = "own_ids" if self._has_own_ids and not by_row else "ids"
+        job = Job(self._boxes, planner, parameter, common, name, own, reported)
         return SearchGraph(self._held, rows, radii, job), single
 
     def _graph_of_best(
-        self, queries: Table | None, k: int, max_distance: Table | None, planner: Planner
+        self,
+        queries: Table | None,
+        k: int,
+        max_distance: Table | None,
+        planner: Planner,
+        by_row: bool = False,
     ) -> tuple[SearchGraph, bool]:
         k = as_count(k, "k")
         require_memory(24 * k, f"{k:,} neighbours of one query", "lower k")
-        return self._graph(
-            queries, math.inf if max_distance is None else max_distance, "max_distance", planner, k
-        )
+        limit = math.inf if max_distance is None else max_distance
+        return self._graph(queries, limit, "max_distance", planner, k, by_row)
 
     def _best(
-        self, queries: Table | None, k: int, max_distance: Table | None, planner: Planner
+        self,
+        queries: Table | None,
+        k: int,
+        max_distance: Table | None,
+        planner: Planner,
+        by_row: bool = False,
     ) -> LazyNeighbors:
-        graph, single = self._graph_of_best(queries, k, max_distance, planner)
-        found = graph.best()
-        return LazyNeighbors(found.distances[0], found.ids[0]) if single else found
+        graph, single = self._graph_of_best(queries, k, max_distance, planner, by_row)
+        return graph.best(single)
 
     def nearest(
         self, queries: Table | None = None, k: int = 1, *, max_distance: Table | None = None
@@ -161,7 +183,7 @@ class KDTree:
         return graph.count()[0] if single else graph.count()
 
     def partitions_asked(self, queries: Table | None = None, k: int = 1) -> float:
-        """How many partitions `nearest` asks for a query, on average. Runs its first round to find out."""
+        """The mean number of partitions that `nearest` asks for a query in a large batch. Runs one round."""
         graph, _ = self._graph_of_best(queries, k, None, plan_nearest)
         return 1 + graph.further_asks() / max(1, sum(graph.sizes))
 
@@ -171,7 +193,7 @@ class KDTree:
         available = len(self) - (queries is None)
         if as_count(k, "k") > available:
             raise ValueError(f"k is {k}, but there are only {max(available, 0)} points to vote")
-        return self.nearest(queries, k)
+        return self._best(queries, k, None, plan_nearest, by_row=True)
 
     def _classes(self, labels: Table) -> tuple[np.ndarray, da.Array]:
         from . import _learning
@@ -226,11 +248,13 @@ class KDTree:
 
     @property
     def ids(self) -> da.Array:
-        """The row numbers."""
+        """Your own ids in the order of the points, or else the row numbers."""
+        if self._has_own_ids:
+            return stored(self._held, self._boxes, self._chunks, "own_ids")
         return da.arange(len(self), chunks=(self._chunks,), dtype=np.int64)
 
     def _stored_points(self) -> da.Array:
-        return stored_points(self._held, self._boxes, self._chunks)
+        return stored(self._held, self._boxes, self._chunks, "points")
 
     def points(self, ids: ArrayLike | None = None) -> da.Array:
         """These points as they were given, with shape `ids.shape + (d,)`. By default, all."""
@@ -240,7 +264,9 @@ class KDTree:
         if ids is None:
             return points
         wanted = as_ids(ids, "ids")
-        if (unknown := wanted[(wanted < 0) | (wanted >= len(self))]).size:
+        if self._has_own_ids:
+            wanted = rows_with_ids(self._held, wanted)
+        elif (unknown := wanted[(wanted < 0) | (wanted >= len(self))]).size:
             raise unknown_id("ids", unknown[0])
         return points[wanted.reshape(-1)].reshape(*wanted.shape, self.dimensions)
 

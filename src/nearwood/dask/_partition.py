@@ -1,17 +1,20 @@
 """One region's ordinary tree, and all regions' boxes, which tell a query where to ask."""
 
+import copy
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.contents import Contents
-from .._core.ids import id_map_for
+from .._core.ids import id_map_for, ids_of
 from .._core.plan import Plan
 from .._core.queries import Queries
+from .._core.results import MISSING
 from .._core.settings import Settings
 from .._core.store import Store
 from .._runtime.views import as_kernel_array
+from .._search.answers import ROW_NUMBERS
 from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN
 from .._search.regions import Regions, Routing, route_rows
@@ -28,22 +31,28 @@ class Outline(NamedTuple):
 
 
 class Partition:
-    """Its points are in the order of their ids, so its ties go as they would in one tree."""
+    """Its tree's ids are row numbers, in their order, so its ties go as they would in one tree."""
 
-    def __init__(self, settings: Settings, points: np.ndarray, ids: np.ndarray, magnitude: float) -> None:
+    own_ids: np.ndarray | None = None  #: the caller's, if any, by point number
+
+    def __init__(
+        self, settings: Settings, points: np.ndarray, ids: np.ndarray, magnitude: float,
+        own_ids: np.ndarray | None,
+    ) -> None:  # fmt: skip
+        self.own_ids = own_ids
         id_map = id_map_for(as_kernel_array(ids, np.int64), int(ids[-1]) + 1 if len(ids) else 0)
         self.store = Store(Contents(settings, points, points.dtype, magnitude, id_map))
 
     def __sizeof__(self) -> int:
         """Dask reads this to decide what to spill to disk, and what to move between workers."""
-        return self.store.contents.nbytes
+        return self.store.contents.nbytes + (0 if self.own_ids is None else self.own_ids.nbytes)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"contents": self.store.contents}
+        return {"contents": self.store.contents, "own_ids": self.own_ids}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Unlike a KDTree, a partition is pickled as built. The copy puts its arrays back on cache lines.
-        contents = state["contents"]
+        contents, self.own_ids = state["contents"], state.get("own_ids")
         if isinstance(contents, Contents):
             self.store = Store(contents.with_index(contents.index.copy()))
         else:  # from a pickle of release 0.1.0, whose tree is then built anew
@@ -52,8 +61,28 @@ class Partition:
     def outline(self) -> Outline:
         contents = self.store.contents
         if (bounds := contents.bounds()) is None:
-            return Outline(0, 0, math.inf, -math.inf, contents.nbytes)
-        return Outline(len(contents.index), int(contents.ids()[0]), *bounds, contents.nbytes)
+            return Outline(0, 0, math.inf, -math.inf, self.__sizeof__())
+        return Outline(len(contents.index), int(contents.ids()[0]), *bounds, self.__sizeof__())
+
+    def own_ids_of(self, numbers: np.ndarray) -> np.ndarray:
+        """Of what a search `by_numbers` found, which may be MISSING."""
+        assert self.own_ids is not None
+        if not len(self.own_ids):
+            return numbers
+        return np.where(numbers == MISSING, MISSING, self.own_ids.take(numbers, mode="clip"))
+
+    def rows_of(self, numbers: np.ndarray) -> np.ndarray:
+        """Likewise."""
+        missing = numbers == MISSING
+        rows = ids_of(self.store.contents.id_map, np.where(missing, 0, numbers).astype(np.int32))
+        return np.where(missing, MISSING, rows)
+
+
+def by_numbers(contents: Contents) -> Contents:
+    """For a search that gives point numbers in place of ids."""
+    twin = copy.copy(contents)
+    twin.id_map = ROW_NUMBERS
+    return twin
 
 
 class PartitionBoxes:

@@ -1,4 +1,4 @@
-"""Keeps each row with its label, target or radius, when they come from a shuffled frame.
+"""Keeps each row with its id, label, target or radius, when they come from a shuffled frame.
 
 After a merge, a sort or another shuffle, Dask promises no order of rows: two passes over one frame may
 differ, and so may two selections of its columns. Such rows are therefore computed once and held. Values that
@@ -57,11 +57,11 @@ def _in_one_pass(frame: Any, values: Any, name: str, rows_name: str) -> tuple[Ta
     return both[list(frame.columns)], both[list(added) if values.ndim == 2 else "nearwood-0"]
 
 
-def with_radii(queries: Table, radii: Any, name: str) -> tuple[Table, Table]:
-    """Queries whose rows stay in one order, and their radius or radii."""
-    if np.ndim(radii) and (_is_shuffled(queries) or _is_shuffled(radii)):
-        return _in_one_pass(queries, radii, name, "queries")
-    return held_still(queries), radii
+def with_values(rows: Table, values: Any, name: str, rows_name: str) -> tuple[Table, Any]:
+    """Rows that stay in one order, and their values: one for each, one for all, or None."""
+    if (_is_shuffled(rows) or _is_shuffled(values)) and np.ndim(values):
+        return _in_one_pass(rows, values, name, rows_name)
+    return held_still(rows), values
 
 
 class RowOrder(NamedTuple):

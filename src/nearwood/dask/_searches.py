@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import dask.array as da
 import numpy as np
-from dask.task_spec import TaskRef
+from dask.task_spec import List, TaskRef
 
 from . import _stages
-from ._graph import Graph, Inboxes, starts_in, starts_of, waves
+from ._graph import MOST_DIRECT_MESSAGES, Graph, Inboxes, starts_in, starts_of, waves
 from ._results import LazyHits, LazyNeighbors
 from ._stages import Job
 
+Result = TypeVar("Result", LazyNeighbors, LazyHits)
+
 _CELLS_PER_CHUNK = 1 << 24
 _EXPECTED_HITS = 32
+#: Of queries and answers over all partitions. Up to here, routing would save less than its tasks take.
+_MOST_UNROUTED_CELLS = 1 << 19
 
 
 def rows_per_chunk(axes: int, partitions: int, k: int = _EXPECTED_HITS) -> int:
@@ -28,9 +32,32 @@ class SearchGraph:
 
     def __init__(self, held: da.Array, queries: da.Array, radii: da.Array | None, job: Job) -> None:
         self.graph, self.job, self.sizes, self.starts = Graph(), job, queries.chunks[0], starts_of(queries)
-        self.partitions, self.queries = self.graph.blocks(held), self.graph.blocks(queries)
-        self.radii = [None] * len(self.queries) if radii is None else self.graph.blocks(radii)
+        self.partitions = self.graph.blocks(held)
+        self.routed = self._needs_routing()
+        self.queries = self.graph.blocks(queries, inline=not self.routed)
+        self.radii = self.graph.beside(queries, radii, inline=not self.routed)
+        self.asks: list[TaskRef] = []  #: of a search that is not routed
         self.waves = waves(len(self.queries), len(self.partitions))
+
+    def _needs_routing(self) -> bool:
+        partitions, chunks = len(self.partitions), len(self.sizes)
+        cells = sum(self.sizes) * partitions * (self.job.plan.k + self.job.boxes.geometry.axes)
+        tasks_are_few = chunks == 1 or chunks * partitions <= MOST_DIRECT_MESSAGES
+        return partitions > 1 and not (tasks_are_few and cells <= _MOST_UNROUTED_CELLS)
+
+    def _unrouted(self, ask: Callable[..., Any], merge: Callable[..., Any]) -> list[TaskRef]:
+        """Every partition answers every chunk."""
+        starts, inboxes = self.starts[:-1].tolist(), []
+        for chunk in zip(self.queries, self.radii, starts, strict=True):
+            columns = ([argument] * len(self.partitions) for argument in chunk)
+            answers = self.graph.map(_stages.ask_directly, self.partitions, *columns, ask=ask, job=self.job)
+            inboxes.append(List(*answers))
+            self.asks += answers
+        return self.graph.map(merge, inboxes, starts, self.sizes, job=self.job)
+
+    def _result(self, result: Result) -> Result:
+        result._round = None if self.routed else self.graph.round(self.asks, result)
+        return result
 
     def _send(self, send: Callable[..., Any], wave: slice) -> Inboxes:
         columns = self.queries[wave], self.radii[wave], self.starts[wave].tolist()
@@ -46,7 +73,7 @@ class SearchGraph:
         )
         return self.graph.exchange(outboxes, wave.stop - wave.start)
 
-    def best(self) -> LazyNeighbors:
+    def _from_homes(self) -> list[TaskRef]:
         graph, merged = self.graph, []
         for wave in self.waves:
             homes = self._ask_homes(wave)
@@ -56,10 +83,13 @@ class SearchGraph:
             merged += graph.map(
                 _stages.merge_best, from_homes, from_others, self.starts[wave].tolist(), job=self.job
             )
-        shape = self.sizes, (self.job.plan.k,)
-        return LazyNeighbors(
-            graph.array(merged, *shape, np.float64, 0), graph.array(merged, *shape, np.int64, 1)
-        )
+        return merged
+
+    def best(self, single: bool) -> LazyNeighbors:
+        merged = self._from_homes() if self.routed else self._unrouted(_stages.ask_best, _stages.best_among)
+        graph, shape = self.graph, (self.sizes, (self.job.plan.k,))
+        arrays = graph.array(merged, *shape, np.float64, 0), graph.array(merged, *shape, np.int64, 1)
+        return self._result(LazyNeighbors(*(array[0] if single else array for array in arrays)))
 
     def further_asks(self) -> int:
         """Run the first round of `best`, and count the questions that it leaves for the second."""
@@ -67,6 +97,8 @@ class SearchGraph:
         return self.graph.compute(sum, self.graph.map(_stages.count_asks, outboxes))
 
     def _around(self, ask: Callable[..., Any], merge: Callable[..., Any]) -> list[TaskRef]:
+        if not self.routed:
+            return self._unrouted(ask, merge)
         merged = []
         for wave in self.waves:
             inboxes = self._answers(ask, self._send(_stages.send_around, wave), wave)
@@ -84,8 +116,9 @@ class SearchGraph:
         graph, merged = self.graph, self._around(_stages.ask_hits, _stages.merge_hits)
         unknown = [math.nan] * len(merged)
         counts = graph.array(merged, self.sizes, (), np.int64, 2)
-        return LazyHits(
+        found = LazyHits(
             graph.array(merged, unknown, (), np.float64, 0),
             graph.array(merged, unknown, (), np.int64, 1),
             da.concatenate([np.zeros(1, np.int64), counts]).cumsum(axis=0),
         )
+        return self._result(found)

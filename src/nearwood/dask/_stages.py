@@ -2,12 +2,13 @@
 
 Queries travel as messages of "rows" (their numbers), "queries" and perhaps "radii". Points that may have
 to be merged with others travel as *entries*: "rows", "keys", "ids" and "distances". Different keys can
-share a distance, so entries are ranked by key and then by id.
+share a distance, so entries are ranked by key and then by id. An id is a row number here. A caller's own
+ids travel beside them as "own_ids", and take their place in the result.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,9 +19,10 @@ from .._core.search import Search, bound_search
 from .._core.validate import as_radii, check_coordinates
 from .._jobs.knn import best_of, plan_nearest
 from .._jobs.radius import counts_of, hits_of
+from .._search.answers import Answers
 from .._search.regions import Routing
 from ._messages import Message, by_chunk, dealt, joined, placed, taken
-from ._partition import Partition, PartitionBoxes, visits
+from ._partition import Partition, PartitionBoxes, by_numbers, visits
 
 HomeReply = tuple[Message, Message]  #: the answers, and the entries of the rows that are still open
 
@@ -37,14 +39,15 @@ class Job(NamedTuple):
     radius: float  #: unless the messages have radii
     radius_name: str
     own: bool  #: whether the queries are the stored points, each to be left out of its own answer
+    reported: str  #: the column that the result's ids are taken from
 
     @property
     def plan(self) -> Plan:
         return plan_for(self.boxes.geometry, self.planner, self.parameter)
 
-    def queries_in(self, asked: Message, own: np.ndarray | None = None, first_row: int = 0) -> Queries:
+    def queries_in(self, asked: Message, own: np.ndarray | None = None) -> Queries:
         limit = Limit(asked.get("radii", self.radius), self.radius_name)
-        return given_queries(self.boxes, self.plan, asked["queries"], limit, own, first_row)
+        return given_queries(self.boxes, self.plan, asked["queries"], limit, own)
 
 
 @contextmanager
@@ -52,21 +55,39 @@ def _searching(partition: Partition, asked: Message, job: Job) -> Iterator[Searc
     with partition.store.reading() as reading:
         contents = reading.contents
         own = contents.find_numbers(asked["rows"]) if job.own else None
-        yield bound_search(reading, job.plan, job.queries_in(asked, own))
+        search = bound_search(reading, job.plan, job.queries_in(asked, own))
+        yield search if job.reported == "ids" else search._replace(contents=by_numbers(search.contents))
+
+
+def _columns(partition: Partition, found: Answers, job: Job) -> Message:
+    """Only answers with keys are merged, so only they need row numbers beside the caller's ids."""
+    columns: dict[str, Any] = {"distances": found.distances, job.reported: found.ids}
+    if job.reported == "own_ids":
+        columns["own_ids"] = partition.own_ids_of(found.ids)
+    if found.keys is not None:
+        columns["keys"] = found.keys
+        columns["ids"] = found.ids if job.reported == "ids" else partition.rows_of(found.ids)
+    return columns
 
 
 def _best(partition: Partition, asked: Message, job: Job, k: int, keyed: bool) -> Message:
     with _searching(partition, asked, job) as search:
-        found = best_of(search, k, keyed)._asdict()
-    return {name: found[name].reshape(-1, k) for name in ("ids", "distances", "keys")[: 2 + keyed]}
+        found = _columns(partition, best_of(search, k, keyed), job)
+    return {name: column.reshape(-1, k) for name, column in found.items()}
 
 
-def _routed(queries: np.ndarray, radii: np.ndarray | None, start: int, job: Job) -> tuple[Message, Routing]:
+def _checked(queries: np.ndarray, radii: np.ndarray | None, start: int, job: Job) -> Message:
     check_coordinates(queries, "queries", job.boxes.geometry.limit, start)
+    job.boxes.geometry.check_accepted(queries, "queries", start)
     asked = {"rows": np.arange(start, start + len(queries)), "queries": queries}
     if radii is not None:
         asked["radii"] = np.asarray(as_radii(radii, len(queries), job.radius_name))
-    return asked, job.boxes.route(job.plan, job.queries_in(asked, first_row=start))
+    return asked
+
+
+def _routed(queries: np.ndarray, radii: np.ndarray | None, start: int, job: Job) -> tuple[Message, Routing]:
+    asked = _checked(queries, radii, start, job)
+    return asked, job.boxes.route(job.plan, job.queries_in(asked))
 
 
 def _in_row_order(inbox: list[Message]) -> Message:
@@ -112,15 +133,18 @@ def ask_home(
 ) -> tuple[list[HomeReply], list[Message]]:
     """Gives two outboxes: answers for the chunks, and further questions for the partitions."""
     asked = joined(inbox)
-    found = _best(partition, asked, job, job.plan.k, keyed=False)
-    answers = by_chunk({"rows": asked["rows"], **found}, starts)
-    if job.planner is plan_nearest:  # the last distance is infinite unless it is within the radius
+    has_ball = job.planner is plan_nearest
+    found = _best(partition, asked, job, job.plan.k, keyed=not has_ball)
+    answers = by_chunk(
+        {"rows": asked["rows"], **{name: found[name] for name in ("distances", job.reported)}}, starts
+    )
+    if has_ball:  # the last distance is infinite unless it is within the radius
         asked["radii"] = np.minimum(asked.get("radii", job.radius), found["distances"][:, -1])
         rows, _ = _elsewhere(job.boxes.route(job.plan, job.queries_in(asked)), home)
         asked = taken(asked, rows[np.diff(rows, prepend=-1) > 0])
+        # Few balls leave home. Answering those again, with keys, costs less than keeping keys for all.
+        found = _best(partition, asked, job, job.plan.k, keyed=True)
 
-    # Few balls leave home. Answering those again, with keys, costs less than keeping keys for all.
-    found = _best(partition, asked, job, job.plan.k, keyed=True)
     last_ids = found["ids"][:, -1].copy()
     asked["last_keys"] = np.where(last_ids == MISSING, _ANY_KEY, found["keys"][:, -1])
     rows, others = _elsewhere(
@@ -142,7 +166,7 @@ def merge_best(
     from_homes: list[HomeReply], from_others: list[Message], start: int, *, job: Job
 ) -> tuple[np.ndarray, ...]:
     answers, open_entries = zip(*from_homes, strict=True)
-    distances, ids = placed(answers, "distances", start), placed(answers, "ids", start)
+    distances, ids = placed(answers, "distances", start), placed(answers, job.reported, start)
     entries = _ranked([*open_entries, *from_others])
     rows = entries["rows"]
     firsts = np.flatnonzero(np.diff(rows, prepend=-1))
@@ -150,7 +174,7 @@ def merge_best(
     best = ranks < job.plan.k
     cells = ((rows - start) * job.plan.k + ranks)[best]
     distances.put(cells, entries["distances"][best])
-    ids.put(cells, entries["ids"][best])
+    ids.put(cells, entries[job.reported][best])
     return distances, ids
 
 
@@ -184,10 +208,33 @@ def ask_hits(partition: Partition, inbox: list[Message], *, job: Job, starts: np
     asked = joined(inbox)
     with _searching(partition, asked, job) as search:
         found, offsets = hits_of(search, _WAY_OUT, keyed=True)
-    entries = {name: getattr(found, name) for name in ("ids", "distances", "keys")}
+    entries = _columns(partition, found, job)
     return by_chunk({"rows": asked["rows"].repeat(np.diff(offsets)), **entries}, starts)
 
 
 def merge_hits(inbox: list[Message], start: int, size: int, *, job: Job) -> tuple[np.ndarray, ...]:
     entries = _ranked(inbox)
-    return entries["distances"], entries["ids"], np.bincount(entries["rows"] - start, minlength=size)
+    return entries["distances"], entries[job.reported], np.bincount(entries["rows"] - start, minlength=size)
+
+
+# ---- Without routing: every partition answers a whole chunk
+
+
+def ask_directly(
+    partition: Partition, queries: np.ndarray, radii: np.ndarray | None, start: int, *,
+    ask: Callable[..., list[Message]], job: Job,
+) -> Message:  # fmt: skip
+    starts = np.array([start, start + len(queries)])
+    return ask(partition, [_checked(queries, radii, start, job)], job=job, starts=starts)[0]
+
+
+def ask_best(partition: Partition, inbox: list[Message], *, job: Job, starts: np.ndarray) -> list[Message]:
+    return [_best(partition, inbox[0], job, job.plan.k, keyed=job.boxes.partitions > 1)]
+
+
+def best_among(inbox: list[Message], start: int, size: int, *, job: Job) -> tuple[np.ndarray, ...]:
+    if len(inbox) == 1:
+        return inbox[0]["distances"], inbox[0][job.reported]
+    found = {name: np.hstack([message[name] for message in inbox]) for name in inbox[0]}
+    order = np.lexsort((found["ids"], found["keys"], found["ids"] == MISSING))[:, : job.plan.k]
+    return tuple(np.take_along_axis(found[name], order, 1) for name in ("distances", job.reported))
