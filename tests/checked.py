@@ -93,7 +93,7 @@ class Checked:
         distances, ids, found = map(np.atleast_2d, (result.distances, result.ids, result.found))
         assert_array_equal(found, ids != MISSING)
         assert (found[:, :-1] >= found[:, 1:]).all(), "a missing neighbour comes before a real one"
-        assert (distances[~found] == (-np.inf if farthest else np.inf)).all()
+        assert (distances[~found] == self.oracle.missing_distance(farthest)).all()
         for row, query, own_id in self._rows(queries):
             answer = distances[row, found[row]], ids[row, found[row]]
             self._compare(*answer, query, k, farthest=farthest, own_id=own_id, **limits)

@@ -16,6 +16,8 @@ from tests.generators import FLOAT32_GENERATORS, GENERATORS, queries_for, radii_
 from tests.invariants import check
 
 METRICS = ["euclidean"] * 5 + ["manhattan", "chebyshev", "cosine", "haversine", "minkowski"]
+METRICS += ["inner_product"] * 2 + ["hamming"]
+PLAIN = {"euclidean", "manhattan", "chebyshev", "minkowski"}  # which measure the coordinates' differences
 MOST_HITS = 5_000_000
 
 
@@ -34,14 +36,17 @@ class Round:
         if self.metric == "minkowski":
             self.options["p"] = pick(rng, [1.5, 2.5, 3, 4])
         self.d = 2 if self.metric == "haversine" else pick(rng, [1, 2, 2, 3, 3, 3, 4, 5, 8, 13, 40])
-        if self.metric not in ("cosine", "haversine") and "period" in self.has and rng.random() < 0.15:
+        if self.metric == "hamming":
+            self.metric, self.d = pick(rng, ["hamming", "packed_hamming"]), pick(rng, [1, 7, 33, 70, 130])
+        if self.metric in PLAIN and "period" in self.has and rng.random() < 0.15:
             self.options["period"] = rng.choice([0.3, 1.0, 7.0, np.inf], self.d)
         if "workers" in self.has:
             self.options["workers"] = pick(rng, [1, 2, 5])
         self.dtype = pick(rng, [np.float64, np.float64, np.float32] + [np.int64] * ("integers" in self.has))
-        names = GENERATORS if self.dtype == np.float64 and self.metric != "minkowski" else FLOAT32_GENERATORS
+        any_size = self.dtype == np.float64 and self.metric not in ("minkowski", "inner_product")
+        names = GENERATORS if any_size else FLOAT32_GENERATORS
         self.name = pick(rng, [name for name in names if name != "halving" or self.metric != "minkowski"])
-        self.scale = pick(rng, [3, 1000, 10**9, 2**31, 2**52])
+        self.scale = pick(rng, [3, 100, 1000, 10**9, 2**31, 2**52])
         self.n = int(10 ** rng.uniform(0, 6) / self.d) + 1
         self.own_ids = "own_ids" in self.has and rng.random() < 0.3
 
@@ -54,6 +59,10 @@ class Round:
     def points(self, n):
         if self.metric == "haversine":
             return generators.places(self.rng, n).astype(self.dtype)
+        if self.metric.endswith("hamming"):
+            packed = self.metric == "packed_hamming"
+            bits = generators.near_copies(self.rng, n, self.d * (8 if packed else 1))
+            return (np.packbits(bits, axis=1) if packed else bits).astype(self.dtype)
         if self.dtype != np.int64:
             return self.nonzero(GENERATORS[self.name](self.rng, n, self.d).astype(self.dtype))
         spread = self.rng.integers(-self.scale, self.scale, (n, self.d))
@@ -66,7 +75,9 @@ class Round:
         return vectors
 
     def queries(self, oracle, m):
-        if self.metric == "haversine" or not len(oracle) or self.rng.random() < 0.4:
+        if self.metric.endswith("hamming") and len(oracle):
+            queries = self.rng.permutation(np.vstack([self.points(m), self.rng.choice(oracle.points, m)]))[:m]
+        elif self.metric == "haversine" or not len(oracle) or self.rng.random() < 0.4:
             queries = self.points(m)
         else:
             queries = self.nonzero(queries_for(self.rng, oracle.points, m))
@@ -79,19 +90,22 @@ class Round:
         m = pick(rng, [1, 40, 1000, int(np.clip(1e9 / (n * self.d + 1), 1000, 20_000))])
         own = "own_points" in self.has and n < 5000 and rng.random() < 0.15
         queries = None if own else self.queries(oracle, m)
-        radii = radii_for(rng, oracle, oracle.batch(queries)[0][:20], pick(rng, [3, 40, 1000]))
+        radii, kinds = [np.inf], {"farthest"}
+        if self.metric != "inner_product":  # which has no radius
+            radii = radii_for(rng, oracle, oracle.batch(queries)[0][:20], pick(rng, [3, 40, 1000]))
+            kinds.add("ranges")
         radius = pick(rng, radii) if len(radii) else 1.0
         share = pick(rng, [None, None, None, 0.01, 0.6]) if "allowed" in self.has else None
         allowed = None if share is None else rng.random(n) < share
         if share and rng.random() < 0.5:
             allowed = rng.permutation(oracle.ids[allowed])
-        kind = pick(rng, ["nearest"] * 3 + sorted({"farthest", "ranges"} & self.has))
+        kind = pick(rng, ["nearest"] * 3 + sorted(kinds & self.has))
         # Repeated small calls take shortcuts.
         repeats = 6 if m <= 40 and not own and "updates" in self.has else 0
         again = [self.queries(oracle, m) for _ in range(repeats)]
         if kind != "ranges":
             k = pick(rng, [1, 1, 2, 5, 10, 16, 17, 33, 200])
-            limit = radius if rng.random() < 0.2 else None
+            limit = radius if rng.random() < 0.2 and "ranges" in kinds else None
             for batch in queries, *again:
                 getattr(index, kind)(batch, k, max_distance=limit, allowed=allowed)
             return

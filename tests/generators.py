@@ -153,3 +153,9 @@ def own_ids(rng, n, taken=()):
     small = rng.permutation(2 * (n + len(taken))) - 3
     pool = np.concatenate([small, small[:n] << 40, rng.integers(-(2**63), 2**63, n), [-(2**63), 2**63 - 1]])
     return rng.permutation(np.setdiff1d(pool, np.asarray(taken, np.int64)))[:n]
+
+
+def near_copies(rng, n, bits):
+    """Booleans in a few families, so that distances run from 0 to about half of the bits."""
+    originals = rng.random((6, bits)) < 0.5
+    return originals[rng.integers(6, size=n)] ^ (rng.random((n, bits)) < rng.random((n, 1)) ** 3)

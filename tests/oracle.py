@@ -11,6 +11,7 @@ import numpy as np
 MISSING = 2**52 + 2**31 - 1
 EARTH_RADIUS_KM = 6371.0088
 POWERS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf, "cosine": 2, "haversine": None}
+POWERS |= {"inner_product": 1, "hamming": 1, "packed_hamming": 1}  # of the terms that they sum
 
 
 def is_integer(array):
@@ -104,6 +105,10 @@ class Oracle:
         query = widened(query)
         if self.metric == "haversine":
             return (great_circle_km(self._columns, query),) * 2
+        if self.metric == "inner_product":
+            products = reduce(np.add, self._columns * self._embedded(query)[:, None])
+            products[np.abs(products) <= 2.0**-600] = 0
+            return -products, products
         if self._ranks_exactly(query):
             gaps = np.abs(self.points - query).T.astype(np.uint64)
         else:
@@ -142,12 +147,15 @@ class Oracle:
     def nearest(self, queries=None, k=1, *, farthest=False, **limits):
         """Distances and ids, both (m, k)."""
         queries, own_ids = self.batch(queries)
-        distances = np.full((len(queries), k), -np.inf if farthest else np.inf)
+        distances = np.full((len(queries), k), self.missing_distance(farthest))
         ids = np.full((len(queries), k), MISSING)
         for row, (query, own_id) in enumerate(zip(queries, own_ids, strict=True)):
             found_distances, found = self.ranking(query, k, farthest=farthest, own_id=own_id, **limits)
             distances[row, : len(found)], ids[row, : len(found)] = found_distances, found
         return distances, ids
+
+    def missing_distance(self, farthest):
+        return -np.inf if farthest != (self.metric == "inner_product") else np.inf
 
     def farthest(self, queries=None, k=1, **limits):
         return self.nearest(queries, k, farthest=True, **limits)
@@ -176,13 +184,15 @@ class Oracle:
         return self.ids[((self.points >= low) & (self.points <= high)).all(axis=1)]
 
     def _embedded(self, coordinates):
+        if self.metric == "packed_hamming":
+            coordinates = np.unpackbits(coordinates.astype(np.uint8), axis=-1)
         coordinates = coordinates.astype(np.float64)
         if self.metric == "cosine":
             return unit_vectors(coordinates)
         return coordinates if self.period is None else wrapped(coordinates, self.period)
 
     def _ranks_exactly(self, query):
-        plain = self.exact and self.metric != "cosine" and self.period is None
+        plain = self.exact and self.metric not in ("cosine", "packed_hamming") and self.period is None
         if not (plain and len(self) and is_integer(self.points) and is_integer(query)):
             return False
         axes = zip(query.tolist(), *self._corners, strict=True)

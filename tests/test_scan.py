@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from nearwood import KDTree
 from nearwood._scan import index as scan
-from nearwood._scan.codes import BLOCK, SLACK, STEP_SIZE
+from nearwood._scan.codes import BLOCK, COPY_OF, SLACK, STEP_SIZE
 from tests.checked import Checked
 from tests.generators import GENERATORS, queries_for
 from tests.private import engine_of, index_of, running
@@ -41,6 +41,11 @@ def extreme_bytes(rng, n, d):
     return rng.choice([-1.0, 1.0], (n, 1)) * (1 - 0.01 * rng.random((n, d)))
 
 
+def even_signs(rng, n, d):
+    """A few directions with all axes alike, so that sums of products are as large as the lengths allow."""
+    return rng.choice([-1.0, 1.0], (3, d))[rng.integers(3, size=n)] * rng.uniform(-1, 1, (n, 1))
+
+
 def wild_rows(rng, n, d):
     points = rng.standard_normal((n, d))
     points[::7] *= 10.0 ** rng.integers(-140, 140, (len(points[::7]), 1))
@@ -48,7 +53,7 @@ def wild_rows(rng, n, d):
 
 
 HOSTILE = GENERATORS | {
-    f.__name__: f for f in (one_huge_column, shell, on_half_steps, extreme_bytes, wild_rows)
+    f.__name__: f for f in (one_huge_column, shell, on_half_steps, extreme_bytes, even_signs, wild_rows)
 }
 
 
@@ -65,6 +70,17 @@ def test_the_filter_keeps_every_right_answer(name, metric, rng):
         both.count_within(queries, distances[:, 4])
         if metric == "euclidean":
             both.farthest(queries, 10)
+
+
+@pytest.mark.parametrize("name", sorted(HOSTILE.keys() - {"huge", "tiny"}))
+def test_the_filter_keeps_every_largest_product(name, rng):
+    for n, d in (2000, 13), (500, 140):
+        points = np.clip(HOSTILE[name](rng, n, d), -1e57, 1e57)
+        queries = np.concatenate([queries_for(rng, points, 8), rng.standard_normal((3, d)), np.zeros((1, d))])
+        both = scanned(points, "inner_product")
+        both.nearest(queries, 10)
+        both.nearest(queries[0], 10)
+        both.farthest(queries, 10)
 
 
 @pytest.mark.parametrize("name", HOSTILE)
@@ -88,12 +104,67 @@ def test_sums_do_not_overflow_in_very_many_dimensions(rng):
 
 
 def test_lists_that_overflow_lose_nothing(rng):
-    points = np.concatenate([np.ones((5000, 8)), rng.random((5000, 8))])[rng.permutation(10_000)]
+    ties = rng.choice([0.75, 1.25], (5000, 8)) + rng.choice([0, 2.0**-52], (5000, 8))
+    points = np.concatenate([ties, rng.random((5000, 8))])[rng.permutation(10_000)]
     queries = np.concatenate([np.ones((3, 8)), rng.random((6, 8))])
     both = scanned(points)
     both.nearest(queries, 10)
     both.nearest(queries, 3000)
     both.within(queries, 1.5)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "f2", "f4", "i4"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product", "chebyshev"])
+def test_narrow_types_stay_narrow(dtype, metric, rng):
+    points = rng.integers(256, size=(300, 61 * np.dtype(dtype).itemsize), dtype=np.uint8).view(dtype)
+    points[~np.isfinite(points)] = 1
+    both = scanned(points, metric)
+    assert index_of(both.tree).storage == dtype
+    assert both.tree.nbytes < points.nbytes + points.size + 30_000
+    both.content()
+    both.nearest(points[:5], 30)
+    both.nearest(points[0], 3)
+
+
+def test_every_float16_is_read_exactly():
+    values = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    values = values[np.isfinite(values)]
+    products, ids = KDTree(values[:, None], "inner_product", algorithm="scan").nearest([1.0], len(values))
+    assert_array_equal(products, values[ids])
+
+
+@pytest.mark.parametrize("odd", [-0.0, -1, 256, 0.1, 1 + 2.0**-11, 70_000, 2.0**31])
+def test_a_value_that_the_narrow_type_lacks_is_kept(odd, rng):
+    points = rng.integers(200, size=(500, 9)).astype(np.float64)
+    points[498, 3] = odd
+    grown = scanned(points[:400])
+    grown.nearest(points[498], 2)
+    grown.insert(points[400:])
+    for both in grown, scanned(points):
+        assert both.tree.points().tobytes() == points.tobytes()
+        both.nearest(points[498], 2)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "inner_product", "hamming"])
+def test_copies_are_skipped_only_where_earlier_ones_serve(metric, rng):
+    points = rng.integers(2, size=(1500, 40)) * (1 if metric == "hamming" else rng.random((1500, 40)))
+    points[::2], points[1::8] = points[0], points[1]
+    queries, both = points[:4], scanned(points[:900], metric, sample=12)
+    both.insert(points[900:])
+    assert np.count_nonzero(index_of(both.tree).codes.terms[:, COPY_OF]) > 900
+    for removed in [], np.arange(0, 200, 2), np.arange(1, 1400, 8):
+        both.remove(removed)
+        for k in 1, 20:
+            both.nearest(queries, k)
+            both.nearest(queries[0], k, allowed=both.tree.ids > 700)
+            both.farthest(1 - queries, k)
+            for row, found in enumerate(both.tree.nearest(k=k).ids[:200]):  # a late copy leaves itself out
+                own = both.oracle.ids[row]
+                assert (
+                    row % 9 or found.tolist() == both.oracle.ranking(points[own], k, own_id=own)[1].tolist()
+                )
+    if metric != "inner_product":
+        both.count_within(queries, 0)
 
 
 def low_rank(rng, n, d):
@@ -146,7 +217,7 @@ def test_auto_notices_when_small_calls_move_to_where_the_tree_is_slow(rng):
     assert engine_of(tree) == "scan"
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "inner_product"])
 def test_a_pickled_scan_keeps_its_filter_and_holds_no_codes(metric, rng):
     """Dask pickles an index to spill or move it, perhaps to a CPU whose codes have another layout."""
     both = Checked(KDTree, rng.standard_normal((500, 12)), metric, algorithm="scan", sample=9)

@@ -28,8 +28,9 @@ class KDTree:
 
     Args:
         points: (n, d) numbers: an array, tensor, data frame, column of vectors or nested list. n may be 0.
-        metric: "euclidean", "manhattan", "chebyshev", "cosine" (1 - cos), "minkowski", or "haversine"
-            (degrees of latitude and longitude in, kilometres out).
+        metric: "euclidean", "manhattan", "chebyshev", "cosine" (1 - cos), "minkowski", "haversine"
+            (degrees of latitude and longitude in, kilometres out), "hamming" (booleans), "packed_hamming"
+            (bytes of eight bits), or "inner_product", for which `nearest` gives the largest products.
         ids: Your own id for each point: distinct integers that fit int64, other than `nearwood.MISSING`.
         p: The power for "minkowski", from 1 to infinity.
         period: The side of a periodic box: one number, or one for each axis (inf for no wrapping).

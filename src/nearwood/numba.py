@@ -37,6 +37,8 @@ class Handle(Sealed):
         with tree._store.reading() as reading:
             reading.keep()
             self._contents, settings = reading.contents, reading.contents.settings
+        if not settings.geometry.is_distance:
+            raise ValueError(f"nearwood.numba takes distances, not metric={settings.geometry.metric!r}")
         column_order(settings.columns, None, "a query in compiled code", settings.geometry.geographic)
         super().__init__(snapshot_of(self._contents))
 

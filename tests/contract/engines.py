@@ -19,7 +19,9 @@ CAPABILITIES = frozenset(
         "chebyshev",
         "cosine",
         "farthest",
+        "hamming",  # packed too
         "haversine",
+        "inner_product",
         "integers",  # exact ranking
         "listings",  # pairs_within, in_box and iter_within
         "manhattan",
@@ -81,6 +83,8 @@ ENGINES = {
         - {
             "allowed",
             "any_shape",
+            "hamming",
+            "inner_product",
             "listings",
             "numba",
             "own_ids",

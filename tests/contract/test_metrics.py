@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests import generators
-from tests.generators import GENERATORS, near_tied_integers, queries_for, radii_for
+from tests.generators import GENERATORS, near_copies, near_tied_integers, queries_for, radii_for
 from tests.oracle import EARTH_RADIUS_KM
 
 needs = pytest.mark.needs
@@ -219,3 +219,128 @@ def test_an_inexact_metric_keeps_to_the_distances_it_reports(build, rng, options
         distances, ids = tree.within(query, np.inf)[0]
         for radius in *distances[::37], *np.nextafter(distances[::37], 0):
             assert_array_equal(tree.within(query, radius).ids, ids[distances <= radius])
+
+
+@needs("inner_product")
+class TestInnerProduct:
+    def test_the_largest_products_come_first(self, build):
+        tree = build([[1.0, 0], [3, 1], [-2, 5], [0, 7], [3, -1]], "inner_product")
+        products, ids = tree.nearest([2.0, 0], 6)
+        assert ids[:5].tolist() == [1, 4, 0, 3, 2]
+        assert products.tolist() == [6, 6, 2, 0, -4, -np.inf]
+        assert tree.farthest([2.0, 0], 6).distances.tolist() == [-4, 0, 2, 6, 6, np.inf]
+
+    @pytest.mark.parametrize("d", [1, 3, 40])
+    def test_hostile_data(self, checked, rng, d):
+        for name in (
+            "clustered",
+            "decimal_lattice",
+            "duplicates",
+            "offset",
+            "mostly_zeros",
+            "halving",
+            "outliers",
+        ):
+            points = GENERATORS[name](rng, 700, d)
+            queries = np.vstack([queries_for(rng, points, 6), rng.standard_normal((4, d)), np.zeros(d)])
+            index = checked(points, "inner_product")
+            index.nearest(queries, 5)
+            index.farthest(queries, 40)
+            index.nearest(queries[0], 5)
+
+    @pytest.mark.parametrize("scale", [1e-300, 1e-200, 1e-122, 1, 1e59])
+    def test_extreme_products(self, checked, rng, scale):
+        points = rng.uniform(-1, 1, (300, 8)) * 10.0 ** rng.integers(-70, 60, (300, 1))
+        for some in points, rng.uniform(-1, 1, (300, 8)) * 1e-59:
+            checked(some, "inner_product").nearest(rng.uniform(-1, 1, (5, 8)) * scale, 160)
+
+    @needs("own_points")
+    def test_the_stored_points_as_queries(self, checked, rng):
+        checked(rng.integers(-3, 4, (300, 3), np.int8), "inner_product", sample=40).nearest(k=5)
+
+    @needs("updates", "saving", "allowed", "listings")
+    def test_updates_and_saving(self, checked, rng, tmp_path):
+        index = checked(rng.standard_normal((400, 24)), "inner_product")
+        index.insert(1e3 * rng.standard_normal((50, 24)))
+        index.remove(np.arange(0, 450, 4))
+        for _ in range(2):
+            index.content()
+            index.nearest(rng.standard_normal((9, 24)), 5, allowed=index.tree.ids[::2])
+            index.in_box(np.full(24, -2.0), np.full(24, 2.0))
+            index.tree.save(tmp_path / "tree")
+            index.tree = type(index.tree).load(tmp_path / "tree")
+
+    @needs("listings")
+    @pytest.mark.parametrize("queries", [np.ones(2), np.ones((2000, 2)), None])
+    def test_a_radius_is_refused(self, build, queries):
+        tree = build(np.eye(2), "inner_product")
+        for search in tree.nearest, tree.farthest:
+            with pytest.raises(ValueError, match="max_distance is a distance"):
+                search(queries, max_distance=1.0)
+        for search in tree.within, tree.count_within, tree.iter_within, lambda _, r: tree.pairs_within(r):
+            for r in 1.0, -1.0, np.inf:
+                with pytest.raises(ValueError, match="inner_product metric has none"):
+                    search(queries, r)
+
+    def test_what_it_cannot_rank_is_refused(self, build):
+        for points, options in ([[1e61]], {}), ([[1e-61]], {}), ([[1.0]], {"period": 2}):
+            with pytest.raises(ValueError, match=r"1e\+60|period"):
+                build(points, "inner_product", **options)
+        with pytest.raises(ValueError, match=r"1e\+60"):
+            build([[1.0]], "inner_product").nearest([1e61])
+
+
+@needs("hamming")
+class TestHamming:
+    @pytest.mark.parametrize("bits", [1, 13, 32, 33, 256, 2100])
+    @pytest.mark.parametrize("metric", ["hamming", "packed_hamming"])
+    def test_every_search(self, checked, rng, metric, bits):
+        rows = near_copies(rng, 308, bits)
+        rows = rows if metric == "hamming" else np.packbits(rows, axis=1)
+        index, queries = checked(rows[8:], metric), rows[:8]
+        assert_array_equal(index.tree.points(), rows[8:])
+        index.nearest(queries, 5)
+        index.nearest(queries[0], 5, max_distance=bits // 8)
+        index.farthest(queries, 40)
+        index.within(queries, radii_for(rng, index.oracle, queries))
+        index.count_within(queries, radii_for(rng, index.oracle, queries, 300))
+
+    def test_opposite_points_differ_in_every_bit(self, build):
+        rows = np.repeat([[0], [255]], 5000, axis=1).astype(np.uint8)
+        assert build(rows, "packed_hamming").nearest(rows, 2).distances.tolist() == [[0, 40_000]] * 2
+
+    @needs("listings", "own_points")
+    def test_pairs_and_boxes(self, checked, rng):
+        index = checked(near_copies(rng, 1100, 40), "hamming", sample=20)
+        index.pairs_within(2)
+        index.nearest(k=5)
+        index.in_box(np.arange(40) < 2, np.ones(40))
+
+    @needs("updates", "saving", "allowed")
+    def test_updates_and_saving(self, checked, rng, tmp_path):
+        rows = np.packbits(near_copies(rng, 500, 70), axis=1)
+        index = checked(np.zeros((300, 9), np.uint8), "packed_hamming")
+        for some in rows[0], rows[1:20], rows[20:].astype(np.float64):
+            index.insert(some)
+        index.remove(np.arange(0, 800, 4))
+        for _ in range(2):
+            index.content()
+            index.nearest(rows[:9], 5, allowed=index.tree.ids[::2])
+            index.tree.save(tmp_path / "tree")
+            index.tree = type(index.tree).load(tmp_path / "tree")
+
+    def test_points_are_stored_as_bits(self, build, rng):
+        assert build(rng.random((2000, 1024)) < 0.5, "hamming").nbytes < 2000 * 1024 * 0.7
+
+    @pytest.mark.parametrize(
+        ("metric", "value", "advice"),
+        [("hamming", 2, "packed_hamming"), ("hamming", 0.5, "booleans"), ("hamming", -1, "booleans"),
+         ("packed_hamming", 256, "no byte"), ("packed_hamming", -1, "np.uint8"),
+         ("packed_hamming", 1.5, "no byte")],
+    )  # fmt: skip
+    def test_other_values_are_refused_by_row(self, build, metric, value, advice):
+        rows = np.array([[0, 1]] * 13 + [[1, value]])
+        with pytest.raises(ValueError, match=f"row 13 .*{advice}"):
+            build(rows, metric)
+        with pytest.raises(ValueError, match=f"row 13 .*{advice}"):
+            build(rows[:5], metric).nearest(rows)

@@ -57,6 +57,19 @@ def test_hostile_data(build, rng, name):
         assert_allclose(log_mean_heights(tree._store, queries, bandwidth, kernel), expected, 1e-11, 1e-11)
 
 
+@pytest.mark.parametrize("bits", [12, 100])
+def test_bits(build, rng, bits):
+    points = generators.near_copies(rng, 300, bits)
+    check_jobs(build(points, "hamming"), Oracle(points, "hamming"))
+
+
+def test_products_are_no_distances(build):
+    tree = build(np.eye(3), "inner_product")
+    for job in lambda: tree.clusters(1.0), tree.spanning_tree, lambda: tree.density(None, 1.0):
+        with pytest.raises(ValueError, match="inner_product metric has n"):
+            job()
+
+
 @pytest.mark.parametrize("name", METRICS)
 def test_each_metric(build, rng, name):
     points = generators.places(rng, 300) if name == "haversine" else generators.uniform(rng, 300, 3)

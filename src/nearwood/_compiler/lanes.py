@@ -124,6 +124,7 @@ for _name, _for_floats, _for_integers in (
     ("truediv", "fdiv", ""),
     ("and", "", "and_"),
     ("or", "", "or_"),
+    ("xor", "", "xor"),
     ("lshift", "", "shl"),
     ("rshift", "", "ashr"),
 ):
@@ -339,6 +340,9 @@ def _bits(_: Any, mask: Any) -> Any:
 
 @lowers(lanes.count_bits)
 def _count_bits(_: Any, integer: Any) -> Any:
+    if isinstance(integer, Lanes):
+        name = f"llvm.ctpop.v{integer.count}i{integer.dtype.bitwidth}"
+        return integer(integer), lambda context, b, signature, args: call_llvm(b, name, args[0].type, *args)
     return types.int64(types.int64), lambda context, b, signature, args: b.ctpop(args[0])
 
 

@@ -198,7 +198,10 @@ def _checked(
     if result == _OUT_OF_RANGE:
         raise ValueError("query has a coordinate that is NaN, infinite or outside the supported range")
     if result == _REFUSED:
-        raise ValueError("query is a zero vector under cosine, or no latitude and longitude under haversine")
+        raise ValueError(
+            "query is a zero vector under cosine, no latitude and longitude under haversine, or no bits "
+            "under hamming"
+        )
     return result
 
 

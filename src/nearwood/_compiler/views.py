@@ -175,6 +175,18 @@ def _reshaped(_: Any, array: Any, shape: Any) -> Any:
     return kind(array, types.UniTuple(types.intp, len(shape))), emit
 
 
+@lowers(views.viewed_as)
+def _viewed_as(_: Any, array: Any, number_class: Any) -> Any:
+    kind = View(number_class.instance_type, 1)
+
+    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
+        old = fields_of(builder, array, args[0])
+        size = bytes_of(context, builder, array.dtype, old.size(builder))
+        return new_view(context, builder, kind, old.data, builder.udiv(size, I64(kind.dtype.bitwidth // 8)))
+
+    return kind(array, number_class), emit
+
+
 @lowers(views.absent, prefer_literal=True)
 def _absent(_: Any, example: Any, ndim: Any) -> Any:
     if not isinstance(ndim, types.IntegerLiteral):

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._runtime.views import as_kernel_array, enlarged
+from .._runtime.views import enlarged
 from .._search.answers import ROW_NUMBERS, IdMap
 from .._search.index import Index
 from .._search.protocol import NO_POINT, NOT_STORED
@@ -59,8 +59,8 @@ class Contents:
         self.settings, self.dtype, self.built = settings, dtype, len(points)
         self.id_map, self.own_ids = id_map, own_ids
         self._set_magnitude(magnitude)
-        given = as_kernel_array(points, storage_for(dtype, magnitude))
-        self.index = build_index(settings, first_engine(settings, given), given, roomy)
+        engine, storage = first_engine(settings, points), storage_for(dtype, magnitude)
+        self.index = build_index(settings, engine, points, roomy, storage=storage)
         self._of_originals: tuple[list[int], Index | None] = [], None
 
     def _set_magnitude(self, magnitude: float) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime.byte_sums import PRODUCTS_PER_CYCLE
+from .._runtime.views import as_kernel_array
 from .._search.answers import ROW_NUMBERS, Answers
 from .._search.batch import Batch, OutOfRangeError
 from .._search.index import Index
@@ -37,25 +38,34 @@ def _by_number(points: np.ndarray, numbers: np.ndarray | None, issued: int) -> n
 
 
 def build_index(
-    settings: Settings, engine: str, given: np.ndarray, roomy: bool = False, like: Index | None = None
-) -> Index:
-    """Of points of a storage type, which stay the caller's. It has the point numbers of `like`, if any."""
+    settings: Settings, engine: str, given: np.ndarray, roomy: bool = False, like: Index | None = None,
+    storage: np.dtype | None = None,
+) -> Index:  # fmt: skip
+    """Of points that stay the caller's. It has the point numbers of `like`, if any.
+
+    `storage` is a float type that holds them, if their own is none. The scan never converts them all to it.
+    """
     geometry, threads = settings.geometry, settings.threads_for(given.size)
     numbers = None if like is None or len(like) == like.issued else like.numbers()
 
-    issued = len(given) if like is None else like.issued
+    issued, storage = len(given) if like is None else like.issued, storage or given.dtype
     as_given = geometry.embedder is None or (engine == "scan" and isinstance(geometry.norm, Cosine))
     points = given if as_given else geometry.embed(given, threads)
+    dtype = storage if as_given else points.dtype
     if engine == "scan":
         from .._scan.index import ScanIndex  # on demand, as it would add an eighth to our import
 
         live = None if like is None or numbers is None else like.live(slice(None))
         index: Index = ScanIndex(
-            _by_number(points, numbers, issued), geometry.norm, geometry.space, threads, live
+            _by_number(points, numbers, issued), geometry.norm, geometry.space, threads, live, dtype
         )
     else:
+        points = as_kernel_array(points, dtype)
         index = TreeIndex(points, settings.split == "cycle", threads, roomy, numbers, issued)
-    index.originals = None if as_given else _by_number(given, numbers, issued).copy()
+    if geometry.bits:
+        index.restore = geometry.unpacked
+    elif not as_given:
+        index.originals = np.array(_by_number(given, numbers, issued), storage, order="C")
     return index
 
 
@@ -66,9 +76,9 @@ def rebuilt_as(settings: Settings, engine: str, index: Index) -> Any:
 
 def may_change_engine(settings: Settings) -> bool:
     geometry = settings.geometry
-    if settings.algorithm != "auto" or geometry.axes <= _ALWAYS_TREE:
+    if settings.algorithm != "auto" or (geometry.bits or geometry.axes) <= _ALWAYS_TREE:
         return False
-    from .._scan.index import Unfiltered, filter_for
+    from .._scan.filters import Unfiltered, filter_for
 
     return not isinstance(filter_for(geometry.norm, geometry.space), Unfiltered)
 
@@ -80,13 +90,14 @@ def _may_scan(settings: Settings, points: int) -> bool:
 def first_engine(settings: Settings, given: np.ndarray) -> str:
     """The engine to build before any query is known. A small tree shows whether boxes prune."""
     geometry = settings.geometry
-    if geometry.axes <= _TREE_FIRST or len(given) <= _FEW_POINTS or not _may_scan(settings, len(given)):
+    axes = geometry.bits or geometry.axes
+    if axes <= _TREE_FIRST or len(given) <= _FEW_POINTS or not _may_scan(settings, len(given)):
         return "scan" if settings.algorithm == "scan" else "tree"
     size = min(_SAMPLE, len(given) // 8 + _FEW_POINTS)
     sample = given[np.linspace(0, len(given) - 1, size).astype(np.intp)]
-    sample = geometry.embed(sample, 1)
+    sample = as_kernel_array(geometry.embed(sample, 1), np.float64)
     own = np.arange(0, len(sample), 1 + len(sample) // _PROBES, dtype=np.int32)
-    batch = Batch(sample[own].astype(np.float64).reshape(-1), sample.shape[1], geometry.limit, own=own)
+    batch = Batch(sample[own].reshape(-1), sample.shape[1], geometry.limit, own=own)
     tree, blocks = TreeIndex(sample, False, 1), 4 + size // (4 * LEAF)
     return "tree" if _rows_answered(tree, geometry.nearness, batch, 1, blocks) == 1 else "scan"
 
@@ -122,7 +133,7 @@ class Chooser:
         if not _may_scan(settings, points):
             self.unprobed_rows, self.rows_to_wait = 0, _ROWS_PER_PROBE
             return index
-        k = min(plan.k, points)
+        k, axes = min(plan.k, points), 4 * axes if settings.geometry.bits else axes  # a word is four bytes
         swept = 0.45 + axes / min(PRODUCTS_PER_CYCLE, 12 * rows)
         scan_cost = points * swept + (k + 16) * (1.5 * axes + 100)
         blocks = scan_cost / ((axes * (9 if points * axes < 2e6 else 11)) + 60)  # as costly, in the tree

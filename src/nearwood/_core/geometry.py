@@ -7,7 +7,7 @@ import math
 import numbers
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from .._runtime.kernel import Kernel
 from .._runtime.threads import in_parallel
 from .._runtime.views import as_kernel_array, row_of
 from .._search.measure import Metric, Near
-from .._search.metrics import INTEGER_NORMS, NORMS, AnyPower, Euclidean, WholePower
+from .._search.metrics import ALL_NORMS, INTEGER_NORMS, AnyPower, Euclidean, WholePower
 from .._search.protocol import Norm, Space, accepts, embed
-from .._search.spaces import GREATEST_EXACT_INTEGER, Flat, Periodic
+from .._search.spaces import GREATEST_EXACT_INTEGER, WORD_BITS, Flat, Periodic
 from .validate import as_choice, as_numbers, check_coordinates, place_of
 
 _COORDINATES_PER_CALL = 1 << 16
@@ -80,10 +80,10 @@ class Geometry:
         rescaled: bool = False,
     ) -> None:
         """With `rescaled`, a Minkowski sum is scaled by its greatest gap, so that no size is out of range."""
-        self.axes, self.metric = axes, as_choice(metric, NORMS, "metric")
+        self.axes, self.metric = axes, as_choice(metric, ALL_NORMS, "metric")
         self.p = _checked_p(metric, p)
         self.norm: Any = (
-            NORMS[metric]() if self.p is None else (AnyPower if rescaled else NORMS[metric])(self.p)
+            ALL_NORMS[metric]() if self.p is None else (AnyPower if rescaled else ALL_NORMS[metric])(self.p)
         )
         self.limits_are_keys, self.rescaled = limits_are_keys, rescaled
         self.refuses_some = hasattr(self.norm, "accepts")
@@ -91,6 +91,11 @@ class Geometry:
         if (needed := getattr(self.norm, "given_axes", axes)) != axes:
             raise ValueError(f"the {metric} metric takes points with {needed} columns, not {axes}")
         self.embedded_axes: int = getattr(self.norm, "embedded_axes", axes)
+        #: Of a point, where it is measured and stored as words of bits. Otherwise 0.
+        self.bits: int = axes * getattr(self.norm, "column_bits", 0)
+        if self.bits:
+            self.embedded_axes = -(-self.bits // WORD_BITS)
+        self.is_distance: bool = getattr(self.norm, "is_distance", lambda: True)()
         #: The norm or space that changes coordinates before they are measured, if any.
         self.embedder: Any = self.norm if hasattr(self.norm, "embed") else None
 
@@ -99,12 +104,13 @@ class Geometry:
         self.limit, self.least_scale = 10.0 ** (300 // power), 10.0 ** -(280 // power)
         #: For a stored coordinate other than 0. Between smaller ones, the power of a gap could vanish.
         self.least_size = 10.0 ** -(240 // power) if power > 2 else 0.0
+        self.limit, self.least_scale = getattr(self.norm, "sizes", (self.limit, self.least_scale))
         if self.embedder is not None:
             self.limit, self.least_scale = float(np.finfo(np.float64).max), 0.0
 
         self.period, self.space = None, Flat()  # type: np.ndarray | None, Any
         if period is not None:
-            if self.embedder is not None:
+            if self.embedder is not None or not self.is_distance:
                 raise ValueError(f"period cannot be combined with the {metric} metric")
             self.period = _checked_period(period, axes, self.limit)
             self.embedder = self.space = Periodic(self.period)
@@ -169,6 +175,19 @@ class Geometry:
 
         in_parallel(step, 0, len(points), workers, grain)
         return embedded
+
+    def unpacked(self, words: np.ndarray) -> np.ndarray:
+        """The given points, from the words of bits that `embed` made of them."""
+        columns = words.astype("<i4", order="C").view(np.uint8)
+        if self.bits == self.axes:
+            columns = np.unpackbits(columns, axis=1, bitorder="little")
+        return columns[:, : self.axes].astype(np.float32)
+
+    def refuse_radius(self, name: str) -> NoReturn:
+        raise ValueError(
+            f"{name} is a distance, and the {self.metric} metric has none; use nearest or farthest without "
+            "it, and keep the neighbours whose products you want"
+        )
 
     def integer_limit(self, dtype: np.dtype, magnitude: float) -> float:
         """The size of whole query up to which float keys are right, for points of this type and size."""

@@ -62,9 +62,12 @@ def _batch(
     extent: Extent, plan: Plan, points: np.ndarray, shape: tuple[int, ...], limit: Limit,
     own: np.ndarray | None,
 ) -> Batch:  # fmt: skip
+    geometry = extent.settings.geometry
+    if not geometry.is_distance and (not plan.k or np.any(np.asarray(limit.radius) != math.inf)):
+        geometry.refuse_radius(limit.name)
     radius = as_radii(limit.radius, shape or 1, limit.name)
     radius, radii = (radius, None) if isinstance(radius, float) else (math.inf, radius)
-    flat, largest = as_kernel_array(points, np.float64).reshape(-1), extent.settings.geometry.limit
+    flat, largest = as_kernel_array(points, np.float64).reshape(-1), geometry.limit
     return Batch(flat, points.shape[1], largest, radius, radii, plan.by_key, own, plan.only_later)
 
 

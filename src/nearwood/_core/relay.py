@@ -19,7 +19,7 @@ from .._search.answers import Answers, IdMap
 from .._search.batch import Batch, in_range, plain_batch
 from .._search.index import ISSUED, LIVE, Index
 from .._search.measure import Metric
-from .._search.protocol import MADE_IN_KERNEL, Collector, Norm, Space, accepts, embed
+from .._search.protocol import MADE_IN_KERNEL, Collector, Norm, Space, accepts, embed, is_distance
 from .._search.ranges import END, NEXT_PLACE, UNWRITTEN, Count, Within
 from .._search.spaces import GREATEST_EXACT_INTEGER, Flat, Outside
 from .._tree.layout import Tree
@@ -178,7 +178,7 @@ def _answer(request: Request, source: Source, queries: object, radius: float, al
     small = 0 < facts.rows <= _MOST_ROWS and facts.rows * request.width <= _MOST_PLACES
     if not (small and facts.ndim <= 2 and facts.columns == request.columns):
         return none()
-    if not 0 <= radius < GREATEST_EXACT_INTEGER and radius != np.inf:
+    if not (0 <= radius < GREATEST_EXACT_INTEGER and is_distance(request.metric.norm)) and radius != np.inf:
         return none()
     if not is_none(allowed):  # a mask serves as it is while the ids have no gaps
         plain = mask.type_number == _BOOL and mask.ndim == 1 and mask.contiguous
@@ -222,7 +222,8 @@ Relayed: TypeAlias = Callable[[Source, object, object, object], Any]
 def relayed(geometry: Geometry, plan: Plan, index: Index, source: Source) -> Relayed:
     """A plan as the relay takes it, for any index of this engine and type."""
     other_coordinates = plan.boxes and geometry.embedder is not None
-    if other_coordinates or plan.k > _MOST_PLACES or not index.prunes_for(plan.metric):
+    refused = not (plan.k or plan.boxes or geometry.is_distance)
+    if other_coordinates or refused or plan.k > _MOST_PLACES or not index.prunes_for(plan.metric):
         return lambda *_: None
     reading: tuple[Any, int, int, float] = Outside(), 2 * geometry.axes, 2 * geometry.axes, np.inf
     if not plan.boxes:

@@ -45,7 +45,7 @@ class Version:
         self.contents = contents
         self.readers: set[object] = set()
         self.chooser = chooser or (Chooser() if may_change_engine(settings) else None)
-        self.relays = settings.geometry.relays.setdefault((type(index), index.dtype), {})
+        self.relays = settings.geometry.relays.setdefault((type(index), index.storage), {})
         self.source: Source | None = source_of(contents)
 
     def add_relay(self, planner: Planner, parameter: Hashable, source: Source) -> Relayed:

@@ -21,7 +21,7 @@ _ROWS_PER_TASK = 512
 
 def require_distances(reading: Reading, job: str) -> None:
     geometry = reading.contents.settings.geometry
-    if not getattr(geometry, "is_distance", True):
+    if not geometry.is_distance:
         raise ValueError(f"{job} needs distances, and the {geometry.metric} metric has none")
 
 

@@ -22,6 +22,21 @@ def add_products(total: Vector, unsigned: Vector, signed: Vector) -> Vector:
 
 
 @primitive
+def add_partial_products(partial: Vector, unsigned: Vector, signed: Vector) -> Vector:
+    """The same, in a third fewer instructions where ADDS_PAIRS: each half of a lane sums two of the four."""
+
+
+@primitive
+def whole_sums(partial: Vector) -> Vector:
+    """Where ADDS_PAIRS, the sum of each lane's signed halves. Elsewhere partial sums are whole already."""
+
+
+@primitive
+def bits_in_bytes(words: Vector) -> Vector:
+    """In each byte, how many of its bits are set."""
+
+
+@primitive
 def byte_gaps(x: Vector, y: Vector) -> Vector:
     """The absolute difference of each pair of unsigned bytes."""
 

@@ -172,8 +172,8 @@ def bits(mask: Vector) -> int:
 
 
 @primitive
-def count_bits(integer: int) -> int:
-    """How many bits are set."""
+def count_bits(integer: Vector) -> Vector:
+    """How many bits are set, in a number or in each lane."""
 
 
 @primitive

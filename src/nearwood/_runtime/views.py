@@ -35,6 +35,11 @@ def reshaped(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 @primitive
+def viewed_as(array: np.ndarray, number_class: type) -> np.ndarray:
+    """The bytes of a 1-D array as numbers of another type."""
+
+
+@primitive
 def absent(example: Scalar, ndim: int) -> np.ndarray | None:
     """None, in place of an array of values like `example`."""
 

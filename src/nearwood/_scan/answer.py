@@ -15,7 +15,6 @@ from .._runtime.views import (
     on_stack,
     part,
     release,
-    reshaped,
     row_of,
     zeroed,
 )
@@ -44,15 +43,12 @@ from .._search.protocol import (
     wanted,
     with_room,
 )
-from .codes import (
-    Codes,
-    Filter,
-    length_of,
-)
+from .codes import PointCodes
+from .filters import Filter, score_of
 from .refine import Scan
-from .rows import EightPoints, Rows, transpose_eight
+from .rows import StoredRows, as_block
 from .shortlist import drop_certain
-from .sweep import Group, blocks_of, encode_query, new_group, sweep_alone, sweep_together
+from .sweep import Group, blocks_of, new_group, new_query_codes, prepare_query, sweep_alone, sweep_together
 
 MEASURED_PER_CALL = 200_000_000  #: coordinates that take well under a second
 _LEAF_AND_EIGHT = LEAF + 8
@@ -64,13 +60,13 @@ class Stored(NamedTuple):
     """A scan's points, as its kernels take them."""
 
     kind: Filter
-    rows: Rows
-    codes: Codes
+    rows: StoredRows
+    codes: PointCodes
     issued: int
 
     def answer_quickly(self, metric: Metric, collector: Collector, batch: Batch, memory: Memory) -> bool:
         order = allocate(memory, 0, len(batch.points) // batch.width)
-        if len(order) * self.rows.points.size > SWEPT_ALONE:
+        if len(order) * 4 * self.codes.words.size > SWEPT_ALONE:
             return False
         for row in range(len(order)):
             order[row] = row
@@ -95,8 +91,8 @@ def _measure_exactly(
         for lane in range(_LEAF_AND_EIGHT):
             some[lane] = candidates[min(at + lane, len(candidates) - 1)]
         for lane in range(0, count, 8):
-            transpose_eight(scan.rows, part(some, lane, 8), part(some, lane + 8, 8), leaf)
-            store(found, lane, point_keys(metric, EightPoints(leaf, scan.rows.points.shape[1]), query))
+            block = as_block(scan.rows, part(some, lane, 16), min(count - lane, 8), leaf)
+            store(found, lane, point_keys(metric, block, query))
         keys, numbers = load(found, 0, LEAF), load(some, 0, LEAF)
         if excludes_points(scan.batch):
             keys = mask_excluded(scan.batch, query, keys, numbers)
@@ -114,8 +110,7 @@ def _query(scan: Scan, metric: Metric, row: int) -> Query:
 
 @inline
 def _score_of(scan: Scan, metric: Metric, key: Key) -> float:
-    length = length_of(scan.kind, np.float64(plain_key(metric, key))) * scan.codes.unit
-    return length if scan.sign > 0 else -min(length, 1e38)
+    return score_of(scan.kind, scan.codes, np.float64(plain_key(metric, key)), scan.sign)
 
 
 @outline
@@ -123,7 +118,7 @@ def _shortlist(scan: Scan, metric: Metric, group: Group, order: np.ndarray, k: i
     """Start each query's list. Several queries sweep the codes together here, and a lone one later."""
     lists, together = group.lists, len(order) > 1 or not scan.issued
     for i in range(len(order)):
-        encode_query(scan.kind, scan, group, i, order[i])
+        prepare_query(scan.kind, scan, group, i, order[i])
         lists.sizes[i], lists.dues[i] = 0, k
         lists.cuts[i] = _score_of(scan, metric, worst_key(metric, _query(scan, metric, order[i])))
         group.resume[i], group.held_cuts[i] = blocks_of(scan) if together else 0, math.nan
@@ -141,6 +136,8 @@ def _answer(
     state = begin(collector, query, worst_key(metric, query))
     if not math.isnan(group.held_cuts[i]):
         lists.cuts[i] = group.held_cuts[i]
+    if block < blocks_of(scan):
+        zeroed(group.seen)
     while True:
         if block < blocks_of(scan) and 2 * lists.sizes[i] <= lists.capacity:
             block = sweep_alone(scan.kind, scan, group, order, i, k, block)
@@ -181,18 +178,19 @@ def answer_by_scan(
 
     Where no filter bounds the metric, all the `live` points are measured.
     """
-    queries = Rows(reshaped(batch.points, (len(batch.points) // batch.width, batch.width)), absent(0.0, 2))
-    scan = Scan(stored.kind, sign_of(metric), stored.rows, stored.codes, stored.issued, batch, queries)
-    capacity = min(max(6 * wanted(collector), 8 * len(scan.codes.centre), 1024), 2 * scan.issued + 2)
+    kind, rows, codes, issued = stored
+    capacity = min(max(6 * wanted(collector), 8 * len(codes.centre), 1024), 2 * issued + 2)
     order = part(order, 0, min(len(order), max(_MOST_LISTED // capacity, 1)))
-    fit, limited = _inspect(scan.batch, order)
+    fit, limited = _inspect(batch, order)
     if not fit:
         return OUT_OF_RANGE
     # The farthest candidates may be beyond the radius, so there the k-th of a list bounds nothing.
-    k = 0 if limited and scan.sign < 0 else wanted(collector)
-    memory, budget, done = new_memory(), MEASURED_PER_CALL // scan.batch.width, 0
-    collector, leaf = with_room(collector, memory, greatest_key(metric), scan.issued), _new_leaf(memory, scan)
-    group = new_group(memory, scan, len(order) if live is None else 0, capacity)
+    k = 0 if limited and sign_of(metric) < 0 else wanted(collector)
+    memory, budget, done = new_memory(), MEASURED_PER_CALL // batch.width, 0
+    swept = len(order) if live is None else 0
+    scan = Scan(kind, sign_of(metric), rows, codes, issued, batch, new_query_codes(memory, codes, swept))
+    collector, leaf = with_room(collector, memory, greatest_key(metric), issued), _new_leaf(memory, scan)
+    group = new_group(memory, codes, swept, capacity)
     if live is None:
         _shortlist(scan, metric, group, order, k)
     while done < len(order) and budget > 0:

@@ -1,232 +1,129 @@
-"""Points as one byte an axis, and the intervals that those bytes give for true distances.
+"""Points as one byte an axis: the layout of these codes, and the rounding that makes them.
 
 A point is centred, scaled and rounded. Its *slack* is its distance from the rounded point. By the
 triangle inequality, the distance between two rounded points is off by at most the sum of their
 slacks. This is the filter of the VA-file (Weber, Schek and Blott, 1998), with a bound for each point.
-docs/exactness.md has the proof, with the rounding of the test itself.
-
-A *filter* says how to round and compare for a norm. Lengths here are in the scaled units.
+docs/exactness.md has the proof, with the rounding of the test itself. Lengths here are in the scaled units.
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.byte_sums import (
-    ADDS_PAIRS,
-    REGISTER_BITS,
-    UNSIGNED_SHIFT,
-    add_products,
-    byte_gaps,
-    packed_bytes,
-)
-from .._runtime.kernel import Kernel, as_int, by_type, split_by
+from .._runtime.byte_sums import ADDS_PAIRS, REGISTER_BITS, packed_bytes
+from .._runtime.kernel import inline, outline
 from .._runtime.lanes import (
-    Vector,
-    convert,
+    lane,
     lane_sum,
     largest,
-    like,
     load,
-    multiply_add,
+    load_up_to,
     reinterpret,
     splat,
-    square_root,
     store,
     swap_pairs,
 )
-from .._runtime.views import allocate, new_memory, release
-from .rows import AXES_AT_ONCE, Rows, measured
+from .rows import AXES_AT_ONCE
 
 BLOCK = 64 if REGISTER_BITS == 512 else 16  #: points compared at once
 
-# The terms kept for each point. A removed point's slack is NaN, which fails every test.
-STEP_SIZE, SQUARE, SLACK = range(3)
-# A query has those, with its step times -2, and three more.
-FACTOR, OTHER_FACTOR, OTHER_SQUARE = range(3, 6)
-POINT_TERMS, QUERY_TERMS = 3, 6
+# The terms kept for each point. A removed point's slack is NaN, which fails every test. SIZE is the rounded
+# point's squared length, or for inner products its length. COPY_OF is explained in copies.py.
+STEP_SIZE, SIZE, SLACK, COPY_OF = range(4)
+# A query has what multiplies or adds to the first three of those, and three more.
+FACTOR, OTHER_FACTOR, OTHER_SIZE = range(3, 6)
+POINT_TERMS, QUERY_TERMS = 4, 6
 
-_POINT_LEVELS = 127
+#: A *word* is the bytes of four axes. Where ADDS_PAIRS, the products of a *run* of so many words are summed
+#: in the 16-bit halves of a lane, which is 1.5 times as fast. Each half takes two axes of every word.
+RUN = 16
+#: The greatest lengths, in steps, of a point and of a query along the axes of one half. Their product is
+#: below 2**15, so by the Cauchy-Schwarz inequality the half's sum is too.
+POINT_HALF, QUERY_HALF = 195, 168
+_HALF_ROUNDING = 0.51 * math.sqrt(2 * RUN)  # the most that rounding adds to such a length
+
+LEVELS = 127  #: the most steps in a byte
+LEAST_SLACK = 2.0**-40
 _ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, which is then in the low bits
-_LEAST_STEP, _LEAST_SLACK, _WILD = 2.0**-60, 2.0**-40, 2.0**28
+_LEAST_STEP, _WILD = 2.0**-60, 2.0**28
 _ROOM = 1 + 1e-5  # for the rounding of a slack
-_DOUBT = 4e-6  # of the squared lengths, for float32 rounding in a squared distance
-_NEARLY_ORTHOGONAL_AXES = 512
-_ONES = 0x01010101
 
 
-class Codes(NamedTuple):
-    words: np.ndarray  #: [block, group of four axes, lane]
+class PointCodes(NamedTuple):
+    words: np.ndarray  #: [block, word, lane]
     terms: np.ndarray  #: [block, term, lane]
-    centre: np.ndarray
+    centre: np.ndarray  #: with zeros up to a multiple of AXES_AT_ONCE
     unit: float  #: scaled units in one of the metric's
     typical_length: float  #: of a scaled point
+    recent: np.ndarray  #: the table that finds copies
+
+
+class QueryCodes(NamedTuple):
+    """Row i of each array belongs to the i-th query of a group."""
+
+    words: np.ndarray
+    starts: np.ndarray  #: of the sums of each run
+    terms: np.ndarray
+    frames: np.ndarray  #: for inner products: the product with the centre, and what scales a product
 
 
 class Rounded(NamedTuple):
     step: float
-    slack: float
+    slack: float  #: Euclidean
+    manhattan_slack: float
     square: float  #: the rounded point's squared length
     true_square: float
-    byte_sum: int
 
 
-class Unfiltered(NamedTuple):
-    """For norms that bytes do not bound."""
+@inline
+def centre_and_scale(codes: PointCodes, point: np.ndarray, scaled: np.ndarray) -> None:
+    for at in range(0, len(scaled), AXES_AT_ONCE):
+        x = load_up_to(point, at, AXES_AT_ONCE) - load(codes.centre, at, AXES_AT_ONCE)
+        store(scaled, at, min(max(x * codes.unit, -_WILD), _WILD))
 
 
-class Products(NamedTuple):
-    """Euclidean: each point has its own step, and distances come from a dot product."""
-
-    def step_for(self, greatest: float, levels: int) -> float:
-        return np.float64(np.float32(max(greatest / levels, _LEAST_STEP)))
-
-    def set_query_terms(self, codes: Codes, query: Rounded, sign: float, terms: np.ndarray) -> int:
-        """A squared distance is in doubt by `per_square` times the point's squared length, plus `fixed`."""
-        square, slack, per_square, fixed = query.square, query.slack, _DOUBT, _DOUBT * query.square
-        far = query.true_square > 2 * codes.typical_length**2
-        if (far or len(codes.centre) >= _NEARLY_ORTHOGONAL_AXES) and slack < math.inf:
-            # Here neighbours are farther from the query than from the centre, and it is tighter to bound
-            # what the query's rounding does to the dot product: 2 |x| slack <= slack (|x|² / c + c).
-            square, slack = query.true_square, _LEAST_SLACK
-            per_square += query.slack / codes.typical_length
-            fixed = _DOUBT * (square + query.square) + query.slack * codes.typical_length
-        terms[STEP_SIZE], terms[SLACK] = -2 * query.step, slack
-        terms[FACTOR], terms[SQUARE] = 1 - sign * per_square, square - sign * fixed
-        terms[OTHER_FACTOR], terms[OTHER_SQUARE] = 2 * sign * per_square, 2 * sign * fixed
-        return (UNSIGNED_SHIFT - 128) * query.byte_sum
-
-    def raised(self, length: Vector) -> Vector:
-        return length * length
-
-    def length_of(self, raised: Vector) -> Vector:
-        return square_root(raised)
-
-    def query_levels(self, axes: int) -> int:
-        return min(_POINT_LEVELS, (2**31 - 1) // (_POINT_LEVELS * axes))  # so that no sum passes 31 bits
-
-    def query_bias(self) -> int:
-        return 0
-
-    def add_word(self, sums: Vector, words: Vector, word: np.int32) -> Vector:
-        return add_products(sums, words, like(words, word))
-
-    def lower_bound(self, sums: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
-        products = convert(sums, np.float32) * load(terms, (block, STEP_SIZE, 0), BLOCK)
-        squares = load(terms, (block, SQUARE, 0), BLOCK)
-        squares = multiply_add(squares, like(squares, query[FACTOR]), like(squares, query[SQUARE]))
-        return multiply_add(products, like(products, query[STEP_SIZE]), squares)
-
-    def upper_bound(self, lower: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
-        return lower + (load(terms, (block, SQUARE, 0), BLOCK) * query[OTHER_FACTOR] + query[OTHER_SQUARE])
+@outline
+def step_for(scaled: np.ndarray, is_query: bool) -> float:
+    """The least step that keeps every sum of a point's bytes times a query's in range."""
+    greatest, longest_half = splat(0.0, AXES_AT_ONCE), 0.0
+    for start in range(0, len(scaled), 4 * RUN):
+        squares = splat(0.0, AXES_AT_ONCE)
+        for at in range(start, min(start + 4 * RUN, len(scaled)), AXES_AT_ONCE):
+            x = load(scaled, at, AXES_AT_ONCE)
+            greatest, squares = max(greatest, abs(x)), squares + x * x
+            if ADDS_PAIRS and is_query:
+                greatest = max(greatest, abs(x + swap_pairs(x)))
+        pairs = squares + swap_pairs(squares)
+        longest_half = max(longest_half, lane(pairs, 0) + lane(pairs, 4), lane(pairs, 2) + lane(pairs, 6))
+    levels = min(LEVELS, (2**31 - 1) // (LEVELS * len(scaled))) if is_query else LEVELS  # sums fit 31 bits
+    step = max(largest(greatest) / levels, _LEAST_STEP)
+    if ADDS_PAIRS:
+        step = max(
+            step, math.sqrt(longest_half) / ((QUERY_HALF if is_query else POINT_HALF) - _HALF_ROUNDING)
+        )
+    return np.float64(np.float32(step))
 
 
-class Differences(NamedTuple):
-    """Manhattan: all points have a step of 1, and distances are sums of byte differences."""
-
-
-Filter: TypeAlias = Products | Differences | Unfiltered
-
-
-@by_type
-def step_for(kind: Filter, greatest: float, levels: int) -> float:
-    return 1.0
-
-
-@by_type
-def set_query_terms(kind: Filter, codes: Codes, query: Rounded, sign: float, terms: np.ndarray) -> int:
-    """Gives the start of the query's sums, which makes up for the bias of unsigned bytes."""
-    terms[SLACK] = query.slack + 2e-4 * len(codes.centre)  # float32 rounds a sum of up to 255 an axis
-    return UNSIGNED_SHIFT * 4 * codes.words.shape[1]
-
-
-@by_type
-def raised(kind: Filter, length: Vector) -> Vector:
-    """A length as the filter sums it."""
-    return abs(length)
-
-
-@by_type
-def length_of(kind: Filter, raised: Vector) -> Vector:
-    return raised
-
-
-@by_type
-def query_levels(kind: Filter, axes: int) -> int:
-    """The most steps in a query's byte."""
-    return _POINT_LEVELS
-
-
-@by_type
-def query_bias(kind: Filter) -> int:
-    return 128
-
-
-@by_type
-def add_word(kind: Filter, sums: Vector, words: Vector, word: np.int32) -> Vector:
-    """`sums` with four more axes."""
-    return add_products(sums, byte_gaps(words, like(words, word)), like(words, _ONES))
-
-
-@by_type
-def lower_bound(kind: Filter, sums: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
-    """The raised distances to a block's rounded points, with any doubt in the points' favour."""
-    return convert(sums, np.float32)
-
-
-@by_type
-def upper_bound(kind: Filter, lower: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
-    """The same, with the doubt against them."""
-    return lower
-
-
-@split_by(step_for, raised, length_of, inlined=False)
-def encode(
-    kind: Filter,
-    codes: Codes,
-    rows: Rows,
-    row: int,
-    levels: int,
-    bias: int,
-    scaled: np.ndarray,
-    words: np.ndarray,
-) -> Rounded:
-    """Round a row to whole steps, at most `levels` of them, and write them plus `bias` as bytes."""
-    greatest = splat(0.0, AXES_AT_ONCE)
-    for at in range(0, len(codes.centre), AXES_AT_ONCE):
-        x = (measured(rows, row, at) - load(codes.centre, at, AXES_AT_ONCE)) * codes.unit
-        store(scaled, at, min(max(x, -_WILD), _WILD))
-        greatest = max(greatest, abs(x))
-        if ADDS_PAIRS and bias == 0:
-            greatest = max(greatest, abs(x + swap_pairs(x)))
-    step = step_for(kind, min(largest(greatest), _WILD), levels)
-    errors = squares = true_squares = totals = splat(0.0, AXES_AT_ONCE)
-    for at in range(0, len(codes.centre), AXES_AT_ONCE):
+@outline
+def round_to_bytes(scaled: np.ndarray, step: float, bias: int, words: np.ndarray) -> Rounded:
+    """Round to whole steps, and write their numbers plus `bias` as bytes."""
+    greatest = errors = squared_errors = squares = true_squares = splat(0.0, AXES_AT_ONCE)
+    for at in range(0, len(scaled), AXES_AT_ONCE):
         x = load(scaled, at, AXES_AT_ONCE)
-        rounded = min(max(x * (1 / step), -levels), levels) + _ROUNDER
+        rounded = min(max(x * (1 / step), -LEVELS), LEVELS) + _ROUNDER
         store(words, at // 4, packed_bytes(reinterpret(rounded, np.int64) + bias))
         whole = rounded - _ROUNDER
-        errors, totals = errors + raised(kind, x - whole * step), totals + whole
+        error = x - whole * step
+        greatest, errors, squared_errors = (
+            max(greatest, abs(x)),
+            errors + abs(error),
+            squared_errors + error * error,
+        )
         squares, true_squares = squares + whole * whole, true_squares + x * x
-    slack = length_of(kind, lane_sum(errors)) * _ROOM + _LEAST_SLACK
-    if not largest(greatest) < _WILD:
-        slack = math.inf  # too far out for float32, so never ruled out
-    return Rounded(
-        step, slack, lane_sum(squares) * step * step, lane_sum(true_squares), as_int(lane_sum(totals))
+    least = LEAST_SLACK if largest(greatest) < _WILD else math.inf  # too far out for float32: never ruled out
+    slack, manhattan_slack = (
+        math.sqrt(lane_sum(squared_errors)) * _ROOM + least,
+        lane_sum(errors) * _ROOM + least,
     )
-
-
-@Kernel
-def encode_points(kind: Filter, codes: Codes, rows: Rows, start: int, stop: int) -> None:
-    memory = new_memory()
-    scaled = allocate(memory, 0.0, len(codes.centre))
-    words = allocate(memory, np.int32(0), len(codes.centre) // 4)
-    for number in range(start, stop):
-        point = encode(kind, codes, rows, number, _POINT_LEVELS, 128, scaled, words)
-        block, lane = number // BLOCK, number % BLOCK
-        for word in range(codes.words.shape[1]):
-            codes.words[block, word, lane] = words[word]
-        codes.terms[block, STEP_SIZE, lane], codes.terms[block, SQUARE, lane] = point.step, point.square
-        codes.terms[block, SLACK, lane] = point.slack
-    release(memory)
+    return Rounded(step, slack, manhattan_slack, lane_sum(squares) * step * step, lane_sum(true_squares))

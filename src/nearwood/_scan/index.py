@@ -14,35 +14,22 @@ from .._search.batch import Batch, checked_row
 from .._search.best import Many
 from .._search.index import ISSUED, LIVE, Index
 from .._search.measure import Metric
-from .._search.metrics import Cosine, Euclidean, Manhattan, sums_like
+from .._search.metrics import Cosine
 from .._search.protocol import NOT_STORED, Collector, Norm, Space
-from .._search.spaces import Flat, Integers
 from .answer import SWEPT_ALONE, Stored, scan_rows
-from .codes import (
-    BLOCK,
-    POINT_TERMS,
-    SLACK,
-    Codes,
-    Differences,
-    Filter,
-    Products,
-    Unfiltered,
-    encode_points,
-)
-from .rows import AXES_AT_ONCE, Rows, find_divisors
+from .codes import BLOCK, POINT_TERMS, SLACK, PointCodes
+from .copies import find_families, new_table
+from .encode import encode_points
+from .filters import Differences, DifferingBits, Filter, Products, Unfiltered, filter_for
+from .rows import AXES_AT_ONCE, NUMBER_TYPES, StoredRows, copy_exactly, types_to_try
 from .sweep import TILE
 
 _SAMPLE = 65  # rows that set the centre and the unit
+_TYPE_SAMPLE = 8  # and those that rule out narrow types at a glance
 _MOST_ROWS = 1.4  # for each live point, beyond which the index is built anew
 _MOST_IN_GROUP = 128
 _SWEPT_PER_CALL = 5_000_000_000  # coordinates that take well under a second
 _ENCODED_AT_ONCE = 200_000
-
-
-def filter_for(norm: Norm, space: Space) -> Filter:
-    if not isinstance(space, Flat | Integers) or not sums_like(norm, Euclidean, Manhattan):
-        return Unfiltered()
-    return Products() if sums_like(norm, Euclidean) else Differences()
 
 
 @AtomicKernel
@@ -66,70 +53,98 @@ def _mark_removed(
     return True
 
 
+def _frame(kind: Filter, norm: Norm, points: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """A centre, unit and length that suit most points. Any others would be right, only slower."""
+    centre = np.zeros(-(-points.shape[1] // AXES_AT_ONCE) * AXES_AT_ONCE)
+    if not len(points) or isinstance(kind, DifferingBits):
+        return centre, 1.0, 1.0
+    distinct = {row.tobytes(): row for row in points[:: 1 + len(points) // _SAMPLE]}  # copies are skipped
+    sample = np.array(list(distinct.values()), np.float64)
+    if isinstance(norm, Cosine):  # roughly will do
+        sample /= np.abs(sample).max(axis=1, keepdims=True)
+        sample /= np.linalg.norm(sample, axis=1, keepdims=True)
+    ordered, trim = np.sort(np.ascontiguousarray(sample.T)), len(sample) // 32
+    low, middle, high = ordered[:, trim], ordered[:, len(sample) // 2], ordered[:, -1 - trim]
+    centre[: len(middle)] = (low + high) / 2 if isinstance(kind, Differences) else middle
+    size = float((high - low).max() or (ordered[:, -1] - ordered[:, 0]).max())
+    unit = min(max(180 / size, 2.0**-500), 2.0**400) if size > 1e-300 else 1.0
+    length = float(np.sort(np.linalg.norm(sample - middle, axis=1))[len(sample) // 2]) * unit
+    return centre, unit, min(max(length, 1.0), 1e9)
+
+
 class ScanIndex(Index):
     def __init__(
-        self, points: np.ndarray, norm: Norm, space: Space, workers: int, live: np.ndarray | None = None
-    ) -> None:
-        """`points` are as given under cosine, and else as measured. `live` flags them."""
-        self.norm, self.space, self.kind, self.dtype = norm, space, filter_for(norm, space), points.dtype
-        self.tally, self.coded = np.array([len(points), len(points)]), not isinstance(self.kind, Unfiltered)
-        self.rows = Rows(
-            np.empty_like(points), np.empty((len(points), 2)) if isinstance(norm, Cosine) else None
-        )
-        sample = points[:: 1 + len(points) // _SAMPLE].astype(np.float64)
-        if isinstance(norm, Cosine):  # roughly will do
-            sample /= np.abs(sample).max(axis=1, keepdims=True)
-            sample /= np.linalg.norm(sample, axis=1, keepdims=True)
-        words = -(-points.shape[1] // 4) if self.coded else 0
-        blocks = -(-len(points) // BLOCK)
+        self, points: np.ndarray, norm: Norm, space: Space, workers: int, live: np.ndarray | None = None,
+        dtype: np.dtype | None = None,
+    ) -> None:  # fmt: skip
+        """`points` are as given under cosine, and else as measured. `live` flags them.
+
+        `dtype` is the float type in which they are given back, if not their own.
+        """
+        self.norm, self.space, self.kind = norm, space, filter_for(norm, space)
+        self.dtype, (count, self.axes) = points.dtype if dtype is None else dtype, points.shape
+        self.tally, self.coded = np.array([count, count]), not isinstance(self.kind, Unfiltered)
+        words = self.axes if isinstance(self.kind, DifferingBits) else -(-self.axes // 4) * self.coded
+        blocks, frame = -(-count // BLOCK), _frame(self.kind, norm, points)
         terms = aligned_empty((blocks, POINT_TERMS, BLOCK), np.float32)
         terms[:] = 0
-        self.codes = Codes(aligned_empty((blocks, words, BLOCK), np.int32), terms, *self._frame(sample))
-        self._store(points, 0, workers)
-        self.built = len(points)
+        self.divisors = np.empty((count, 2)) if isinstance(norm, Cosine) else None
+        for narrow in types_to_try(points[:: 1 + count // _TYPE_SAMPLE], self.dtype):
+            self.codes = PointCodes(
+                aligned_empty((blocks, words, BLOCK), np.int32), terms, *frame, new_table()
+            )
+            self.table = aligned_empty((count, len(self.codes.centre)), narrow)  #: the rows, with padding
+            if self._store(points, 0, workers):
+                break
+        self.built = count
         self._bounds: tuple[list[int], tuple[np.ndarray, np.ndarray] | None] = [], None  #: and their version
         if live is not None:
             self._remove(np.flatnonzero(~live), ROW_NUMBERS)
 
-    def _frame(self, sample: np.ndarray) -> tuple[np.ndarray, float, float]:
-        """A centre, unit and length that suit most points. Any others would be right, only slower."""
-        centre = np.zeros(-(-sample.shape[1] // AXES_AT_ONCE) * AXES_AT_ONCE)
-        if not len(sample):
-            return centre, 1.0, 1.0
-        ordered, trim = np.sort(np.ascontiguousarray(sample.T)), len(sample) // 32
-        low, middle, high = ordered[:, trim], ordered[:, len(sample) // 2], ordered[:, -1 - trim]
-        centre[: len(middle)] = (low + high) / 2 if isinstance(self.kind, Differences) else middle
-        size = float((high - low).max() or (ordered[:, -1] - ordered[:, 0]).max())
-        unit = min(max(180 / size, 2.0**-500), 2.0**400) if size > 1e-300 else 1.0
-        length = float(np.sort(np.linalg.norm(sample - middle, axis=1))[len(sample) // 2]) * unit
-        return centre, unit, min(max(length, 1.0), 1e9)
+    @property
+    def storage(self) -> np.dtype:
+        return self.table.dtype
 
-    def _store(self, points: np.ndarray, first: int, workers: int) -> None:
-        """Copy and encode points from this number on, a few at a time, while they are in the cache."""
-        grain = 1 + _ENCODED_AT_ONCE // len(self.codes.centre)
+    def _rows(self) -> StoredRows:
+        return StoredRows(NUMBER_TYPES[self.storage], self.table.view(np.uint8), self.axes, self.divisors)
+
+    def _store(self, points: np.ndarray, first: int, workers: int) -> bool:
+        """Copy and encode points from this number on, a few at a time, while they are in the cache.
+
+        False if the rows' type does not hold them.
+        """
+        grain, rows = 1 + _ENCODED_AT_ONCE // len(self.codes.centre), self._rows()
+        unfit: list[int] = []
+        checked = self.storage != self.dtype
 
         def step(start: int, stop: int) -> int:
-            stop = min(stop, start + grain)
-            self.rows.points[start:stop] = points[start - first : stop - first]
-            if self.rows.divisors is not None:
-                find_divisors(self.norm, *self.rows, start, stop)
-            if not self.coded:
-                self.codes.terms[:, SLACK][np.divmod(np.arange(start, stop), BLOCK)] = 0
+            end = min(stop, start + grain)
+            if unfit or not copy_exactly(points[start - first : end - first], self.table[start:end], checked):
+                unfit.append(start)
+                return stop
+            if self.coded:
+                encode_points(self.kind, self.codes, rows, start, end)
             else:
-                encode_points(self.kind, self.codes, self.rows, start, stop)
-            return stop
+                self.codes.terms[:, SLACK][np.divmod(np.arange(start, end), BLOCK)] = 0
+            return end
 
         in_parallel(step, first, first + len(points), workers, grain)
+        if self.coded and not unfit:
+            for start in range(first, first + len(points), 64 * grain):
+                find_families(self.codes, rows, start, min(start + 64 * grain, first + len(points)))
+        return not unfit
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in (*self.rows, *self.codes[:3]) if array is not None)
+        arrays = self.table, self.divisors, *self.codes
+        return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
 
     def copy(self) -> Self:
         """Rows and words are shared, since they are only ever appended to."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
-        twin.tally, twin.codes = self.tally.copy(), self.codes._replace(terms=self.codes.terms.copy())
+        twin.tally = self.tally.copy()
+        twin.codes = self.codes._replace(terms=self.codes.terms.copy(), recent=self.codes.recent.copy())
         return twin
 
     def __reduce__(self) -> tuple:
@@ -137,8 +152,8 @@ class ScanIndex(Index):
         live = None if len(self) == self.issued else self.live(slice(None))
         return (
             type(self),
-            (self.rows.points[: self.issued], self.norm, self.space, 1, live),
-            {"originals": self.originals},
+            (self.table[: self.issued, : self.axes], self.norm, self.space, 1, live, self.dtype),
+            {"originals": self.originals, "restore": self.restore},
         )
 
     # ---- Reading
@@ -149,22 +164,26 @@ class ScanIndex(Index):
             return ~np.isnan(slacks).reshape(-1)[: self.issued][numbers]
         return ~np.isnan(slacks[numbers // BLOCK, numbers % BLOCK])
 
+    def _as_stored(self, numbers: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(self.table.take(numbers, axis=0)[:, : self.axes], self.dtype)
+
     def points(self, numbers: np.ndarray) -> np.ndarray:
-        points, divisors = self.rows.points.take(numbers, axis=0), self.rows.divisors
+        points, divisors = self._as_stored(numbers), self.divisors
         return points if divisors is None else points / divisors[numbers, :1] / divisors[numbers, 1:]
 
     def as_queries(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.points(numbers), np.arange(len(numbers))
 
     def given_points(self, numbers: np.ndarray) -> np.ndarray:
-        return self.rows.points.take(numbers, axis=0) if self.originals is None else self.originals[numbers]
+        return super().given_points(numbers) if self.divisors is None else self._as_stored(numbers)
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         version, bounds = self._bounds
         if bounds is None or version != self.version:
-            as_stored = len(self) == self.issued and self.rows.divisors is None
-            points = self.rows.points[: self.issued] if as_stored else self.points(self.numbers())
-            bounds = points.min(0), points.max(0)
+            as_stored = len(self) == self.issued and self.divisors is None
+            points = self.table[: self.issued, : self.axes] if as_stored else self.points(self.numbers())
+            low, high = np.array([points.min(0), points.max(0)], np.promote_types(points.dtype, self.dtype))
+            bounds = low, high
             self._bounds = self.version, bounds
         return bounds
 
@@ -172,7 +191,7 @@ class ScanIndex(Index):
         return rows
 
     def arrays(self) -> Stored:
-        return Stored(self.kind if self.coded else Products(), self.rows, self.codes, self.issued)
+        return Stored(self.kind if self.coded else Products(), self._rows(), self.codes, self.issued)
 
     @staticmethod
     def best_collector(k: int) -> type[Many]:
@@ -192,7 +211,7 @@ class ScanIndex(Index):
             )
 
         # Equal groups, as large as may be, and as many for each thread.
-        coordinates = max(self.issued * len(self.codes.centre), 1)
+        coordinates = max(4 * self.codes.words.size, self.issued * len(self.codes.centre), 1)
         most = min(_MOST_IN_GROUP, TILE + _SWEPT_PER_CALL // coordinates // TILE * TILE)
         groups = -(-len(rows) // (workers * most)) * workers
         grain = max(-(-len(rows) // (groups * TILE)) * TILE, SWEPT_ALONE // coordinates)
@@ -214,15 +233,18 @@ class ScanIndex(Index):
             return False
         if replaced is not None and not self._may_remove(len(replaced)):
             return False
-        if stop > len(self.rows.points):
-            room, (points, divisors), codes = stop + stop // 8, self.rows, self.codes
-            blocks = -(-room // BLOCK)
+        if stop > len(self.table):
+            room, codes = stop + stop // 8, self.codes
+            blocks = max(-(-room // BLOCK), len(codes.terms))
             words, terms = enlarged(codes.words, blocks), enlarged(codes.terms, blocks)
             terms[len(codes.terms) :] = 0
-            rows = Rows(enlarged(points, room), None if divisors is None else enlarged(divisors, room))
-            # Together, so that an interrupt or a lack of memory leaves both with their old room.
-            self.codes, self.rows = codes._replace(words=words, terms=terms), rows
-        self._store(given if isinstance(self.norm, Cosine) else measured, start, workers)
+            self.codes = codes._replace(words=words, terms=terms)
+            self.divisors = None if self.divisors is None else enlarged(self.divisors[:start], room)
+            self.table = enlarged(
+                self.table, room
+            )  # last, so that an interrupt leaves it with the least room
+        if not self._store(given if isinstance(self.norm, Cosine) else measured, start, workers):
+            return False
         if replaced is not None:
             return self._remove(replaced, ROW_NUMBERS, len(given))
         self.tally += len(given)  # both entries, in one step

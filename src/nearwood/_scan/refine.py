@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.kernel import inline, outline
-from .._runtime.lanes import lane_sum, load_up_to, prefetch, splat
-from .._runtime.views import row_of
-from .._search.batch import Batch
+from .._runtime.kernel import outline, split_by
+from .._runtime.lanes import lane_sum, load_up_to, splat
+from .._search.batch import Batch, query_at
 from .._search.protocol import NO_POINT
-from .codes import Codes, Filter, length_of, raised
-from .rows import AXES_AT_ONCE, Rows, stored
+from .codes import LEAST_SLACK, PointCodes, QueryCodes
+from .filters import Filter, add_axes, can_refine, refined
+from .rows import AXES_AT_ONCE, NumberType, StoredRows, elements_of, stored
 from .shortlist import Shortlists, tighten
 
-_RELATIVE_ERROR, _LEAST_ERROR, _UNIT_VECTOR_ERROR = 1e-6, 2.0**-40, 1e-12
-_COORDINATES_IN_CACHE = 1 << 19
+_NARROW, _UNIT_VECTOR_ERROR = 4e-6, 1e-12  # an interval that is not worth refining, for its score
+_BYTES_IN_CACHE = 1 << 21
 
 
 class Scan(NamedTuple):
@@ -27,45 +27,49 @@ class Scan(NamedTuple):
 
     kind: Filter
     sign: float  #: 1 if better is nearer, -1 if it is farther
-    rows: Rows
-    codes: Codes
+    rows: StoredRows
+    codes: PointCodes
     issued: int
     batch: Batch
-    queries: Rows  #: the batch's points again
+    queries: QueryCodes
 
 
-@inline
-def _distance(scan: Scan, number: int, point: np.ndarray, next_number: int) -> float:
-    rows, scale = scan.rows, 1.0
-    if rows.divisors is not None:
-        scale = 1 / rows.divisors[number, 0] / rows.divisors[number, 1]
+@split_by(add_axes)
+def _sum_of_terms(
+    kind: Filter, number_type: NumberType, rows: StoredRows, number: int, next_number: int, point: np.ndarray
+) -> float:
+    scale = 1.0 if rows.divisors is None else 1 / rows.divisors[number, 0] / rows.divisors[number, 1]
     total = other = splat(0.0, AXES_AT_ONCE)
     for axis in range(0, len(point), AXES_AT_ONCE):
-        prefetch(rows.points, (next_number, axis))
-        gaps = stored(rows, number, axis) * scale - load_up_to(point, axis, AXES_AT_ONCE)
-        total, other = other + raised(scan.kind, gaps), total
-    return (
-        length_of(scan.kind, lane_sum(total + other)) * scan.codes.unit
-        if 1e-300 < scale < 1e300
-        else math.nan
-    )
+        x = stored(number_type, rows, number, next_number, axis)
+        total, other = add_axes(kind, other, x, scale, load_up_to(point, axis, AXES_AT_ONCE)), total
+    return lane_sum(total + other) if 1e-300 < scale < 1e300 else math.nan
+
+
+@split_by(elements_of, inlined=False)
+def _sum_over_row(
+    number_type: NumberType, kind: Filter, rows: StoredRows, number: int, next_number: int, point: np.ndarray
+) -> float:
+    return _sum_of_terms(kind, number_type, rows, number, next_number, point)
 
 
 @outline
 def _refine_some(scan: Scan, lists: Shortlists, i: int, row: int, end_number: int, highest: float) -> None:
     """From the cursor up to this number, refine the candidates whose interval ends by `highest`."""
-    floor = _LEAST_ERROR + (0.0 if scan.rows.divisors is None else _UNIT_VECTOR_ERROR * scan.codes.unit)
+    rows, point = scan.rows, query_at(scan.batch, row, 0.0).point
+    floor = 0.0 if rows.divisors is None else _UNIT_VECTOR_ERROR * scan.codes.unit
     at, size = lists.cursors[i], lists.sizes[i]
     while at < size and lists.numbers[i, at] < end_number:
         low, high, following = lists.lows[i, at], lists.highs[i, at], at + 1
         while following < size and lists.highs[i, following] > highest:
             following += 1
-        if high <= highest and not high - low <= 4 * (_RELATIVE_ERROR * abs(high) + floor) < math.inf:
-            next_number = lists.numbers[i, min(following, size - 1)]
-            distance = _distance(scan, lists.numbers[i, at], row_of(scan.queries.points, row), next_number)
-            if distance < 1e37:
-                score, error = scan.sign * distance, distance * _RELATIVE_ERROR + floor
-                lists.lows[i, at], lists.highs[i, at] = score - error, score + error
+        if high <= highest and not high - low <= _NARROW * abs(high) + 4 * (floor + LEAST_SLACK) < math.inf:
+            number, next_number = lists.numbers[i, at], lists.numbers[i, min(following, size - 1)]
+            total = _sum_over_row(rows.number_type, scan.kind, rows, number, next_number, point)
+            score, error = refined(scan.kind, scan.codes, scan.queries, i, number, total)
+            if abs(score) + error < 1e37:
+                lists.lows[i, at] = scan.sign * score - (error + floor)
+                lists.highs[i, at] = scan.sign * score + (error + floor)
         at = following
     lists.cursors[i] = at
 
@@ -83,12 +87,12 @@ def refine(
         lists.cursors[i] = NO_POINT  # past the end of any list
         if not math.isnan(lists.cuts[i]):
             tighten(lists, i, k)
-            if k and lists.sizes[i] > enough:
+            if k and lists.sizes[i] > enough and can_refine(scan.kind):
                 lists.cursors[i] = 0
                 _refine_some(scan, lists, i, order[i], scan.issued, np.float64(lists.cuts[i]))
                 tighten(lists, i, k)
                 lists.cursors[i] = 0
-    window = scan.issued if stop - first == 1 else _COORDINATES_IN_CACHE // scan.batch.width
+    window = scan.issued if stop - first == 1 else _BYTES_IN_CACHE // scan.rows.memory.shape[1]
     for start in range(0, scan.issued, window + 1):
         for i in range(first, stop):
             _refine_some(scan, lists, i, order[i], start + window + 1, math.inf)

@@ -1,39 +1,161 @@
-"""The scan's points, one row each, and how rows become a block for the shared metrics."""
+"""The scan's points, one row each in the narrowest type that holds them, and how kernels read them.
 
-from typing import NamedTuple
+Kernels take the rows as bytes and choose the type at run time, so one variant of a search serves all types.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._runtime.kernel import Kernel, inline, outline
-from .._runtime.lanes import Vector, convert, load, load_up_to, prefetch, splat, store_transposed
-from .._runtime.views import row_of
-from .._search.protocol import Norm, Space, divisors_of, point_gap
+from .._runtime.kernel import by_type, inline, split_by
+from .._runtime.lanes import (
+    Vector,
+    convert,
+    load,
+    prefetch,
+    reinterpret,
+    select,
+    splat,
+    store,
+    store_transposed,
+)
+from .._runtime.views import bit_width, row_of, viewed_as
+from .._search.protocol import Space, point_gap
 
 AXES_AT_ONCE = 8
 
+#: One of the classes in NUMBER_TYPES.
+NumberType: TypeAlias = tuple
 
-class Rows(NamedTuple):
-    points: np.ndarray
+
+@by_type
+def elements_of(number_type: NumberType, row: np.ndarray) -> np.ndarray:
+    raise NotImplementedError
+
+
+@by_type
+def values_of(number_type: NumberType, elements: Vector) -> Vector:
+    return convert(elements, np.float64)
+
+
+class UInt8(NamedTuple):
+    def elements_of(self, row: np.ndarray) -> np.ndarray:
+        return row
+
+
+class Int8(NamedTuple):
+    def elements_of(self, row: np.ndarray) -> np.ndarray:
+        return viewed_as(row, np.int8)
+
+
+class UInt16(NamedTuple):
+    def elements_of(self, row: np.ndarray) -> np.ndarray:
+        return viewed_as(row, np.uint16)
+
+
+class Int16(NamedTuple):
+    def elements_of(self, row: np.ndarray) -> np.ndarray:
+        return viewed_as(row, np.int16)
+
+
+class Float16(NamedTuple):
+    """Not every CPU can convert these, so their sign, exponent and fraction are moved into a float32's."""
+
+    def elements_of(self, row: np.ndarray) -> np.ndarray:
+        return viewed_as(row, np.int16)
+
+    def values_of(self, elements: Vector) -> Vector:
+        signed = convert(elements, np.int32)
+        size = signed & 0x7FFF
+        normal = (size << 13) + ((127 - 15) << 23)
+        subnormal = reinterpret(convert(size, np.float32) * 2.0**-24, np.int32)
+        single = select(size < 0x400, subnormal, normal) | signed & -(2**31)
+        return convert(reinterpret(single, np.float32), np.float64)
+
+
+class Int32(NamedTuple):
+    def elements_of(self, row: np.ndarray) -> np.ndarray:
+        return viewed_as(row, np.int32)
+
+
+class Float32(NamedTuple):
+    def elements_of(self, row: np.ndarray) -> np.ndarray:
+        return viewed_as(row, np.float32)
+
+
+class Float64(NamedTuple):
+    def elements_of(self, row: np.ndarray) -> np.ndarray:
+        return viewed_as(row, np.float64)
+
+
+#: Narrowest first.
+NUMBER_TYPES: dict[np.dtype, NumberType] = {
+    np.dtype(each.__name__.lower()): each()
+    for each in (UInt8, Int8, UInt16, Int16, Float16, Float32, Int32, Float64)
+}
+
+
+def copy_exactly(points: np.ndarray, rows: np.ndarray, checked: bool = True) -> bool:
+    """Fill the rows, with zeros for padding. True if they hold the points, down to the sign of a zero."""
+    target = rows[:, : points.shape[1]]
+    with np.errstate(all="ignore"):
+        target[:], rows[:, points.shape[1] :] = points, 0
+    if not checked or np.can_cast(points.dtype, rows.dtype):
+        return True
+    back = target.astype(np.promote_types(points.dtype, rows.dtype))
+    same = back == points
+    return bool(same.all() and (points.dtype.kind != "f" or (np.signbit(back) == np.signbit(points)).all()))
+
+
+def types_to_try(sample: np.ndarray, widest: np.dtype) -> Iterator[np.dtype]:
+    """Those that hold the sample, and then `widest`, which holds all the points."""
+    for dtype in NUMBER_TYPES:
+        if (
+            sample.size
+            and dtype.itemsize < widest.itemsize
+            and copy_exactly(sample, np.empty(sample.shape, dtype))
+        ):
+            yield dtype
+    yield widest
+
+
+class StoredRows(NamedTuple):
+    number_type: NumberType
+    memory: np.ndarray  #: [row, byte]. Zeros fill a row up to a multiple of AXES_AT_ONCE coordinates.
+    axes: int
     #: Under cosine, the two numbers that make each row a unit vector. Keeping the unit vectors in
     #: float64 instead would triple the memory. Otherwise None.
     divisors: np.ndarray | None
 
 
 @inline
-def stored(rows: Rows, row: int, axis: int) -> Vector:
-    """Coordinates from `axis` on, and zeros past the last."""
-    return convert(load_up_to(row_of(rows.points, row), axis, AXES_AT_ONCE), np.float64)
+def stored(number_type: NumberType, rows: StoredRows, number: int, next_number: int, axis: int) -> Vector:
+    """A row's coordinates from `axis` on. Starts fetching those of the row that is wanted next."""
+    row = elements_of(number_type, row_of(rows.memory, number))
+    prefetch(rows.memory, (next_number, axis * (bit_width(row) // 8)))
+    return values_of(number_type, load(row, axis, AXES_AT_ONCE))
 
 
-@inline
-def measured(rows: Rows, row: int, axis: int) -> Vector:
-    """Likewise, as the metric sees them."""
-    x = stored(rows, row, axis)
-    return x if rows.divisors is None else x / rows.divisors[row, 0] / rows.divisors[row, 1]
+@split_by(elements_of, inlined=False)
+def read_rows(
+    number_type: NumberType, rows: StoredRows, numbers: np.ndarray, count: int, room: np.ndarray, stride: int
+) -> None:
+    """Write `count` rows as the metric sees them, to `room[axis // 8, row, axis % 8]` with `stride` rows.
+
+    `numbers` goes on for as many again, with the rows that will be wanted next.
+    """
+    for place in range(count):
+        number, next_number = numbers[place], numbers[place + count]
+        for axis in range(0, rows.axes, AXES_AT_ONCE):
+            x = stored(number_type, rows, number, next_number, axis)
+            if rows.divisors is not None:
+                x = x / rows.divisors[number, 0] / rows.divisors[number, 1]
+            store(room, axis * stride + place * AXES_AT_ONCE, x)
 
 
 class EightPoints(NamedTuple):
-    """The points `array[axis * 8 + lane]`. Where there are fewer, the last is repeated."""
+    """The points `array[axis * 8 + lane]`."""
 
     array: np.ndarray
     axes: int
@@ -48,26 +170,14 @@ class EightPoints(NamedTuple):
         return splat(True, 8)
 
 
-@outline
-def transpose_eight(rows: Rows, numbers: np.ndarray, next_numbers: np.ndarray, room: np.ndarray) -> None:
-    """Lay out eight rows axis by axis, and start fetching the next eight."""
-    for axis in range(0, rows.points.shape[1], AXES_AT_ONCE):
-        for lane in range(8):
-            prefetch(rows.points, (next_numbers[lane], axis))
-        eight = (
-            measured(rows, numbers[0], axis),
-            measured(rows, numbers[1], axis),
-            measured(rows, numbers[2], axis),
-            measured(rows, numbers[3], axis),
-            measured(rows, numbers[4], axis),
-            measured(rows, numbers[5], axis),
-            measured(rows, numbers[6], axis),
-            measured(rows, numbers[7], axis),
-        )
-        store_transposed(room, axis * 8, 8, eight)
-
-
-@Kernel
-def find_divisors(norm: Norm, points: np.ndarray, divisors: np.ndarray, start: int, stop: int) -> None:
-    for row in range(start, stop):
-        divisors[row, 0], divisors[row, 1] = divisors_of(norm, row_of(points, row))
+@inline
+def as_block(rows: StoredRows, numbers: np.ndarray, count: int, room: np.ndarray) -> EightPoints:
+    """Up to eight rows axis by axis. Any other lanes have leftovers."""
+    read_rows(rows.number_type, rows, numbers, count, room, 8)
+    for at in range(0, 8 * rows.axes, 64):
+        square = (
+            load(room, at, 8), load(room, at + 8, 8), load(room, at + 16, 8), load(room, at + 24, 8),
+            load(room, at + 32, 8), load(room, at + 40, 8), load(room, at + 48, 8), load(room, at + 56, 8),
+        )  # fmt: skip
+        store_transposed(room, at, 8, square)
+    return EightPoints(room, rows.axes)

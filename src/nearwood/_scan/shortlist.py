@@ -1,7 +1,6 @@
 """One query's candidates, each with an interval that holds its score.
 
-A *score* is a distance in the codes' units, negated for farthest, so lower is always better. The
-*cut* is a score that no wanted point exceeds: the k-th lowest upper end, or the radius.
+The *cut* is a score that no wanted point exceeds: the k-th lowest upper end, or the radius.
 """
 
 import math

@@ -1,13 +1,12 @@
 """Where collectors write neighbours, turning keys into distances and point numbers into ids."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from .._runtime.kernel import inline
 from .._runtime.lanes import prefetch, reinterpret
-from .measure import Metric, plain_key, sign_of
+from .measure import Metric, missing_distance, plain_key
 from .protocol import MISSING, NOT_STORED, Key, to_distance
 
 
@@ -59,7 +58,7 @@ def write_missing(answers: Answers, start: int, stop: int, metric: Metric) -> No
     for at in range(start, stop):
         answers.ids[at] = MISSING
         if answers.distances is not None:
-            answers.distances[at] = sign_of(metric) * math.inf
+            answers.distances[at] = missing_distance(metric)
 
 
 @inline

@@ -22,9 +22,11 @@ class Index(ABC):
     """Point numbers start as row numbers and count on at each insert. Arguments have been validated."""
 
     tally: np.ndarray
-    dtype: np.dtype  #: how coordinates are stored
+    dtype: np.dtype  #: of the coordinates that it takes and gives
     #: The points as they were given, by number, where the index holds other coordinates.
     originals: np.ndarray | None = None
+    #: Or what makes them again from those coordinates.
+    restore: Callable[[np.ndarray], np.ndarray] | None = None
 
     def __len__(self) -> int:
         return self.tally.item(LIVE)
@@ -32,6 +34,11 @@ class Index(ABC):
     @property
     def issued(self) -> int:
         return self.tally.item(ISSUED)
+
+    @property
+    def storage(self) -> np.dtype:
+        """How it stores them, which may be narrower."""
+        return self.dtype
 
     @property
     def version(self) -> list[int]:
@@ -57,7 +64,9 @@ class Index(ABC):
 
     def given_points(self, numbers: np.ndarray) -> np.ndarray:
         """A new array of these points as they were given."""
-        return self.points(numbers) if self.originals is None else self.originals.take(numbers, axis=0)
+        if self.originals is not None:
+            return self.originals.take(numbers, axis=0)
+        return self.points(numbers) if self.restore is None else self.restore(self.points(numbers))
 
     @abstractmethod
     def points(self, numbers: np.ndarray) -> np.ndarray:

@@ -23,11 +23,13 @@ from .protocol import (
     from_distance,
     greatest_gap,
     hide_absent,
+    is_distance,
     key_with_ordinal,
     least_gap,
     ordinal_of,
     point_gap,
     reverse,
+    space_under,
     term,
     to_distance,
     to_key,
@@ -125,7 +127,7 @@ class Metric(NamedTuple):
     direction: Near | Far
 
 
-_OF_NORMS = (term, combine, to_key, hide_absent)
+_OF_NORMS = (term, combine, to_key, hide_absent, space_under)
 _OF_SPACES = (point_gap, least_gap, greatest_gap, hide_absent)
 
 
@@ -140,7 +142,7 @@ def _sum_over_axes(space: Space, norm: Norm, block: Block, point: np.ndarray, ou
 
 @split_by(*_OF_NORMS)
 def _under_norm(norm: Norm, space: Space, block: Block, point: np.ndarray, outward: float) -> Vector:
-    return _sum_over_axes(space, norm, block, point, outward)
+    return _sum_over_axes(space_under(norm, space), norm, block, point, outward)
 
 
 @inline_if_specialised
@@ -164,8 +166,14 @@ def greatest_keys(metric: Metric, boxes: Boxes, query: Query) -> Vector:
     return _measure(metric.norm, metric.space, _FarSides(boxes), query.point, 1.0)
 
 
+@by_type
+def least_key_beyond(norm: Norm, gap: float) -> float:
+    """At most the key of any point whose stored coordinate is this far from the query's on some axis."""
+    return _key_of_gap(norm, gap)
+
+
 @split_by(*_OF_NORMS)
-def _least_key_beyond(norm: Norm, gap: float) -> float:
+def _key_of_gap(norm: Norm, gap: float) -> float:
     return last(to_key(norm, term(norm, splat(gap, 2)), -1.0))
 
 
@@ -176,7 +184,7 @@ def encloses(metric: Metric, boxes: np.ndarray, block: int, lane: int, query: Qu
     for axis in range(boxes.shape[1]):
         low, high = np.float64(boxes[block, axis, LOW, lane]), np.float64(boxes[block, axis, HIGH, lane])
         gap = min(gap, clearance(metric.space, low, high, query.point, axis))
-    return _least_key_beyond(metric.norm, max(gap, 0.0)) > worst
+    return least_key_beyond(metric.norm, max(gap, 0.0)) > worst
 
 
 @inline
@@ -220,6 +228,12 @@ def plain_key(metric: Metric, key: Key) -> Key:
 def sign_of(metric: Metric) -> float:
     """1 if better is nearer, -1 if it is farther."""
     return -1.0 if is_far(metric.direction) else 1.0
+
+
+@inline
+def missing_distance(metric: Metric) -> float:
+    """What is reported where there is no neighbour: worse than for any point."""
+    return (math.inf if is_distance(metric.norm) else -math.inf) * sign_of(metric)
 
 
 @outline

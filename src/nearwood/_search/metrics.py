@@ -6,14 +6,17 @@ and the reason in `rejects`.
 """
 
 import math
+from collections import ChainMap
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._runtime.lanes import Vector, like, select
+from .._runtime.kernel import as_int, inline
+from .._runtime.lanes import Vector, like, reinterpret, select
 from .._runtime.powers import power
-from .protocol import Norm, combine, divisors_of
+from .protocol import Norm, Space, combine, divisors_of
+from .spaces import WORD_BITS, Bits, Factors, bitwise
 
 EARTH_RADIUS_KM = 6371.0088
 GREATEST_WHOLE_POWER = 4
@@ -171,10 +174,107 @@ def minkowski(p: float) -> Norm:
     return WholePower(int(p)) if p <= GREATEST_WHOLE_POWER and p == int(p) else AnyPower(float(p))
 
 
+#: Keys are floats from zero up, so they have one bit less than a signed product. They give up the sizes below
+#: 2**-600, which count as 0, and those above 2**420, which no coordinates within the limit reach.
+_LEAST_PRODUCT_BITS, _ZERO_PRODUCT_BITS = (int(np.float64(x).view(np.int64)) for x in (2.0**-600, 1.0))
+
+
+class InnerProduct(NamedTuple):
+    """The total is minus the product, so that the largest product has the least key."""
+
+    sizes = 1e60, 1e-60  # type: ignore[misc]  # the limits on the largest coordinate
+
+    def is_distance(self) -> bool:
+        return False
+
+    def space_under(self, space: Space) -> Factors:
+        return Factors()
+
+    def term(self, gap: Vector) -> Vector:
+        return gap
+
+    def to_key(self, total: Vector, outward: float) -> Vector:
+        size = max(reinterpret(abs(total), np.int64) - _LEAST_PRODUCT_BITS, 0)
+        return reinterpret(select(total < 0, 0 - size, size) + _ZERO_PRODUCT_BITS, np.float64)
+
+    def to_distance(self, key: float) -> float:
+        steps = _ZERO_PRODUCT_BITS - reinterpret(key, np.int64)
+        size = reinterpret(abs(steps) + _LEAST_PRODUCT_BITS, np.float64)
+        return size if steps > 0 else -size if steps < 0 else 0.0
+
+    def least_key_beyond(self, gap: float) -> float:
+        return 0.0
+
+
+@inline
+def _pack(given: np.ndarray, column_bits: int, point: np.ndarray) -> None:
+    """Fill each word from its lowest bit up."""
+    columns = WORD_BITS // column_bits
+    for axis in range(len(point)):
+        word = 0
+        for place in range(min(columns, len(given) - axis * columns)):
+            word |= as_int(given[axis * columns + place]) << place * column_bits
+        point[axis] = np.int32(word)
+
+
+@inline
+def _fits_bits(given: np.ndarray, column_bits: int) -> bool:
+    fits = True
+    for column in range(len(given)):
+        x = np.float64(given[column])
+        fits &= x == np.int64(min(max(x, 0.0), (1 << column_bits) - 1.0))
+    return fits
+
+
+class Hamming(NamedTuple):
+    """How many bits differ. Each column is one bit, and points are measured and stored as words of them."""
+
+    column_bits = 1  # type: ignore[misc]
+    rejects = (  # type: ignore[misc]
+        "has a value other than 0 and 1, but the hamming metric takes booleans; for bytes of eight bits "
+        "each, as from np.packbits, use metric='packed_hamming'"
+    )
+
+    def space_under(self, space: Space) -> Bits:
+        return bitwise(space)
+
+    def embed(self, given: np.ndarray, point: np.ndarray) -> None:
+        _pack(given, 1, point)
+
+    def accepts(self, given: np.ndarray) -> bool:
+        return _fits_bits(given, 1)
+
+    def least_key_beyond(self, gap: float) -> float:
+        return min(gap, 1.0)
+
+
+class PackedHamming(NamedTuple):
+    """The same, where each column is a byte."""
+
+    space_under, least_key_beyond = Hamming.space_under, Hamming.least_key_beyond  # type: ignore[misc]
+    column_bits = 8  # type: ignore[misc]
+    rejects = (  # type: ignore[misc]
+        "has a value that is no byte from 0 to 255, which the packed_hamming metric takes; for int8, pass "
+        "array.view(np.uint8)"
+    )
+
+    def embed(self, given: np.ndarray, point: np.ndarray) -> None:
+        _pack(given, 8, point)
+
+    def accepts(self, given: np.ndarray) -> bool:
+        return _fits_bits(given, 8)
+
+
+#: All that a tree on the CPU takes. The three more do not measure differences, so adapters must opt in.
+ALL_NORMS = ChainMap[str, Callable[..., Norm]](
+    {"inner_product": InnerProduct, "hamming": Hamming, "packed_hamming": PackedHamming}, NORMS
+)
+
+
 def sums_like(norm: Norm, *others: type) -> bool:
     """Whether its keys are made as those of one of these classes are, so that their bounds hold for it."""
     ours, *theirs = (
-        [getattr(each, name, None) for name in ("term", "combine", "to_key")]
+        [getattr(each, name, None) for name in ("term", "combine", "to_key", "space_under")]
         for each in (type(norm), *others)
     )
     return ours in theirs
@@ -182,7 +282,8 @@ def sums_like(norm: Norm, *others: type) -> bool:
 
 def every_norm() -> list[Norm]:
     """An example of each class."""
-    return [*(maker() for maker in NORMS.values() if maker is not minkowski), WholePower(3), AnyPower(1.5)]
+    plain = (maker() for maker in ALL_NORMS.values() if maker is not minkowski)
+    return [*plain, WholePower(3), AnyPower(1.5)]
 
 
 #: The norms that rank integers exactly.

@@ -4,8 +4,8 @@ Each function runs the method of the same name on its first argument, a NamedTup
 there is no such method. One traversal thus serves every metric and every kind of answer.
 
 A *key* orders like a distance but skips the final root. It is a float64 from zero up, or a uint64 where
-integers are ranked exactly. A *point number* is the int32 by which an index knows a point. Numbers order
-like ids.
+integers are ranked exactly. A *point number* is the int32 by which an index knows a point. Numbers are
+in stored order.
 """
 
 from typing import Any, NamedTuple, TypeAlias
@@ -65,7 +65,7 @@ def to_key(norm: Norm, total: Any, outward: float) -> Vector:
 
 @by_type
 def to_distance(norm: Norm, key: float) -> float:
-    """Must never decrease as the key grows."""
+    """What is reported. A distance must never decrease as the key grows."""
     return key
 
 
@@ -73,6 +73,18 @@ def to_distance(norm: Norm, key: float) -> float:
 def from_distance(norm: Norm, distance: float) -> float:
     """Roughly the inverse of `to_distance`."""
     return distance
+
+
+@by_type
+def is_distance(norm: Norm) -> bool:
+    """False for a similarity, which is reported largest first and has no radius."""
+    return True
+
+
+@by_type
+def space_under(norm: Norm, space: Space) -> Space:
+    """What gives the norm its gaps. One whose terms do not come from differences has a space of its own."""
+    return space
 
 
 @by_type

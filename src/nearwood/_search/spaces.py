@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.kernel import inline
-from .._runtime.lanes import Vector, convert, infinity, reinterpret, select
+from .._runtime.kernel import by_type, inline
+from .._runtime.lanes import Vector, convert, count_bits, infinity, like, reinterpret, select
 from .protocol import Space, clearance, greatest_gap, hide_absent, least_gap
 
 GREATEST_EXACT_INTEGER = 2**53
@@ -84,6 +84,9 @@ class Integers(NamedTuple):
 class Outside(NamedTuple):
     """Gaps to a box, given as its low corner and then its high one. A point in the box has none."""
 
+    def bitwise(self) -> "Bits":
+        return Bits(True)
+
     def accepts(self, given: np.ndarray) -> bool:
         axes, in_order = len(given) // 2, True
         for axis in range(axes):
@@ -127,3 +130,73 @@ class PeriodicOutside(NamedTuple):
 
 def space_of_boxes(space: Space) -> Outside | PeriodicOutside:
     return PeriodicOutside(space.period) if isinstance(space, Periodic) else Outside()
+
+
+class Factors(NamedTuple):
+    """For inner products, a "gap" is minus the product of two coordinates. Here its sign does matter."""
+
+    def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
+        return x * -point[axis]
+
+    def least_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
+        return min(low * -point[axis], high * -point[axis])
+
+    def greatest_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
+        return max(low * -point[axis], high * -point[axis])
+
+    def hide_absent(self, keys: Vector, present: Vector) -> Vector:
+        return select(present, keys, math.inf)
+
+
+WORD_BITS = 32
+
+
+@inline
+def _as_words(x: Vector) -> Vector:
+    return convert(min(max(x, -(2.0**31)), 2.0**31 - 1), np.int32)  # an empty lane is infinite
+
+
+@inline
+def _varying_bits(low: Vector, high: Vector) -> Vector:
+    """The words from `low` to `high` share all bits above the first in which those two differ."""
+    varying = low ^ high
+    for shift in 1, 2, 4, 8, 16:
+        varying = varying | varying >> shift
+    return varying
+
+
+@inline
+def _compared_bits(space: "Bits", low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
+    """The bits in which `low` differs from the query, and those for which that may not hold throughout."""
+    words, query = _as_words(low), like(low, point[axis])
+    varying = _varying_bits(words, _as_words(high))
+    if space.from_box:
+        corner = like(low, point[len(point) // 2 + axis])
+        varying = varying | _varying_bits(_as_words(query), _as_words(corner))
+    return words ^ _as_words(query), varying
+
+
+class Bits(NamedTuple):
+    """Each coordinate is a word of 32 bits, as a signed integer. A gap counts the bits that differ."""
+
+    from_box: bool  #: whether the query is a box, as in Outside
+
+    def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
+        return least_gap(self, x, x, point, axis)
+
+    def least_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
+        differing, varying = _compared_bits(self, low, high, point, axis)
+        return convert(count_bits(differing & ~varying), np.float64)
+
+    def greatest_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
+        differing, varying = _compared_bits(self, low, high, point, axis)
+        return convert(count_bits(differing | varying), np.float64)
+
+    def hide_absent(self, keys: Vector, present: Vector) -> Vector:
+        return select(present, keys, math.inf)
+
+
+@by_type
+def bitwise(space: Space) -> Bits:
+    """This space, for coordinates that are words of bits."""
+    return Bits(False)

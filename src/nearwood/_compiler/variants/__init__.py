@@ -11,8 +11,8 @@ from . import core, estimators, jobs, learning, scan, tree
 
 #: Units in groups that share many helpers, so that a build gives each group to one process.
 GROUPS = [
-    [*tree.searches(np.float64), *scan.units(np.float64)],
-    [*tree.searches(np.float32), *scan.units(np.float32), *tree.upkeep(np.float64), *tree.upkeep(np.float32)],
+    [*tree.searches(np.float64), *tree.upkeep(np.float64)],
+    [*tree.searches(np.float32), *tree.upkeep(np.float32), *scan.units()],
     [*core.units(), *learning.votes(), *learning.learned_space(), *estimators.units()],
     [*jobs.units()],
 ]

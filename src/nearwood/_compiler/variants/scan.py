@@ -1,23 +1,20 @@
-"""The kernels of the scan."""
+"""The kernels of the scan. They choose the filter and the type of the rows at run time."""
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from ..._scan import answer, codes, rows
+from ..._scan import answer, codes, copies, encode, filters, rows
 from ..._search.measure import Metric
-from ..._search.metrics import Cosine
 from ..examples import OneOf, Optional, Unit, Variant, array
 from .common import (
     ANY_METRIC,
     BATCH,
     COUNT,
-    FLOAT_TABLE,
     FLOATS,
     HISTOGRAM,
     INTEGER_METRIC,
     INTEGERS,
     MANY,
+    NUMBER_TABLE,
     WITHIN,
     of,
     relayed,
@@ -26,20 +23,21 @@ from .common import (
 from .jobs import BUMP_SUM
 
 
-def units(storage: type) -> Iterator[Unit]:
-    filters = OneOf(codes.Products(), codes.Differences())
-    coded = codes.Codes(array("i4", 3), array("f4", 3), FLOATS, 0.0, 0.0)
-    points = of(rows.Rows, array(storage, 2), Optional("f8", 2))
-    stored = of(answer.Stored, filters, points, coded, 0)
+def units() -> Iterator[Unit]:
+    kinds = OneOf(*filters.FILTERS.values())
+    coded = codes.PointCodes(array("i4", 3), array("f4", 3), FLOATS, 0.0, 0.0, NUMBER_TABLE)
+    points = of(rows.StoredRows, OneOf(*rows.NUMBER_TYPES.values()), array("u1", 2), 0, Optional("f8", 2))
+    stored = of(answer.Stored, kinds, points, coded, 0)
 
     def search(metric: Metric, collector: tuple) -> Variant:
         return variant(answer.scan_rows, stored, metric, collector, BATCH, INTEGERS, Optional("i4"))
 
-    yield (variant(codes.encode_points, filters, coded, points, 0, 0),)
-    yield (variant(rows.find_divisors, of(Cosine), array(storage, 2), FLOAT_TABLE, 0, 0),)
+    yield (
+        variant(encode.encode_points, kinds, coded, points, 0, 0),
+        variant(copies.find_families, coded, points, 0, 0),
+    )
     for collector in MANY, COUNT, WITHIN:
         yield search(ANY_METRIC, collector), relayed(stored, ANY_METRIC, collector)
         yield (search(INTEGER_METRIC, collector),)
     yield (search(ANY_METRIC, BUMP_SUM),)
-    if storage is np.float64:
-        yield (search(ANY_METRIC, HISTOGRAM),)
+    yield (search(ANY_METRIC, HISTOGRAM),)
