@@ -147,7 +147,7 @@ class DropIn(WithMetric):
         if self._index is None:
             check_is_fitted(self)
         self._check_rows(X)
-        if self._index is None or issparse(X):
+        if self._index is None or issparse(X) or not (X is None or self._index.takes(X)):
             return None
         self._index.use_workers(hardware_for(self._index.device, self.n_jobs).workers)
         return self._index

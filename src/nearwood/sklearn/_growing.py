@@ -69,7 +69,7 @@ class _Growing(DropIn):
             self._search_anew(sparse.vstack([self._points, sparse.csr_array(points)]))
             return
         self._check_values(points := points if isinstance(points, np.ndarray) else points.toarray())
-        if self._index is not None and self._index.device == "cpu":
+        if self._index is not None and self._index.device == "cpu" and self._index.takes(points):
             self._append("_points", points)
             self._index.insert(points)
         else:  # the GPU's tree and scikit-learn's are static

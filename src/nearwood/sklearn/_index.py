@@ -73,6 +73,10 @@ class Index:
         if workers != self.workers and self.device == "cpu":
             self.tree.workers = self.workers = workers
 
+    def takes(self, rows: ArrayLike) -> bool:
+        """Whether the tree can measure these rows as scikit-learn does."""
+        return True
+
     def insert(self, points: np.ndarray) -> None:
         self.tree.insert(self._converted(points))
 
@@ -237,6 +241,20 @@ class _RadianIndex(_IndexInUnits):
         return degrees
 
 
+class _HammingIndex(_IndexInUnits):
+    """scikit-learn gives the share of the columns that differ, and the tree their number."""
+
+    def __init__(self, points: np.ndarray, metric: str, p: float | None, hardware: Hardware) -> None:
+        self.unit = points.shape[1]
+        super().__init__(points, metric, p, hardware)
+
+    def takes(self, rows: ArrayLike) -> bool:
+        return are_bits(np.asarray(rows))
+
+    def _converted(self, points: np.ndarray) -> np.ndarray:
+        return points.astype(np.bool_, copy=False)
+
+
 class _CosineIndex(Index):
     """scikit-learn puts a zero vector at distance 1 from everything, other zero vectors included.
 
@@ -338,6 +356,7 @@ class _CorrelationIndex(_CosineIndex):
 _INDEXES: dict[str, type[Index]] = {
     "correlation": _CorrelationIndex,
     "cosine": _CosineIndex,
+    "hamming": _HammingIndex,
     "haversine": _RadianIndex,
     "sqeuclidean": _SquaredIndex,
 }
@@ -345,6 +364,11 @@ _INDEXES: dict[str, type[Index]] = {
 
 def new_index(points: np.ndarray, metric: str, p: float | None, hardware: Hardware) -> Index:
     return _INDEXES.get(metric, Index)(points, metric, p, hardware)
+
+
+def are_bits(values: np.ndarray) -> bool:
+    kind = values.dtype.kind
+    return kind == "b" or (kind in "iufO" and bool(((values == 0) | (values == 1)).all()))
 
 
 def in_order_of_row(hits: Hits, rows: int) -> Hits:

@@ -15,7 +15,7 @@ from nearwood._core.validate import place_of
 from nearwood._search.metrics import NORMS
 
 from ._estimator import Estimator
-from ._index import Hardware, Index, MappedIndex, hardware_for, new_index
+from ._index import Hardware, Index, MappedIndex, are_bits, hardware_for, new_index
 
 Metric: TypeAlias = str | Callable[..., float] | DistanceMetric
 Parameters: TypeAlias = Mapping[str, Any]
@@ -34,6 +34,7 @@ _PARAMETERS: dict[str, list[set[str]]] = {
     "mahalanobis": [{"V"}, {"VI"}],
     "sqeuclidean": [set()],
     "correlation": [set()],
+    "hamming": [set()],
 }
 _ROUNDING = 1e-12  # how far below zero an eigenvalue of a singular matrix may come out, relatively
 
@@ -100,6 +101,8 @@ def index_for(
     It takes rows beyond the tree's range, unless its own powers would overflow or vanish.
     """
     if not tree_has(metric, parameters) or (metric == "haversine" and points.shape[1] != 2):
+        return None
+    if metric == "hamming" and not are_bits(points):
         return None
     name, given = str(usual_name(metric)), _given(parameters)
     power = float(given.get("p", 2 if name in {"euclidean", *_PARAMETERS} - {"correlation"} else 1))

@@ -97,6 +97,13 @@ class _Tree:
         check_angles(X, self._metric)
         return X
 
+    def _index_for(self, queries: np.ndarray) -> Index | None:
+        """None where scikit-learn must answer, and then its tree is ready."""
+        if self._index is not None and self._index.takes(queries):
+            return self._index
+        self._with_nodes()
+        return None
+
     # ---- Questions
 
     def query(
@@ -104,10 +111,10 @@ class _Tree:
         breadth_first: bool = False, sort_results: bool = True,
     ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:  # fmt: skip
         """The distances to each row's k nearest points, and their row numbers, always nearest first."""
-        queries = self._queries(X)
-        if self._index is None or not (isinstance(k, Integral) and 0 < k <= len(self._points)):
+        index = self._index_for(queries := self._queries(X))
+        if index is None or not (isinstance(k, Integral) and 0 < k <= len(self._points)):
             return self._theirs.query(queries, k, return_distance, dualtree, breadth_first, sort_results)
-        distances, rows = self._index.nearest(queries, int(k))
+        distances, rows = index.nearest(queries, int(k))
         return (distances, rows) if return_distance else rows
 
     def query_radius(
@@ -118,7 +125,7 @@ class _Tree:
 
         Each is an array of arrays, in order of row number or, with distances, nearest first.
         """
-        queries, index = self._queries(X, r=r), self._index
+        index = self._index_for(queries := self._queries(X, r=r))
         if index is None or (count_only if return_distance else sort_results):
             return self._theirs.query_radius(queries, r, return_distance, count_only, sort_results)
         radii = as_radii(np.ravel(r)[0] if np.shape(r) == (1,) else r, len(queries), "r")
@@ -138,7 +145,7 @@ class _Tree:
 
         It is as exact as float64 allows, whatever `atol` and `rtol` are.
         """
-        queries, index = self._queries(X, h=h), self._index
+        index = self._index_for(queries := self._queries(X, h=h))
         if index is None or not (
             self._weights_are_shares and isinstance(h, Real) and _LEAST < h < 1 / _LEAST
         ):
@@ -158,10 +165,10 @@ class _Tree:
         if radii.ndim != 1 or np.isnan(radii).any():
             raise ValueError("r must be a 1-dimensional array, without NaN")
         counts, order = np.zeros(len(radii), np.intp), radii.argsort()[np.count_nonzero(radii < 0) :]
-        if self._index is None:
+        if (index := self._index_for(queries)) is None:
             counts[order] = self._theirs.two_point_correlation(queries, radii[order], dualtree)
         elif len(order):
-            counts[order] = self._index.count_pairs(queries, radii[order])
+            counts[order] = index.count_pairs(queries, radii[order])
         return counts
 
     # ---- The nodes, which only scikit-learn's tree has
