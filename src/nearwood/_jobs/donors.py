@@ -89,7 +89,7 @@ class Donors:
         return Blocks(values, (values == values).sum(axis=1, dtype=np.float32), shuffled.reshape(-1, BLOCK))
 
     def _receivers(self, points: np.ndarray, gaps: np.ndarray) -> Receivers:
-        """docs/exactness.md derives the margins."""
+        """docs/proofs.md derives the margins."""
         points, columns = _checked(points, gaps), np.logical_not(gaps).argsort(axis=1, kind="stable")
         values = np.take_along_axis(self._swept(points), columns, axis=1)
         stretch = (1.002 + 3e-7 * points.shape[1]) * self._scale**2
