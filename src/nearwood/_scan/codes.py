@@ -3,7 +3,7 @@
 A point is centred, scaled and rounded. Its *slack* is its distance from the rounded point. By the
 triangle inequality, the distance between two rounded points is off by at most the sum of their
 slacks. This is the filter of the VA-file (Weber, Schek and Blott, 1998), with a bound for each point.
-docs/exactness.md has the proof, with the rounding of the test itself. Lengths here are in the scaled units.
+docs/proofs.md has the proof, with the rounding of the test itself. Lengths here are in the scaled units.
 """
 
 import math
