@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold, LeaveOneGroupOut, ShuffleSplit, TimeS
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from nearwood._learn import model_file
-from nearwood._learn.space import kernels, network, ramps, training
+from nearwood._learn.space import descent, mapping, network, products, ramps, training
 from nearwood._learn.space.mixing import best_shares
 from nearwood._learn.splits import Ties, tuning_folds
 from nearwood.sklearn import KNeighborsClassifierCV as Classifier
@@ -94,6 +94,13 @@ def test_the_voters_and_the_prior_give_the_prediction(model, rows):
 def test_voters_are_at_the_distances_of_kneighbors(model):
     (voters,), ((distances,), (rows,)) = model.voters(X_new[:1]), model.kneighbors(X_new[:1], len(X))
     assert_allclose(voters.distances, distances[rows.argsort()][voters.rows], atol=1e-9)
+
+
+def test_a_zero_vector_is_at_cosine_distance_1_from_its_voters(rng):
+    points = rng.normal(size=(130, 3))
+    model = Regressor(**LEARNED | {"metric": "cosine", "scaling": "none"}).fit(points, points[:, 0] ** 2)
+    assert model.blend_["learned"] > 0
+    assert_array_equal(model.voters(np.zeros((1, 3)))[0].distances, 1)
 
 
 def test_probabilities_are_calibrated_and_never_zero(classifier):
@@ -339,19 +346,25 @@ def test_held_out_rows_follow_groups_and_time(rng, kind):
             assert train.max() < test.min()
 
 
+@pytest.mark.parametrize("deep", [False, True])
 @pytest.mark.parametrize("classify", [False, True])
-def test_the_gradient_is_the_slope_of_the_loss(rng, classify):
+def test_the_gradient_is_the_slope_of_the_loss(rng, classify, deep):
     points, weights = rng.normal(size=(32, 3)), rng.uniform(0.5, 2, 32)
     targets = rng.integers(3, size=32) if classify else rng.normal(size=(32, 2))
     examples = training.Examples(points, targets, weights, np.arange(32) // 2)
-    learner = training.Learner(examples, examples, training.Recipe(hidden=8, dropout=0), rng)
-    learner.batch, learner.batches, rows = 32, iter([np.arange(32)]), learner.train
-    learner.dropouts = np.ones((96, 8), np.float32)
-    start, heights = learner.moments.parameters.astype(float), learner.ramps(rows.points)
-    learner.step()
+    learner = training.Learner(examples, examples, training.Recipe(hidden=32, deep=deep), rng)
+    dropout = learner.trainee.dropouts[:32]
+    trainee, rows = learner.trainee, learner.trainee.ballots
+    start, heights = trainee.moments.parameters.astype(float), trainee.ramps(trainee.points, np.arange(32))
+    step = descent.Steps.after(0, np.arange(32)[None], np.zeros(1, np.int64))
+    descent.take_steps(trainee, step, descent.Batch.room(32, trainee))
 
     def loss(parameters):
-        places = network.forward(network.Layers.within(parameters, learner.shapes), learner.ramps, heights)[0]
+        layers = network.Layers.within(parameters, learner.shapes)
+        sums = (heights * layers.gates(trainee.ramps.features)) @ layers.first
+        hidden = (sums[:, network.DIMENSIONS :] + layers.first_bias).clip(0) * dropout
+        hidden = hidden + (hidden @ layers.second + layers.second_bias).clip(0) if deep else hidden
+        places = sums[:, : network.DIMENSIONS] + hidden @ layers.last
         votes = np.exp(-cdist(places, places)) * rows.weights * (rows.blocks[:, None] != rows.blocks)
         votes /= votes.sum(axis=1, keepdims=True)
         if classify:
@@ -362,7 +375,20 @@ def test_the_gradient_is_the_slope_of_the_loss(rng, classify):
         move = np.zeros(len(start))
         part = network.Layers.within(move, learner.shapes)[layer]
         part[:] = 1e-6 * rng.normal(size=part.shape)
-        assert loss(start + move) - loss(start) == pytest.approx(learner.gradient @ move, rel=0.02, abs=1e-10)
+        assert loss(start + move) - loss(start) == pytest.approx(
+            trainee.moments.gradient @ move, rel=0.02, abs=1e-10
+        )
+
+
+def test_a_space_is_turned_to_its_principal_axes_and_keeps_its_distances(rng):
+    points = rng.normal(size=(101, 3))
+    examples = training.Examples(points, points[:, :1], np.ones(101), np.arange(101))
+    learner = training.Learner(examples, examples, training.Recipe(), rng)
+    trainee = learner.trainee
+    before = mapping.placed(trainee.layers, trainee.ramps, trainee.points)
+    after = learner.space(trainee.moments.parameters.copy()).coordinates(points, 1)
+    assert_allclose(cdist(after, after), cdist(before, before), atol=1e-5)
+    assert_allclose(np.corrcoef(after.T), np.eye(network.DIMENSIONS), atol=1e-3)
 
 
 def test_a_steep_ramp_stands_where_the_label_changes(rng):
@@ -374,7 +400,7 @@ def test_a_steep_ramp_stands_where_the_label_changes(rng):
 def test_a_wide_table_gets_few_ramps_for_each_feature(rng):
     squashed = rng.normal(size=(50, 700)).astype(np.float32)
     count = len(ramps.fit_ramps(squashed, squashed[:, :1], 8, 16).features)
-    assert 700 <= count <= 1208 and count % kernels.LANES == 0
+    assert 700 <= count <= 1208 and count % products.ROWS == 0
 
 
 def test_votes_are_mixed_by_their_errors(rng):

@@ -131,6 +131,18 @@ def test_the_order_of_day_and_month_is_remembered_and_never_guessed():
         model.fit(frame[:12], range(12))
 
 
+@pytest.mark.parametrize(
+    "notation",
+    ["%d %b %Y %H:%M", "%B %d, %Y %I:%M %p", "%m/%d/%y %H:%M", "%Y%m%dT%H%M", "%Y-%m-%dT%H:%M:%SZ"],
+)
+def test_dates_are_read_in_the_notations_that_the_command_knows(notation):
+    days = pd.date_range("2020-01-01", periods=60, freq="1447min")
+    written, typed = (pd.DataFrame({"day": cells}) for cells in (days.strftime(notation), days))
+    model, expected = (KNeighborsRegressorCV(**QUICK).fit(frame, range(60)) for frame in (written, typed))
+    assert model.prepared_names_ == expected.prepared_names_
+    assert_allclose(model.kneighbors(written)[0], expected.kneighbors(typed)[0], atol=1e-6)
+
+
 def test_a_gap_in_an_array_takes_the_median_and_a_list_may_hold_text(rng):
     X, y = rng.normal(size=(2, 41, 2))
     X[:2, 0] = np.nan

@@ -1,6 +1,7 @@
 """Reads pandas, Polars and Arrow tables, and arrays of objects, without importing those libraries."""
 
 import datetime
+import math
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import islice
@@ -11,7 +12,7 @@ import numpy as np
 
 from .._core.validate import refuse_masks_and_units
 from .columns import Categories, Columns, Values
-from .date_text import DAY_FIRST, date_order, parse_date
+from .date_text import DAY_FIRST, date_order, dates
 from .spelling import category_key
 
 #: A column of any of the libraries.
@@ -87,17 +88,32 @@ def read_series(
         if found and array.ndim == 1 and _serves(found, wanted or found):
             return wanted or found, _finite(_floats(array), place), ""
     codes, objects = _distinct(series, place)
-    shown = date_order(objects) if wanted in (None, "date") else None
-    order = shown or order
-    kind = wanted or _type_of(objects, place, order or DAY_FIRST)
+    kind = wanted or _type_of(objects, place)
     if kind == "text":
         return kind, _categories(codes, objects), ""
-    if kind == "date" and shown == order == "":
-        raise ValueError(
-            f"{place} has dates that could have their day or their month first; "
-            "convert them, or write them such as 2024-12-31"
-        )
-    return kind, _finite(numbers_of(objects, kind, place, order)[codes], place), order
+    if kind == "date":
+        texts, readings = _written_dates(objects)
+        if (shown := date_order(texts, readings, order)) == "":
+            raise ValueError(
+                f"{place} has dates that could have their day or their month first; "
+                "convert them, or write them such as 2024-12-31"
+            )
+        order = shown or order
+        objects = _with_days(objects, readings[order or DAY_FIRST])
+    return kind, _finite(numbers_of(objects, kind, place)[codes], place), order
+
+
+class _Day(float):
+    """A date that was read from text, in days since 1970."""
+
+
+def _written_dates(objects: list[object]) -> tuple[list[str], dict[str, np.ndarray]]:
+    texts = [_text(cell).strip() if isinstance(cell, str | bytes) else "" for cell in objects]
+    return texts, dates(texts, or_serials=False)
+
+
+def _with_days(objects: list[object], days: np.ndarray) -> list[object]:
+    return [cell if math.isnan(day) else _Day(day) for cell, day in zip(objects, days.tolist(), strict=True)]
 
 
 def _serves(found: str, wanted: str) -> bool:
@@ -138,7 +154,7 @@ def _type_of_object(cell: object) -> str | None:
     return next((kind for classes, kind in _TYPE_OF_OBJECT if isinstance(cell, classes)), None)
 
 
-def _type_of(objects: list[object], place: str, order: str) -> str:
+def _type_of(objects: list[object], place: str) -> str:
     """Text counts as numbers or dates only if all of it is written as such."""
     known = [cell for cell in objects if cell is not None]
     kinds = set(map(_type_of_object, {type(cell): cell for cell in known}.values()))
@@ -147,9 +163,10 @@ def _type_of(objects: list[object], place: str, order: str) -> str:
     if len(kinds) == 1 and (only := kinds.pop()) not in ("text", None):
         return str(only)
     for kind in "number", "date":
-        strays = list(islice((cell for cell in known if not _reads_as(cell, kind, order)), _FEW_STRAYS + 1))
+        cells = known if kind == "number" else _with_days(known, np.fmax(*_written_dates(known)[1].values()))
+        strays = list(islice((cell for cell in cells if not _reads_as(cell, kind)), _FEW_STRAYS + 1))
         if not strays:  # text such as NA alone may be a category
-            return kind if not known or not np.isnan(numbers_of(known, kind, place, order)).all() else "text"
+            return kind if not known or not np.isnan(numbers_of(cells, kind, place)).all() else "text"
         if len(strays) <= _FEW_STRAYS and len(known) > _MANY_VALUES + len(strays):
             raise ValueError(
                 f"{place} holds {strays[0]!r:.60} among {kind}s; correct it, or make the column categorical"
@@ -157,9 +174,9 @@ def _type_of(objects: list[object], place: str, order: str) -> str:
     return "text"
 
 
-def _reads_as(cell: object, kind: str, order: str) -> bool:
+def _reads_as(cell: object, kind: str) -> bool:
     try:
-        _number(cell, kind, order)
+        _number(cell, kind)
     except (TypeError, ValueError):
         return False
     return True
@@ -180,11 +197,11 @@ def _categories(codes: np.ndarray, objects: list[object]) -> Categories:
     return Categories(recoded, list(code_of), [[key] for key in code_of])
 
 
-def numbers_of(objects: Sequence[object], kind: str, place: str, order: str = "") -> np.ndarray:
+def numbers_of(objects: Sequence[object], kind: str, place: str) -> np.ndarray:
     numbers = np.empty(len(objects))
     for at, cell in enumerate(objects):
         try:
-            numbers[at] = _number(cell, kind, order)
+            numbers[at] = _number(cell, kind)
         except (TypeError, ValueError) as error:
             form = ", such as 2024-12-31" if kind == "date" else ""
             raise (TypeError if isinstance(error, TypeError) else ValueError)(
@@ -193,13 +210,15 @@ def numbers_of(objects: Sequence[object], kind: str, place: str, order: str = ""
     return numbers
 
 
-def _number(cell: Any, kind: str, order: str) -> float:
+def _number(cell: Any, kind: str) -> float:
+    if isinstance(cell, _Day):
+        return cell
     if isinstance(cell, str | bytes):
         if not (key := category_key(text := _text(cell).strip())):
             return np.nan
-        if kind != "date":
-            return _TRUTHS[key] if kind == "boolean" and key in _TRUTHS else float(text.replace("_", "?"))
-        cell = parse_date(text, order)
+        if kind == "date":
+            raise ValueError(text)
+        return _TRUTHS[key] if kind == "boolean" and key in _TRUTHS else float(text.replace("_", "?"))
     if cell is None:
         return np.nan
     if not (found := _type_of_object(cell)) or not _serves(found, kind):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from .._learn.space.network import Space
+from .._learn.space.mapping import Space
 from .._search.protocol import NOT_STORED
 from .._votes.rules import Weights
 from ._estimator import PlainState

@@ -9,8 +9,8 @@ import numpy as np
 from .._learn.preparation import TrainingTable
 from .._learn.scaling import Scaling
 from .._learn.space.blas import single_threaded_blas
+from .._learn.space.mapping import Space
 from .._learn.space.mixing import best_shares, prior_share
-from .._learn.space.network import Space
 from .._learn.space.recipes import plan_for
 from .._learn.space.training import Examples, Learner, train_together
 from .._learn.splits import Ties
@@ -25,7 +25,7 @@ from ._vote_index import Rows, VoteIndex
 Score = Callable[[np.ndarray, np.ndarray], float]
 
 _FEWEST_TRAINING_ROWS, _FEWEST_TEST_ROWS = 80, 20
-_MOST_TEST_ROWS, _MOST_TEST_CELLS = 12_000, 1_000_000
+_MOST_TEST_ROWS, _MOST_TEST_CELLS = 6000, 1_000_000
 _KS, _HEATS = np.array([32, 200]), np.array([0.5, 1.0, 2.0, 4.0, 8.0])
 _WORTH_MORE_VOTERS = 1.005  # a ratio of errors
 #: Held-out rows are predicted by one space, and new rows by an average of several, which does better.
@@ -51,7 +51,8 @@ class Blender:
     ) -> None:  # fmt: skip
         self.textbook, self.metric, self.given, self.scale = textbook, metric, given, scale
         self.rows, self.hardware, self.rng = textbook.rows, textbook.hardware, np.random.default_rng(seed)
-        self.plan, self.independent = plan_for(*given.points.shape), folds[0].train is None
+        self.plan = plan_for(len(given.points), given.points.shape[1], given.class_count)
+        self.independent = folds[0].train is None
         dealt, self.blocks = holdouts(given, folds, ties, len(self.plan.recipes), self.rng)
         most = min(_MOST_TEST_ROWS, max(_MOST_TEST_CELLS // len(textbook.prior), 500)) // len(dealt)
         self.folds = [Holdout(train, test[:most], table.recoding(train)) for train, test, _ in dealt]

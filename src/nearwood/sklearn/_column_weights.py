@@ -19,15 +19,26 @@ from ._vote_index import Rows
 _FACTOR, _FINE_FACTOR = 4.0, 2.0
 _WIDEST_RATIO = _FACTOR**5
 _FEWEST_ROWS = 30
-_SEARCH_ROWS, _FIRST_LOOK, _CONFIRMING_ROWS = 2000, 400, 3000
-_MOST_FOLDS, _MOST_VOTERS = 5, 30_000
+_FIRST_LOOK, _MOST_FOLDS, _FEWEST_TRIALS = 400, 5, 12
 _BINS = 8
 
 #: Gains in standard errors: to keep looking at a step, to take it, and to keep the final weights.
 _PROMISING, _STEP, _BEYOND_NOISE = -0.25, 1.0, 2.0
 
-#: The search is bounded by work (queries x voters x columns), not time, so that it always ends alike.
-_WORK, _FEWEST_TRIALS, _MOST_TRIALS = 4e10, 12, 200
+
+class Effort(NamedTuple):
+    """The search is bounded by work (queries x voters x columns), not time, so that it always ends alike."""
+
+    work: float
+    trials: int
+    search_rows: int
+    confirming_rows: int
+    voters: int
+
+
+THOROUGH = Effort(4e10, 200, 2000, 3000, 30_000)
+#: Beside learned spaces, which weigh the columns themselves, plain KNN casts a small share of the vote.
+BRIEF = Effort(1e9, 24, 1000, 1000, 6000)
 
 
 class Model(NamedTuple):
@@ -39,6 +50,7 @@ class Model(NamedTuple):
     ks: np.ndarray
     weightings: Sequence[Weights]
     hardware: Hardware
+    effort: Effort
 
 
 class _Validator:
@@ -87,14 +99,14 @@ def learn_column_weights(
     tested = np.unique(np.concatenate([fold.test for fold in folds]))
     if rows.points.shape[1] == 1 or len(tested) < _FEWEST_ROWS:
         return None
-    unseen = np.zeros(len(rows.points), np.bool_)
-    unseen[rng.permutation(tested)[: min(len(tested) // 3, _CONFIRMING_ROWS)]] = True
+    unseen, effort = np.zeros(len(rows.points), np.bool_), model.effort
+    unseen[rng.permutation(tested)[: min(len(tested) // 3, effort.confirming_rows)]] = True
 
     # The search sees its own test rows, and as many others as it can afford.
     searched = _first_rows(
-        [fold._replace(test=fold.test[~unseen[fold.test]]) for fold in folds], _SEARCH_ROWS
+        [fold._replace(test=fold.test[~unseen[fold.test]]) for fold in folds], effort.search_rows
     )
-    seen = ~unseen & (rng.random_sample(len(unseen)) * len(unseen) < _MOST_VOTERS)
+    seen = ~unseen & (rng.random_sample(len(unseen)) * len(unseen) < effort.voters)
     seen[np.concatenate([fold.test for fold in searched])] = True
     searched = [fold.among(seen) for fold in searched]
     ks = model.ks[model.ks <= min(fold.voters(int(seen.sum())) for fold in searched)]
@@ -105,7 +117,7 @@ def learn_column_weights(
         return None
 
     confirming = [fold._replace(test=fold.test[unseen[fold.test]]) for fold in folds]
-    validator = _Validator(rows, _first_rows(confirming, _CONFIRMING_ROWS), model)
+    validator = _Validator(rows, _first_rows(confirming, effort.confirming_rows), model)
     gain = validator.gain(validator.errors(np.ones_like(weights)), validator.errors(weights))
     return weights if gain > _BEYOND_NOISE else None
 
@@ -122,7 +134,8 @@ def _first_rows(folds: list[Fold], count: int) -> list[Fold]:
 
 def _search(rows: Rows, folds: list[Fold], model: Model, progress: Callable[[float], None]) -> np.ndarray:
     validator, columns = _Validator(rows, folds, model), most_telling_first(rows)
-    budget = int(np.clip(_WORK / (len(validator.row_of) * rows.points.size), _FEWEST_TRIALS, _MOST_TRIALS))
+    affordable = model.effort.work / (len(validator.row_of) * rows.points.size)
+    budget = int(np.clip(affordable, _FEWEST_TRIALS, model.effort.trials))
     weights = np.ones(rows.points.shape[1])
     errors, tried = validator.errors(weights), {weights.tobytes()}
     stride = _FACTOR

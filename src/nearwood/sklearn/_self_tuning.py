@@ -25,6 +25,7 @@ from .._learn.splits import Ties, TooFew, tuning_folds
 from .._search.protocol import NOT_STORED
 from .._votes.rules import Weights, square_root_rule
 from ._blending import Blender
+from ._column_weights import BRIEF, THOROUGH
 from ._estimator import PlainState
 from ._folds import Fold, sampled
 from ._importances import importances
@@ -52,6 +53,7 @@ METRICS = "euclidean", "manhattan", "cosine"
 WEIGHTINGS = "uniform", "distance"
 
 _LARGEST_K = 31
+_SCORING_ALONE, _SCORING_BESIDE_SPACES = (10**10, 10_000), (10**9, 2000)  # work, and test rows
 _TUNING_SHARE = 0.3  # of the progress shown, where spaces are learned after it
 _SEARCH_RESULTS = "best_score_", "best_index_", "cv_results_", "n_scored_rows_"
 
@@ -142,7 +144,8 @@ class SelfTuning(Saveable):
         by_brier = blends and self.scoring is None and rows.class_count > 0
         tuning = Tuning(scorer, folds, unscaled, hardware_for(self.device, self.n_jobs), by_brier)
         grid = _within_reach(grid, min(fold.voters(len(rows.points)) for fold in folds), len(rows.points))
-        tuning.run(grid, isinstance(self.column_weights, str), rng, progress)
+        effort = BRIEF if blends else THOROUGH
+        tuning.run(grid, effort if isinstance(self.column_weights, str) else None, rng, progress)
         if blends and _is_auto(self.n_neighbors):
             tuning.try_larger_ks()
         self.cv_results_, self.best_index_ = tuning.results(), tuning.best
@@ -211,9 +214,9 @@ class SelfTuning(Saveable):
         if isinstance(most, str):
             as_choice(most, ("auto",), "max_scored_rows")
             # With many columns each query meets most rows, so large tables afford fewer queries.
-            most = (
-                10_000 if rows.points.shape[1] <= 10 else min(max(10**10 // rows.points.size, 1000), 10_000)
-            )
+            work, most = _SCORING_BESIDE_SPACES if self._learns_space() else _SCORING_ALONE
+            if rows.points.shape[1] > 10:
+                most = min(max(work // rows.points.size, 1000), most)
         return np.iinfo(np.int64).max if most is None else as_positive(most, "max_scored_rows")
 
     def _folds(self, given: Rows, y: np.ndarray, groups: ArrayLike | None, ties: Ties) -> list[Fold]:

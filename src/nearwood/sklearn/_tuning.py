@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._votes.rules import Weights
-from ._column_weights import Model, learn_column_weights
+from ._column_weights import Effort, Model, learn_column_weights
 from ._estimator import PlainState
 from ._folds import Fold, ScaledFold, Trial
 from ._index import Hardware
@@ -46,12 +46,15 @@ class Tuning:
         self.settings: list[PlainState] = []
         self.scores, self.errors = np.empty((0, len(folds))), np.empty(0)
 
-    def run(self, grid: Grid, learn_weights: bool, rng: np.random.RandomState, progress: Progress) -> None:
-        self._try(grid, stage(progress, 0, 0.3 if learn_weights else 1))
-        if learn_weights:
+    def run(self, grid: Grid, effort: Effort | None, rng: np.random.RandomState, progress: Progress) -> None:
+        """Column weights are learned if they are given an `effort`."""
+        self._try(grid, stage(progress, 0, 0.3 if effort else 1))
+        if effort:
             best = self.settings[self.best]
             ks = grid.ks[grid.ks <= max(2 * best["n_neighbors"], _QUICK_K)]
-            model = Model(best["scaling"], self.unscaled, best["metric"], ks, grid.weightings, self.hardware)
+            model = Model(
+                best["scaling"], self.unscaled, best["metric"], ks, grid.weightings, self.hardware, effort
+            )
             weights = learn_column_weights(
                 self.scorer.rows, self.folds, model, rng, stage(progress, 0.3, 0.9)
             )

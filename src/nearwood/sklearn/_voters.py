@@ -4,9 +4,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from ._blend import Blend
+from ._index import Hardware, new_index
 
 _QUERIES_AT_ONCE = 1024
 
@@ -37,17 +37,21 @@ def _plain_voters(blend: Blend, queries: np.ndarray, own_rows: np.ndarray | None
     return [found[at] for at in range(len(queries))]
 
 
+def _distances(query: np.ndarray, points: np.ndarray, metric: str) -> np.ndarray:
+    """By a search, so that they are those of `kneighbors`."""
+    distances, places = new_index(points, metric, None, Hardware("cpu", 1)).nearest(query[None], len(points))
+    return distances[0, places[0].argsort()]
+
+
 def list_voters(blend: Blend, metric: str, queries: np.ndarray, own_rows: np.ndarray | None) -> list[Voters]:
     if not blend.members:
         return _plain_voters(blend, queries, own_rows)
-    found, metric = [], {"manhattan": "cityblock"}.get(metric, metric)
+    found = []
     for first in range(0, len(queries), _QUERIES_AT_ONCE):
         piece = slice(first, first + _QUERIES_AT_ONCE)
         shares = blend.shares(queries[piece], None if own_rows is None else own_rows[piece])
         for query, (start, stop) in zip(queries[piece], pairwise(shares.indptr.tolist()), strict=True):
             order = start + np.lexsort((shares.indices[start:stop], -shares.data[start:stop]))
             rows = shares.indices[order]
-            distances = cdist(query[None], blend.rows.points[rows], metric)[0]
-            # Under cosine, a zero vector is at distance 1 from everything.
-            found.append(Voters(np.where(np.isnan(distances), 1, distances), rows, shares.data[order]))
+            found.append(Voters(_distances(query, blend.rows.points[rows], metric), rows, shares.data[order]))
     return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..._learn.space import kernels as space
+from ..._learn.space import descent, network, ramps, soft_votes
 from ..._votes import counting
 from ..examples import Unit, array
 from .common import (
@@ -37,12 +37,30 @@ def votes() -> Iterator[Unit]:
     )
 
 
+def _network(dtype: str) -> tuple[network.Layers, network.Units]:
+    vector, table = array(dtype), array(dtype, 2)
+    return network.Layers(table, vector, table, vector, table, vector, vector), network.Units(*[table] * 4)
+
+
 def learned_space() -> Iterator[Unit]:
-    singles, table = array("f4"), array("f4", 2)
-    ballots = space.Ballots(singles, NUMBERS, singles, table)
+    singles, table, (layers, units) = array("f4"), array("f4", 2), _network("f4")
+    ballots = soft_votes.Ballots(NUMBERS, singles, table)
+    scratch = soft_votes.Scratch(table, singles, table, table, singles, singles)
+    moments = descent.Moments(*[singles] * 6)
+    trainee = descent.Trainee(
+        layers, layers, moments, 0.0, table, ramps.Ramps(INTEGERS, table), table, ballots, False
+    )
+    steps = descent.Steps(INTEGER_TABLE, INTEGERS, FLOATS, FLOATS, FLOATS)
+    precise_layers, precise_units = _network("f8")
     yield (
-        variant(space.soft_votes, table, ballots, ballots, 0.0, singles),
-        variant(space.pulls, table, ballots, False, singles, singles, singles),
-        variant(space.step_weights, space.Moments(*[singles] * 5), singles, 0.0, 0.0, 0.0, 0.0),
-        variant(space.climb, table, INTEGERS, table, table),
+        variant(
+            descent.take_steps,
+            trainee,
+            steps,
+            descent.Batch(ballots, table, table, units, units, scratch, singles),
+        ),
+        variant(soft_votes.soft_sums, table, NUMBERS, table, ballots, table, FLOATS, scratch, array("f4", 3)),
+        variant(ramps.climb, table, INTEGERS, INTEGERS, table, table),
+        variant(network.forward, layers, table, table, units),
+        variant(network.forward, precise_layers, FLOAT_TABLE, FLOAT_TABLE, precise_units),
     )

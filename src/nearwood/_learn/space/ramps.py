@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .kernels import LANES, climb
+from ..._runtime.kernel import Kernel
+from ..._runtime.lanes import load, store
+from .products import ROWS
 
 _REACH = 3.0  # in spreads: values are squashed to lie within this
 _NORMAL_SPAN = 2.56  # standard deviations from a normal distribution's first decile to its last
@@ -38,7 +40,9 @@ class Squash(NamedTuple):
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         scaled = self.scaled(points)
-        scaled = np.hstack([scaled, scaled @ self.contrasts[:-1] + self.contrasts[-1]])
+        # Not by BLAS, whose rounding of a row depends on the rows beside it and on the number of threads.
+        contrasts = np.einsum("rf,cf->rc", np.ascontiguousarray(scaled), self.contrasts[:-1].T.copy())
+        scaled = np.hstack([scaled, contrasts + self.contrasts[-1]])
         return _drawn_in(scaled).astype(np.float32, order="C")
 
 
@@ -72,13 +76,29 @@ def _contrasts(scaled: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     return contrasts
 
 
+@Kernel
+def climb(
+    values: np.ndarray, rows: np.ndarray, features: np.ndarray, shapes: np.ndarray, heights: np.ndarray
+) -> None:
+    """Write the height of each of these rows on each ramp."""
+    for row in range(len(rows)):
+        source = rows[row]
+        for ramp in range(len(features)):
+            heights[row, ramp] = values[source, features[ramp]]
+    for row in range(len(rows)):  # a pass of its own, since loading a vector that was just written stalls
+        for at in range(0, len(features), ROWS):
+            value = load(heights, (row, at), ROWS)
+            value = min(max(value, load(shapes, (0, at), ROWS)), load(shapes, (1, at), ROWS))
+            store(heights, (row, at), (value - load(shapes, (2, at), ROWS)) * load(shapes, (3, at), ROWS))
+
+
 class Ramps(NamedTuple):
     features: np.ndarray  #: (ramps,) which feature each is of. Flat ramps fill the last vector.
     shapes: np.ndarray  #: (4, ramps) start, end, centre and slope
 
-    def __call__(self, squashed: np.ndarray) -> np.ndarray:
-        heights = np.empty((len(squashed), len(self.features)), np.float32)
-        climb(squashed, self.features, self.shapes, heights)
+    def __call__(self, squashed: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        heights = np.empty((len(rows), len(self.features)), np.float32)
+        climb(squashed, rows, self.features, self.shapes, heights)
         return heights
 
 
@@ -122,7 +142,7 @@ def fit_ramps(squashed: np.ndarray, outcomes: np.ndarray, bins: int, cuts: int) 
         edges = np.unique(np.quantile(values, np.linspace(0, 1, bins + 1), method="nearest"))
         gentle = list(pairwise(edges)) if len(edges) > 2 else []
         ramps += [(feature, *ends, _RISE) for ends in gentle + label_steps(values, outcomes, cuts)]
-    ramps += [(0, 0, 1, 0)] * (-len(ramps) % LANES if ramps else LANES)
+    ramps += [(0, 0, 1, 0)] * (-len(ramps) % ROWS if ramps else ROWS)
     features, starts, ends, rises = np.array(ramps, np.float64).T
     slopes = rises / np.maximum(ends - starts, 1e-12)
     centres = squashed[:2000, features.astype(np.int64)].clip(starts, ends).mean(axis=0)

@@ -6,23 +6,29 @@ its own random numbers, so the result does not depend on the number of threads.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._runtime.threads import in_parallel
-from .blas import single_threaded_blas
-from .kernels import LANES, Ballots, Moments, moment_scales, pulls, soft_votes, step_weights
-from .network import DIMENSIONS, Layers, Space, backward, forward
-from .ramps import fit_ramps, fit_squash
+from ..._runtime.views import aligned_empty
+from .descent import Batch, Moments, Steps, Trainee, take_steps
+from .mapping import Space, placed
+from .network import DIMENSIONS, Layers
+from .products import WIDTH
+from .ramps import Ramps, fit_ramps, fit_squash
+from .soft_votes import Ballots, Scratch, soft_sums
 
-_RAMP_ROWS, _MOST_STEPPED_CLASSES = 30_000, 30
-_CHECK_VOTERS, _CHECK_HEATS = 2048, (1.0, 2.5)
+_RAMP_ROWS, _TURNING_ROWS, _MOST_STEPPED_CLASSES = 30_000, 2000, 30
+_CHECK_ROWS, _CHECK_VOTERS, _CHECK_HEATS = 1500, 2048, np.array([1.0, 2.5])
 _FEWEST_OF_A_CLASS = 16  # in a batch; rarer classes are drawn more often, and weigh less to make up
-_FIRST_LOOK, _LOOK_GROWTH, _STEPS_AT_ONCE = 18, 1.5, 25
+_FIRST_LOOK, _LOOK_GROWTH, _STEPS_PER_REPORT = 18, 1.5, 200
+_WORK_AT_ONCE = 10**9  # steps x rows x parameters
 #: Training ends after this many looks in a row that gain less than `_GAIN`, but not before
-#: `_FEWEST_STEPS`, or on a very small table `_FEWEST_PASSES` over its rows.
-_PATIENCE, _GAIN, _FEWEST_STEPS, _FEWEST_PASSES = 2, 0.005, 200, 40
+#: `_FEWEST_STEPS`, or on a very small table `_FEWEST_PASSES` over its rows, unless the error has risen by
+#: `_OVERFITTED`.
+_PATIENCE, _GAIN, _FEWEST_STEPS, _FEWEST_PASSES, _OVERFITTED = 2, 0.005, 200, 40, 0.1
 #: An average of spaces gains from longer training than one space does, so a slightly worse look is kept.
 _SLACK = 0.01
 
@@ -59,12 +65,12 @@ def _outcomes(examples: Examples, count: int) -> np.ndarray:
     return (targets[:, None] == np.arange(min(targets.max() + 1, _MOST_STEPPED_CLASSES))).astype(np.float64)
 
 
-def _ballots(examples: Examples, rows: np.ndarray | slice, coordinates: np.ndarray) -> Ballots:
+def _ballots(examples: Examples, weights: np.ndarray) -> Ballots:
+    """Of as many rows as have weights."""
     return Ballots(
-        np.einsum("rd,rd->r", coordinates, coordinates),
-        examples.blocks[rows].astype(np.int32),
-        examples.weights[rows].astype(np.float32),
-        np.array(examples.targets[rows].T, np.float32, order="C", ndmin=2),
+        examples.blocks[: len(weights)].astype(np.int32),
+        weights.astype(np.float32),
+        np.array(examples.targets[: len(weights)].T, np.float32, order="C", ndmin=2),
     )
 
 
@@ -77,92 +83,110 @@ def _chances(examples: Examples, batch: int) -> np.ndarray:
     return chances / chances.mean()
 
 
+class _Examiner:
+    """Scores a network by the soft vote of some training rows on the held-out rows. Both come squashed."""
+
+    def __init__(self, train: Examples, check: Examples) -> None:
+        count = min(_CHECK_VOTERS, len(train.points) // WIDTH * WIDTH)
+        self.voters, self.scratch = train.points[:count], Scratch.room(count)
+        self.ballots = _ballots(train, (train.weights[:count] / train.weights.mean()).clip(1e-20))
+        check = Examples(*(part[:_CHECK_ROWS] for part in check))
+        rows = np.arange(len(check.points) + -len(check.points) % WIDTH).clip(max=len(check.points) - 1)
+        self.queries, self.blocks = check.points[rows], check.blocks[rows].astype(np.int32)
+        self.truth, self.weights, outcomes = check.targets, check.weights, train.targets[:count]
+        if check.classify:
+            classes = np.unique(outcomes)
+            self.truth, outcomes = self.truth[:, None] == classes, outcomes[:, None] == classes
+        # The columns of ones that fill the last vector give the sum of the votes.
+        padding = (0, 0), (0, WIDTH - outcomes.shape[1] % WIDTH)
+        self.outcomes = np.pad(outcomes.astype(np.float32, order="C"), padding, constant_values=1)
+
+    def errors(self, layers: Layers, ramps: Ramps) -> np.ndarray:
+        """The weighted sum of squared errors, for each of a few heats."""
+        asking, voting = (placed(layers, ramps, points) for points in (self.queries, self.voters))
+        sums = np.empty((len(_CHECK_HEATS), len(asking), self.outcomes.shape[1]), np.float32)
+        soft_sums(asking, self.blocks, voting, self.ballots, self.outcomes, _CHECK_HEATS, self.scratch, sums)
+        rows, outputs = self.truth.shape
+        misses = sums[:, :rows, :outputs] / sums[:, :rows, -1:] - self.truth
+        return np.einsum("hro,hro,r->h", misses, misses, self.weights)
+
+
 class Learner:
     """One space in training. The rows of `train` and `check` come in random order."""
 
     def __init__(self, train: Examples, check: Examples, recipe: Recipe, rng: np.random.Generator) -> None:
         self.recipe, self.rng, self.steps_taken = recipe, rng, 0
         self.squash = fit_squash(train.points[:_RAMP_ROWS])
-        squashed = self.squash(train.points)
-        self.ramps = fit_ramps(squashed[:_RAMP_ROWS], _outcomes(train, _RAMP_ROWS), recipe.bins, recipe.cuts)
-        self.batch = min(recipe.batch, len(squashed) // (2 * LANES) * LANES)
-        chances = _chances(train, self.batch)
-        weights = train.weights / train.weights.mean()
-        self.train = train._replace(points=squashed, weights=weights / chances)
-        self.voters = train._replace(points=squashed, weights=weights.clip(1e-20))
-        self.check = check._replace(points=self.squash(check.points))
-        self.batches = self._batches(chances)
-        kept = rng.random((3 * self.batch, recipe.hidden), np.float32) >= recipe.dropout
-        self.dropouts = kept / np.float32(1 - recipe.dropout)  # each step takes some rows of these
+        train, check = (rows._replace(points=self.squash(rows.points)) for rows in (train, check))
+        ramps = fit_ramps(train.points[:_RAMP_ROWS], _outcomes(train, _RAMP_ROWS), recipe.bins, recipe.cuts)
+        self.batch_size = min(recipe.batch, len(train.points) // (2 * WIDTH) * WIDTH)
+        chances = _chances(train, self.batch_size)
+        self.batches, self.examiner = self._batches(chances), _Examiner(train, check)
+        kept = rng.random((3 * self.batch_size, recipe.hidden), np.float32) >= recipe.dropout
 
-        self.shapes = Layers.shapes(squashed.shape[1], len(self.ramps.features), recipe.hidden, recipe.deep)
-        self.gradient, *moments = np.zeros((6, sum(map(math.prod, self.shapes))), np.float32)
-        self.moments = Moments(*moments)
-        self.layers, self.slopes = (Layers.within(flat, self.shapes) for flat in (moments[0], self.gradient))
+        self.shapes = Layers.shapes(train.points.shape[1], len(ramps.features), recipe.hidden, recipe.deep)
+        size = sum(map(math.prod, self.shapes))
+        moments = Moments(*(aligned_empty((size,), np.float32) for _ in Moments._fields))
+        for part in moments:
+            part[:] = 0
+        self.trainee = Trainee(
+            Layers.within(moments.parameters, self.shapes),
+            Layers.within(moments.gradient, self.shapes),
+            moments,
+            float(recipe.decay),
+            kept / np.float32(1 - recipe.dropout),
+            ramps,
+            train.points,
+            _ballots(train, train.weights / train.weights.mean() / chances),
+            train.classify,
+        )
+        self.batch = Batch.room(self.batch_size, self.trainee)
         self._initialise()
 
     def _initialise(self) -> None:
-        layers, hidden, normal = self.layers, self.recipe.hidden, self.rng.standard_normal
-        size = math.sqrt(self.ramps(self.train.points[:1000]).var(axis=0).sum()) or 1
+        trainee, hidden, normal = self.trainee, self.recipe.hidden, self.rng.standard_normal
+        layers, heights = trainee.layers, trainee.ramps(trainee.points, np.arange(len(trainee.points))[:1000])
+        size = math.sqrt(heights.var(axis=0).sum()) or 1
         layers.first[:] = normal(layers.first.shape) / size
         layers.first[:, :DIMENSIONS] /= math.sqrt(DIMENSIONS)
         layers.first_bias[:] = 0.3 * normal(hidden)
         layers.second[:] = normal(layers.second.shape) / math.sqrt(hidden)
         layers.last[:] = 0.3 * normal(layers.last.shape) / math.sqrt(layers.last.size)
         layers.feature_gates[:] = layers.ramp_gates[:] = 1
-        self.moments.rates[:] = self.recipe.rate
-        rates = Layers.within(self.moments.rates, self.shapes)
+        trainee.moments.rates[:] = self.recipe.rate
+        rates = Layers.within(trainee.moments.rates, self.shapes)
         rates.second[:] /= 2
         rates.feature_gates[:] *= self.recipe.feature_gate_pace
         rates.ramp_gates[:] *= self.recipe.ramp_gate_pace
 
     def _batches(self, chances: np.ndarray) -> Iterator[np.ndarray]:
-        ends, rng, batch = np.append(0, chances.cumsum()), self.rng, self.batch
+        ends, rng, batch = np.append(0, chances.cumsum()), self.rng, self.batch_size
         while True:
             copies = np.diff(np.floor(ends + rng.random())).astype(np.int64)
             rows = rng.permutation(np.arange(len(chances)).repeat(copies))
             yield from np.resize(rows, (max(len(rows) // batch, 1), batch))
 
-    def step(self) -> None:
-        rows, recipe = next(self.batches), self.recipe
-        heights, dropout = (
-            self.ramps(self.train.points[rows]),
-            self.dropouts[self.rng.integers(2 * self.batch) :][: self.batch],
-        )
-        seen = forward(self.layers, self.ramps, heights, dropout)
-        places = seen.coordinates
-        pull, (*scratch, totals) = places @ places.T.copy(), np.empty((3, self.batch), np.float32)
-        pulls(pull, _ballots(self.train, rows, places), self.train.classify, *scratch, totals)
-        slopes = (totals[:, None] * places - pull @ places - pull.T @ places) / self.batch
-        backward(self.layers, self.ramps, heights, dropout, seen, slopes, self.slopes)
-        self.steps_taken += 1
-        renewal = max(0.02, 6 / (self.steps_taken + 5))
-        step_weights(
-            self.moments, self.gradient, *moment_scales(self.steps_taken), float(recipe.decay), renewal
-        )
+    def advance(self, most_steps: int) -> None:
+        """Take up to so many steps, but few enough that Ctrl-C is soon noticed."""
+        count = min(most_steps, 1 + _WORK_AT_ONCE // (self.batch_size * len(self.trainee.moments.rates)))
+        rows = np.array(list(islice(self.batches, count)))
+        steps = Steps.after(self.steps_taken, rows, self.rng.integers(2 * self.batch_size, size=count))
+        take_steps(self.trainee, steps, self.batch)
+        self.steps_taken += count
 
-    def space(self) -> Space:
-        return Space(self.squash, self.ramps, Layers.within(self.moments.average.copy(), self.shapes))
+    def space(self, parameters: np.ndarray) -> Space:
+        """Turned to its principal axes. That keeps every distance, and lets a tree's boxes fit closely."""
+        layers, ramps = Layers.within(parameters, self.shapes), self.trainee.ramps
+        coordinates = placed(layers, ramps, self.trainee.points[:_TURNING_ROWS])
+        axes = np.linalg.eigh(np.cov(coordinates, rowvar=False))[1][:, ::-1]
+        for weights in layers.first[:, :DIMENSIONS], layers.last:
+            weights[:] = weights @ axes
+        return Space(self.squash, ramps, layers)
 
     def errors(self) -> np.ndarray:
-        """The weighted sum of squared errors on the held-out rows, for each of a few heats."""
-        layers, check = self.space().layers, self.check
-        some = slice(min(_CHECK_VOTERS, len(self.voters.points) // LANES * LANES))
-        asking, voting = (
-            forward(layers, self.ramps, self.ramps(points)).coordinates
-            for points in (check.points, self.voters.points[some])
+        return self.examiner.errors(
+            Layers.within(self.trainee.moments.average, self.shapes), self.trainee.ramps
         )
-        sides = _ballots(check, slice(None), asking), _ballots(self.voters, some, voting)
-        truth, outcomes = check.targets, self.voters.targets[some]
-        if check.classify:
-            classes = np.unique(outcomes)
-            truth, outcomes = truth[:, None] == classes, outcomes[:, None] == classes
-        errors = []
-        for heat in _CHECK_HEATS:
-            shares = asking @ voting.T
-            soft_votes(shares, *sides, heat, np.empty(len(voting), np.float32))
-            errors.append(check.weights @ np.square(shares @ outcomes.astype(np.float32) - truth).sum(axis=1))
-        return np.array(errors)
 
 
 def train_together(
@@ -172,24 +196,27 @@ def train_together(
 
     def advance(at: int, _: int) -> int:
         learner = learners[at]
-        for _step in range(min(_STEPS_AT_ONCE, done - learner.steps_taken)):
-            learner.step()
+        learner.advance(done - learner.steps_taken)
         if learner.steps_taken == look:
             errors[at] = learner.errors()
         return at + (learner.steps_taken == done)
 
-    fewest_steps = min(_FEWEST_STEPS, _FEWEST_PASSES * len(learners[0].train.points) // learners[0].batch)
-    best, least, stale = [learner.space() for learner in learners], np.inf, 0
-    with single_threaded_blas():
-        while done < most_steps and (stale < _PATIENCE or done < fewest_steps):
-            done = min(done + 4 * _STEPS_AT_ONCE, look)
-            in_parallel(advance, 0, len(learners), workers)
-            progress(done / most_steps)
-            if done == look:
-                error = errors.min(axis=1).sum()
-                stale = 0 if error < least * (1 - _GAIN) else stale + 1
-                if error < least * (1 + _SLACK):
-                    best = [learner.space() for learner in learners]
-                least, look = min(least, error), int(look * _LOOK_GROWTH)
-                look = look if 1.2 * look < most_steps else most_steps
-    return best
+    fewest_steps = min(
+        _FEWEST_STEPS, _FEWEST_PASSES * len(learners[0].trainee.points) // learners[0].batch_size
+    )
+    averages = [learner.trainee.moments.average for learner in learners]
+    best, least, stale = [average.copy() for average in averages], np.inf, 0
+    while done < most_steps and (stale < _PATIENCE or done < fewest_steps):
+        done = min(done + _STEPS_PER_REPORT, look)
+        in_parallel(advance, 0, len(learners), workers)
+        progress(done / most_steps)
+        if done == look:
+            error = errors.min(axis=1).sum()
+            stale = 0 if error < least * (1 - _GAIN) else stale + 1
+            if error < least * (1 + _SLACK):
+                best = [average.copy() for average in averages]
+            if stale >= _PATIENCE and error > least * (1 + _OVERFITTED):
+                break
+            least, look = min(least, error), int(look * _LOOK_GROWTH)
+            look = look if 1.2 * look < most_steps else most_steps
+    return [learner.space(parameters) for learner, parameters in zip(learners, best, strict=True)]

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._core.columns import latitude_longitude
+from ..._learn import date_text
 from ..._learn.columns import Values
 from ..._learn.spelling import Spelling
 from ..terminal import InputError, note, quoted
@@ -121,7 +122,8 @@ def _notation_of(table: Table, column: int, on_globe: bool) -> str:
     if is_numeric and not named_date:
         return "number"
     sample = _Cells(table, column).sample
-    if max(map(_share_read, notations.dates(sample, named_date).values())) >= (1 if is_numeric else 0.8):
+    readings = date_text.dates(sample.to_pylist(), named_date)
+    if max(map(_share_read, readings.values())) >= (1 if is_numeric else 0.8):
         return "date"
     lengths, _ = notations.durations(sample)
     ratios = np.isnan(lengths) & matching(sample, r"\d+:\d")  # such as 16:9 beside 16:10
@@ -130,25 +132,12 @@ def _notation_of(table: Table, column: int, on_globe: bool) -> str:
     return "number" if is_numeric else "text"
 
 
-def _conventional_order(cells: _Cells, readings: dict[str, np.ndarray]) -> str:
-    """Where no number is over 12: nobody writes month.day.year, and a month is dated by its first day."""
-    if matching(cells.sample, r"\d\d?\..*").all():
-        return notations.DAY_FIRST
-    firsts = {notations.DAY_FIRST: r"0?1[-/].*", notations.MONTH_FIRST: r"\d\d?[-/]0?1[-/].*"}
-    monthly = (order for order, pattern in firsts.items() if matching(cells.sample, pattern).all())
-    return next((order for order in monthly if np.ptp(readings[order][cells.filled]) > 366), "")
-
-
 def _dates(cells: _Cells, known_order: str, advice: str) -> tuple[np.ndarray, str]:
-    readings = notations.dates(cells.texts)
+    readings = date_text.dates(texts := cells.texts.to_pylist())
     day_first, month_first = readings.values()
     cells.refuse(np.isnan(day_first) & np.isnan(month_first), f"is not a date. {advice}")
-    if np.array_equal(day_first, month_first, equal_nan=True):
+    if (order := date_text.date_order(texts, readings, known_order)) is None:
         return day_first[cells.codes], ""
-    shares = {order: _share_read(days) for order, days in readings.items()}
-    order = max(shares, key=shares.__getitem__)
-    if min(shares.values()) == shares[order]:
-        order = known_order or _conventional_order(cells, readings)
     if not order:
         what = "could have its day or its month first. Write dates as 2024-12-31."
         cells.refuse(day_first != month_first, what)
@@ -159,7 +148,7 @@ def times_in_order(table: Table, column: int, advice: str) -> np.ndarray:
     """Numbers that order the rows. Dates may leave day and month open, if their order is the same."""
     if (notation := notation_of(table, column)) == "date":
         cells = _Cells(table, column)
-        day_first, month_first = notations.dates(cells.texts).values()
+        day_first, month_first = date_text.dates(cells.texts.to_pylist()).values()
         ranks = [np.unique(days[cells.filled], return_inverse=True)[1] for days in (day_first, month_first)]
         if np.isfinite(day_first + month_first)[cells.filled].all() and (ranks[0] == ranks[1]).all():
             return day_first[cells.codes]

@@ -1,0 +1,76 @@
+"""A trained map from features to coordinates."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..._runtime.threads import in_parallel
+from .network import DIMENSIONS, Layers, Units, forward
+from .products import ROWS, WIDTH
+from .ramps import Ramps, Squash
+
+_ROWS_AT_ONCE = 512
+
+
+def placed(layers: Layers, ramps: Ramps, squashed: np.ndarray) -> np.ndarray:
+    """The coordinates of these rows, computed in the type of `layers`."""
+    dtype, gates = layers.first.dtype, layers.gates(ramps.features)
+    rows = np.arange(len(squashed) + -len(squashed) % ROWS).clip(max=len(squashed) - 1)
+    found = np.empty((len(rows), DIMENSIONS), dtype)
+    room = Units.room(min(len(rows), _ROWS_AT_ONCE), layers, dtype)
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        heights = ramps(squashed, rows[start : start + _ROWS_AT_ONCE]) * gates
+        units = Units(*(part[: len(heights)] for part in room))
+        forward(layers, heights, np.empty((0, 0), dtype), units)
+        found[start : start + len(heights)] = units.coordinates
+    return found[: len(squashed)]
+
+
+class Space:
+    def __init__(self, squash: Squash, ramps: Ramps, layers: Layers) -> None:
+        self.squash, self.ramps, self.layers = squash, ramps, layers
+
+    @cached_property
+    def _precise_layers(self) -> Layers:
+        return Layers(*(part.astype(np.float64) for part in self.layers))
+
+    def coordinates(self, points: np.ndarray, workers: int) -> np.ndarray:
+        """Computed in float64 and rounded to float32, so that they hardly ever depend on the CPU."""
+        found, step = np.empty((len(points), DIMENSIONS)), 4 * _ROWS_AT_ONCE
+
+        def place(piece: int, _: int) -> int:
+            rows = slice(piece * step, (piece + 1) * step)
+            precise = placed(self._precise_layers, self.ramps, self.squash(points[rows]))
+            found[rows] = precise.astype(np.float32)
+            return piece + 1
+
+        in_parallel(place, 0, -(-len(points) // step), workers)
+        return found
+
+    def state(self) -> dict[str, np.ndarray]:
+        return self.squash._asdict() | self.ramps._asdict() | self.layers._asdict()
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], features: int) -> "Space":
+        """Checks the state, since it may come from a file and the kernels check no bounds."""
+        squash = Squash(*(np.array(state[name], np.float64) for name in Squash._fields))
+        ramps = Ramps(np.array(state["features"], np.int64), np.array(state["shapes"], np.float32, order="C"))
+        layers = Layers(*(np.array(state[name], np.float32, order="C") for name in Layers._fields))
+        count = len(ramps.features)
+        shapes = Layers.shapes(
+            features + squash.contrasts.shape[1], count, len(layers.first_bias), layers.second.size > 0
+        )
+        agree = (
+            [part.shape for part in (*squash, *ramps, *layers)]
+            == [*[(features,)] * 2, (features + 1, squash.contrasts.shape[1]), (count,), (4, count), *shapes]
+            and count % ROWS == len(layers.first_bias) % WIDTH == 0
+            and 0 <= ramps.features.min() <= ramps.features.max() < features + squash.contrasts.shape[1]
+            and all(
+                np.isfinite(part).all() for part in (squash.centres, squash.contrasts, ramps.shapes, *layers)
+            )
+            and (squash.spreads > 0).all()
+        )
+        if not agree:
+            raise ValueError("its parts do not agree")
+        return cls(squash, ramps, layers)
