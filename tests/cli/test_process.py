@@ -29,6 +29,14 @@ def test_help_loads_nothing_heavy():
     assert not {"numpy", "numba", "pyarrow", "sklearn"} & set(done.stderr.split())
 
 
+@pytest.mark.parametrize("arguments", [["cluster"], ["cluster", "--within", "1"], ["outliers"]])
+def test_only_learning_loads_scikit_learn(fruit, tmp_path, arguments):
+    command = sys.executable, "-X", "importtime", "-m", "nearwood", *arguments, tmp_path / "fruit.csv"
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout.count("cherry") >= 30
+    assert not {"sklearn", "scipy", "pandas.core", "matplotlib"} & set(done.stderr.split())
+
+
 def test_no_arguments_give_the_help(nearwood):
     assert "classify" in nearwood().out and nearwood("--version").out == f"nearwood {__version__}\n"
 

@@ -1,13 +1,11 @@
 """The report as a picture: score against k, then the residuals, or the confusion matrix and calibration."""
 
-import warnings
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._runtime.files import replacing
+from .pictures import drawing, short
 from .report import (
     Report,
     has_learned_space,
@@ -18,32 +16,10 @@ from .report import (
     tuning_score_name,
 )
 from .scores import Trial
-from .terminal import InputError, naming_failures, note, printable
 
-_FORMATS = ".png", ".svg", ".pdf"
 _MOST_DOTS = 5000
 _MOST_NAMED_CLASSES = 40
 _BLUE, _ORANGE = "#2a6fb0", "#d9730d"
-# Matplotlib's own font has no Chinese, Japanese or Korean, but takes missing letters from the next one.
-_FONTS = (
-    "DejaVu Sans",
-    "Noto Sans CJK SC",
-    "Noto Sans CJK JP",
-    "Microsoft YaHei",
-    "PingFang SC",
-    "Arial Unicode MS",
-)
-
-
-def check_can_draw(path: Path) -> None:
-    if path.suffix.lower() not in _FORMATS:
-        raise InputError(f"The format of {path} is unknown. End it in .png, .svg or .pdf.")
-    if find_spec("matplotlib") is None:
-        raise InputError("--plot needs Matplotlib. Install it with: pip install matplotlib")
-
-
-def _short(text: str, most: int = 22) -> str:
-    return printable(text if len(text) <= most else f"{text[: most - 1]}…")
 
 
 def _draw_curve(axes: Any, report: Report) -> None:
@@ -65,7 +41,7 @@ def _draw_curve(axes: Any, report: Report) -> None:
 
 
 def _draw_confusion(axes: Any, report: Report) -> None:
-    counts, names = np.array(report["confusion"]), [_short(each["name"]) for each in report["classes"]]
+    counts, names = np.array(report["confusion"]), [short(each["name"]) for each in report["classes"]]
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     axes.figure.colorbar(image, ax=axes, format="{x:.0%}", label="Share of the actual class", shrink=0.8)
@@ -91,7 +67,7 @@ def _draw_calibration(axes: Any, report: Report) -> None:
     axes.scatter(stated, observed, 20 + 180 * rows / rows.max(), _BLUE, zorder=3)
     for x, y, count in zip(stated, observed, rows, strict=True):
         axes.annotate(f"{count:,}", (x, y), (0, 10), textcoords="offset points", ha="center", fontsize=8)
-    subject = "the predicted class" if name is None else _short(name)
+    subject = "the predicted class" if name is None else short(name)
     axes.set(title="Calibration, with the test rows in each bin", xlim=(-0.05, 1.05), ylim=(-0.05, 1.1))
     axes.set_xlabel(f"Probability of {subject}" + ", were the classes equally common" * report["balanced"])
     axes.set_ylabel("Share that was right" if name is None else f"Share that was {subject}")
@@ -103,7 +79,7 @@ def _draw_calibration(axes: Any, report: Report) -> None:
 
 def _draw_residuals(axes: Any, report: Report, trial: Trial) -> None:
     rows = np.random.default_rng(0).permutation(len(trial.actual))[:_MOST_DOTS]
-    predicted, label = trial.predicted[rows], _short(report["label"], 40)
+    predicted, label = trial.predicted[rows], short(report["label"], 40)
     many = len(rows) > 500
     axes.scatter(
         predicted, trial.actual[rows] - predicted, 8 if many else 24, _BLUE, alpha=0.3 if many else 0.7, lw=0
@@ -114,21 +90,8 @@ def _draw_residuals(axes: Any, report: Report, trial: Trial) -> None:
 
 
 def draw(report: Report, trials: list[Trial], path: Path) -> None:
-    import matplotlib
-    from matplotlib.figure import Figure
-    from matplotlib.font_manager import get_font_names
-
-    fonts = [font for font in _FONTS if font in get_font_names()]
-    style: Any = {
-        "text.parse_math": False,
-        "text.usetex": False,
-        "font.family": fonts,
-        "svg.fonttype": "none",
-    }
-    with matplotlib.rc_context(style), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        panels = 1 + sum(report.get(key) is not None for key in ("confusion", "mae", "calibration"))
-        figure = Figure((6.5 * panels, 5.6), layout="constrained")
+    panels = 1 + sum(report.get(key) is not None for key in ("confusion", "mae", "calibration"))
+    with drawing(path, (6.5 * panels, 5.6)) as figure:
         axes = figure.subplots(1, panels, squeeze=False)[0]
         _draw_curve(axes[0], report)
         if report.get("confusion"):
@@ -137,14 +100,10 @@ def draw(report: Report, trials: list[Trial], path: Path) -> None:
             _draw_residuals(axes[1], report, trials[0])
         if report.get("calibration"):
             _draw_calibration(axes[2], report)
-        title = f"Predicting {_short(report['label'], 40)}"
+        title = f"Predicting {short(report['label'], 40)}"
         if trials:
             score, baseline = (shown_score(report, report[key]) for key in ("score", "baseline"))
             title += f". {score_name(report)} {score} on test rows, baseline {baseline}"
         if later := report["later"]:
             title += f"; {shown_score(report, later['score'])} on later rows"
         figure.suptitle(title, fontsize=13)
-        with naming_failures(path), replacing(path) as file:
-            figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)
-    if path.suffix.lower() != ".svg" and any("Glyph" in str(warning.message) for warning in caught):
-        note("No installed font has all the letters in the picture. An .svg leaves them to the viewer.")

@@ -230,6 +230,66 @@ def _neighbors(
     )
 
 
+@app.command("cluster")
+def _cluster(
+    table: Annotated[str, Argument(metavar="TABLE", help=_TABLE)],
+    within: Annotated[
+        float | None,
+        Option(
+            metavar="R",
+            min=0,
+            help="Chain rows this close (DBSCAN). In km for latitude and longitude, in their own units for "
+            "x, y and z, and in standard deviations for other tables. Default: find dense groups (HDBSCAN).",
+        ),
+    ] = None,
+    min_points: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            min=1,
+            help="How many rows close together, itself included, make a row dense. Default: 5.",
+        ),
+    ] = None,
+    min_size: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            min=1,
+            help="The fewest rows in a cluster. Default: their square root; any with --within.",
+        ),
+    ] = None,
+    output: OutputFile = None,
+    plot: Annotated[
+        Path | None, Option(metavar="PNG", help="Draw the clusters to a .png, .svg or .pdf.")
+    ] = None,
+    metric: Metric = None,
+    scaling: Scaling = None,
+    columns: Columns = None,
+    ignore: Ignore = None,
+    keep: Keep = None,
+    categories: Categories = None,
+    skip_missing: SkipMissing = False,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    header: Header = None,
+) -> None:
+    """Add a column that numbers groups of similar rows."""
+    from .clusters import Wanted, cluster
+    from .spaces import Measuring
+    from .tables.selection import Selection
+    from .tables.table import Reading
+
+    cluster(
+        table,
+        Reading(encoding, decimal, header),
+        Selection(None, columns or [], ignore or [], keep or [], categories or []),
+        Measuring(metric, scaling, skip_missing),
+        Wanted(within, min_points, min_size),
+        output,
+        plot,
+    )
+
+
 @app.command("outliers")
 def _outliers(
     table: Annotated[str, Argument(metavar="TABLE", help=_TABLE)],

@@ -9,6 +9,7 @@ from . import charts
 from .evaluation import Evaluation
 from .guesses import note_guesses
 from .model import Examples, Model
+from .pictures import check_can_draw
 from .predictions import Extras, Predictions
 from .report import Report, print_report
 from .scores import Trial, summarise, try_on
@@ -46,7 +47,7 @@ def _check_options(scoring: Scoring, results: Results) -> None:
     if not 0 <= (scoring.test_size or 0) < 1:
         raise InputError("--test-size is a share below 1, such as 0.3.")
     if results.plot:
-        charts.check_can_draw(results.plot)
+        check_can_draw(results.plot)
 
 
 def _evaluate(

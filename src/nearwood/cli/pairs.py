@@ -49,7 +49,7 @@ class Pairs(ABC):
                 by_row = np.zeros(stop - start, np.int64)
                 by_row[query_rows[queries] - start] = counts
                 yield from self._columns(Found(slice(start, stop), by_row, point_rows[ids], distances))
-                lonely += np.count_nonzero(counts == 0)
+                lonely += int(np.count_nonzero(counts == 0))
                 show(start := stop)
         if lonely:
             note(f"No neighbour was found for {counted(lonely, 'row')} of {len(query_rows):,}")

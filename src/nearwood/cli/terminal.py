@@ -19,8 +19,12 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), text)
 
 
+def shortened(text: str) -> str:
+    return text if len(text) <= 50 else f"{text[:47]}..."
+
+
 def quoted(text: str) -> str:
-    return f'"{text}"' if len(text) <= 50 else f'"{text[:47]}..."'
+    return f'"{shortened(text)}"'
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:

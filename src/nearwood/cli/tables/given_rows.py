@@ -25,7 +25,7 @@ def added_names(given: Iterable[str], added: Iterable[str]) -> list[str]:
     return names
 
 
-def _heading(table: Table, column: int) -> str:
+def heading(table: Table, column: int) -> str:
     """The output has one header row, so a unit from the row below the names joins its name."""
     name, unit = table.names[column], table.stated_unit(column)
     return f"{name} ({unit})" if unit and not split_unit(name)[1] else name
@@ -36,7 +36,7 @@ class GivenRows:
 
     def __init__(self, table: Table, output: Output) -> None:
         columns = range(len(table.names))
-        self.names = [_heading(table, column) for column in columns]
+        self.names = [heading(table, column) for column in columns]
         self._columns = [
             table.typed(column) if output.has_types else table.with_decimal_mark(column, output.decimal)
             for column in columns
@@ -46,9 +46,9 @@ class GivenRows:
             if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
                 self.sizes += pc.binary_length(cells).fill_null(0).to_numpy()
 
-    def take(self, rows: np.ndarray | pa.Array) -> Columns:
+    def take(self, rows: slice | np.ndarray | pa.Array) -> Columns:
         """A null gives a row of empty cells."""
-        return [cells.take(rows) for cells in self._columns]
+        return [cells[rows] if isinstance(rows, slice) else cells.take(rows) for cells in self._columns]
 
 
 def pieces(sizes: np.ndarray) -> Iterator[slice]:

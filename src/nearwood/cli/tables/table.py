@@ -89,8 +89,11 @@ class Table:
     def row_word(self) -> str:
         return "line" if self.separator else "row"
 
+    def cell(self, row: int | np.integer, column: int) -> str:
+        return self.columns[column].slice(int(row), 1).cast(pa.string())[0].as_py() or ""
+
     def problem(self, row: int | np.integer, column: int, what: str) -> InputError:
-        cell = self.text(column)[int(row)].as_py()
+        cell = self.cell(row, column)
         place = f"{self.name}, {self.row_word} {self.lines[row]}, column {quoted(self.names[column])}"
         return InputError(f"{place}: {quoted(cell) if cell else 'the empty cell'} {what}")
 

@@ -1,0 +1,122 @@
+"""The `cluster` command: a table's rows, each with the number of its cluster."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from .._learn.clustering import NOISE, Density, find_clusters, traits
+from .cluster_chart import draw_clusters
+from .guesses import note_dropped
+from .pictures import check_can_draw
+from .settings import check_distance
+from .spaces import Measuring, Space, space_of
+from .tables.given_rows import GivenRows, added_names, pieces
+from .tables.reading import read_table
+from .tables.selection import Selection
+from .tables.table import Reading, Table
+from .tables.writing import Output, check_paths
+from .terminal import InputError, announce_compiling, counted, note, progress, shortened
+
+_MOST_DESCRIBED, _TRAITS = 10, 3
+_MOSTLY = 0.9
+_EARLIER_RESULT = re.compile("(?:new )*cluster")
+
+
+class Wanted(NamedTuple):
+    within: float | None
+    min_points: int | None
+    min_size: int | None
+
+
+def _without_earlier_results(table: Table, selection: Selection) -> Selection:
+    """Trying other settings on an output must not measure the cluster numbers that it holds."""
+    wanted = table.find_all([*selection.columns, *selection.keep, *selection.categories, *selection.ignore])
+    earlier = [n for c, n in enumerate(table.names) if _EARLIER_RESULT.fullmatch(n) and c not in wanted]
+    note_dropped({} if selection.columns else dict.fromkeys(earlier, "an earlier result"))
+    return selection._replace(ignore=[*selection.ignore, *earlier])
+
+
+def _method(density: Density, space: Space) -> str:
+    if density.radius is None:
+        return f"HDBSCAN with --min-size {density.min_size} --min-points {density.min_points}"
+    return f"DBSCAN with --within {density.radius:g}, in {space.unit}, and --min-points {density.min_points}"
+
+
+def _outcome(labels: np.ndarray) -> str:
+    noise = int(np.count_nonzero(labels == NOISE))
+    return f"{counted(int(labels.max()) + 1, 'cluster')}, and {counted(noise, 'row')} in none"
+
+
+def _advice(labels: np.ndarray, density: Density) -> str | None:
+    if np.mean(labels == NOISE) > _MOSTLY:
+        if density.radius is not None:
+            return "Few rows have enough others in reach. Try a larger --within, or a smaller --min-points"
+        if len(labels) < 2 * density.min_size:
+            return "There are too few rows for two clusters. Try a smaller --min-size, or --within"
+        return "The rows hardly fall into groups. Try a smaller --min-size, fewer --columns, or --within"
+    if density.radius is not None and np.mean(labels == 0) > _MOSTLY:
+        return "Most rows are chained into one cluster. To part them, try a smaller --within"
+    return None
+
+
+def _describe(table: Table, space: Space, labels: np.ndarray) -> None:
+    sizes = np.bincount(labels[labels != NOISE])
+    for cluster, typical in enumerate(
+        traits(space.features, labels, min(len(sizes), _MOST_DESCRIBED), _TRAITS)
+    ):
+        cells = [(space.columns[column], space.rows[row]) for column, row in typical]
+        values = (
+            f"{table.names[column]} {shortened(table.cell(row, column)) or 'empty'}" for column, row in cells
+        )
+        note(f"  {cluster}: {counted(sizes[cluster], 'row')}, typically {', '.join(values)}")
+    if len(sizes) > _MOST_DESCRIBED:
+        note(
+            f"  and {len(sizes) - _MOST_DESCRIBED:,} more, of up to {counted(sizes[_MOST_DESCRIBED], 'row')}"
+        )
+
+
+def _write(table: Table, rows: np.ndarray, labels: np.ndarray, output: Output) -> None:
+    """A row that was skipped has an empty cell."""
+    by_row, given = np.full(len(table), NOISE - 1), GivenRows(table, output)
+    by_row[rows] = labels
+    column = pa.array(by_row, mask=by_row < NOISE)
+    batches = ([*given.take(piece), column[piece]] for piece in pieces(given.sizes))
+    output.write([*given.names, *added_names(given.names, ["cluster"])], batches)
+
+
+def cluster(
+    source: str, reading: Reading, selection: Selection, measuring: Measuring, wanted: Wanted,
+    output_file: Path | None, plot: Path | None,
+) -> None:  # fmt: skip
+    output, measuring = Output(output_file), measuring.checked()
+    check_distance(wanted.within)
+    if wanted.within is None and wanted.min_size == 1:
+        raise InputError("Without --within, a cluster has at least two rows. Raise --min-size.")
+    if plot:
+        check_can_draw(plot)
+    check_paths([source], [output.path, plot])
+    output.follow(table := read_table(source, reading))
+    output.check_fits(len(table), len(table.names) + 1)
+    announce_compiling()
+    selection = _without_earlier_results(table, selection)
+    space = space_of(table, selection, measuring, has_radius=wanted.within is not None)
+    density = Density.for_rows(len(space.rows), *wanted)
+    note(_method(density, space))
+    with progress("Clustering"):
+        labels = find_clusters(space.features.points, space.metric, density)
+
+    # Files come first, so that a closed pipe cannot cost them.
+    if plot:
+        draw_clusters(table, space, labels, f"{_outcome(labels)}\n{_method(density, space)}", plot)
+        note(f"Drew {plot}")
+    if output.is_terminal:  # the summary would scroll away
+        _write(table, space.rows, labels, output)
+    note(f"{_outcome(labels)}, marked {NOISE}")
+    _describe(table, space, labels)
+    if advice := _advice(labels, density):
+        note(advice)
+    if not output.is_terminal:
+        _write(table, space.rows, labels, output)

@@ -1,0 +1,178 @@
+import xml.etree.ElementTree as ElementTree
+
+import numpy as np
+import pytest
+from sklearn.cluster import DBSCAN, HDBSCAN
+from sklearn.metrics.pairwise import haversine_distances
+
+from nearwood.cli.tables import given_rows
+from tests.cli.test_join import read_back
+
+EARTH_KM = 6371.0088
+
+
+def labels(outcome):
+    return [int(row["cluster"]) for row in outcome.rows]
+
+
+def by_size(expected, min_size=1):
+    """Another program's labels, numbered as the command's are."""
+    groups = [np.flatnonzero(expected == label) for label in range(expected.max() + 1)]
+    groups = sorted(
+        (rows for rows in groups if len(rows) >= min_size), key=lambda rows: (-len(rows), rows[0])
+    )
+    numbers = np.full(len(expected), -1)
+    for number, rows in enumerate(groups):
+        numbers[rows] = number
+    return numbers.tolist()
+
+
+def texts_of(picture):
+    return [element.text for element in ElementTree.parse(picture).iterfind(".//{*}text")]
+
+
+@pytest.fixture
+def blobs(rng):
+    """Three of different sizes and densities, among scattered points."""
+    clumps = [
+        rng.normal(centre, spread, (size, 2))
+        for centre, spread, size in [(0, 0.3, 40), (5, 0.6, 90), (11, 0.2, 25)]
+    ]
+    return rng.permutation(np.vstack([*clumps, rng.uniform(-4, 15, (25, 2))]))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize(("min_points", "min_size"), [(1, 1), (1, 3), (5, 1), (9, 30)])
+def test_within_is_dbscan(nearwood, write, blobs, monkeypatch, metric, min_points, min_size):
+    monkeypatch.setattr(given_rows, "_PIECE_BYTES", 1000)
+    options = "--within", 0.4, "--metric", metric, "--min-points", min_points, "--min-size", min_size
+    outcome = nearwood("cluster", write("t.csv", [["x", "y"], *blobs]), *options)
+    expected = DBSCAN(0.4, min_samples=min_points, metric=metric, algorithm="brute").fit_predict(blobs)
+    assert labels(outcome) == by_size(expected, min_size)
+    assert [[float(row["x"]), float(row["y"])] for row in outcome.rows] == blobs.tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "min_size", "min_points"),
+    [
+        ([], 13, 5),
+        (["--min-size", 30, "--min-points", 2], 30, 2),
+        (["--min-size", 4, "--min-points", 1], 4, 1),
+    ],
+)
+def test_the_default_is_hdbscan(nearwood, write, blobs, options, min_size, min_points):
+    outcome = nearwood("cluster", write("t.csv", [["x", "y"], *blobs]), *options)
+    expected = HDBSCAN(min_size, min_points, algorithm="brute", copy=True).fit_predict(blobs)
+    # Above 2 points, a row between two clusters can be equally reachable from both.
+    tied = np.not_equal(labels(outcome), by_size(expected)).sum()
+    assert tied <= (min_points > 2) and expected.max() >= 1
+    assert f"HDBSCAN with --min-size {min_size} --min-points {min_points}" in outcome.err
+
+
+def test_other_columns_are_measured_in_standard_deviations(nearwood, write, blobs):
+    rows = [[f"p{n}", age, 1000 * income] for n, (age, income) in enumerate(blobs)]
+    outcome = nearwood("cluster", write("t.csv", [["name", "age", "income"], *rows]), "--within", 0.1)
+    assert labels(outcome) == by_size(DBSCAN(0.1, algorithm="brute").fit_predict(blobs / blobs.std(axis=0)))
+    assert "--within 0.1, in standard deviations" in outcome.err
+
+
+def test_places_are_measured_in_kilometres_across_the_date_line(nearwood, write, blobs, tmp_path):
+    places = np.column_stack([blobs[:, 0] + 50, (blobs[:, 1] + 355) % 360 - 180])
+    path = write("t.csv", [["lon", "lat"], *places[:, ::-1]])
+    outcome = nearwood("cluster", path, "--within", 40, "--plot", "map.svg")
+    distances = EARTH_KM * haversine_distances(np.radians(places))
+    assert labels(outcome) == by_size(DBSCAN(40, metric="precomputed").fit_predict(distances))
+    assert np.ptp(places[np.equal(labels(outcome), 0), 1]) > 350
+    ticks = texts_of(tmp_path / "map.svg")
+    assert {"lon", "lat", "180"} <= set(ticks) and "0" not in ticks
+
+
+def test_each_cluster_is_described(nearwood, fruit):
+    outcome = nearwood("cluster", "fruit.csv", "--ignore", "kind")
+    assert labels(outcome) == [0, 1, 2] * 30 and "3 clusters, and 0 rows in none" in outcome.err
+    cherries, limes, _ = (line for line in outcome.err.splitlines() if "typically" in line)
+    assert cherries.startswith("  0: 30 rows, typically weight ") and limes.endswith("colour green")
+    assert float(cherries.split()[5].rstrip(",")) == pytest.approx(8, abs=1)
+
+
+def test_similar_clusters_are_told_apart(nearwood, write, rng):
+    kinds = [[0, 0, 0, 0]] * 60 + [[9, 9, 9, -1]] * 20 + [[9, 9, 9, 1]] * 15 + [[0, 0, 0, 5]] * 10
+    path = write("t.csv", [["age", "height", "weight", "mood"], *(kinds + rng.normal(0, 0.01, (105, 4)))])
+    lines = [
+        line for line in nearwood("cluster", path, "--within", 0.2).err.splitlines() if "typically" in line
+    ]
+    assert [round(float(line.split("mood ")[1])) for line in lines] == [0, -1, 1, 5]
+
+
+def test_a_skipped_row_keeps_its_place(nearwood, write, blobs):
+    rows = [["x", "y"], *blobs.tolist()]
+    whole = [row["cluster"] for row in nearwood("cluster", write("t.csv", rows)).rows]
+    rows.insert(4, [1.5, ""])
+    outcome = nearwood("cluster", write("t.csv", rows), "--skip-missing")
+    assert [row["cluster"] for row in outcome.rows] == [*whole[:3], "", *whole[3:]]
+    assert "skipped 1 row without coordinates (line 5)" in outcome.err
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
+def test_typed_outputs(nearwood, write, tmp_path, suffix):
+    path = write("t.csv", "name,x,y\n=1+1,0,0\n007,0,1\nfar,9,9\n")
+    nearwood("cluster", path, "--within", 1, "--min-points", 2, "-o", f"out.{suffix}")
+    written = read_back(tmp_path / f"out.{suffix}")
+    assert (written["name"], written["cluster"]) == (["=1+1", "007", "far"], [0, 0, -1])
+
+
+def test_an_earlier_result_is_kept_but_not_measured(nearwood, write, blobs):
+    first = nearwood("cluster", write("t.csv", [["x", "y"], *blobs]))
+    again = nearwood("cluster", write("again.csv", first.out), "--within", 0.4)
+    assert [row["cluster"] for row in again.rows] == [row["cluster"] for row in first.rows]
+    expected = by_size(DBSCAN(0.4, algorithm="brute").fit_predict(blobs))
+    assert [int(row["new cluster"]) for row in again.rows] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected", "advice"),
+    [
+        ("x,y\n1,2\n", [], [-1], "too few rows"),
+        ("x,y\n1,2\n", ["--within", 1, "--min-points", 1], [0], ""),
+        ("x,y\n1,2\n3,4\n", ["--within", 9, "--min-points", 10**30], [-1, -1], "a smaller --min-points"),
+        ("x,y\n" + "1,2\n" * 12, ["--within", 0], [0] * 12, "one cluster"),
+        ("x,y\n" + "1,2\n" * 6 + "5,2\n" * 7, [], [1] * 6 + [0] * 7, ""),
+        ("x,y\n" + "1,2\n" * 12, [], [-1] * 12, "hardly fall into groups"),
+    ],
+)
+def test_few_or_equal_rows(nearwood, write, text, options, expected, advice):
+    outcome = nearwood("cluster", write("t.csv", text), *options, "--plot", "c.svg")
+    assert labels(outcome) == expected and advice in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("names", "axes"),
+    [
+        (["$cost$ <b>", "age"], ["$cost$ <b>", "age"]),
+        (["age"], ["age", "line in the file"]),
+        (["x", "y", "z"], ["x", "y (looking along z)"]),
+        (["age", "height", "weight"], ["First principal component", "Second principal component"]),
+    ],
+)
+def test_the_picture_names_its_axes_and_clusters(nearwood, write, blobs, tmp_path, names, axes):
+    points = np.column_stack([blobs, blobs.sum(axis=1)])[:, : len(names)]
+    found = labels(nearwood("cluster", write("t.csv", [names, *points]), "--plot", "c.svg"))
+    texts = texts_of(tmp_path / "c.svg")
+    assert all(any(text.startswith(axis) for text in texts) for axis in axes)
+    assert f"0: {found.count(0)}" in texts and f"1: {found.count(1)}" in texts
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("x,y\n1,2\n3,\n", [], "--skip-missing"),
+        ("x,y\n1,2\n", ["--min-size", 1], "Raise --min-size"),
+        ("x,y\n1,2\n", ["--within", "nan"], "--within"),
+        ("x,y\n1,2\n", ["--plot", "c.gif"], "End it in .png"),
+        ("x,y\n1,2\n", ["-o", "t.csv"], "would be overwritten"),
+        ("lat,lon,price\n1,2,3.5\n4,5,7.5\n", ["--within", 1], "the unit of --within is unclear"),
+        ("name\nann\nbo\ncy\n", [], "no column to measure"),
+    ],
+)
+def test_refusals(nearwood, write, text, options, message):
+    assert message in nearwood("cluster", write("t.csv", text), *options).error
