@@ -9,6 +9,7 @@ nav:
       - scan-walkthrough.md
   - Guide:
       - search.md
+      - embeddings.md
       - updates.md
       - clusters.md
       - learning.md
@@ -33,6 +34,7 @@ nav:
       - proofs.md
       - learning-internals.md
       - gpu-internals.md
+      - dask-internals.md
 exclude_docs: pictures/*.py
 validation:
   anchors: warn

@@ -33,11 +33,11 @@ class KDTree:
 
     It gives the ids and distances of `nearwood.KDTree`, as Dask arrays. The constructor waits for
     the build, and the cluster holds the trees for as long as this object lives.
+    `metric`, `p`, `period`, `split` and `algorithm` are as for `nearwood.KDTree`.
 
     Args:
         points: (n, d) numbers: a Dask array or data frame, or anything that `nearwood.KDTree` takes.
             If they are a frame, the columns of queries are matched to theirs by name.
-        metric, p, period, split, algorithm: As for `nearwood.KDTree`.
         ids: Your own id for each point, in memory or as a Dask array or series. By default, row numbers.
         partitions: How many trees. By default one for each chunk, of 100,000 points to 128 MiB.
         workers: The threads that each task uses. By default one, since Dask runs many tasks at once.
