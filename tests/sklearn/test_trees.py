@@ -92,10 +92,11 @@ def test_a_far_row_has_a_finite_log_density():
     )
 
 
-def test_samples_are_scikit_learns(rng):
-    points, weights = rng.random((50, 2)), rng.random(50)
+@pytest.mark.parametrize("rule", ["scott", "silverman"])
+def test_samples_are_scikit_learns(rng, rule):
+    points, weights = rng.random((50, 3)), rng.random(50)
     mine, theirs = (
-        module.KernelDensity(bandwidth="scott").fit(points, sample_weight=weights)
+        module.KernelDensity(bandwidth=rule).fit(points, sample_weight=weights)
         for module in (ours, neighbors)
     )
     assert_array_equal(mine.sample(9, random_state=0), theirs.sample(9, random_state=0))

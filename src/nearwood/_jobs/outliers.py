@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.results import Neighbors
+from .._runtime.kernel import Kernel
 from .._runtime.threads import in_parallel
+from .._runtime.views import as_kernel_array
 
-_CELLS_IN_CACHE = 1 << 15
+_CELLS_PER_CALL = 1 << 17
 _LEAST_REACH = 1e-10  # as in scikit-learn, so that a pile of identical points has a finite density
 
 
@@ -21,34 +23,53 @@ class Crowding(NamedTuple):
     densities: np.ndarray
 
 
-def _means(values: np.ndarray, ids: np.ndarray, floors: np.ndarray | None, threads: int) -> np.ndarray:
-    """The mean of `values` over each row of ids, with each raised to its floor."""
-    means, grain = np.empty(len(ids)), 1 + _CELLS_IN_CACHE // ids.shape[1]
+@Kernel
+def mean_densities(densities: np.ndarray, ids: np.ndarray, means: np.ndarray) -> None:
+    for row in range(len(ids)):
+        total = 0.0
+        for rank in range(ids.shape[1]):
+            total += densities[ids[row, rank]]
+        means[row] = total / ids.shape[1]
+
+
+@Kernel
+def local_densities(radii: np.ndarray, ids: np.ndarray, distances: np.ndarray, densities: np.ndarray) -> None:
+    """The inverse of the mean distance, where no neighbour counts as nearer than its own radius."""
+    for row in range(len(ids)):
+        total = 0.0
+        for rank in range(ids.shape[1]):
+            total += max(radii[ids[row, rank]], distances[row, rank])
+        densities[row] = 1 / (total / ids.shape[1] + _LEAST_REACH)
+
+
+def _for_each_row(kernel: Kernel, stored: np.ndarray, tables: list[np.ndarray], threads: int) -> np.ndarray:
+    """`stored` has a value for each stored point, and the tables have a row for each query."""
+    stored, (count, k) = as_kernel_array(stored, np.float64), tables[0].shape
+    results, grain = np.empty(count), 1 + _CELLS_PER_CALL // k
 
     def step(start: int, stop: int) -> int:
         rows = slice(start, min(stop, start + grain))
-        taken = values.take(ids[rows])
-        if floors is not None:
-            np.maximum(taken, floors[rows], out=taken)
-        means[rows] = np.einsum("ij->i", taken) / ids.shape[1]  # thrice as fast as `mean` on short rows
+        kernel(stored, *(table[rows] for table in tables), results[rows])
         return rows.stop
 
-    in_parallel(step, 0, len(ids), threads, grain)
-    return means
+    in_parallel(step, 0, count, threads, grain)
+    return results
 
 
-def _densities(near: Neighbors, radii: np.ndarray, threads: int) -> np.ndarray:
-    """The inverse of the mean distance, where no neighbour counts as nearer than its own radius."""
-    return 1 / (_means(radii, near.ids, near.distances, threads) + _LEAST_REACH)
+def _tables(near: Neighbors) -> tuple[np.ndarray, np.ndarray]:
+    return as_kernel_array(near.ids, np.int64), as_kernel_array(near.distances, np.float64)
 
 
 def outlier_factors(near: Neighbors, threads: int = 1) -> tuple[np.ndarray, Crowding]:
     """Each stored point's factor, from its nearest others: about 1 if it is usual, and more if it is odd."""
-    radii = near.distances[:, -1].astype(np.float64)
-    densities = _densities(near, radii, threads)
-    return _means(densities, near.ids, None, threads) / densities, Crowding(radii, densities)
+    ids, distances = _tables(near)
+    radii = distances[:, -1].copy()
+    densities = _for_each_row(local_densities, radii, [ids, distances], threads)
+    return _for_each_row(mean_densities, densities, [ids], threads) / densities, Crowding(radii, densities)
 
 
 def novelty_factors(near: Neighbors, stored: Crowding, threads: int = 1) -> np.ndarray:
     """The factors of new points, which take no part in the stored points' densities."""
-    return _means(stored.densities, near.ids, None, threads) / _densities(near, stored.radii, threads)
+    ids, distances = _tables(near)
+    densities = _for_each_row(local_densities, stored.radii, [ids, distances], threads)
+    return _for_each_row(mean_densities, stored.densities, [ids], threads) / densities

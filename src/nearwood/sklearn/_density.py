@@ -1,11 +1,11 @@
 """The drop-in for kernel density estimates."""
 
-import sys
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import neighbors
+from sklearn.utils.validation import _check_sample_weight, validate_data
 
 from nearwood._core.validate import refuse_masks_and_units
 
@@ -25,13 +25,23 @@ class KernelDensity(WithMetric, neighbors.KernelDensity):
             self._start_fit(X)
             refuse_masks_and_units(sample_weight, "sample_weight")
             self._validate_params()
-            with self._replacing(self._stand_ins() | {"leaf_size": sys.maxsize // 2}):  # it builds one leaf
-                theirs = super().fit(X, y, sample_weight).tree_
-            self.tree_ = (KDTree if type(theirs).__name__ == "KDTree" else BallTree)(
-                np.asarray(theirs.data), self.leaf_size, self.metric, theirs.sample_weight,
-                **self.metric_params or {},
-            )  # fmt: skip
+            with self._replacing(self._stand_ins()):
+                kind = (
+                    KDTree if self._choose_algorithm(self.algorithm, self.metric) == "kd_tree" else BallTree
+                )
+            points = validate_data(self, X, dtype=(np.float64, np.float32))
+            if sample_weight is not None:
+                sample_weight = _check_sample_weight(
+                    sample_weight, points, dtype=np.float64, ensure_non_negative=True
+                )
+            self.bandwidth_ = self._bandwidth_for(*points.shape)
+            self.tree_ = kind(points, self.leaf_size, self.metric, sample_weight, **self.metric_params or {})
         return self
+
+    def _bandwidth_for(self, rows: int, columns: int) -> float:
+        if not isinstance(self.bandwidth, str):
+            return self.bandwidth
+        return (rows if self.bandwidth == "scott" else rows * (columns + 2) / 4) ** (-1 / (columns + 4))
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """The log of the density at each row."""
