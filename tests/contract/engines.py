@@ -83,11 +83,8 @@ ENGINES = {
         - {
             "allowed",
             "any_shape",
-            "hamming",
-            "inner_product",
             "listings",
             "numba",
-            "own_ids",
             "processes",
             "saving",
             "updates",

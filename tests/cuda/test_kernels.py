@@ -204,6 +204,12 @@ def test_your_own_ids_are_refused(tree_class):
         tree_class(np.eye(2), ids=[5, 6])
 
 
+@pytest.mark.parametrize("metric", ["inner_product", "hamming", "packed_hamming"])
+def test_metrics_that_it_lacks_are_refused(tree_class, metric):
+    with pytest.raises(ValueError, match=f"metric must be one of .*'cosine'.*, not '{metric}'"):
+        tree_class(np.eye(2), metric)
+
+
 def test_frames_are_matched_by_name_also_after_pickling(tree_class):
     frame = pd.DataFrame({"x": [0.0, 5, 9], "y": [9.0, 5, 0]})
     tree = pickle.loads(pickle.dumps(tree_class(frame)))

@@ -237,6 +237,16 @@ def test_bad_ids_on_the_cluster_are_refused(ids, error, words):
             KDTree(da.from_array(np.eye(4), (2, 4)), ids=lazy)
 
 
+def test_what_needs_a_distance_is_refused_under_the_inner_product():
+    tree, lazy = KDTree(np.eye(3), "inner_product"), da.ones((2, 3))
+    for search in tree.within, tree.count_within, lambda x, r: tree.nearest(x, max_distance=r):
+        with pytest.raises(ValueError, match="inner_product metric has none"):
+            search(lazy, 1.0)
+    with pytest.raises(ValueError, match="weights='distance' needs distances"):
+        tree.regress(lazy, [1, 2, 3], 2, weights="distance")
+    assert tree.regress([3, 1, 0], [0, 4, 9], 2, weights=abs).compute() == 1
+
+
 def test_without_dask_the_error_says_what_to_install(monkeypatch):
     for name in [name for name in sys.modules if name.startswith("nearwood.dask")]:
         monkeypatch.delitem(sys.modules, name)

@@ -128,6 +128,7 @@ class KDTree:
         common, radii = (limit, None) if isinstance(limit, float) else (math.inf, limit)
         reported = "own_ids" if self._has_own_ids and not by_row else "ids"
         job = Job(self._boxes, planner, parameter, common, name, own, reported)
+        job.queries_in({"queries": np.empty((0, self.dimensions))})  # refuses a radius that the metric lacks
         return SearchGraph(self._held, rows, radii, job), single
 
     def _graph_of_best(
@@ -189,7 +190,12 @@ class KDTree:
 
     # ---- Predictions
 
-    def _voters(self, queries: Table | None, k: int) -> LazyNeighbors:
+    def _voters(self, queries: Table | None, k: int, weights: Weights) -> LazyNeighbors:
+        if weights == "distance" and not self._boxes.geometry.is_distance:
+            raise ValueError(
+                f"weights='distance' needs distances, and the {self.metric} metric has none; pass a function "
+                "of the products, such as np.exp, or 'uniform'"
+            )
         available = len(self) - (queries is None)
         if as_count(k, "k") > available:
             raise ValueError(f"k is {k}, but there are only {max(available, 0)} points to vote")
@@ -214,7 +220,7 @@ class KDTree:
         """
         from . import _learning  # imports scikit-learn, which is slow
 
-        weights, found = _learning.checked_weights(weights), self._voters(queries, k)
+        found = self._voters(queries, k, _learning.checked_weights(weights))
         return _learning.majorities(found, *self._classes(labels), weights)
 
     def class_shares(
@@ -223,7 +229,7 @@ class KDTree:
         """The sorted classes, and each one's (m, classes) share of the votes of `classify`."""
         from . import _learning
 
-        weights, found = _learning.checked_weights(weights), self._voters(queries, k)
+        found = self._voters(queries, k, _learning.checked_weights(weights))
         classes, codes = self._classes(labels)
         return classes, _learning.shares(found, classes, codes, weights)
 
@@ -233,7 +239,7 @@ class KDTree:
         """The mean of (n,) or (n, outputs) `targets` over each query's k nearest points, as in `classify`."""
         from . import _learning
 
-        weights, found = _learning.checked_weights(weights), self._voters(queries, k)
+        found = self._voters(queries, k, _learning.checked_weights(weights))
         targets, in_id_order = self._order.align(targets, "targets", self.points)
         return _learning.means(found, in_id_order(_learning.as_targets(targets, len(self))), weights)
 

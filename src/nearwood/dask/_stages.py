@@ -133,7 +133,7 @@ def ask_home(
 ) -> tuple[list[HomeReply], list[Message]]:
     """Gives two outboxes: answers for the chunks, and further questions for the partitions."""
     asked = joined(inbox)
-    has_ball = job.planner is plan_nearest
+    has_ball = job.planner is plan_nearest and job.boxes.geometry.is_distance
     found = _best(partition, asked, job, job.plan.k, keyed=not has_ball)
     answers = by_chunk(
         {"rows": asked["rows"], **{name: found[name] for name in ("distances", job.reported)}}, starts
