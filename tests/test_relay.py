@@ -50,7 +50,7 @@ def test_every_form_of_a_small_call(settings, rng):
         query.astype(str),
         [1, 2, 2**60],
         np.array(1.0),
-        [[query]],
+        [[query[:2]]],
     ):
         for call in both.tree.nearest, both.tree.within, both.tree.count_within:
             with pytest.raises((ValueError, TypeError), match="queries"):
