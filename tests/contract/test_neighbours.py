@@ -62,6 +62,21 @@ def test_a_deep_tree_and_a_large_batch(checked, rng, name):
     index.nearest(points[:20_000], 1)
 
 
+@needs("own_points", "workers")
+@pytest.mark.parametrize("name", GENERATORS)
+def test_the_one_nearest_in_a_large_batch_is_the_first_of_two(checked, rng, name):
+    """On the tree, such a batch goes in lockstep, and hands queries with much to see to the traversal."""
+    for d, n in (2, 12_000), (7, 1500):
+        points = GENERATORS[name](rng, n, d)
+        index = checked(points, sample=5, workers=2)
+        queries = np.concatenate([queries_for(rng, points, 300), np.tile(points.mean(axis=0), (40, 1))])
+        radius = np.median(index.tree.nearest(queries).distances)
+        for batch, limit in (queries, None), (queries, radius), *[(None, None)] * (d == 7):
+            two = index.tree.nearest(batch, 2, max_distance=limit)
+            for found, expected in zip(index.nearest(batch, 1, max_distance=limit), two, strict=True):
+                assert_array_equal(found, expected[:, :1])
+
+
 def test_the_answer_does_not_depend_on_the_batch(build, rng):
     points = generators.decimal_lattice(rng, 5000, 3)
     tree, queries = build(points), queries_for(rng, points, 20_000)

@@ -24,6 +24,7 @@ from .build import build_forest
 from .graft import Graft, Numbered, Rebuilds, gather_members, needs_of, plan_rebuilds
 from .join import join_leaves
 from .layout import CHILD, CREDIT, MAX_DEPTH, NO_SLOT, OWN, Tree
+from .lockstep import search_in_lockstep, suits_lockstep
 from .order import FEW_ROWS, find_homes, sorted_by_home
 from .traverse import COORDINATES_ALONE, search_rows
 from .update import MOST_AT_ONCE, insert_batch, insert_few, remove_batch
@@ -141,11 +142,11 @@ class TreeIndex(Index):
         workers: int,
     ) -> None:  # fmt: skip
         count, axes = batch.rows if order is None else len(order), self.tree.points.shape[1]
+        together = order is not None and suits_lockstep(metric, new_collector(), batch)
+        kernel = search_in_lockstep if together else search_rows
 
         def step(start: int, stop: int, blocks: int = 1 + _COORDINATES_PER_CALL // axes) -> int:
-            return checked_row(
-                search_rows(self.tree, metric, new_collector(), batch, order, start, stop, blocks)
-            )
+            return checked_row(kernel(self.tree, metric, new_collector(), batch, order, start, stop, blocks))
 
         def step_by_leaves(start: int, stop: int, blocks: int = 1 + _COORDINATES_PER_CALL // axes) -> int:
             search = (

@@ -21,7 +21,7 @@ import numpy as np
 
 from .._runtime.kernel import as_int, inline
 from .._runtime.lanes import assume, bits, largest, load, prefetch, select, smallest
-from .._runtime.views import CACHE_LINE, bit_width, part, row_of
+from .._runtime.views import CACHE_LINE, bit_width
 from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN, LEAF
 
@@ -74,13 +74,18 @@ def parent_of(tree: Tree, node: int) -> int:
 
 
 @inline
+def split_below(tree: Tree, node: int, split: int, point: np.ndarray) -> int:
+    """The next split on the point's side of this one. Below the last, that is its lane plus FAN."""
+    return 2 * split + (point[tree.links[node, AXIS, split]] > tree.planes[node, split])
+
+
+@inline
 def step_down(tree: Tree, node: int, point: np.ndarray) -> tuple[int, int]:
     """The slot of this node on whose side of the planes the point lies, and the child in it."""
-    links, planes = part(tree.links, node * LINK_ROWS * FAN, LINK_ROWS * FAN), row_of(tree.planes, node)
     split = 1
     for _ in range(3):
-        split = 2 * split + (point[links[AXIS * FAN + split]] > planes[split])
-    return node * FAN + split - FAN, as_int(links[CHILD * FAN + split - FAN])
+        split = split_below(tree, node, split, point)
+    return node * FAN + split - FAN, as_int(tree.links[node, CHILD, split - FAN])
 
 
 @inline

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .._runtime.kernel import Kernel
+from .._runtime.kernel import Kernel, as_int
 from .._runtime.lanes import assume, either, splat, store
 from .._runtime.threads import in_parallel
 from .._runtime.views import on_stack, part
 from .._search.protocol import FAN
-from .layout import Tree, assume_layout, step_down
+from .layout import CHILD, Tree, assume_layout, split_below
 
 ROW, HOME = 0, 1
 FEW_ROWS = 200  #: up to here, sorting a batch costs more than it saves
@@ -17,19 +17,25 @@ _ROWS_PER_THREAD = 4096
 
 @Kernel
 def _descend(tree: Tree, points: np.ndarray, width: int, visits: np.ndarray, start: int, stop: int) -> None:
-    """Descend for many rows in lockstep, so that their loads overlap."""
+    """Descend for many rows in lockstep, a split at a time, so that their loads overlap."""
     assume_layout(tree)
     assume(visits.shape[1] == 2)
-    nodes, slots = on_stack(0, _TOGETHER), on_stack(0, _TOGETHER)
+    nodes, splits, slots = on_stack(0, _TOGETHER), on_stack(0, _TOGETHER), on_stack(0, _TOGETHER)
     for first in range(start, stop, _TOGETHER):
         count, deepest = min(_TOGETHER, stop - first), 1
         rows = part(points, first * width, count * width)
         store(nodes, 0, splat(0, _TOGETHER))
         while deepest > 0:
-            deepest = i = 0
-            while i < count:
-                slots[i], child = step_down(tree, nodes[i], part(rows, i * width, width))
-                nodes[i], deepest, i = either(child > 0, child, nodes[i]), max(deepest, child), i + 1
+            for i in range(count):
+                splits[i] = split_below(tree, nodes[i], 1, part(rows, i * width, width))
+            for i in range(count):
+                splits[i] = split_below(tree, nodes[i], splits[i], part(rows, i * width, width))
+            deepest = 0
+            for i in range(count):
+                node = nodes[i]
+                lane = split_below(tree, node, splits[i], part(rows, i * width, width)) - FAN
+                slots[i], child = node * FAN + lane, as_int(tree.links[node, CHILD, lane])
+                nodes[i], deepest = either(child > 0, child, node), max(deepest, child)
         for i in range(count):
             visits[first + i, ROW], visits[first + i, HOME] = first + i, slots[i]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._search.measure import Metric
 from ..._search.spaces import space_of_boxes
-from ..._tree import bookkeeping, build, graft, join, order, split, traverse, update
+from ..._tree import bookkeeping, build, graft, join, lockstep, order, split, traverse, update
 from ..examples import OBJECT, OneOf, Optional, Unit, Variant, array
 from .common import (
     ANY_METRIC,
@@ -26,6 +26,7 @@ from .common import (
     MANHATTAN,
     NUMBER_TABLE,
     NUMBERS,
+    ONE,
     PERIODIC,
     WITHIN,
     of,
@@ -44,7 +45,12 @@ def searches(storage: type) -> Iterator[Unit]:
         return variant(traverse.search_rows, tree, metric, collector, BATCH, Optional("i4", 2), *work)
 
     for metric, collector in *product([FARTHEST], COLLECTORS[:4]), *product(metrics, COLLECTORS):
-        yield search(metric, collector), relayed(tree, metric, collector)
+        unit = [search(metric, collector), relayed(tree, metric, collector)]
+        if metric is EUCLIDEAN and collector is ONE:  # in one unit, they share the traversal
+            unit.append(
+                variant(lockstep.search_in_lockstep, tree, metric, ONE, BATCH, Optional("i4", 2), *work)
+            )
+        yield tuple(unit)
     for metric, collector in (
         *product([INTEGER_METRIC], COLLECTORS),
         *product([EUCLIDEAN, ANY_METRIC] * wide, [HISTOGRAM]),
