@@ -12,6 +12,7 @@ import numpy as np
 from tests import generators
 from tests.checked import Checked
 from tests.contract.engines import ENGINES
+from tests.fuzz_jobs import check_whole_jobs
 from tests.generators import FLOAT32_GENERATORS, GENERATORS, queries_for, radii_for
 from tests.invariants import check
 
@@ -149,9 +150,11 @@ class Round:
         """Return the number of queries compared."""
         options = self.options | ({"ids": generators.own_ids(self.rng, self.n)} if self.own_ids else {})
         index = Checked(ENGINES[self.engine].build, self.points(self.n), self.metric, **options)
-        for _ in range(4):
+        for turn in range(4):
             self.search(index)
             self.search(index)
+            if turn % 2 and "whole_jobs" in self.has and self.metric != "inner_product":
+                check_whole_jobs(self.rng, index.tree, index.oracle, self.queries(index.oracle, 40))
             if "updates" in self.has:
                 self.update(index)
         return index.compared

@@ -123,6 +123,12 @@ def test_one_answer_at_any_thread_count_and_on_any_engine(build, rng):
         assert_array_equal(ours, theirs)
 
 
+def test_a_link_between_the_two_largest_clumps_is_found_past_nearer_ones(build, rng):
+    clumps = [(0.0, 60), (1.0, 40), (1.1, 20)]
+    points = np.concatenate([at + rng.random((size, 1)) / 1000 for at, size in clumps])
+    assert not build(points).clusters(1.05).any()
+
+
 def test_a_border_point_joins_the_first_cluster_that_reaches_it(build):
     line = [[6.0], [6.1], [6.2], [6.3], [5.1], [4.2], [4.1], [4.0], [3.9], [9.0]]
     assert build(line).clusters(0.95, 4).tolist() == [0, 0, 0, 0, 0, 1, 1, 1, 1, -1]
