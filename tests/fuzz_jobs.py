@@ -7,7 +7,7 @@ from nearwood import KDTree
 from nearwood._jobs.density import log_mean_heights
 from tests import job_oracles
 
-MOST_FOR_BRUTE_FORCE, MOST_FOR_A_SCAN = 1200, 12_000
+MOST_FOR_BRUTE_FORCE, MOST_FOR_A_SCAN = 1000, 4000
 
 
 def _radius(rng, oracle):

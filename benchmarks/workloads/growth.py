@@ -13,7 +13,13 @@ from benchmarks.races import short
 from benchmarks.registry import Group, Result, at_most, scaled
 from benchmarks.sweep.shapes import lattice
 from benchmarks.workloads.footprint import traced
-from nearwood.sklearn import KNeighborsClassifier, KNeighborsClassifierCV
+from nearwood.sklearn import (
+    HDBSCAN,
+    KNeighborsClassifier,
+    KNeighborsClassifierCV,
+    KNNImputer,
+    LocalOutlierFactor,
+)
 
 
 def rows(n, d=3, shape=data.uniform):
@@ -54,6 +60,47 @@ def scan(n):
         rows(500, 64, data.gaussian),
         10,
     )
+
+
+def clusters(n):
+    """The radius stays, so the pairs grow a hundredfold."""
+    return partial(nearwood.KDTree(rows(n)).clusters, 0.03, 10)
+
+
+def spanning_tree(n):
+    return partial(nearwood.KDTree(rows(n, 3, data.clustered)).spanning_tree, 5)
+
+
+def density(n):
+    return partial(nearwood.KDTree(rows(n)).density, None, radius_for(n, 30), "epanechnikov")
+
+
+def fit(n, estimator):
+    return partial(estimator().fit, rows(n, 3, data.clustered))
+
+
+def impute(n):
+    X = rows(n, 4)
+    X[np.arange(0, n, 5), np.arange(0, n, 5) % 4] = np.nan
+    return partial(KNNImputer().fit_transform, X)
+
+
+def vectors(n, metric):
+    points, queries = (rows(count, 256, data.gaussian).astype(np.float32) for count in (n, 200))
+    if metric == "hamming":
+        points, queries = points > 0, queries > 0
+    return partial(nearwood.KDTree(points, metric, algorithm="scan").nearest, queries, 10)
+
+
+def upsert(n):
+    points, ids = rows(n), np.random.default_rng(0).permutation(n) * 1_000_003
+
+    def run():
+        tree = nearwood.KDTree(points, ids=ids)
+        for start in range(0, n, 1000):
+            tree.upsert(1 - points[start : start + 1000], ids[start : start + 1000])
+
+    return run
 
 
 def grow_and_empty(n):
@@ -116,6 +163,20 @@ for name, label, job, usual in [
     ("pairs", "`pairs_within`, 10 hits", pairs, 200_000),
     ("count-all", "`count_within`, all points", count_all, 200_000),
     ("scan", "The scan, only the points grow", scan, 100_000),
+    ("clusters", "`clusters`, at one radius", clusters, 200_000),
+    ("spanning-tree", "`spanning_tree`", spanning_tree, 100_000),
+    ("density", "`density`, 30 points in reach", density, 100_000),
+    ("hdbscan", "`HDBSCAN`", partial(fit, estimator=HDBSCAN), 100_000),
+    ("outliers", "`LocalOutlierFactor`", partial(fit, estimator=LocalOutlierFactor), 100_000),
+    ("impute", "`KNNImputer`", impute, 30_000),
+    (
+        "inner-product",
+        "Inner products, only the points grow",
+        partial(vectors, metric="inner_product"),
+        20_000,
+    ),
+    ("hamming", "Hamming, only the points grow", partial(vectors, metric="hamming"), 20_000),
+    ("upsert", "Upsert every point, under your own ids", upsert, 50_000),
     ("updates", "Insert drifting points, then remove them", grow_and_empty, 200_000),
     ("saving", "Save and load", save_and_load, 500_000),
     ("classify", "Fit and predict", partial(classify, estimator=KNeighborsClassifier), 100_000),

@@ -51,7 +51,7 @@ def _contender(name, job, points, answer, setting=""):
     return Contender(name, setting, lambda share: partial(job, head(points, share)), answer)
 
 
-def _clusters_and_noise(labels):
+def clusters_and_noise(labels):
     """These agree whichever cluster a border point joins."""
     return np.array([len(np.unique(labels[labels >= 0])), np.count_nonzero(labels < 0)])
 
@@ -75,7 +75,7 @@ def dbscan(source, neighbours, peer):
         "dbscan": package,
         "scikit-learn": scikit_learn,
     }
-    ours, theirs = (_contender(name, jobs[name], points, _clusters_and_noise) for name in ("nearwood", peer))
+    ours, theirs = (_contender(name, jobs[name], points, clusters_and_noise) for name in ("nearwood", peer))
     return race(describe(points), ours, [theirs])
 
 
@@ -86,24 +86,23 @@ def dbscan_memory():
     return Result(traced(lambda: KDTree(points).clusters(r, MIN_POINTS))[1] / len(points), describe(points))
 
 
-def spanning_tree(source, min_points):
+def quitefastmst_settings(d, min_points):
+    """Each with the job that gives the edges' lengths."""
     import quitefastmst
 
+    def lengths(algorithm, rows):
+        others = min_points - 1  # it does not count the point itself
+        return quitefastmst.mst_euclid(rows, M=others, algorithm=algorithm)[0]
+
+    algorithms = ["auto", "single_kd_tree", "sesqui_kd_tree", "dual_kd_tree"] if d <= 20 else ["brute"]
+    return [(f"algorithm={each}", partial(lengths, each)) for each in algorithms]
+
+
+def spanning_tree(source, min_points):
     points = source()
     ours = _contender("nearwood", lambda rows: KDTree(rows).spanning_tree(min_points)[0], points, np.sum)
-    algorithms = (
-        ["auto", "single_kd_tree", "sesqui_kd_tree", "dual_kd_tree"] if points.shape[1] <= 20 else ["brute"]
-    )
-
-    def peer(algorithm, rows):
-        return quitefastmst.mst_euclid(rows, M=min_points - 1, algorithm=algorithm)[
-            0
-        ]  # it does not count the point itself
-
-    peers = [
-        _contender("quitefastmst", partial(peer, each), points, np.sum, f"algorithm={each}")
-        for each in algorithms
-    ]
+    settings = quitefastmst_settings(points.shape[1], min_points)
+    peers = [_contender("quitefastmst", job, points, np.sum, setting) for setting, job in settings]
     return race(describe(points), ours, peers, trial=1 / 4)
 
 
