@@ -133,8 +133,9 @@ def wrong_labels(name):
 group = Group(
     "command-jobs",
     "Command line: joins, clusters and outliers",
-    "The whole process, from CSV to CSV, against a script with pandas and scikit-learn. For odd rows the script uses "
-    "`LocalOutlierFactor`, and for wrong labels it cross-validates gradient boosting, so its scores differ from ours.",
+    "The whole process, from CSV to CSV, against a script with pandas and scikit-learn. For odd rows the "
+    "script uses `LocalOutlierFactor`, and for wrong labels it cross-validates gradient boosting, so its "
+    "scores differ from ours.",
     faster(2),
     order=90,
     packages=("pyarrow", "pandas"),

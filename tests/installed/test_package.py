@@ -76,7 +76,7 @@ def test_a_part_that_needs_numba_names_its_extra(part):
 
 
 def test_the_command_names_its_extra_in_one_line():
-    result = run(without("typer") + "from nearwood.cli import main; sys.exit(main())", "--help")
+    result = run(without("click") + "from nearwood.cli import main; sys.exit(main())", "--help")
     assert result.returncode == 1
     assert result.stderr.count("\n") == 1 and 'pip install "nearwood[cli]"' in result.stderr
 

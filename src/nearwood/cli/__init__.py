@@ -31,10 +31,10 @@ def main() -> int:
             "cli",
             "the nearwood command",
             "chardet",
+            "click",
             "pyarrow",
             "python_calamine",
             "rich",
-            "typer",
             "xlsxwriter",
         )
     except ImportError as error:

@@ -4,7 +4,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-import typer
+import click
 
 from .commands import app
 from .terminal import note
@@ -16,12 +16,12 @@ def run(arguments: Sequence[str]) -> int:
         status = app(list(arguments) or ["--help"], prog_name="nearwood", standalone_mode=False)
         sys.stdout.flush()
         return status or 0
-    except typer.TyperException as error:
+    except click.ClickException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "nearwood")
         note(f"Error: {error.format_message()}")
         note(f"See {command} --help")
         return error.exit_code
-    except (KeyboardInterrupt, typer.Abort):
+    except (KeyboardInterrupt, click.Abort):
         return 128 + signal.SIGINT
     except BrokenPipeError:
         return 1

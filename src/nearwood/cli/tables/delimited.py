@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -24,6 +25,7 @@ from .table import MAX_BYTES, Reading, Table, check_size
 
 _SEPARATORS = "\t;|,\uff0c"  # on a tie the first wins, since commas are also decimal marks
 _HEAD_CHARACTERS = 1 << 22
+_PLAIN_ASCII = bytes([*b"\t\n\r", *range(0x20, 0x7F)])
 _MOST_RAGGED = 1000  # more than fit above and below a table
 #: What spreadsheets save today. Each rarer one that is allowed takes more files from these than it wins.
 _ENCODINGS = (
@@ -38,15 +40,16 @@ csv.field_size_limit(MAX_BYTES)
 def _telling_cells(data: bytes) -> bytes:
     """The distinct cells that are not plain ASCII. Digits and repeats would drown what little they show."""
     first = None if data.isascii() else re.search(rb"[\x80-\xff]", data)
-    if first is None:
-        return data
+    if first is None:  # UTF-16 and binary files still have control characters
+        return data if data[:_HEAD_CHARACTERS].translate(None, _PLAIN_ASCII) else b""
     start = max(0, first.start() // 4 * 4 - 100)
     cells = re.split(rb"(?<!\0)[,;\t\r\n](?!\0)", data[start : start + _HEAD_CHARACTERS // 4])
     return b"\n".join(dict.fromkeys(cell for cell in cells if re.search(rb"[^ -~]", cell))).lower()
 
 
 def _decode(name: str, data: bytes, encoding: str | None) -> tuple[str, str]:
-    encoding = encoding or chardet.detect(_telling_cells(data), include_encodings=_ENCODINGS)["encoding"]
+    detect = partial(chardet.detect, include_encodings=_ENCODINGS, empty_input_encoding="ascii")
+    encoding = encoding or detect(_telling_cells(data))["encoding"]
     if encoding is None:
         raise InputError(f"{name} does not look like a table. If it is text, name its --encoding.")
     try:

@@ -1,0 +1,70 @@
+"""The arguments and options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+TABLE = "CSV, a workbook, Parquet, JSON Lines, ARFF or npy; - for standard input."
+PATH = click.Path(readable=False, path_type=Path)  # the commands check it, and say how to mend it
+
+
+class Whole(click.IntRange):
+    name = "whole number"  # as errors call it
+
+
+class Number(click.FloatRange):
+    name = "number"
+
+
+COUNT, DISTANCE = Whole(min=1), Number(min=0)
+
+
+def option(names: str, metavar: str, help: str, type: Any = str, **settings: Any) -> Decorator:
+    """A name without dashes is the one under which the command gets the value."""
+    return click.option(*names.split(), metavar=metavar, help=help, type=type, **settings)
+
+
+def flag(names: str, help: str, **settings: Any) -> Decorator:
+    return click.option(*names.split(), is_flag=True, help=help, **settings)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+columns = together(
+    option("--columns", "COLS", "Use exactly these, such as age,height or 2-5.", multiple=True),
+    option("--ignore", "COLS", "Leave out these columns.", multiple=True),
+    option("--keep", "COLS", "Use these, though they would be dropped.", multiple=True),
+)
+categories = option("--categories", "COLS", "Treat as text, though they hold numbers.", multiple=True)
+output = option("--output -o", "OUT", "Write rows to a .csv, .tsv, .xlsx or .parquet.", PATH)
+predictions = together(
+    output,
+    flag("--explain", "Add the neighbours that voted, and their shares."),
+    option("--interval", "SHARE", "Add bounds that hold this share of answers, such as 0.9.", float),
+)
+skip_missing = flag("--skip-missing", "Pass over rows without coordinates, and count them.")
+measuring = together(
+    option("--metric", "M", "euclidean, manhattan, chebyshev, cosine, or haversine for km between places."),
+    option("--scaling", "S", "zscore, minmax or none. Default: none for coordinates, else zscore."),
+    columns,
+    categories,
+    skip_missing,
+)
+plain = flag("--plain", "Tune plain KNN alone, without learned spaces.")
+reading = together(
+    option("--encoding", "NAME", "Such as utf-8 or gbk. Detected by default."),
+    option("--decimal", "MARK", "The decimal mark, . or , where a file leaves it open.", click.Choice(".,")),
+    flag("--header/--no-header", "Whether tables start with column names.", default=None),
+)
+device = option("--device", "cpu|cuda", "Where to search.", click.Choice(["cpu", "cuda"]), default="cpu")
