@@ -143,6 +143,25 @@ def test_dates_are_read_in_the_notations_that_the_command_knows(notation):
     assert_allclose(model.kneighbors(written)[0], expected.kneighbors(typed)[0], atol=1e-6)
 
 
+@pytest.mark.parametrize("as_text", [str, lambda length: str(length).removeprefix("0 days ")])
+def test_durations_are_read_as_a_csv_file_holds_them(as_text):
+    typed = pd.DataFrame({"lap": pd.to_timedelta(np.arange(40) * 777, "s")})
+    written, model = typed.map(as_text), KNeighborsRegressorCV(**QUICK)
+    expected = model.fit(typed, range(40)).predict(typed)
+    assert_array_equal(model.predict(written), expected)
+    assert_array_equal(model.fit(written, range(40)).predict(typed), expected)
+    with pytest.raises(ValueError, match=r"'14:30'.*such as 1:02:03"):
+        model.predict(pd.DataFrame({"lap": ["14:30"]}))
+
+
+@pytest.mark.parametrize("cells", [[1.0, 2.0, np.nan], ["a", "b", None], pd.Series(["a", "b", pd.NA])])
+def test_a_gap_in_the_labels_or_the_groups_is_named(cells):
+    with pytest.raises(ValueError, match=r"y has no value .* in row 2"):
+        KNeighborsClassifierCV().fit(np.eye(3), cells)
+    with pytest.raises(ValueError, match=r"groups has no value .* in row 2"):
+        KNeighborsRegressorCV().fit(np.eye(3), range(3), groups=cells)
+
+
 def test_a_gap_in_an_array_takes_the_median_and_a_list_may_hold_text(rng):
     X, y = rng.normal(size=(2, 41, 2))
     X[:2, 0] = np.nan

@@ -13,12 +13,13 @@ import numpy as np
 from .._core.validate import refuse_masks_and_units
 from .columns import Categories, Columns, Values
 from .date_text import DAY_FIRST, date_order, dates
+from .duration_text import THREE_PARTS, durations
 from .spelling import category_key
 
 #: A column of any of the libraries.
 Series = Any
 
-_FEW_STRAYS, _MANY_VALUES = 3, 20  # distinct cells
+_FEW_STRAYS, _MANY_VALUES, _SAMPLE = 3, 20, 100  # distinct cells
 _TRUTHS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
 _TYPE_OF_DTYPE = {"b": "boolean", "i": "number", "u": "number", "f": "number", "m": "duration", "M": "date"}
 _TYPE_OF_OBJECT = (
@@ -29,6 +30,19 @@ _TYPE_OF_OBJECT = (
     (Real | Decimal, "number"),
 )
 _EPOCH, _DAY, _SECOND = np.datetime64(0, "D"), np.timedelta64(1, "D"), np.timedelta64(1, "s")
+
+
+def refuse_gaps(values: Series, name: str, advice: str) -> None:
+    """For labels or groups, where scikit-learn's message names neither the argument nor the row."""
+    array = np.asarray(values)
+    if array.ndim == 1 and array.dtype.kind in "fO":
+        if array.dtype.kind == "O":
+            codes, objects = _distinct(array, name)
+            gaps = np.array([cell is None for cell in objects], np.bool_)[codes]
+        else:
+            gaps = np.isnan(array)
+        if gaps.any():
+            raise ValueError(f"{name} has no value (None, NaN or NaT) in row {gaps.argmax()}; {advice}")
 
 
 def series_of(table: Any) -> list[Series] | None:
@@ -91,29 +105,43 @@ def read_series(
     kind = wanted or _type_of(objects, place)
     if kind == "text":
         return kind, _categories(codes, objects), ""
+    if kind == "duration":
+        objects = _with_values(objects, _written_seconds(objects))
     if kind == "date":
-        texts, readings = _written_dates(objects)
+        texts = _texts(objects)
+        readings = dates(texts, or_serials=False)
         if (shown := date_order(texts, readings, order)) == "":
             raise ValueError(
                 f"{place} has dates that could have their day or their month first; "
                 "convert them, or write them such as 2024-12-31"
             )
         order = shown or order
-        objects = _with_days(objects, readings[order or DAY_FIRST])
+        objects = _with_values(objects, readings[order or DAY_FIRST])
     return kind, _finite(numbers_of(objects, kind, place)[codes], place), order
 
 
-class _Day(float):
-    """A date that was read from text, in days since 1970."""
+class _Read(float):
+    """The value of a date or a duration that was written as text."""
 
 
-def _written_dates(objects: list[object]) -> tuple[list[str], dict[str, np.ndarray]]:
-    texts = [_text(cell).strip() if isinstance(cell, str | bytes) else "" for cell in objects]
-    return texts, dates(texts, or_serials=False)
+def _texts(objects: list[object]) -> list[str]:
+    return [_text(cell).strip() if isinstance(cell, str | bytes) else "" for cell in objects]
 
 
-def _with_days(objects: list[object], days: np.ndarray) -> list[object]:
-    return [cell if math.isnan(day) else _Day(day) for cell, day in zip(objects, days.tolist(), strict=True)]
+def _written_days(objects: list[object]) -> np.ndarray:
+    """With day and month in whichever order gives a date."""
+    return np.fmax(*dates(_texts(objects), or_serials=False).values())
+
+
+def _written_seconds(objects: list[object]) -> np.ndarray:
+    """`14:30` may count minutes or seconds, so it is read only beside times such as `1:02:03`."""
+    lengths, unit = durations(_texts(objects))
+    return lengths if unit == THREE_PARTS else np.full(len(objects), np.nan)
+
+
+def _with_values(objects: list[object], values: np.ndarray) -> list[object]:
+    pairs = zip(objects, values.tolist(), strict=True)
+    return [cell if math.isnan(value) else _Read(value) for cell, value in pairs]
 
 
 def _serves(found: str, wanted: str) -> bool:
@@ -155,15 +183,17 @@ def _type_of_object(cell: object) -> str | None:
 
 
 def _type_of(objects: list[object], place: str) -> str:
-    """Text counts as numbers or dates only if all of it is written as such."""
+    """Text counts as numbers, dates or durations only if all of it is written as such."""
     known = [cell for cell in objects if cell is not None]
     kinds = set(map(_type_of_object, {type(cell): cell for cell in known}.values()))
     if any(isinstance(cell, tuple | complex) for cell in known):
         raise _unusable(place, "it holds tuples or complex numbers")
     if len(kinds) == 1 and (only := kinds.pop()) not in ("text", None):
         return str(only)
-    for kind in "number", "date":
-        cells = known if kind == "number" else _with_days(known, np.fmax(*_written_dates(known)[1].values()))
+    for kind, written in ("number", None), ("date", _written_days), ("duration", _written_seconds):
+        if written and np.isnan(written(known[:_SAMPLE])).sum() == _SAMPLE:
+            continue  # a column of names need not all be matched against every notation
+        cells = _with_values(known, written(known)) if written else known
         strays = list(islice((cell for cell in cells if not _reads_as(cell, kind)), _FEW_STRAYS + 1))
         if not strays:  # text such as NA alone may be a category
             return kind if not known or not np.isnan(numbers_of(cells, kind, place)).all() else "text"
@@ -203,7 +233,7 @@ def numbers_of(objects: Sequence[object], kind: str, place: str) -> np.ndarray:
         try:
             numbers[at] = _number(cell, kind)
         except (TypeError, ValueError) as error:
-            form = ", such as 2024-12-31" if kind == "date" else ""
+            form = {"date": ", such as 2024-12-31", "duration": ", such as 1:02:03"}.get(kind, "")
             raise (TypeError if isinstance(error, TypeError) else ValueError)(
                 f"{place} holds {cell!r:.60}, but the model was fitted on {kind}s{form}; convert the column"
             ) from None
@@ -211,7 +241,7 @@ def numbers_of(objects: Sequence[object], kind: str, place: str) -> np.ndarray:
 
 
 def _number(cell: Any, kind: str) -> float:
-    if isinstance(cell, _Day):
+    if isinstance(cell, _Read):
         return cell
     if isinstance(cell, str | bytes):
         if not (key := category_key(text := _text(cell).strip())):

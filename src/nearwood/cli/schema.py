@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 from .._learn.columns import Columns, Values
+from .._learn.duration_text import THREE_PARTS
 from .._learn.features import Encoding, TextEncoding
 from .._learn.spelling import EXACT
 from .tables.forms import Form, read_like
-from .tables.notations import THREE_PARTS
 from .tables.table import Table, default_names
 
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from ..._core.columns import latitude_longitude
 from ..._learn import date_text
 from ..._learn.columns import Values
+from ..._learn.duration_text import TWO_PARTS, durations
 from ..._learn.spelling import Spelling
 from ..terminal import InputError, note, quoted
 from . import notations
@@ -125,7 +126,7 @@ def _notation_of(table: Table, column: int, on_globe: bool) -> str:
     readings = date_text.dates(sample.to_pylist(), named_date)
     if max(map(_share_read, readings.values())) >= (1 if is_numeric else 0.8):
         return "date"
-    lengths, _ = notations.durations(sample)
+    lengths, _ = durations(sample.to_pylist())
     ratios = np.isnan(lengths) & matching(sample, r"\d+:\d")  # such as 16:9 beside 16:10
     if _share_read(lengths) > 0.5 and not ratios.any():
         return "duration"
@@ -166,7 +167,7 @@ def _numbers(
     if notation == "date":
         return _dates(cells, date_order, advice)
     if notation == "duration":
-        lengths, unit = notations.durations(cells.texts)
+        lengths, unit = durations(cells.texts.to_pylist())
         return cells.by_row(lengths, f"is not a time such as 36:13 or 1:02:03. {advice}"), unit
     degrees, letters = notations.angles(cells.texts)
     axes = {"°N" if letter in "NS" else "°E" for letter in letters}
@@ -194,7 +195,7 @@ def _factor(values: np.ndarray, unit: str, form: Form) -> float | None:
     if len(units) == 1 or not len(sizes):
         return 1
     if form.notation == "duration":  # the two parts are minutes and seconds, or hours and minutes
-        factors = 1, 60 if unit == notations.TWO_PARTS else 1 / 60
+        factors = 1, 60 if unit == TWO_PARTS else 1 / 60
         fitting = [f for f in factors if form.low / 4 <= f * np.median(sizes) <= 4 * form.high]
         return fitting[0] if len(fitting) == 1 else None
     if units == {"%", _STATED_PERCENT}:
