@@ -18,6 +18,7 @@ from nearwood._learn.space.mixing import best_shares
 from nearwood._learn.splits import Ties, tuning_folds
 from nearwood.sklearn import KNeighborsClassifierCV as Classifier
 from nearwood.sklearn import KNeighborsRegressorCV as Regressor
+from nearwood.sklearn._blending import Blender
 from nearwood.sklearn._folds import Fold
 from nearwood.sklearn._holdouts import holdouts
 from nearwood.sklearn._vote_index import Rows
@@ -125,6 +126,25 @@ def test_textbook_knn_has_importances_too(rng):
     points = rng.random((200, 3))
     assert Regressor(5, **UNTUNED).fit(points, points[:, 1]).feature_importances_[1] > 0.9
     assert not hasattr(Regressor(), "feature_importances_")
+
+
+@pytest.mark.parametrize("ties", [{}, {"groups": np.arange(600) // 3}, {"times": np.arange(600)}])
+@pytest.mark.parametrize("classify", [False, True])
+def test_plain_knn_finds_two_columns_that_tell_only_together(rng, monkeypatch, classify, ties):
+    monkeypatch.setattr(Blender, "_can_learn", lambda _: False)
+    points = rng.uniform(-1, 1, (600, 8))
+    values = points[:, 2] * points[:, 5]
+    model = (
+        Classifier().fit(points, values > 0, **ties) if classify else Regressor().fit(points, values, **ties)
+    )
+    assert model.column_weights_[[2, 5]].min() > 4 * np.delete(model.column_weights_, [2, 5]).max()
+
+
+@pytest.mark.parametrize("size", [0, 1e-130, 1e140])
+def test_column_weights_descend_at_any_scale(rng, size):
+    points = rng.random((90, 3))
+    model = Regressor(scaling="none", learn_space=True).fit(points * size, points[:, 1])
+    assert model.column_weights_.argmax() == (1 if size else 0)
 
 
 def test_importances_of_a_wide_table(rng):

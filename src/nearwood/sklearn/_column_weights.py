@@ -3,7 +3,7 @@
 A greedy search multiplies and divides weights by 4, first for groups of the most telling columns and
 then for one column at a time, and ends with steps of 2. It goes by squared error (Brier's, for classes),
 which is less noisy than accuracy. A search of many steps can fit noise, so its result must also win on
-rows that it never saw.
+rows that it never saw. Beside learned spaces, the quicker `_column_descent` takes the greedy search's place.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._votes.rules import Weights
+from ._column_descent import affordable_rows, descend_weights
 from ._folds import Fold, ScaledFold, Trial
 from ._index import Hardware
 from ._vote_index import Rows
@@ -19,26 +20,17 @@ from ._vote_index import Rows
 _FACTOR, _FINE_FACTOR = 4.0, 2.0
 _WIDEST_RATIO = _FACTOR**5
 _FEWEST_ROWS = 30
-_FIRST_LOOK, _MOST_FOLDS, _FEWEST_TRIALS = 400, 5, 12
+_SEARCH_ROWS, _FIRST_LOOK, _CONFIRMING_ROWS = 2000, 400, 3000
+_MOST_FOLDS, _MOST_VOTERS = 5, 30_000
 _BINS = 8
 
 #: Gains in standard errors: to keep looking at a step, to take it, and to keep the final weights.
 _PROMISING, _STEP, _BEYOND_NOISE = -0.25, 1.0, 2.0
+#: Beside learned spaces, fewer rows and less gain will do: poor weights only cost plain KNN its share.
+_CONFIRMING_BESIDE_SPACES, _GAIN_BESIDE_SPACES = 1000, 1.0
 
-
-class Effort(NamedTuple):
-    """The search is bounded by work (queries x voters x columns), not time, so that it always ends alike."""
-
-    work: float
-    trials: int
-    search_rows: int
-    confirming_rows: int
-    voters: int
-
-
-THOROUGH = Effort(4e10, 200, 2000, 3000, 30_000)
-#: Beside learned spaces, which weigh the columns themselves, plain KNN casts a small share of the vote.
-BRIEF = Effort(1e9, 24, 1000, 1000, 6000)
+#: The search is bounded by work (queries x voters x columns), not time, so that it always ends alike.
+_WORK, _FEWEST_TRIALS, _MOST_TRIALS = 4e10, 12, 200
 
 
 class Model(NamedTuple):
@@ -50,7 +42,7 @@ class Model(NamedTuple):
     ks: np.ndarray
     weightings: Sequence[Weights]
     hardware: Hardware
-    effort: Effort
+    beside_spaces: bool
 
 
 class _Validator:
@@ -97,29 +89,32 @@ def learn_column_weights(
 ) -> np.ndarray | None:
     """None unless some weights beat equal ones beyond noise."""
     tested = np.unique(np.concatenate([fold.test for fold in folds]))
-    if rows.points.shape[1] == 1 or len(tested) < _FEWEST_ROWS:
+    search_rows, confirming_rows, least_gain = _SEARCH_ROWS, _CONFIRMING_ROWS, _BEYOND_NOISE
+    if model.beside_spaces:
+        search_rows = affordable_rows(min(len(rows.points), _MOST_VOTERS), rows.points.shape[1])
+        confirming_rows, least_gain = _CONFIRMING_BESIDE_SPACES, _GAIN_BESIDE_SPACES
+    if rows.points.shape[1] == 1 or min(len(tested), search_rows) < _FEWEST_ROWS:
         return None
-    unseen, effort = np.zeros(len(rows.points), np.bool_), model.effort
-    unseen[rng.permutation(tested)[: min(len(tested) // 3, effort.confirming_rows)]] = True
+    unseen = np.zeros(len(rows.points), np.bool_)
+    unseen[rng.permutation(tested)[: min(len(tested) // 3, confirming_rows)]] = True
 
     # The search sees its own test rows, and as many others as it can afford.
-    searched = _first_rows(
-        [fold._replace(test=fold.test[~unseen[fold.test]]) for fold in folds], effort.search_rows
-    )
-    seen = ~unseen & (rng.random_sample(len(unseen)) * len(unseen) < effort.voters)
+    searched = _first_rows([fold._replace(test=fold.test[~unseen[fold.test]]) for fold in folds], search_rows)
+    seen = ~unseen & (rng.random_sample(len(unseen)) * len(unseen) < _MOST_VOTERS)
     seen[np.concatenate([fold.test for fold in searched])] = True
     searched = [fold.among(seen) for fold in searched]
     ks = model.ks[model.ks <= min(fold.voters(int(seen.sum())) for fold in searched)]
     if not len(ks):
         return None
-    weights = _search(rows.take(np.flatnonzero(seen)), searched, model._replace(ks=ks), progress)
+    search = _descend if model.beside_spaces else _search
+    weights = search(rows.take(np.flatnonzero(seen)), searched, model._replace(ks=ks), progress)
     if weights.min() == weights.max():
         return None
 
     confirming = [fold._replace(test=fold.test[unseen[fold.test]]) for fold in folds]
-    validator = _Validator(rows, _first_rows(confirming, effort.confirming_rows), model)
+    validator = _Validator(rows, _first_rows(confirming, confirming_rows), model)
     gain = validator.gain(validator.errors(np.ones_like(weights)), validator.errors(weights))
-    return weights if gain > _BEYOND_NOISE else None
+    return weights if gain > least_gain else None
 
 
 def _first_rows(folds: list[Fold], count: int) -> list[Fold]:
@@ -132,10 +127,14 @@ def _first_rows(folds: list[Fold], count: int) -> list[Fold]:
     return chosen
 
 
+def _descend(rows: Rows, folds: list[Fold], model: Model, progress: Callable[[float], None]) -> np.ndarray:
+    scaled = [ScaledFold(rows, fold, model.scaling, model.unscaled) for fold in folds]
+    return descend_weights(scaled, _WIDEST_RATIO, model.hardware, progress)
+
+
 def _search(rows: Rows, folds: list[Fold], model: Model, progress: Callable[[float], None]) -> np.ndarray:
     validator, columns = _Validator(rows, folds, model), most_telling_first(rows)
-    affordable = model.effort.work / (len(validator.row_of) * rows.points.size)
-    budget = int(np.clip(affordable, _FEWEST_TRIALS, model.effort.trials))
+    budget = int(np.clip(_WORK / (len(validator.row_of) * rows.points.size), _FEWEST_TRIALS, _MOST_TRIALS))
     weights = np.ones(rows.points.shape[1])
     errors, tried = validator.errors(weights), {weights.tobytes()}
     stride = _FACTOR

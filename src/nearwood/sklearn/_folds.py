@@ -60,6 +60,7 @@ class ScaledFold:
         scale = fit_scaling(train.points, scaling, unscaled)
         self.train, self.fold = train._replace(points=scale(train.points)), fold
         self.queries, self.truth = scale(fold.take(rows, fold.test).points), rows.targets[fold.test]
+        self.importance = rows.weights[fold.test]
 
 
 class Trial:

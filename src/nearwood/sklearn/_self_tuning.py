@@ -25,7 +25,6 @@ from .._learn.splits import Ties, TooFew, tuning_folds
 from .._search.protocol import NOT_STORED
 from .._votes.rules import Weights, square_root_rule
 from ._blending import Blender
-from ._column_weights import BRIEF, THOROUGH
 from ._estimator import PlainState
 from ._folds import Fold, sampled
 from ._importances import importances
@@ -142,10 +141,9 @@ class SelfTuning(Saveable):
             for fold in sampled(folds, rows, self._most_scored(rows), rng)
         ]
         by_brier = blends and self.scoring is None and rows.class_count > 0
-        tuning = Tuning(scorer, folds, unscaled, hardware_for(self.device, self.n_jobs), by_brier)
+        tuning = Tuning(scorer, folds, unscaled, hardware_for(self.device, self.n_jobs), blends, by_brier)
         grid = _within_reach(grid, min(fold.voters(len(rows.points)) for fold in folds), len(rows.points))
-        effort = BRIEF if blends else THOROUGH
-        tuning.run(grid, effort if isinstance(self.column_weights, str) else None, rng, progress)
+        tuning.run(grid, isinstance(self.column_weights, str), rng, progress)
         if blends and _is_auto(self.n_neighbors):
             tuning.try_larger_ks()
         self.cv_results_, self.best_index_ = tuning.results(), tuning.best

@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 from .._core.columns import are_numbered
 from .._core.validate import refuse_masks_and_units
 from .._learn.columns import Columns
-from .._learn.frames import read_columns, read_series, series_of
+from .._learn.frames import read_columns, read_series, refuse_gaps, series_of
 from .._learn.preparation import Preparation, TrainingTable
 from .._learn.splits import Ties
 from .._learn.target_encoding import Targets
@@ -48,6 +48,7 @@ class TablePredictor(Predictor):
     def _training_columns(self, X: Table, y: ArrayLike) -> Columns:
         self._start_fit(X)
         self._start_targets(y)
+        refuse_gaps(y, "y", "leave such rows out")
         if isinstance(X, Columns):
             self._name_columns(X.names)
             return X
@@ -70,6 +71,7 @@ class TablePredictor(Predictor):
             moments = np.arange(row_count)
         if groups is None:
             return Ties(None, moments)
+        refuse_gaps(groups, "groups", "give each such row a group of its own")
         names = check_array(groups, ensure_2d=False, dtype=None, input_name="groups")
         return Ties(
             np.unique(names, return_inverse=True, axis=0 if names.ndim > 1 else None)[1].reshape(row_count),

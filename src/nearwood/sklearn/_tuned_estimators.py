@@ -71,8 +71,8 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
         As for `GridSearchCV`, one score. By default accuracy is reported, and Brier's score chooses,
         except in textbook KNN.
     max_scored_rows : "auto", int or None, default="auto"
-        Score a random sample of about this many test rows; all rows still vote. "auto" is 10,000, falling
-        to 1,000 for tables that are both long and wide. None scores every row.
+        Score a random sample of about this many test rows; all rows still vote. "auto" is 10,000, or 2,000
+        with `learn_space`, falling to 1,000 for tables that are both long and wide. None scores every row.
     random_state : int, RandomState or None, default=0
         Seeds that sample, and the learned spaces.
     n_jobs : int, optional

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._votes.rules import Weights
-from ._column_weights import Effort, Model, learn_column_weights
+from ._column_weights import Model, learn_column_weights
 from ._estimator import PlainState
 from ._folds import Fold, ScaledFold, Trial
 from ._index import Hardware
@@ -39,27 +39,33 @@ class Tuning:
     """The settings tried so far, with their scores. With `by_brier`, classes are tuned by squared error."""
 
     def __init__(
-        self, scorer: Scorer, folds: list[Fold], unscaled: np.ndarray, hardware: Hardware, by_brier: bool
+        self,
+        scorer: Scorer,
+        folds: list[Fold],
+        unscaled: np.ndarray,
+        hardware: Hardware,
+        beside_spaces: bool,
+        by_brier: bool,
     ) -> None:
-        self.by_brier = by_brier
+        self.beside_spaces, self.by_brier = beside_spaces, by_brier
         self.scorer, self.folds, self.unscaled, self.hardware = scorer, folds, unscaled, hardware
         self.settings: list[PlainState] = []
         self.scores, self.errors = np.empty((0, len(folds))), np.empty(0)
 
-    def run(self, grid: Grid, effort: Effort | None, rng: np.random.RandomState, progress: Progress) -> None:
-        """Column weights are learned if they are given an `effort`."""
-        self._try(grid, stage(progress, 0, 0.3 if effort else 1))
-        if effort:
+    def run(self, grid: Grid, learn_weights: bool, rng: np.random.RandomState, progress: Progress) -> None:
+        self._try(grid, stage(progress, 0, 0.3 if learn_weights else 1))
+        if learn_weights:
             best = self.settings[self.best]
             ks = grid.ks[grid.ks <= max(2 * best["n_neighbors"], _QUICK_K)]
-            model = Model(
-                best["scaling"], self.unscaled, best["metric"], ks, grid.weightings, self.hardware, effort
-            )
+            scaling, brief = best["scaling"], self.beside_spaces
+            # A descent fits the weights to Manhattan distance, so that is where they must show a gain.
+            metric = "manhattan" if brief and "manhattan" in grid.metrics else best["metric"]
+            model = Model(scaling, self.unscaled, metric, ks, grid.weightings, self.hardware, brief)
             weights = learn_column_weights(
                 self.scorer.rows, self.folds, model, rng, stage(progress, 0.3, 0.9)
             )
             if weights is not None:
-                grid = grid._replace(scalings=[best["scaling"]], column_weights=weights)
+                grid = grid._replace(scalings=[scaling], column_weights=weights)
                 self._try(grid, stage(progress, 0.9, 1))
         progress(1.0)
 

@@ -30,5 +30,6 @@ def plan_for(rows: int, features: int, classes: int) -> Plan:
     batch = next((size for size in batches if size >= _ROWS_PER_CLASS * classes), batches[-1])
     recipes = [*_RECIPES, _SELECTIVE, _SELECTIVE]
     if rows > _LARGE_TABLE:
-        recipes = [recipe._replace(decay=recipe.decay / 3) for recipe in _RECIPES]
+        # Many rows leave less room to overfit.
+        recipes = [recipe._replace(decay=recipe.decay / 3, dropout=recipe.dropout / 3) for recipe in _RECIPES]
     return Plan([recipe._replace(batch=batch) for recipe in recipes], steps, most_rows)
