@@ -5,7 +5,7 @@ import pytest
 from sklearn.cluster import DBSCAN, HDBSCAN
 from sklearn.metrics.pairwise import haversine_distances
 
-from nearwood.cli.tables import given_rows
+from nearwood.cli.tables import given_rows, writing
 from tests.cli.test_join import read_back
 
 EARTH_KM = 6371.0088
@@ -45,6 +45,7 @@ def blobs(rng):
 @pytest.mark.parametrize(("min_points", "min_size"), [(1, 1), (1, 3), (5, 1), (9, 30)])
 def test_within_is_dbscan(nearwood, write, blobs, monkeypatch, metric, min_points, min_size):
     monkeypatch.setattr(given_rows, "_PIECE_BYTES", 1000)
+    monkeypatch.setattr(writing, "_ROWS_PER_RUN", 3)
     options = "--within", 0.4, "--metric", metric, "--min-points", min_points, "--min-size", min_size
     outcome = nearwood("cluster", write("t.csv", [["x", "y"], *blobs]), *options)
     expected = DBSCAN(0.4, min_samples=min_points, metric=metric, algorithm="brute").fit_predict(blobs)

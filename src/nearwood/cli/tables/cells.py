@@ -66,7 +66,7 @@ def matching(cells: pa.Array, pattern: str) -> np.ndarray:
 def start_with_letters(cells: pa.Array) -> np.ndarray:
     """Cells that are surely words. This is far quicker than to look for numbers in them."""
     letters = pc.ascii_is_alpha(pc.utf8_slice_codeunits(cells, 0, 1)).to_numpy(zero_copy_only=False)
-    return letters & ~no_number(cells)
+    return letters & ~no_number(cells) if letters.any() else letters
 
 
 class Numerals(NamedTuple):
@@ -115,12 +115,14 @@ def numerals(cells: pa.Array) -> Numerals:
 
 def plain_numbers(cells: pa.Array) -> np.ndarray | None:
     """The quick way, for a column of numbers as programs write them that cannot be read another way."""
-    filled = pc.if_else(pc.is_in(cells, pa.array(PLAIN_BLANKS)), None, cells)
-    first = filled[:200].drop_null().to_pylist()
+    blank = pc.is_in(cells, pa.array(PLAIN_BLANKS, pa.string()))
+    filled = pc.if_else(blank, None, cells) if blank.true_count else cells
+    first = filled[:200]
     with suppress(ValueError):
-        [float(cell) for cell in first]  # Arrow is slow to fail on a column of words
+        pc.cast(first, pa.float64())  # Arrow is slow to fail on a long column of words
         numbers = pc.cast(filled, pa.float64()).to_numpy(zero_copy_only=False)
-        if any("." in cell and not re.fullmatch(NUMERALS[","], cell) for cell in first):
+        pointed = first.filter(pc.match_substring(first, "."))
+        if any(not re.fullmatch(NUMERALS[","], cell.as_py()) for cell in pointed):
             return numbers
         if not pc.any(pc.match_substring(filled, ".")).as_py():
             return numbers

@@ -123,6 +123,7 @@ def _starting_lines(name: str, text: str, separator: str) -> Iterator[int]:
 
 
 def _parse(name: str, text: str, separator: str, width: int) -> Grid:
+    check_size(name, line_count := text.count("\n"), width)
     ragged: dict[int, list[str]] = {}
     skipped: list[int] = []
 
@@ -159,7 +160,7 @@ def _parse(name: str, text: str, separator: str, width: int) -> Grid:
     columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in parsed]
     lines = np.arange(1, len(parsed) + len(skipped) + 1)
     last_is_open = any(pc.any(pc.ends_with(column[-1:], "\n")).as_py() for column in columns)
-    if len(lines) != text.count("\n") or last_is_open:
+    if len(lines) != line_count or last_is_open:
         lines = np.fromiter(_starting_lines(name, text, separator), np.int64)
         if len(lines) != len(parsed) + len(skipped):
             raise InputError(f'{name} has quotes (") that do not pair up. Save it again as CSV.')
@@ -171,7 +172,6 @@ def _parse(name: str, text: str, separator: str, width: int) -> Grid:
 def _read_declared(name: str, declaration: Declaration) -> Table:
     """Where a file declares its columns, nothing is left to guess."""
     names, declared, text, separator = declaration
-    check_size(name, text.count("\n"), len(names))
     grid = _parse(name, text, separator, len(names))
     if grid.ragged:
         raise grid.wrong_width(min(grid.ragged))
@@ -188,12 +188,11 @@ def _read_plain(name: str, text: str, reading: Reading) -> Table:
     if not head and text.strip():
         raise InputError(f"{name} starts with a line of over {_HEAD_CHARACTERS:,} characters. Is it a table?")
     separator, width = _separator(head)
-    check_size(name, text.count("\n"), width)
     if separator == " ":
         text = _single_spaced(text)
     elif separator == "\uff0c":
         text, separator = _outside_quotes(text, separator, ","), ","
-    elif f'{separator} "' in text or '  "' in head:  # Arrow sees a quote only at the very start of a cell
+    elif '"' in text and (f'{separator} "' in text or '  "' in head):  # Arrow wants quotes at a cell's start
         text = _outside_quotes(text, rf"(?<=[{separator}\n]) +", "")
     return find_table(_parse(name, text, separator, width), reading)[0]
 

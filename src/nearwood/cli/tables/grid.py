@@ -1,7 +1,6 @@
 """The rows of a text file or sheet, before the table among them is found."""
 
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..terminal import InputError, counted
+
+_PADDING = " \t\n\0\ufeff\u00a0\u200b\u3000"
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Grid:
 
     def trim(self) -> None:
         """Removes the padding of cells, and rows that hold nothing else."""
-        self.columns = [pc.utf8_trim(column, " \t\n\0\ufeff\u00a0\u200b\u3000") for column in self.columns]
+        self.columns = [pc.utf8_trim(column, _PADDING) for column in self.columns]
         self.drop(self.equal_to([""] * len(self.columns)))
 
     def rows(self, span: slice) -> list["Row"]:
@@ -43,8 +44,12 @@ class Grid:
         return [Row(line, list(row)) for line, row in zip(self.lines[span].tolist(), cells, strict=True)]
 
     def equal_to(self, cells: list[str]) -> np.ndarray:
-        same = (pc.equal(column, cell) for column, cell in zip(self.columns, cells, strict=True))
-        return reduce(pc.and_, same).to_numpy(zero_copy_only=False)
+        same = np.ones(len(self.lines), np.bool_)
+        for column, cell in zip(self.columns, cells, strict=True):
+            if not same.any():
+                break
+            same &= pc.equal(column, cell).to_numpy(zero_copy_only=False)
+        return same
 
     def place(self, line: int) -> str:
         return f"{self.name}, {self.row_word} {line}"

@@ -242,7 +242,7 @@ class Table:
         if column in self._scans or not pa.types.is_string((cells := self.columns[column]).type):
             return False
         first = cells[:_FIRST_CELLS].drop_null()
-        return plain_numbers(first) is None and bool(start_with_letters(first).any())
+        return bool(start_with_letters(first).any()) and plain_numbers(first) is None
 
     def is_plain(self, column: int) -> bool:
         """Whether the column holds nothing but numbers as programs write them."""
@@ -283,15 +283,18 @@ class Table:
     @cached_property
     def decimal_mark(self) -> str | None:
         """The mark that the user named, or that the columns of numbers agree on."""
-        marks = set()
-        for column in () if self.decimal else set(range(len(self.names))) - self.stored_fractions:
-            if self.has_words(column):
-                continue
-            if isinstance(scan := self._scan(column), np.ndarray):
-                marks |= {"."} if (np.floor(scan) < scan).any() else set()
-            else:
-                marks |= {mark for mark in ".," if scan.votes(mark)}
-        return self.decimal or (marks.pop() if len(marks) == 1 else None)
+        if self.decimal:
+            return self.decimal
+        columns = [column for column in range(len(self.names)) if column not in self.stored_fractions]
+        marks = set("".join(map(self._marks_in, columns)))
+        return marks.pop() if len(marks) == 1 else None
+
+    def _marks_in(self, column: int) -> str:
+        if self.has_words(column):
+            return ""
+        if isinstance(scan := self._scan(column), np.ndarray):
+            return "." if (np.floor(scan) < scan).any() else ""
+        return "".join(mark for mark in ".," if scan.votes(mark))
 
     def _mark_of(self, column: int, scan: Numerals) -> str:
         if column in self.stored_fractions:

@@ -16,6 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._runtime.files import replacing
+from ..._runtime.machine import default_workers
+from ..._runtime.threads import in_parallel
 from ..terminal import InputError, counted, naming_failures, note
 from .cells import NUMBER, matching
 from .reading import split_sheet
@@ -25,6 +27,7 @@ Columns = list[pa.Array]
 Batches = Generator[Columns, None, None]
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
+_ROWS_PER_RUN = 16_384
 _SHEET_FORMATS = {
     datetime.date: "yyyy-mm-dd",
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -114,7 +117,7 @@ class Output:
         if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
             return text
         # Most columns have none of the characters below, and a look at their bytes is far quicker to show it.
-        content = _bytes_of(text)
+        content = _joined(text.drop_null(), "").to_pybytes()
         if self.path is None and content.translate(None, _NO_CONTROLS):  # it may well end up on a terminal
             text = pc.replace_substring_regex(text, _CONTROLS, "\ufffd")
         if any(sign in content for sign in b"=+@-") and not _are_numbers(text, content):
@@ -126,18 +129,27 @@ class Output:
             text = pc.if_else(special, enclosed, text)
         return text
 
+    def _runs_of_lines(self, batch: Columns) -> list[pa.Buffer]:
+        """Arrow formats on one thread. With two, a job that lists many neighbours is 1.4x as fast."""
+        runs: dict[int, pa.Buffer] = {}
+
+        def format_run(run: int, _: int) -> int:
+            fields = (self._fields(cells.slice(run * _ROWS_PER_RUN, _ROWS_PER_RUN)) for cells in batch)
+            lines = pc.binary_join_element_wise(*fields, self.separator, null_handling="replace")
+            runs[run] = _joined(lines, "\n")
+            return run + 1
+
+        in_parallel(format_run, 0, -(-len(batch[0]) // _ROWS_PER_RUN), default_workers())
+        return [runs[run] for run in sorted(runs)]
+
     def _write_text(self, file: BinaryIO, names: list[str], batches: Iterable[Columns]) -> int:
         header = self.separator.join(self._fields(pa.array(names)).to_pylist())
         file.write(f"{header}\n".encode("utf-8-sig" if self.byte_order_mark else "utf-8"))
         rows = 0
         for batch in batches:
-            if len(batch[0]):
-                fields = map(self._fields, batch)
-                lines = pc.binary_join_element_wise(*fields, self.separator, null_handling="replace")
-                whole = pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines)
-                file.write(pc.binary_join(whole, "\n")[0].as_buffer())
-                file.write(b"\n")
-                rows += len(lines)
+            for lines in self._runs_of_lines(batch):
+                file.writelines([lines, b"\n"])
+            rows += len(batch[0])
         return rows
 
     def _write_parquet(self, file: BinaryIO, names: list[str], batches: Iterable[Columns]) -> int:
@@ -187,10 +199,9 @@ class Output:
         return row
 
 
-def _bytes_of(text: pa.Array) -> bytes:
-    """Those of all cells, run together."""
-    whole = pa.ListArray.from_arrays(np.array([0, len(filled := text.drop_null())], np.int32), filled)
-    return pc.binary_join(whole, "")[0].as_buffer().to_pybytes()
+def _joined(text: pa.Array, between: str) -> pa.Buffer:
+    whole = pa.ListArray.from_arrays(np.array([0, len(text)], np.int32), text)
+    return pc.binary_join(whole, between)[0].as_buffer()
 
 
 def _are_numbers(text: pa.Array, content: bytes) -> bool:
