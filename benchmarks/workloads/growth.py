@@ -166,7 +166,7 @@ for name, label, job, usual in [
     ("clusters", "`clusters`, at one radius", clusters, 200_000),
     ("spanning-tree", "`spanning_tree`", spanning_tree, 100_000),
     ("density", "`density`, 30 points in reach", density, 100_000),
-    ("hdbscan", "`HDBSCAN`", partial(fit, estimator=HDBSCAN), 100_000),
+    ("hdbscan", "`HDBSCAN`", partial(fit, estimator=partial(HDBSCAN, copy=True)), 100_000),
     ("outliers", "`LocalOutlierFactor`", partial(fit, estimator=LocalOutlierFactor), 100_000),
     ("impute", "`KNNImputer`", impute, 30_000),
     (

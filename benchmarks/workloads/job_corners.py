@@ -12,12 +12,11 @@ from benchmarks.registry import DELAY, THREADS, Group, at_most, faster
 from benchmarks.sweep.lot import LARGE, METRICS, draw
 from benchmarks.sweep.race import result_for
 from benchmarks.sweep.shapes import sample
-from benchmarks.workloads.whole_jobs import clusters_and_noise, quitefastmst_settings
+from benchmarks.workloads.whole_jobs import clusters_and_noise, quitefastmst_settings, tolerance_for
 from nearwood import KDTree
 from nearwood._jobs.density import log_mass
 
-#: Each job's peer that lists the neighbours takes at most so many, which is about a gigabyte.
-_MOST_PAIRS = 1e8
+_MOST_PAIRS = 1e8  # scikit-learn lists them, in about a gigabyte
 
 
 def _radius(tree, cell):
@@ -75,9 +74,8 @@ def race_job(cell):
             name, setting, lambda share: partial(run, head(rows, max(share, 200 / cell.n))), answer
         )
 
-    result = race(
-        cell.size, contender("nearwood", "", ours), [contender(*peer) for peer in peers], trial=1 / 8
-    )
+    ours, peers = contender("nearwood", "", ours), [contender(*peer) for peer in peers]
+    result = race(cell.size, ours, peers, trial=1 / 8, tolerance=tolerance_for(peers[0].name))
     return result_for(cell, result.seconds, result.peers)
 
 
