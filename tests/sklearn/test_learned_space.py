@@ -237,6 +237,12 @@ def test_a_tiny_table_gets_plain_knn_and_a_prior(rng):
     assert_allclose(voters.shares @ ballots + voters.prior * model.class_prior_, shares)
 
 
+def test_of_settings_that_are_never_wrong_the_first_wins(rng):
+    labels = np.arange(63) % 3
+    model = Classifier().fit(100 * np.eye(3)[labels] + rng.normal(size=(63, 3)), labels)
+    assert model.best_index_ == 0 == model.cv_results_["mean_test_brier_score"].min()
+
+
 def test_noise_gives_large_k_and_no_false_confidence(rng):
     points, labels = rng.random((600, 3)), rng.random(600) < 0.3
     model = Classifier(column_weights=None).fit(points[:300], labels[:300])

@@ -14,6 +14,7 @@ from ._index import Hardware
 from ._scoring import Scorer
 
 Progress = Callable[[float], object]
+_BRIER_ROUNDING = 1e-13  # a unanimous vote's score is off by less, which must not rank perfect settings
 _QUICK_K = 13  # searches are cheap up to here
 _LARGER_KS, _WORTH_LARGER_KS = np.array([41, 55, 75, 101, 141, 201]), 15
 
@@ -92,6 +93,8 @@ class Tuning:
                 progress(done / trials)
         self.settings += grid.settings()
         self.scores = np.vstack([self.scores, scores.reshape(-1, len(self.folds))])
+        if self.scorer.rows.class_count:
+            errors[errors < _BRIER_ROUNDING] = 0
         self.errors = np.append(self.errors, errors.mean(axis=-1))
 
     @property
