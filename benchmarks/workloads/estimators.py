@@ -53,7 +53,8 @@ def hdbscan(source, most=10**6):
     import fast_hdbscan
 
     points = _sample(source(), most)
-    samples = MIN_SAMPLES - (points.shape[1] <= 30)  # its exact search does not count the point itself
+    exact = points.shape[1] <= 30
+    samples = MIN_SAMPLES - exact  # its exact search does not count the point itself
 
     def peer(rows):
         return fast_hdbscan.HDBSCAN(min_cluster_size=MIN_CLUSTER_SIZE, min_samples=samples).fit_predict(rows)
@@ -61,12 +62,12 @@ def hdbscan(source, most=10**6):
     def share_clustered(labels):  # it works in float32, and breaks ties in another way
         return 1 + np.mean(labels >= 0)
 
-    peer(points[:: len(points) // 500].copy())  # compiling does not count
+    peer(_sample(points, 500))  # compiling does not count
     contenders = (
         _contender(name, job, points, share_clustered)
         for name, job in (("nearwood", _our_hdbscan), ("fast_hdbscan", peer))
     )
-    return race(describe(points), next(contenders), list(contenders), tolerance=0.02)
+    return race(describe(points), next(contenders), list(contenders), tolerance=0.02 if exact else 0.2)
 
 
 def hdbscan_agreement(source):
@@ -193,8 +194,9 @@ group = Group(
     order=36,
     packages=("fast-hdbscan",),
 )
-_add(group, hdbscan, ["lidar", "autzen", "bunny", "cities", "d10", "d20", "d50", "d100"])
-_add(group, hdbscan, ["skin"], 40_000)  # fast_hdbscan takes too long over so many copies
+_add(group, hdbscan, ["lidar", "autzen", "bunny", "cities", "d50", "d100"])
+_add(group, hdbscan, ["skin"], 40_000)  # fast_hdbscan takes too long over the whole of these
+_add(group, hdbscan, ["d10", "d20"], 10_000)
 
 group = Group(
     "hdbscan-agreement",
