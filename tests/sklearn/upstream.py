@@ -23,6 +23,7 @@ FILES = {
 #: Each is a difference that docs/migrating-sklearn.md lists.
 DIFFERENCES = {
     "test_auto_algorithm*kd_tree]": "the private _fit_method does not name one of scikit-learn's trees",
+    "test_auto_algorithm*-seuclidean-*": "the same, since this metric runs on nearwood too",
     "test_k_and_radius_neighbors_duplicates": "of identical rows, the earliest other one is the nearest",
     "test_predict_sparse_ball_kd_tree": "a sparse query is answered whatever the algorithm",
     **{
