@@ -96,6 +96,8 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
     """An array of float32, float64 or integers with exactly the given values. May share memory."""
     if type(data) is np.ndarray and data.dtype in _TAKEN_AS_IS:
         return data
+    if type(data) in (list, tuple) and set(map(type, data)) == {float}:  # nothing to unwrap or to round
+        return np.array(data)
     if hasattr(data, "tocsr"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
     data = unwrapped(data, name)
