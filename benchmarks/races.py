@@ -77,13 +77,13 @@ def searcher(points, queries, operation, argument, metric, peer, setting):
     return Contender(peer.name, spelled(setting), prepare, answer)
 
 
-def search(data, operation, argument, *, peers=TREES, metric=EUCLIDEAN, most=None, **rules):
+def search(data, operation, argument, *, ours=Nearwood, peers=TREES, metric=EUCLIDEAN, most=None, **rules):
     """Race `index.<operation>(queries, argument)` on at most `most` queries; `rules` go to `race`."""
     points, queries = data()
     queries = queries[: most and scaled(most)]
     contender = partial(searcher, points, queries, operation, argument, metric)
     able = [peer for peer in peers if hasattr(peer, operation)]
-    return race(describe(points, queries), contender(Nearwood, {}), each_setting(able, contender), **rules)
+    return race(describe(points, queries), contender(ours, {}), each_setting(able, contender), **rules)
 
 
 def builder(points, queries, k, peer, setting):

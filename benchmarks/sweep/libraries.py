@@ -53,6 +53,34 @@ class LiveNearwood(Nearwood):
         self.tree.remove(np.arange(start, stop) if stop > start + 1 else start)
 
 
+class Unordered(Nearwood):
+    def within(self, queries, r):
+        return self.tree.within(queries, r, ordered=False)
+
+
+def scattered_ids(count):
+    """In no order, with each one's row in its low 32 bits."""
+    return np.random.default_rng(0).integers(-(2**19), 2**19, count) << 32 | np.arange(count)
+
+
+class OwnIds(Nearwood):
+    def __init__(self, points, metric=EUCLIDEAN):
+        self.ids = scattered_ids(len(points))
+        self.tree = nearwood.KDTree(points, ids=self.ids, **metric._asdict(), workers=options.threads)
+        self.moved = 0
+
+    def insert(self, points):
+        """In the place of the oldest points, which leaves `remove` nothing to do."""
+        if points.ndim == 1:
+            self.tree.upsert(points, self.ids[self.moved % len(self.ids)])
+        else:
+            self.tree.upsert(points, self.ids.take(np.arange(len(points)) + self.moved, mode="wrap"))
+        self.moved += points.size // points.shape[-1]
+
+    def remove(self, start, stop):
+        pass
+
+
 class LiveFlannrust:
     name = "flannrust, dynamic"
     settings = tuple({"leaf_size": size} for size in (16, 32, 64))

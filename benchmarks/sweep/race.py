@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import Contender, check, remembered, shortlist, time_finalists, time_ours
-from benchmarks.peers import EUCLIDEAN, Faiss, SciPy, settings_of
+from benchmarks.peers import EUCLIDEAN, Faiss, Nearwood, SciPy, settings_of
 from benchmarks.races import hit_counts, spelled
 from benchmarks.registry import THREADS, Result, options
 from benchmarks.sweep.libraries import EMBEDDINGS, Estimator
@@ -34,7 +34,7 @@ def threads_for(cell):
 class Job:
     """A cell's data, the calls to make on it, and what they must give."""
 
-    def __init__(self, cell, most_calls=500):
+    def __init__(self, cell, most_calls=500, few_allowed=False):
         self.cell, self.metric = cell, METRICS[cell.metric]
         # Small calls are made many times, each with new queries, so that no branch is learnt.
         self.calls = int(np.clip(min(3000 / cell.m, 1e8 / (cell.m * cell.steps_per_query)), 1, most_calls))
@@ -46,7 +46,9 @@ class Job:
         self.points, self.queries = sample(cell.shape, cell.n, cell.d, rows, self.metric, cell.dtype)
         if cell.operation in _ON_ITSELF:
             self.queries, self.calls = self.points, max(1, 1000 // cell.n)
-        self.mask = np.random.default_rng(0).random(cell.n) < 0.3
+        rng = np.random.default_rng(0)
+        #: A mask, or a few rows.
+        self.allowed = rng.choice(cell.n, cell.k + 9, False) if few_allowed else rng.random(cell.n) < 0.3
 
     @cached_property
     def distances(self):
@@ -67,7 +69,7 @@ class Job:
         operation, k, distances = self.cell.operation, self.cell.k, self.distances
         if operation in _RADIUS_SEARCHES | {"pairs_within"}:
             return (distances <= self.radius).sum(axis=1)
-        ranked = np.sort(distances[:, self.mask] if operation == "nearest_among" else distances)
+        ranked = np.sort(distances[:, self.allowed] if operation == "nearest_among" else distances)
         if operation == "nearest_within":
             ranked[ranked > self.radius] = np.inf
         return (
@@ -84,9 +86,9 @@ class Job:
             return np.concatenate([counts(output) for output in outputs[:_CHECKED]])[:_CHECKED]
         rows = _CHECKED if operation == "build" else self.cell.m
         ids = np.concatenate([np.reshape(output, (rows, -1))[:_CHECKED] for output in outputs[:_CHECKED]])
-        ids = ids[:_CHECKED].astype(np.int64)
+        ids = ids[:_CHECKED].astype(np.int64) & 0xFFFFFFFF  # the rows of `scattered_ids`
         distances = np.take_along_axis(self.distances[: len(ids)], ids.clip(0, n - 1), 1)
-        return np.sort(np.where((ids >= 0) & (ids < n), distances, np.inf))[:, -self.cell.k :]
+        return np.sort(np.where(ids < n, distances, np.inf))[:, -self.cell.k :]
 
     def agrees(self, answer):
         expected = self.expected[: len(answer)]
@@ -148,7 +150,7 @@ class Entry:
             return lambda: [search() for _ in range(calls)]
         rows = cell.m if job.calls > 1 else max(round(cell.m * share), min(cell.m, 32))
         batches = [queries[call * rows :][:rows] for call in range(calls)]
-        if cell.m == 1 and self.ours and self.library.__name__ == "Nearwood" and cell.operation != "in_cubes":
+        if cell.m == 1 and issubclass(self.library, Nearwood) and cell.operation != "in_cubes":
             batches = [batch[0] for batch in batches]
         if cell.operation == "in_cubes" and self.ours:  # so that the corners are not rounded
             batches = [batch.astype(float) for batch in batches]
@@ -162,13 +164,16 @@ class Entry:
         if operation in _RADIUS_SEARCHES:
             return getattr(index, operation), [self.as_radius(job.radius)]
         if operation == "nearest_among":
-            mask = job.mask[: self.most_points]
+            if job.allowed.dtype != bool:
+                among = index.nearest_among if self.ours else self.among_by_rebuilding
+                return among, [job.cell.k, job.allowed % len(self.points)]
+            mask = job.allowed[: self.most_points]
             return getattr(index, operation, self.among_by_rebuilding), [job.cell.k, mask]
         limit = [self.as_radius(job.radius)] if operation == "nearest_within" else []
         return getattr(index, operation), [job.cell.k, *limit]
 
-    def among_by_rebuilding(self, queries, k, mask):
-        rows = np.flatnonzero(mask)
+    def among_by_rebuilding(self, queries, k, allowed):
+        rows = np.flatnonzero(allowed) if allowed.dtype == bool else allowed
         return rows.take(self.build(self.points.take(rows, axis=0)).nearest(queries, k), mode="clip")
 
     def on_itself(self, index):

@@ -10,6 +10,8 @@ from benchmarks.sweep.libraries import (
     LiveNearwood,
     NearwoodEstimator,
     NearwoodSciPy,
+    OwnIds,
+    Unordered,
 )
 from benchmarks.sweep.lot import CHOICES, LARGE, METRICS, draw
 from benchmarks.sweep.race import race_cell
@@ -31,7 +33,18 @@ OPERATIONS = {
     "in_cubes": EUCLIDEAN_ONLY | LOW_DIMENSIONS,
     "update": EUCLIDEAN_ONLY | LOW_DIMENSIONS | {"k": [1, 5], "m": [1, 10, 100, 1000]},
 }
+#: Each is raced as the operation that it names first, with nearwood's adapter for it.
+OPTIONS = {
+    "nearest_own_ids": ("nearest", OwnIds),
+    "update_by_upsert": ("update", OwnIds),
+    "within_unordered": ("within", Unordered),
+    "nearest_among_few": ("nearest_among", Nearwood),
+}
 TITLES = {
+    "nearest_own_ids": "nearest, your own ids",
+    "update_by_upsert": "upsert, nearest",
+    "within_unordered": "within, ordered=False",
+    "nearest_among_few": "nearest, few allowed ids",
     "nearest_to_each": "nearest, no queries",
     "nearest_within": "nearest, max_distance",
     "nearest_among": "nearest, allowed",
@@ -44,13 +57,16 @@ def some(*names):
     return {name: OPERATIONS[name] for name in names}
 
 
-def through_kdtree(cell):
+def through_kdtree(cell, ours=None, **limits):
+    if cell.operation in OPTIONS:
+        operation, ours = OPTIONS[cell.operation]
+        return through_kdtree(cell._replace(operation=operation), ours, few_allowed="few" in cell.operation)
     if cell.operation == "update":
-        return race_cell(cell, LiveNearwood, [LiveFlannrust])
+        return race_cell(cell, ours or LiveNearwood, [LiveFlannrust])
     if cell.operation == "farthest":
         return race_cell(cell, Nearwood, [Mlpack], [DistanceMatrix])
     scans = SCANS if cell.d >= 10 and cell.operation != "build" else []
-    return race_cell(cell, Nearwood, TREES, scans)
+    return race_cell(cell, ours or Nearwood, TREES, scans, **limits)
 
 
 def through_scipy(cell):
@@ -78,9 +94,17 @@ add(
     "KDTree",
     "The peers are all that have the query. Under cosine and haversine they get unit vectors. For `allowed` "
     "they rebuild, or use pykdtree's mask. For `farthest` they are mlpack and a distance matrix, and for "
-    "updates flannrust's dynamic tree. Their hits are unsorted and have no distances.",
+    "updates flannrust's dynamic tree. Their hits are unsorted and have no distances, and they give row "
+    "numbers where nearwood gives your own ids.",
     through_kdtree,
-    draw(some("nearest"), 50) + draw(OPERATIONS, 110) + draw(some("nearest", "count_within"), 2, **HUGE),
+    draw(some("nearest"), 50)
+    + draw(OPERATIONS, 110)
+    + draw(some("nearest", "count_within"), 2, **HUGE)
+    + draw(
+        {name: OPERATIONS[operation] for name, (operation, _) in OPTIONS.items()},
+        20,
+        lambda cell: "upsert" not in cell.operation or cell.m <= cell.n,
+    ),
 )
 add(
     "scipy",
