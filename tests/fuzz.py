@@ -96,7 +96,7 @@ class Round:
             radii = radii_for(rng, oracle, oracle.batch(queries)[0][:20], pick(rng, [3, 40, 1000]))
             kinds.add("ranges")
         radius = pick(rng, radii) if len(radii) else 1.0
-        share = pick(rng, [None, None, None, 0.01, 0.6]) if "allowed" in self.has else None
+        share = pick(rng, [None] * 4 + [6 / (n + 1), 0.01, 0.6]) if "allowed" in self.has else None
         allowed = None if share is None else rng.random(n) < share
         if share and rng.random() < 0.5:
             allowed = rng.permutation(oracle.ids[allowed])
