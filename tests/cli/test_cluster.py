@@ -92,8 +92,8 @@ def test_each_cluster_is_described(nearwood, fruit):
     outcome = nearwood("cluster", "fruit.csv", "--ignore", "kind")
     assert labels(outcome) == [0, 1, 2] * 30 and "3 clusters, and 0 rows in none" in outcome.err
     cherries, limes, _ = (line for line in outcome.err.splitlines() if "typically" in line)
-    assert cherries.startswith("  0: 30 rows, typically weight ") and limes.endswith("colour green")
-    assert float(cherries.split()[5].rstrip(",")) == pytest.approx(8, abs=1)
+    assert cherries.startswith("  0: 30 rows, typically weight ") and limes.endswith("colour = green")
+    assert float(cherries.split()[6].rstrip(",")) == pytest.approx(8, abs=1)
 
 
 def test_similar_clusters_are_told_apart(nearwood, write, rng):
@@ -102,7 +102,22 @@ def test_similar_clusters_are_told_apart(nearwood, write, rng):
     lines = [
         line for line in nearwood("cluster", path, "--within", 0.2).err.splitlines() if "typically" in line
     ]
-    assert [round(float(line.split("mood ")[1])) for line in lines] == [0, -1, 1, 5]
+    assert [round(float(line.split("mood = ")[1])) for line in lines] == [0, -1, 1, 5]
+
+
+def test_a_column_that_the_clusters_repeat_is_named(nearwood, fruit):
+    assert 'The clusters repeat "kind"' in nearwood("cluster", "fruit.csv").err
+    assert "repeat" not in nearwood("cluster", "fruit.csv", "--ignore", "kind").err
+
+
+def test_too_short_a_reach_gets_a_better_one(nearwood, write, blobs):
+    path = write("t.csv", [["x", "y"], *blobs])
+    fifth = np.sort(np.linalg.norm(blobs[:, None] - blobs, axis=2))[:, 4]
+    assert (
+        f"half would with --within {np.median(fifth):.3g}\n"
+        in nearwood("cluster", path, "--within", 0.01).err
+    )
+    assert "smaller --min-size" in nearwood("cluster", path, "--within", 0.5, "--min-size", 150).err
 
 
 def test_a_skipped_row_keeps_its_place(nearwood, write, blobs):

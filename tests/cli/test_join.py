@@ -92,6 +92,7 @@ def test_coordinates_under_other_names(nearwood, write, ours, theirs, options):
         ("x,y\n1.5,2\n3,\n", [], "--skip-missing"),
         ("x,y\n1.5,\n,3\n", ["--skip-missing"], "No row of q.csv has all of x, y"),
         ("x,y\n1.5,2\n2.5,3\n3.5,here\n", ["--skip-missing"], '"here" is not a number'),
+        ("easting,northing\n", [], "a header but no rows"),
         (None, ["--query-id", "name"], "second table"),
     ],
 )
@@ -158,3 +159,9 @@ def test_every_format_keeps_text_codes_and_numbers(nearwood, write, tmp_path, su
 
 def test_degrees_on_a_plane_are_pointed_out(nearwood, write):
     assert "add --metric haversine" in nearwood("neighbors", write("stores.csv", STORES)).err
+
+
+@pytest.mark.parametrize(("names", "is_noted"), [("length,grams", True), ("x,y", False)])
+def test_a_column_that_decides_the_distances_is_pointed_out(nearwood, write, names, is_noted):
+    outcome = nearwood("neighbors", write("t.csv", f"{names}\n4.5,3750\n3.9,5200\n5.1,4100\n"))
+    assert ('"grams" varies so much' in outcome.err) == ("varies" in outcome.err) == is_noted

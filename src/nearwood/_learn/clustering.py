@@ -9,7 +9,8 @@ from .._kdtree import KDTree
 from .unlabelled import Features
 
 _MIN_POINTS = 5
-_DESCRIBED_ROWS = 2000
+_SAMPLE_ROWS = 2000
+_PURE = 0.99
 
 
 class Density(NamedTuple):
@@ -51,13 +52,29 @@ def find_clusters(points: np.ndarray, metric: str, density: Density) -> np.ndarr
     return _largest_first(labels, density.min_size)
 
 
+def usual_reach(points: np.ndarray, metric: str, min_points: int) -> float:
+    """The radius at which about half the points are core points."""
+    sample = points[:: 1 + len(points) * max(1, min_points // 100) // _SAMPLE_ROWS]
+    return float(np.median(KDTree(points, metric).nearest(sample, min_points).distances[:, -1]))
+
+
+def repeat_categories(labels: np.ndarray, codes: np.ndarray) -> bool:
+    """Whether the clusters say hardly more than this column of categories does."""
+    pairs = (labels * (width := int(codes.max()) + 1) + codes)[labels != NOISE]
+    pairs, counts = np.unique(pairs, return_counts=True)
+    clusters = int(labels.max()) + 1
+    commonest = pairs[np.argsort(-counts, kind="stable")[:clusters]]
+    is_one_to_one = len(set(commonest // width)) == len(set(commonest % width)) == clusters
+    return clusters > 1 and is_one_to_one and np.sort(counts)[-clusters:].sum() >= _PURE * counts.sum()
+
+
 def traits(features: Features, labels: np.ndarray, clusters: int, count: int) -> list[list[tuple[int, int]]]:
     """For each of the first clusters, the columns that set it apart most, each with a row that is typical.
 
     One column tells it from the most similar of those clusters, and the others from the table as a whole.
     """
     members = [np.flatnonzero(labels == cluster) for cluster in range(clusters)]
-    members = [rows[:: 1 + len(rows) // _DESCRIBED_ROWS] for rows in members]
+    members = [rows[:: 1 + len(rows) // _SAMPLE_ROWS] for rows in members]
     is_number = np.bincount(features.sources)[features.sources] == 1
     samples = [features.points[rows] for rows in members]
     centres = np.array([np.where(is_number, np.median(some, axis=0), some.mean(axis=0)) for some in samples])

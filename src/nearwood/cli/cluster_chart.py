@@ -15,7 +15,7 @@ from .tables.given_rows import heading
 from .tables.table import Table
 
 _MOST_DOTS = 200_000
-_MOST_NAMED = 9
+_MOST_NAMED = 10
 _GREY = "#c4c4c4"
 _CONTINENT = 45  # degrees
 _LEAST_COSINE = 0.2  # keeps a polar map from becoming a sliver
@@ -69,6 +69,7 @@ def draw_clusters(table: Table, space: Space, labels: np.ndarray, title: str, pa
     # Each of the largest clusters has a strong colour, and the rest share pale ones. Grey is for noise.
     colours: Any = colormaps["tab20"]
     strong, pale = ([*shades[:7], *shades[8:]] for shades in (colours.colors[::2], colours.colors[1::2]))
+    strong.append("black")
     with drawing(path, (10, 7)) as figure:
         axes = figure.subplots()
         x, y = _places(axes, table, space)
@@ -89,7 +90,7 @@ def draw_clusters(table: Table, space: Space, labels: np.ndarray, title: str, pa
                     x[dots], y[dots], "o", color=colour, markersize=size**0.5, markeredgewidth=0, label=label,
                     zorder=height, rasterized=len(labels) > 10_000,
                 )  # fmt: skip
-        others = f"\n({last + 1 - _MOST_NAMED:,} more are pale)" * (last >= _MOST_NAMED)
+        others = f"\n({last + 1 - _MOST_NAMED:,} more in pale colours)" * (last >= _MOST_NAMED)
         figure.legend(
             loc="outside right center",
             title=f"Cluster: rows{others}",

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._learn.clustering import NOISE, Density, find_clusters, traits
+from .._learn.clustering import NOISE, Density, find_clusters, repeat_categories, traits, usual_reach
+from .._learn.columns import Categories
 from .cluster_chart import draw_clusters
 from .guesses import note_dropped
 from .pictures import check_can_draw
@@ -18,10 +19,10 @@ from .tables.reading import read_table
 from .tables.selection import Selection
 from .tables.table import Reading, Table
 from .tables.writing import Output, check_paths
-from .terminal import InputError, announce_compiling, counted, note, progress, shortened
+from .terminal import InputError, announce_compiling, counted, note, progress, quoted, shortened
 
 _MOST_DESCRIBED, _TRAITS = 10, 3
-_MOSTLY = 0.9
+_MOSTLY_NOISE, _MOSTLY_ONE = 0.75, 0.9
 _EARLIER_RESULT = re.compile("(?:new )*cluster")
 
 
@@ -50,15 +51,25 @@ def _outcome(labels: np.ndarray) -> str:
     return f"{counted(int(labels.max()) + 1, 'cluster')}, and {counted(noise, 'row')} in none"
 
 
-def _advice(labels: np.ndarray, density: Density) -> str | None:
-    if np.mean(labels == NOISE) > _MOSTLY:
-        if density.radius is not None:
-            return "Few rows have enough others in reach. Try a larger --within, or a smaller --min-points"
-        if len(labels) < 2 * density.min_size:
-            return "There are too few rows for two clusters. Try a smaller --min-size, or --within"
-        return "The rows hardly fall into groups. Try a smaller --min-size, fewer --columns, or --within"
-    if density.radius is not None and np.mean(labels == 0) > _MOSTLY:
+def _advice(labels: np.ndarray, density: Density, space: Space) -> str | None:
+    if len(labels) < density.min_points:
+        return "There are too few rows for any to be dense. Try a smaller --min-points"
+    if np.mean(labels == NOISE) > _MOSTLY_NOISE:
+        if density.radius is None:
+            if len(labels) < 2 * density.min_size:
+                return "There are too few rows for two clusters. Try a smaller --min-size, or --within"
+            return "The rows hardly fall into groups. Try a smaller --min-size, fewer --columns, or --within"
+        reach = usual_reach(space.features.points, space.metric, density.min_points)
+        if reach <= density.radius:
+            return "Most clusters are too small to count. Try a smaller --min-size, or a larger --within"
+        return (
+            f"Few rows have enough others in reach. About half would with --within {float(f'{reach:.3g}'):g}"
+        )
+    if density.radius is not None and np.mean(labels == 0) > _MOSTLY_ONE:
         return "Most rows are chained into one cluster. To part them, try a smaller --within"
+    for name, _, values in space.prepared if len(space.prepared) > 1 else ():
+        if isinstance(values, Categories) and repeat_categories(labels, values.codes):
+            return f"The clusters repeat {quoted(name)}. To see what the other columns show, --ignore it"
     return None
 
 
@@ -69,7 +80,8 @@ def _describe(table: Table, space: Space, labels: np.ndarray) -> None:
     ):
         cells = [(space.columns[column], space.rows[row]) for column, row in typical]
         values = (
-            f"{table.names[column]} {shortened(table.cell(row, column)) or 'empty'}" for column, row in cells
+            f"{table.names[column]} = {shortened(table.cell(row, column)) or 'empty'}"
+            for column, row in cells
         )
         note(f"  {cluster}: {counted(sizes[cluster], 'row')}, typically {', '.join(values)}")
     if len(sizes) > _MOST_DESCRIBED:
@@ -116,7 +128,7 @@ def cluster(
         _write(table, space.rows, labels, output)
     note(f"{_outcome(labels)}, marked {NOISE}")
     _describe(table, space, labels)
-    if advice := _advice(labels, density):
+    if advice := _advice(labels, density, space):
         note(advice)
     if not output.is_terminal:
         _write(table, space.rows, labels, output)

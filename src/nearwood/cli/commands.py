@@ -173,7 +173,10 @@ def _neighbors(points: str, queries: str | None, output: Path | None, **given: A
 @options.measuring
 @options.reading
 def _cluster(table: str, output: Path | None, plot: Path | None, **given: Any) -> None:
-    """Add a column that numbers groups of similar rows."""
+    """Add a column that numbers groups of similar rows.
+
+    It finds the number of groups itself. For more of them lower --min-size, and for fewer raise it.
+    """
     from .clusters import Wanted, cluster
     from .spaces import Measuring
     from .tables.selection import Selection

@@ -16,6 +16,7 @@ from .terminal import InputError, counted, listed, note, quoted
 
 METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "haversine"]
 _ADVICE = "Correct it, or --ignore the column."
+_SAMPLE_ROWS, _RULING_SHARE = 1000, 0.99
 _GLOBE = ("latitude", 90, "°N"), ("longitude", 360, "°E")
 
 
@@ -111,6 +112,17 @@ def note_distance(table: Table, axes: list[int], points: Located, metric: str, e
     note(f"Measuring {metric} distance{unit and f' in {unit}'} over {names}{ending}")
     if metric != "haversine" and on_globe(table, axes):
         note("Degrees of latitude and longitude are not equally long. For kilometres, add --metric haversine")
+
+
+def note_ruling_column(table: Table, axes: list[int], points: Located, metric: str) -> None:
+    """Grams beside centimetres would decide every answer, and nothing in the output shows it."""
+    names = [table.names[column] for column in axes]
+    if len(axes) < 2 or metric == "haversine" or all(map(axis_named, names)) or on_globe(table, axes):
+        return
+    variances = points.values[:: 1 + len(points.values) // _SAMPLE_ROWS].var(axis=0)
+    if variances.max() > _RULING_SHARE * variances.sum():
+        name = quoted(names[variances.argmax()])
+        note(f"{name} varies so much that it decides the distances alone. Rescale it, or --ignore it")
 
 
 def _same_axes(queries: Table, points: Table, axes: list[int], metric: str) -> list[int] | None:

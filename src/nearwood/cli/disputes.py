@@ -89,6 +89,6 @@ def disputed_rows(
     if classify:
         limit, meaning = 0.5, "Scores run from 0 to 1. Above 0.5, where another class wins the vote"
     else:
-        limit, meaning = 2, f"About {_COVERAGE:.0%} of rows score under 1. Above 2, which is twice that error"
+        limit, meaning = 2, f"About {_COVERAGE:.0%} of rows score under 1. Above 2, so twice as far off"
     note(f"{meaning}: {counted(int((scores > limit).sum()), 'row')} of {len(scores):,}")
     return Ranking(study.labels.rows, scores, lambda some: {"expected": expected.take(places[some])})

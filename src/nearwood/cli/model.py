@@ -150,7 +150,9 @@ class Model:
         try:
             estimator: Any = load_model(path, [KNeighborsClassifierCV, KNeighborsRegressorCV], device)
         except ValueError as error:
-            raise InputError(f"{error}. Models come from classify or regress with --save.") from None
+            raise InputError(
+                f"{error}. Name first a model that classify or regress wrote with --save."
+            ) from None
         encodings, rows = estimator._preparation.encodings, estimator.n_samples_fit_
         classes = [str(name) for name in getattr(estimator, "classes_", ())]
         if (source := estimator._source) is None:

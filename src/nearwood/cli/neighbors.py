@@ -12,6 +12,7 @@ from .coordinates import (
     choose_axes,
     naming_column,
     note_distance,
+    note_ruling_column,
     query_axes,
     read_points,
     read_queries,
@@ -98,6 +99,7 @@ def _read(
     axes, id_column = choose_axes(table, selection, metric)
     points = queries = read_points(table, axes, metric, skips)
     note_distance(table, axes, points, metric, _naming(table, id_column, question))
+    note_ruling_column(table, axes, points, metric)
     query_id = id_column
     if second.file is not None:
         asked = read_table(second.file, reading.beside(table.names, ()))

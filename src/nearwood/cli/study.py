@@ -77,6 +77,8 @@ def _times(table: Table, column: int | None, labels: Labels) -> np.ndarray:
 def prepare(table: Table, selection: Selection, classify: bool) -> Study:
     declared = table.declared.label
     label = table.find(selection.special or "-1") if selection.special or declared is None else declared
+    if not selection.special and declared is None:
+        note(f"The label is the last column, {quoted(table.names[label])}. For another, add --label COL")
     as_written, as_text = set(table.find_all(selection.keep)), set(table.find_all(selection.categories))
     labels = read_labels(table, label, classify, label in as_written)
     if len(labels.rows) < 2:

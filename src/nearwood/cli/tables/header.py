@@ -148,7 +148,9 @@ def _find_header(grid: Grid, head: _Head, reading: Reading) -> tuple[Row | None,
         familiar = (
             known.intersection(map(_stem, full[0].filled)) if known else not head.is_like_the_rest(full[0])
         )
-        above = above[:1] if familiar else []
+        # Where only numbers are wanted, a lone row of words is a header, under whatever names.
+        is_lone = len(head.rows) == 1 and not reading.categories and not any(map(_shape, full[0].cells))
+        above = above[:1] if familiar or is_lone else []
     if names := _likeliest_names(head, above[: None if first else 1]):
         return names, names.line
 
