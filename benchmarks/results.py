@@ -72,7 +72,9 @@ def save(rows, groups, path=RESULTS):
             workload.name: rows[workload.name] for workload in group.workloads if workload.name in rows
         }
         ordered |= of_group(rows, group.name)
-    lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(row)}" for name, row in ordered.items())
+    lines = ",\n".join(
+        f"{json.dumps(name)}: {json.dumps(row, default=float)}" for name, row in ordered.items()
+    )
     draft = path.with_suffix(".tmp")
     draft.write_text(f"{{\n{lines}\n}}\n", "utf-8")  # a line for each workload keeps diffs short
     draft.replace(path)
@@ -95,7 +97,7 @@ def is_small(row):
 
 def speed_up(row):
     """The fastest peer's time over ours, or None for a result that is not a race against a peer."""
-    if any(name.startswith("nearwood") for name in row["peers"]):
+    if not row["peers"] or any(name.startswith("nearwood") for name in row["peers"]):
         return None
     if is_small(row):
         return fastest_peer(row)[1] / row["seconds"]

@@ -81,7 +81,7 @@ def race_job(cell):
 
 group = Group(
     "corners-jobs",
-    "Random whole jobs",
+    "Random calls to clusters and densities",
     "From an array to the result. The peers are the `dbscan` package or scikit-learn, quitefastmst, and "
     "scikit-learn's `KernelDensity`. k is the neighbours in reach, or `min_points` for a spanning tree.",
     order=45,
