@@ -144,7 +144,7 @@ group.add("join-small", "`neighbors --join`, the nearest of 100 places", join, 1
 group.add("join", "`neighbors --join`, the nearest of 10,000 places", join, 10_000, 150_000)
 group.add("dbscan-scan", "`cluster --within`, a laser scan", dbscan, laser_scan, COORDINATES, 0.4)
 group.add("dbscan-table", "`cluster --within`, a table", dbscan, lambda: measurements(30_000), SCALED, 0.1)
-group.add("hdbscan-small", "`cluster`, a small table", hdbscan, 2000, 20)
+group.add("hdbscan-small", "`cluster`, a small table", hdbscan, 2000, 44)
 group.add("hdbscan", "`cluster`, a table", hdbscan, 20_000, 100)
 group.add("outliers-small", "`outliers penguins.csv`", outliers, penguins)
 group.add("outliers-housing", "`outliers housing.csv`", outliers, housing)
