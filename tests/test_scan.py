@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 from nearwood import KDTree
 from nearwood._scan import index as scan
+from nearwood._scan import symmetric
 from nearwood._scan.codes import BLOCK, COPY_OF, SLACK, STEP_SIZE
 from tests.checked import Checked
 from tests.generators import GENERATORS, queries_for
@@ -165,6 +166,60 @@ def test_copies_are_skipped_only_where_earlier_ones_serve(metric, rng):
                 )
     if metric != "inner_product":
         both.count_within(queries, 0)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_rows_of_bytes_are_their_own_codes(dtype, metric, rng, monkeypatch):
+    monkeypatch.setattr(scan, "_WORTH_SHARING", 0)
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    for d in 3, 37, 300:
+        calm = rng.integers(low + 1, low + 9, (301, d))
+        extreme = np.where(rng.random((200, d)) < rng.random((200, 1)) ** 0.2, high, low + 1)
+        extreme[:, 1:2] = low
+        both = scanned(calm.astype(dtype), metric)
+        queries = np.vstack([calm[:3], extreme[:6], extreme[:3] * 1e5, calm[:3] + rng.random((3, d))])
+        for added in extreme, rng.integers(low, high + 1, (90, d)), calm[:5] + 0.5, None:
+            assert (len(index_of(both.tree).codes.words) == 0) == (added is not None)
+            both.nearest(queries, 10)
+            both.nearest(queries[4], 10)
+            both.farthest(queries, 10)
+            if added is not None:
+                both.insert(added)
+                both.remove(both.tree.ids[-3:])
+
+
+def test_bytes_take_little_more_than_their_own_size(rng):
+    points = rng.integers(-128, 128, (15_000, 300), np.int8)
+    assert KDTree(points).nbytes < 1.1 * points.nbytes
+
+
+@pytest.fixture
+def each_pair_once(monkeypatch):
+    monkeypatch.setattr(symmetric, "_LEAST_CYCLES_PER_NEIGHBOUR", 0)
+    monkeypatch.setattr(symmetric, "_MOST_IN_PANEL", 150)
+
+
+@pytest.mark.usefixtures("each_pair_once")
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("name", sorted(HOSTILE))
+def test_summing_each_pair_once_changes_no_answer(name, metric, rng):
+    points = HOSTILE[name](rng, 701, 21)
+    points[~points.any(axis=1), 0] = 1
+    both = scanned(points, metric, sample=15, workers=int(rng.integers(1, 4)))
+    tree = KDTree(points, metric, algorithm="tree")
+    for queries, k in (None, 1), (None, 15), (points, 4), (points[::-1], 4):
+        assert_array_equal(both.nearest(queries, k), tree.nearest(queries, k))
+
+
+@pytest.mark.usefixtures("each_pair_once")
+@pytest.mark.parametrize("n", [1, 2, 65, 900])
+def test_points_with_many_ties_leave_the_shared_sweep(n, rng):
+    points = rng.random((n, 450)) < 0.5
+    points[::2] = np.eye(450)[: len(points[::2])]
+    for metric in "hamming", "euclidean":
+        with running(scan, "shortlist_all"):
+            scanned(points, metric, sample=25).nearest(k=3)
 
 
 def low_rank(rng, n, d):

@@ -5,6 +5,7 @@ probed: a few real queries are given as much work as the scan would take. The ot
 over once it would have saved more time than it takes to build. Costs are in CPU cycles, roughly.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from .._search.batch import Batch, OutOfRangeError
 from .._search.index import Index
 from .._search.measure import Metric
 from .._search.metrics import Cosine
-from .._search.protocol import LEAF, Collector
+from .._search.protocol import LEAF, MISSING, Collector
 from .._search.ranges import Count
 from .._tree.index import TreeIndex
 from .plan import Plan
@@ -24,7 +25,7 @@ from .settings import Settings
 
 _ALWAYS_TREE, _TREE_FIRST = 6, 20  # dimensions up to which the scan is never tried, and not at first
 _FEW_POINTS, _FEW_COORDINATES = 256, 4096  # up to which the scan is not tried at first, and never
-_SAMPLE, _PROBES = 2048, 16
+_SAMPLE, _PROBES, _TRIAL_STRIDE = 2048, 16, 8
 _ROWS_PER_PROBE = 256  # so that probing adds a few percent at most
 _PROBED_NEIGHBOURS = 1 << 20  # a larger k gets fewer probes, as each writes a whole answer
 
@@ -114,6 +115,19 @@ def _rows_answered(tree: TreeIndex, metric: Metric, batch: Batch, k: int, blocks
         return 1.0
 
 
+def _trial_tree(settings: Settings, index: Index, metric: Metric, probes: Batch, k: int) -> TreeIndex:
+    """Of some of a scan's points and these queries' neighbours. If it is too slow, so is a whole tree.
+
+    That is the usual case, and a whole tree of narrow rows would take many times their memory.
+    """
+    found = Answers(None, np.full(probes.rows * k, MISSING), ROW_NUMBERS)
+    if k:
+        with suppress(OutOfRangeError):  # the search itself will say where
+            index.search(metric, lambda: index.best_collector(k)(found, k), probes, None, 1)
+    numbers = np.union1d(index.numbers()[::_TRIAL_STRIDE], found.ids[found.ids != MISSING]).astype(np.int32)
+    return TreeIndex(index.points(numbers), False, settings.threads, numbers=numbers)
+
+
 class Chooser:
     """Keeps the accounts for one index's life."""
 
@@ -138,10 +152,12 @@ class Chooser:
         scan_cost = points * swept + (k + 16) * (1.5 * axes + 100)
         blocks = scan_cost / ((axes * (9 if points * axes < 2e6 else 11)) + 60)  # as costly, in the tree
 
+        def probes() -> Batch:
+            count = min(_PROBES, 2 + _PROBED_NEIGHBOURS // (k + 1))
+            return batch.part(np.arange(count) * rows // count)
+
         def tree_over_scan(tree: TreeIndex) -> float:
-            probes = min(_PROBES, 2 + _PROBED_NEIGHBOURS // (k + 1))
-            sample = batch.part(np.arange(probes) * rows // probes)
-            return 1 / max(_rows_answered(tree, metric, sample, k, blocks), 1e-9)
+            return 1 / max(_rows_answered(tree, metric, probes(), k, blocks), 1e-9)
 
         if isinstance(index, TreeIndex):
             self.unprobed_rows += rows
@@ -159,6 +175,8 @@ class Chooser:
         self.unprobed_rows, self.rows_to_wait = 0, _ROWS_PER_PROBE // 4
         if self.regret < self.patience * points * (250 + 6 * axes):
             return index
-        tree, blocks = rebuilt_as(settings, "tree", index), 0.8 * blocks
-        self.regret, self.patience = 0.0, 4 * self.patience
+        self.regret, self.patience, blocks = 0.0, 4 * self.patience, 0.8 * blocks
+        if axes > _TREE_FIRST and tree_over_scan(_trial_tree(settings, index, metric, probes(), k)) > 1:
+            return index
+        tree = rebuilt_as(settings, "tree", index)
         return tree if tree_over_scan(tree) == 1 else index

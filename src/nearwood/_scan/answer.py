@@ -45,12 +45,14 @@ from .._search.protocol import (
 )
 from .codes import PointCodes
 from .filters import Filter, score_of
-from .refine import Scan
+from .refine import Scan, new_scan
 from .rows import StoredRows, as_block
 from .shortlist import drop_certain
-from .sweep import Group, blocks_of, new_group, new_query_codes, prepare_query, sweep_alone, sweep_together
+from .sums import blocks_of, prepare_query
+from .sweep import Group, new_group, new_query_codes, sweep_alone, sweep_together
 
 MEASURED_PER_CALL = 200_000_000  #: coordinates that take well under a second
+MOST_IN_GROUP = 128  #: queries
 _LEAF_AND_EIGHT = LEAF + 8
 _MOST_LISTED = 1 << 21  # candidates in all of a group's lists
 SWEPT_ALONE = 8_000_000  #: coordinates that take about as long as waking a thread is worth
@@ -66,11 +68,12 @@ class Stored(NamedTuple):
 
     def answer_quickly(self, metric: Metric, collector: Collector, batch: Batch, memory: Memory) -> bool:
         order = allocate(memory, 0, len(batch.points) // batch.width)
-        if len(order) * 4 * self.codes.words.size > SWEPT_ALONE:
+        if len(order) * 4 * self.codes.words.shape[1] * self.issued > SWEPT_ALONE:
             return False
         for row in range(len(order)):
             order[row] = row
-        return answer_by_scan(self, metric, collector, batch, order, absent(np.int32(0), 1)) == len(order)
+        done = answer_by_scan(self, metric, collector, batch, order, absent(0, 2), absent(np.int32(0), 1))
+        return done == len(order)
 
 
 @inline
@@ -118,7 +121,7 @@ def _shortlist(scan: Scan, metric: Metric, group: Group, order: np.ndarray, k: i
     """Start each query's list. Several queries sweep the codes together here, and a lone one later."""
     lists, together = group.lists, len(order) > 1 or not scan.issued
     for i in range(len(order)):
-        prepare_query(scan.kind, scan, group, i, order[i])
+        prepare_query(scan.kind, scan, i, order[i])
         lists.sizes[i], lists.dues[i] = 0, k
         lists.cuts[i] = _score_of(scan, metric, worst_key(metric, _query(scan, metric, order[i])))
         group.resume[i], group.held_cuts[i] = blocks_of(scan) if together else 0, math.nan
@@ -172,11 +175,12 @@ def answer_by_scan(
     collector: Collector,
     batch: Batch,
     order: np.ndarray,
-    live: np.ndarray | None,
+    spans: np.ndarray | None,
+    listed: np.ndarray | None,
 ) -> int:
     """Answer the rows in `order`, until enough has been measured for one call. Gives how many it did.
 
-    Where no filter bounds the metric, all the `live` points are measured.
+    With `listed` point numbers, nothing is swept. A row measures them all, or its span: a start and a count.
     """
     kind, rows, codes, issued = stored
     capacity = min(max(6 * wanted(collector), 8 * len(codes.centre), 1024), 2 * issued + 2)
@@ -187,22 +191,23 @@ def answer_by_scan(
     # The farthest candidates may be beyond the radius, so there the k-th of a list bounds nothing.
     k = 0 if limited and sign_of(metric) < 0 else wanted(collector)
     memory, budget, done = new_memory(), MEASURED_PER_CALL // batch.width, 0
-    swept = len(order) if live is None else 0
-    scan = Scan(kind, sign_of(metric), rows, codes, issued, batch, new_query_codes(memory, codes, swept))
+    swept = len(order) if listed is None else 0
+    queries = new_query_codes(memory, codes, swept)
+    scan = new_scan(memory, kind, sign_of(metric), rows, codes, issued, batch, queries)
     collector, leaf = with_room(collector, memory, greatest_key(metric), issued), _new_leaf(memory, scan)
     group = new_group(memory, codes, swept, capacity)
-    if live is None:
+    if listed is None:
         _shortlist(scan, metric, group, order, k)
     while done < len(order) and budget > 0:
-        if live is None:
+        if listed is None:
             budget -= _answer(scan, metric, collector, group, order, done, k, leaf)
         else:
-            query = _query(scan, metric, order[done])
+            row, query = order[done], _query(scan, metric, order[done])
+            numbers = listed if spans is None else part(listed, spans[row, 0], spans[row, 1])
             state = begin(collector, query, worst_key(metric, query))
-            finish(
-                collector, _measure_exactly(scan, metric, collector, state, query, live, leaf), metric, query
-            )
-            budget -= len(live)
+            state = _measure_exactly(scan, metric, collector, state, query, numbers, leaf)
+            finish(collector, state, metric, query)
+            budget -= len(numbers)
         done += 1
     release(memory)
     return done
@@ -215,6 +220,7 @@ def scan_rows(
     collector: Collector,
     batch: Batch,
     order: np.ndarray,
-    live: np.ndarray | None,
+    spans: np.ndarray | None,
+    listed: np.ndarray | None,
 ) -> int:
-    return answer_by_scan(stored, metric, collector, batch, order, live)
+    return answer_by_scan(stored, metric, collector, batch, order, spans, listed)

@@ -4,6 +4,8 @@ A point is centred, scaled and rounded. Its *slack* is its distance from the rou
 triangle inequality, the distance between two rounded points is off by at most the sum of their
 slacks. This is the filter of the VA-file (Weber, Schek and Blott, 1998), with a bound for each point.
 docs/proofs.md has the proof, with the rounding of the test itself. Lengths here are in the scaled units.
+
+Rows of bytes can be their own codes, which halves the memory. Their centre is then a row of bytes too.
 """
 
 import math
@@ -40,10 +42,10 @@ POINT_TERMS, QUERY_TERMS = 4, 6
 RUN = 16
 #: The greatest lengths, in steps, of a point and of a query along the axes of one half. Their product is
 #: below 2**15, so by the Cauchy-Schwarz inequality the half's sum is too.
-POINT_HALF, QUERY_HALF = 195, 168
+POINT_HALF, QUERY_HALF = 195.0, 168.0
 _HALF_ROUNDING = 0.51 * math.sqrt(2 * RUN)  # the most that rounding adds to such a length
 
-LEVELS = 127  #: the most steps in a byte
+LEVELS, BYTE_LEVELS = 127, 255  #: the most steps from the centre, for a rounded byte and for a stored one
 LEAST_SLACK = 2.0**-40
 _ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, which is then in the low bits
 _LEAST_STEP, _WILD = 2.0**-60, 2.0**28
@@ -51,12 +53,15 @@ _ROOM = 1 + 1e-5  # for the rounding of a slack
 
 
 class PointCodes(NamedTuple):
-    words: np.ndarray  #: [block, word, lane]
+    words: np.ndarray  #: [block, word, lane], with no blocks where the rows are the codes
     terms: np.ndarray  #: [block, term, lane]
     centre: np.ndarray  #: with zeros up to a multiple of AXES_AT_ONCE
     unit: float  #: scaled units in one of the metric's
     typical_length: float  #: of a scaled point
     recent: np.ndarray  #: the table that finds copies
+    centre_words: np.ndarray | None = None  #: where the rows are the codes, the centre's
+    sign_bits: int = 0  #: what makes a word of such a row unsigned, by exclusive or
+    longest_half: float = POINT_HALF  #: in steps. Such rows may need more.
 
 
 class QueryCodes(NamedTuple):
@@ -84,8 +89,8 @@ def centre_and_scale(codes: PointCodes, point: np.ndarray, scaled: np.ndarray) -
 
 
 @outline
-def step_for(scaled: np.ndarray, is_query: bool) -> float:
-    """The least step that keeps every sum of a point's bytes times a query's in range."""
+def extents_of(scaled: np.ndarray, is_query: bool) -> tuple[float, float]:
+    """The greatest coordinate, or sum of two that the CPU adds, and the length of the longest half."""
     greatest, longest_half = splat(0.0, AXES_AT_ONCE), 0.0
     for start in range(0, len(scaled), 4 * RUN):
         squares = splat(0.0, AXES_AT_ONCE)
@@ -96,34 +101,42 @@ def step_for(scaled: np.ndarray, is_query: bool) -> float:
                 greatest = max(greatest, abs(x + swap_pairs(x)))
         pairs = squares + swap_pairs(squares)
         longest_half = max(longest_half, lane(pairs, 0) + lane(pairs, 4), lane(pairs, 2) + lane(pairs, 6))
-    levels = min(LEVELS, (2**31 - 1) // (LEVELS * len(scaled))) if is_query else LEVELS  # sums fit 31 bits
-    step = max(largest(greatest) / levels, _LEAST_STEP)
-    if ADDS_PAIRS:
-        step = max(
-            step, math.sqrt(longest_half) / ((QUERY_HALF if is_query else POINT_HALF) - _HALF_ROUNDING)
-        )
-    return np.float64(np.float32(step))
+    return largest(greatest), math.sqrt(longest_half)
+
+
+@inline
+def _least_step(scaled: np.ndarray, is_query: bool, levels: int, half_limit: float) -> float:
+    greatest, longest_half = extents_of(scaled, is_query)
+    step = max(greatest / levels, longest_half / (half_limit - _HALF_ROUNDING) if ADDS_PAIRS else 0.0)
+    return np.float64(np.float32(max(step, _LEAST_STEP)))
+
+
+@inline
+def step_for_point(scaled: np.ndarray) -> float:
+    return _least_step(scaled, False, LEVELS, POINT_HALF)
+
+
+@inline
+def step_for_query(codes: PointCodes, scaled: np.ndarray) -> float:
+    """The least that keeps every sum of a point's bytes times the query's in range."""
+    levels = min(LEVELS, (2**31 - 1) // (BYTE_LEVELS * len(scaled)))
+    return _least_step(scaled, True, levels, QUERY_HALF * POINT_HALF / codes.longest_half)
 
 
 @outline
-def round_to_bytes(scaled: np.ndarray, step: float, bias: int, words: np.ndarray) -> Rounded:
+def round_to_bytes(scaled: np.ndarray, step: float, levels: int, bias: int, words: np.ndarray) -> Rounded:
     """Round to whole steps, and write their numbers plus `bias` as bytes."""
     greatest = errors = squared_errors = squares = true_squares = splat(0.0, AXES_AT_ONCE)
     for at in range(0, len(scaled), AXES_AT_ONCE):
         x = load(scaled, at, AXES_AT_ONCE)
-        rounded = min(max(x * (1 / step), -LEVELS), LEVELS) + _ROUNDER
+        rounded = min(max(x * (1 / step), -levels), levels) + _ROUNDER
         store(words, at // 4, packed_bytes(reinterpret(rounded, np.int64) + bias))
         whole = rounded - _ROUNDER
         error = x - whole * step
-        greatest, errors, squared_errors = (
-            max(greatest, abs(x)),
-            errors + abs(error),
-            squared_errors + error * error,
-        )
+        greatest, errors = max(greatest, abs(x)), errors + abs(error)
+        squared_errors = squared_errors + error * error
         squares, true_squares = squares + whole * whole, true_squares + x * x
     least = LEAST_SLACK if largest(greatest) < _WILD else math.inf  # too far out for float32: never ruled out
-    slack, manhattan_slack = (
-        math.sqrt(lane_sum(squared_errors)) * _ROOM + least,
-        lane_sum(errors) * _ROOM + least,
-    )
+    slack = math.sqrt(lane_sum(squared_errors)) * _ROOM + least
+    manhattan_slack = lane_sum(errors) * _ROOM + least
     return Rounded(step, slack, manhattan_slack, lane_sum(squares) * step * step, lane_sum(true_squares))

@@ -7,12 +7,24 @@ from .._runtime.lanes import reinterpret
 from .._runtime.views import absent, allocate, new_memory, on_stack, part, release
 from .._search.metrics import Cosine
 from .._search.protocol import divisors_of
-from .codes import BLOCK, COPY_OF, SIZE, SLACK, STEP_SIZE, PointCodes
+from .codes import (
+    BLOCK,
+    BYTE_LEVELS,
+    COPY_OF,
+    SIZE,
+    SLACK,
+    STEP_SIZE,
+    PointCodes,
+    centre_and_scale,
+    extents_of,
+    round_to_bytes,
+)
 from .copies import HASH_BITS
-from .filters import Filter, encode_point
+from .filters import Filter, encode_point, size_of
 from .rows import StoredRows, read_rows
 
 _MIXER = 0x2545F4914F6CDD1D
+_FOR_ROUNDED_STEP = 1 + 1e-6
 _COSINE = Cosine()  # type: ignore[call-arg]
 
 
@@ -28,22 +40,30 @@ def _read(rows: StoredRows, number: int, point: np.ndarray) -> None:
 
 
 @Kernel
-def encode_points(kind: Filter, codes: PointCodes, rows: StoredRows, start: int, stop: int) -> None:
-    """Leaves a hash of each row in COPY_OF."""
-    memory, axes = new_memory(), len(codes.centre)
-    point, room, words = (
-        allocate(memory, 0.0, axes),
-        allocate(memory, 0.0, axes),
-        allocate(memory, np.int32(0), axes),
-    )
+def encode_points(kind: Filter, codes: PointCodes, rows: StoredRows, start: int, stop: int) -> float:
+    """Leaves a hash of each row in COPY_OF. Gives the codes' `longest_half` with these rows."""
+    memory, axes, longest_half = new_memory(), len(codes.centre), codes.longest_half
+    point, room = allocate(memory, 0.0, axes), allocate(memory, 0.0, axes)
+    words = allocate(memory, np.int32(0), axes)
     for number in range(start, stop):
         _read(rows, number, point)
-        step, size, slack = encode_point(kind, codes, point, room, words)
+        if codes.centre_words is None:
+            step, size, slack = encode_point(kind, codes, point, room, words)
+        else:  # rounding by this step gives the stored bytes back
+            divisor = 1.0 if rows.divisors is None else rows.divisors[number, 0] * rows.divisors[number, 1]
+            centre_and_scale(codes, point, room)
+            rounded = round_to_bytes(
+                room, np.float64(np.float32(codes.unit / divisor)), BYTE_LEVELS, 0, words
+            )
+            step, size, slack = rounded.step, size_of(kind, rounded.square), rounded.slack
+            longest_half = max(longest_half, extents_of(room, False)[1] / step * _FOR_ROUNDED_STEP)
         block, lane, hashed = number // BLOCK, number % BLOCK, reinterpret(slack, np.int64)
         for word in range(codes.words.shape[1]):
-            codes.words[block, word, lane] = words[word]
+            if codes.centre_words is None:
+                codes.words[block, word, lane] = words[word]
             hashed = 33 * hashed + as_int(words[word])
         codes.terms[block, STEP_SIZE, lane], codes.terms[block, SIZE, lane] = step, size
         codes.terms[block, SLACK, lane] = slack
         codes.terms[block, COPY_OF, lane] = (hashed * _MIXER >> 64 - HASH_BITS) & (1 << HASH_BITS) - 1
     release(memory)
+    return longest_half

@@ -41,6 +41,7 @@ from .codes import (
     BLOCK,
     FACTOR,
     LEAST_SLACK,
+    LEVELS,
     OTHER_FACTOR,
     OTHER_SIZE,
     RUN,
@@ -51,7 +52,8 @@ from .codes import (
     QueryCodes,
     centre_and_scale,
     round_to_bytes,
-    step_for,
+    step_for_point,
+    step_for_query,
 )
 from .rows import AXES_AT_ONCE
 
@@ -84,7 +86,7 @@ class Products(NamedTuple):
         self, codes: PointCodes, point: np.ndarray, room: np.ndarray, words: np.ndarray
     ) -> PointTerms:
         centre_and_scale(codes, point, room)
-        rounded = round_to_bytes(room, step_for(room, False), _BIAS, words)
+        rounded = round_to_bytes(room, step_for_point(room), LEVELS, _BIAS, words)
         return rounded.step, rounded.square, rounded.slack
 
     def encode_query(
@@ -92,7 +94,7 @@ class Products(NamedTuple):
     ) -> None:
         """A squared distance is in doubt by `per_square` times the point's squared length, plus `fixed`."""
         centre_and_scale(codes, point, room)
-        query = round_to_bytes(room, step_for(room, True), 0, row_of(queries.words, i))
+        query = round_to_bytes(room, step_for_query(codes, room), LEVELS, 0, row_of(queries.words, i))
         square, slack, per_square, fixed = query.square, query.slack, _DOUBT, _DOUBT * query.square
         far = query.true_square > 2 * codes.typical_length**2
         if (far or len(codes.centre) >= _NEARLY_ORTHOGONAL_AXES) and slack < math.inf:
@@ -118,8 +120,8 @@ class Products(NamedTuple):
         sizes = multiply_add(sizes, like(sizes, query[FACTOR]), like(sizes, query[SIZE]))
         return multiply_add(products, like(products, query[STEP_SIZE]), sizes)
 
-    def upper_bound(self, lower: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
-        return lower + (load(terms, (block, SIZE, 0), BLOCK) * query[OTHER_FACTOR] + query[OTHER_SIZE])
+    def upper_bound(self, lower: Vector, sizes: Vector, query: np.ndarray) -> Vector:
+        return lower + (sizes * query[OTHER_FACTOR] + query[OTHER_SIZE])
 
     def raised(self, scores: Vector) -> Vector:
         return scores * abs(scores)
@@ -146,13 +148,16 @@ class InnerProducts(NamedTuple):
         self, codes: PointCodes, point: np.ndarray, room: np.ndarray, words: np.ndarray
     ) -> PointTerms:
         step, square, slack = encode_point(Products(), codes, point, room, words)
-        return step, math.sqrt(square), slack
+        return step, size_of(self, square), slack
+
+    def size_of(self, square: float) -> float:
+        return math.sqrt(square)
 
     def encode_query(
         self, codes: PointCodes, point: np.ndarray, sign: float, room: np.ndarray, queries: QueryCodes, i: int
     ) -> None:
         scale = _write_direction(point, room)
-        query = round_to_bytes(room, step_for(room, True), 0, row_of(queries.words, i))
+        query = round_to_bytes(room, step_for_query(codes, room), LEVELS, 0, row_of(queries.words, i))
         products = squares = splat(0.0, AXES_AT_ONCE)
         for at in range(0, len(room), AXES_AT_ONCE):
             centre = load(codes.centre, at, AXES_AT_ONCE)
@@ -249,7 +254,13 @@ def encode_point(
     kind: Filter, codes: PointCodes, point: np.ndarray, room: np.ndarray, words: np.ndarray
 ) -> PointTerms:
     centre_and_scale(codes, point, room)
-    return 1.0, 0.0, round_to_bytes(room, 1.0, _BIAS, words).manhattan_slack
+    return 1.0, 0.0, round_to_bytes(room, 1.0, LEVELS, _BIAS, words).manhattan_slack
+
+
+@by_type
+def size_of(kind: Filter, square: float) -> float:
+    """The term SIZE of a rounded point with this squared length."""
+    return square
 
 
 @by_type
@@ -305,7 +316,7 @@ def lower_bound(kind: Filter, sums: Vector, terms: np.ndarray, block: int, query
 
 
 @by_type
-def upper_bound(kind: Filter, lower: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
+def upper_bound(kind: Filter, lower: Vector, sizes: Vector, query: np.ndarray) -> Vector:
     """The same, with the doubt against them."""
     return lower
 

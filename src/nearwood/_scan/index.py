@@ -13,21 +13,22 @@ from .._search.answers import ROW_NUMBERS, IdMap, number_of
 from .._search.batch import Batch, checked_row
 from .._search.best import Many
 from .._search.index import ISSUED, LIVE, Index
-from .._search.measure import Metric
+from .._search.measure import Metric, Near
 from .._search.metrics import Cosine
 from .._search.protocol import NOT_STORED, Collector, Norm, Space
-from .answer import SWEPT_ALONE, Stored, scan_rows
-from .codes import BLOCK, POINT_TERMS, SLACK, PointCodes
+from .answer import MOST_IN_GROUP, SWEPT_ALONE, Stored, scan_rows
+from .codes import BLOCK, COPY_OF, POINT_TERMS, SLACK, PointCodes
 from .copies import find_families, new_table
 from .encode import encode_points
-from .filters import Differences, DifferingBits, Filter, Products, Unfiltered, filter_for
+from .filters import Differences, DifferingBits, Filter, InnerProducts, Products, Unfiltered, filter_for
 from .rows import AXES_AT_ONCE, NUMBER_TYPES, StoredRows, copy_exactly, types_to_try
-from .sweep import TILE
+from .sums import TILE
+from .symmetric import is_worthwhile, shortlist_all
 
 _SAMPLE = 65  # rows that set the centre and the unit
 _TYPE_SAMPLE = 8  # and those that rule out narrow types at a glance
 _MOST_ROWS = 1.4  # for each live point, beyond which the index is built anew
-_MOST_IN_GROUP = 128
+_WORTH_SHARING = 1 << 22  # bytes, from which rows are their own codes. That slows a lone query in the cache.
 _SWEPT_PER_CALL = 5_000_000_000  # coordinates that take well under a second
 _ENCODED_AT_ONCE = 200_000
 
@@ -72,6 +73,27 @@ def _frame(kind: Filter, norm: Norm, points: np.ndarray) -> tuple[np.ndarray, fl
     return centre, unit, min(max(length, 1.0), 1e9)
 
 
+def _new_codes(kind: Filter, norm: Norm, points: np.ndarray, storage: np.dtype) -> PointCodes:
+    """Room for these points' codes."""
+    (count, axes), (centre, unit, length) = points.shape, _frame(kind, norm, points)
+    words = 0 if isinstance(kind, Unfiltered) else axes if isinstance(kind, DifferingBits) else -(-axes // 4)
+    shared = (
+        storage.itemsize == 1 and isinstance(kind, Products | InnerProducts) and points.size >= _WORTH_SHARING
+    )
+    terms = aligned_empty((-(-count // BLOCK), POINT_TERMS, BLOCK), np.float32)
+    terms[:] = 0
+    blocks = aligned_empty((0 if shared else len(terms), words, BLOCK), np.int32)
+    if not shared:
+        return PointCodes(blocks, terms, centre, unit, length, new_table())
+    if isinstance(norm, Cosine):  # a row's bytes are a multiple of its unit vector only around zero
+        centre, length = np.zeros_like(centre), unit
+    else:
+        centre, unit, length = centre.clip(np.iinfo(storage).min, np.iinfo(storage).max), 1.0, length / unit
+    sign_bits = -0x7F7F7F80 if storage.kind == "i" else 0  # 0x80 in each byte
+    centre_words = centre.astype(storage).view(np.int32) ^ sign_bits
+    return PointCodes(blocks, terms, centre, unit, length, new_table(), centre_words, sign_bits)
+
+
 class ScanIndex(Index):
     def __init__(
         self, points: np.ndarray, norm: Norm, space: Space, workers: int, live: np.ndarray | None = None,
@@ -84,15 +106,9 @@ class ScanIndex(Index):
         self.norm, self.space, self.kind = norm, space, filter_for(norm, space)
         self.dtype, (count, self.axes) = points.dtype if dtype is None else dtype, points.shape
         self.tally, self.coded = np.array([count, count]), not isinstance(self.kind, Unfiltered)
-        words = self.axes if isinstance(self.kind, DifferingBits) else -(-self.axes // 4) * self.coded
-        blocks, frame = -(-count // BLOCK), _frame(self.kind, norm, points)
-        terms = aligned_empty((blocks, POINT_TERMS, BLOCK), np.float32)
-        terms[:] = 0
         self.divisors = np.empty((count, 2)) if isinstance(norm, Cosine) else None
         for narrow in types_to_try(points[:: 1 + count // _TYPE_SAMPLE], self.dtype):
-            self.codes = PointCodes(
-                aligned_empty((blocks, words, BLOCK), np.int32), terms, *frame, new_table()
-            )
+            self.codes = _new_codes(self.kind, norm, points, narrow)
             self.table = aligned_empty((count, len(self.codes.centre)), narrow)  #: the rows, with padding
             if self._store(points, 0, workers):
                 break
@@ -115,6 +131,7 @@ class ScanIndex(Index):
         """
         grain, rows = 1 + _ENCODED_AT_ONCE // len(self.codes.centre), self._rows()
         unfit: list[int] = []
+        halves = [self.codes.longest_half]
         checked = self.storage != self.dtype
 
         def step(start: int, stop: int) -> int:
@@ -123,13 +140,15 @@ class ScanIndex(Index):
                 unfit.append(start)
                 return stop
             if self.coded:
-                encode_points(self.kind, self.codes, rows, start, end)
+                halves.append(encode_points(self.kind, self.codes, rows, start, end))
             else:
                 self.codes.terms[:, SLACK][np.divmod(np.arange(start, end), BLOCK)] = 0
             return end
 
         in_parallel(step, first, first + len(points), workers, grain)
         if self.coded and not unfit:
+            if max(halves) > self.codes.longest_half:
+                self.codes = self.codes._replace(longest_half=max(halves))
             for start in range(first, first + len(points), 64 * grain):
                 find_families(self.codes, rows, start, min(start + 64 * grain, first + len(points)))
         return not unfit
@@ -202,20 +221,52 @@ class ScanIndex(Index):
         workers: int,
     ) -> None:  # fmt: skip
         rows = np.arange(batch.rows) if order is None else order
-        filtered = self.prunes_for(metric)
-        stored, live = self.arrays(), None if filtered else self.numbers()
-
-        def step(start: int, stop: int) -> int:
-            return start + checked_row(
-                scan_rows(stored, metric, new_collector(), batch, rows[start:stop][:most], live)
-            )
-
+        stored = self.arrays()
         # Equal groups, as large as may be, and as many for each thread.
-        coordinates = max(4 * self.codes.words.size, self.issued * len(self.codes.centre), 1)
-        most = min(_MOST_IN_GROUP, TILE + _SWEPT_PER_CALL // coordinates // TILE * TILE)
-        groups = -(-len(rows) // (workers * most)) * workers
-        grain = max(-(-len(rows) // (groups * TILE)) * TILE, SWEPT_ALONE // coordinates)
-        in_parallel(step, 0, len(rows), workers, grain if filtered else 1)
+        coordinates = max(self.issued * max(4 * self.codes.words.shape[1], len(self.codes.centre)), 1)
+        most = min(MOST_IN_GROUP, TILE + _SWEPT_PER_CALL // coordinates // TILE * TILE)
+
+        def answer(rows: np.ndarray, grain: int, spans: np.ndarray | None, listed: np.ndarray | None) -> None:
+            def step(start: int, stop: int) -> int:
+                some = rows[start:stop][:most]
+                return start + checked_row(
+                    scan_rows(stored, metric, new_collector(), batch, some, spans, listed)
+                )
+
+            in_parallel(step, 0, len(rows), workers, grain)
+
+        if not self.prunes_for(metric):
+            return answer(rows, 1, None, self.numbers())
+        if len(rows) == batch.rows == self.issued and (k := self._symmetric_k(metric, new_collector, batch)):
+            spans, listed = shortlist_all(stored, batch, k, workers)
+            answer(np.flatnonzero(spans[:, 1]), most, spans, listed)
+            rows = np.flatnonzero(spans[:, 1] == 0)
+        groups = max(-(-len(rows) // (workers * most)), 1) * workers
+        answer(rows, max(-(-len(rows) // (groups * TILE)) * TILE, SWEPT_ALONE // coordinates), None, None)
+
+    def _symmetric_k(self, metric: Metric, new_collector: Callable[[], Collector], batch: Batch) -> int:
+        """Where the batch asks for the k nearest to each stored point and pairs are best summed once: k."""
+        limited = batch.radius < math.inf or batch.radii is not None or batch.allowed is not None
+        if (
+            limited
+            or len(self) < self.issued
+            or isinstance(self.kind, InnerProducts)
+            or not isinstance(metric.direction, Near)
+        ):
+            return 0
+        collector, numbers = new_collector(), np.arange(self.issued)
+        if not isinstance(collector, Many) or not is_worthwhile(
+            self.issued, 4 * self.codes.words.shape[1], collector.k
+        ):
+            return 0
+        families = self.codes.terms[:, COPY_OF].reshape(-1)[: self.issued].astype(np.intp)
+        if np.bincount(families)[1:].max(initial=0) > collector.k:  # their copies would fill many lists
+            return 0
+        if batch.own is not None and not np.array_equal(batch.own, numbers):
+            return 0
+        queries, step = batch.points.reshape(self.issued, -1), 1 + _ENCODED_AT_ONCE // self.axes
+        parts = (slice(start, start + step) for start in range(0, self.issued, step))
+        return collector.k * all(np.array_equal(queries[some], self.points(numbers[some])) for some in parts)
 
     def prunes_for(self, metric: Metric) -> bool:
         return self.coded and self.suits(metric)
@@ -236,7 +287,8 @@ class ScanIndex(Index):
         if stop > len(self.table):
             room, codes = stop + stop // 8, self.codes
             blocks = max(-(-room // BLOCK), len(codes.terms))
-            words, terms = enlarged(codes.words, blocks), enlarged(codes.terms, blocks)
+            words = enlarged(codes.words, blocks) if codes.centre_words is None else codes.words
+            terms = enlarged(codes.terms, blocks)
             terms[len(codes.terms) :] = 0
             self.codes = codes._replace(words=words, terms=terms)
             self.divisors = None if self.divisors is None else enlarged(self.divisors[:start], room)

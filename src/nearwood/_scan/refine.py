@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.kernel import outline, split_by
-from .._runtime.lanes import lane_sum, load_up_to, splat
+from .._runtime.kernel import inline, outline, split_by
+from .._runtime.lanes import lane_sum, load, load_up_to, splat
+from .._runtime.views import Memory, allocate
 from .._search.batch import Batch, query_at
 from .._search.protocol import NO_POINT
-from .codes import LEAST_SLACK, PointCodes, QueryCodes
+from .codes import BLOCK, LEAST_SLACK, PointCodes, QueryCodes
 from .filters import Filter, add_axes, can_refine, refined
 from .rows import AXES_AT_ONCE, NumberType, StoredRows, elements_of, stored
-from .shortlist import Shortlists, tighten
+from .shortlist import Shortlists, likely_cut, tighten
 
 _NARROW, _UNIT_VECTOR_ERROR = 4e-6, 1e-12  # an interval that is not worth refining, for its score
 _BYTES_IN_CACHE = 1 << 21
@@ -32,6 +33,18 @@ class Scan(NamedTuple):
     issued: int
     batch: Batch
     queries: QueryCodes
+    scaled: np.ndarray  #: room for one query
+    transposed: np.ndarray  #: and for one block's codes, where those are the rows
+
+
+@inline
+def new_scan(
+    memory: Memory, kind: Filter, sign: float, rows: StoredRows, codes: PointCodes, issued: int, batch: Batch,
+    queries: QueryCodes,
+) -> Scan:  # fmt: skip
+    scaled, words = allocate(memory, 0.0, len(codes.centre)), (codes.words.shape[1] + 7) // 8 * 8
+    transposed = allocate(memory, np.int32(0), 0 if codes.centre_words is None else words * BLOCK)
+    return Scan(kind, sign, rows, codes, issued, batch, queries, scaled, transposed)
 
 
 @split_by(add_axes)
@@ -39,11 +52,16 @@ def _sum_of_terms(
     kind: Filter, number_type: NumberType, rows: StoredRows, number: int, next_number: int, point: np.ndarray
 ) -> float:
     scale = 1.0 if rows.divisors is None else 1 / rows.divisors[number, 0] / rows.divisors[number, 1]
-    total = other = splat(0.0, AXES_AT_ONCE)
-    for axis in range(0, len(point), AXES_AT_ONCE):
+    a = b = c = d = splat(0.0, AXES_AT_ONCE)
+    whole = len(point) - len(point) % (4 * AXES_AT_ONCE)
+    for start in range(0, whole, 4 * AXES_AT_ONCE):  # four sums, so that none waits for its last addition
+        for axis in (start, start + AXES_AT_ONCE, start + 2 * AXES_AT_ONCE, start + 3 * AXES_AT_ONCE):
+            x = stored(number_type, rows, number, next_number, axis)
+            a, b, c, d = b, c, d, add_axes(kind, a, x, scale, load(point, axis, AXES_AT_ONCE))
+    for axis in range(whole, len(point), AXES_AT_ONCE):
         x = stored(number_type, rows, number, next_number, axis)
-        total, other = add_axes(kind, other, x, scale, load_up_to(point, axis, AXES_AT_ONCE)), total
-    return lane_sum(total + other) if 1e-300 < scale < 1e300 else math.nan
+        a = add_axes(kind, a, x, scale, load_up_to(point, axis, AXES_AT_ONCE))
+    return lane_sum(a + b + (c + d)) if 1e-300 < scale < 1e300 else math.nan
 
 
 @split_by(elements_of, inlined=False)
@@ -53,23 +71,34 @@ def _sum_over_row(
     return _sum_of_terms(kind, number_type, rows, number, next_number, point)
 
 
+@inline
+def _next_to_refine(lists: Shortlists, i: int, at: int, floor: float) -> int:
+    """The first candidate from here on that reaches down to the guess and is not yet refined, or the end."""
+    while at < lists.sizes[i]:
+        low, high = lists.lows[i, at], lists.highs[i, at]
+        if (
+            low <= lists.guesses[i]
+            and not high - low <= _NARROW * abs(high) + 4 * (floor + LEAST_SLACK) < math.inf
+        ):
+            break
+        at += 1
+    return at
+
+
 @outline
-def _refine_some(scan: Scan, lists: Shortlists, i: int, row: int, end_number: int, highest: float) -> None:
-    """From the cursor up to this number, refine the candidates whose interval ends by `highest`."""
+def _refine_some(scan: Scan, lists: Shortlists, i: int, row: int, end_number: int) -> None:
+    """From the cursor up to this point number."""
     rows, point = scan.rows, query_at(scan.batch, row, 0.0).point
     floor = 0.0 if rows.divisors is None else _UNIT_VECTOR_ERROR * scan.codes.unit
-    at, size = lists.cursors[i], lists.sizes[i]
+    at, size = _next_to_refine(lists, i, lists.cursors[i], floor), lists.sizes[i]
     while at < size and lists.numbers[i, at] < end_number:
-        low, high, following = lists.lows[i, at], lists.highs[i, at], at + 1
-        while following < size and lists.highs[i, following] > highest:
-            following += 1
-        if high <= highest and not high - low <= _NARROW * abs(high) + 4 * (floor + LEAST_SLACK) < math.inf:
-            number, next_number = lists.numbers[i, at], lists.numbers[i, min(following, size - 1)]
-            total = _sum_over_row(rows.number_type, scan.kind, rows, number, next_number, point)
-            score, error = refined(scan.kind, scan.codes, scan.queries, i, number, total)
-            if abs(score) + error < 1e37:
-                lists.lows[i, at] = scan.sign * score - (error + floor)
-                lists.highs[i, at] = scan.sign * score + (error + floor)
+        following = _next_to_refine(lists, i, at + 1, floor)
+        number, next_number = lists.numbers[i, at], lists.numbers[i, min(following, size - 1)]
+        total = _sum_over_row(rows.number_type, scan.kind, rows, number, next_number, point)
+        score, error = refined(scan.kind, scan.codes, scan.queries, i, number, total)
+        if abs(score) + error < 1e37:
+            lists.lows[i, at] = scan.sign * score - (error + floor)
+            lists.highs[i, at] = scan.sign * score + (error + floor)
         at = following
     lists.cursors[i] = at
 
@@ -80,7 +109,7 @@ def refine(
 ) -> None:
     """Thin the lists from `first` to `stop`, refining those that still have more than `enough`.
 
-    The likeliest candidates go first, as they may rule out many others. The rest go by ranges of
+    The candidates that reach the likely cut go first, and rule out nearly all others. They go by ranges of
     numbers, so that a row that is on several lists comes from memory once.
     """
     for i in range(first, stop):
@@ -89,13 +118,16 @@ def refine(
             tighten(lists, i, k)
             if k and lists.sizes[i] > enough and can_refine(scan.kind):
                 lists.cursors[i] = 0
-                _refine_some(scan, lists, i, order[i], scan.issued, np.float64(lists.cuts[i]))
-                tighten(lists, i, k)
-                lists.cursors[i] = 0
+                lists.guesses[i] = likely_cut(lists, i, k) if lists.sizes[i] >= k else math.inf
     window = scan.issued if stop - first == 1 else _BYTES_IN_CACHE // scan.rows.memory.shape[1]
     for start in range(0, scan.issued, window + 1):
         for i in range(first, stop):
-            _refine_some(scan, lists, i, order[i], start + window + 1, math.inf)
+            if lists.cursors[i] < lists.sizes[i]:
+                _refine_some(scan, lists, i, order[i], start + window + 1)
     for i in range(first, stop):
         if lists.cursors[i] == lists.sizes[i]:
             tighten(lists, i, k)
+            if lists.sizes[i] > enough:
+                lists.cursors[i], lists.guesses[i] = 0, math.inf
+                _refine_some(scan, lists, i, order[i], scan.issued)
+                tighten(lists, i, k)

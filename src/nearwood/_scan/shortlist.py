@@ -23,6 +23,7 @@ class Shortlists(NamedTuple):
     sizes: np.ndarray
     dues: np.ndarray  #: the size at which to lower the cut again
     cuts: np.ndarray
+    guesses: np.ndarray  #: the score up to which candidates are being refined
     cursors: np.ndarray  #: the next candidate to refine
     work: np.ndarray  #: room for one selection
     capacity: int
@@ -38,8 +39,9 @@ def new_shortlists(memory: Memory, queries: int, capacity: int, spare: int) -> S
     sizes = allocate(memory, 0, queries)
     dues = allocate(memory, 0, queries)
     cursors = allocate(memory, 0, queries)
-    cuts, work = allocate(memory, score, queries), allocate(memory, score, shape[1])
-    return Shortlists(lows, highs, numbers, sizes, dues, cuts, cursors, work, capacity)
+    cuts, guesses = allocate(memory, score, queries), allocate(memory, score, queries)
+    work = allocate(memory, score, shape[1])
+    return Shortlists(lows, highs, numbers, sizes, dues, cuts, guesses, cursors, work, capacity)
 
 
 @inline
@@ -71,6 +73,13 @@ def tighten(lists: Shortlists, i: int, k: int) -> None:
         kth = nth_smallest(row_of(lists.highs, i), size, k - 1, lists.work, size)[0]
         lists.cuts[i] = min(lists.cuts[i], kth)
     lists.dues[i] = min(2 * max(_keep(lists, i, -math.inf), k, 16), lists.capacity)
+
+
+@inline
+def likely_cut(lists: Shortlists, i: int, k: int) -> Scalar:
+    """Where refining will probably bring the cut, since a score is nearly always mid-way in its interval."""
+    size = lists.sizes[i]
+    return (nth_smallest(row_of(lists.lows, i), size, k - 1, lists.work, size)[0] + lists.cuts[i]) / 2
 
 
 @inline

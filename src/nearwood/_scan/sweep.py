@@ -9,32 +9,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.byte_sums import ADDS_PAIRS
-from .._runtime.kernel import as_int, inline, outline, replaced, split_by
-from .._runtime.lanes import Vector, assume, bits, last, load, lowest_bit, positions, splat, store
-from .._runtime.views import Memory, allocate, on_stack, row_of, zeroed
+from .._runtime.kernel import inline, outline, replaced, split_by
+from .._runtime.lanes import Vector, bits, load, lowest_bit, positions, store
+from .._runtime.views import Memory, allocate, on_stack, part, row_of, zeroed
 from .._search.batch import excludes_points, mask_excluded, query_at
 from .._search.select import STEP
-from .codes import BLOCK, POINT_TERMS, QUERY_TERMS, RUN, SLACK, PointCodes, QueryCodes
+from .codes import BLOCK, QUERY_TERMS, RUN, SIZE, SLACK, PointCodes, QueryCodes
 from .copies import families_in, hide_late_copies
-from .filters import (
-    Filter,
-    add_word,
-    all_tie,
-    encode_query,
-    lower_bound,
-    lowered,
-    neutral_word,
-    raised,
-    sums_of_run,
-    upper_bound,
-    words_in_run,
-)
+from .filters import Filter, add_word, all_tie, lower_bound, lowered, raised, upper_bound
 from .refine import Scan, refine
 from .shortlist import Shortlists, add, new_shortlists
+from .sums import (
+    TILE,
+    assume_layout,
+    blocks_of,
+    lines_per_tile,
+    prefetch_lines,
+    sums_of_one,
+    sums_of_tile,
+    words_of,
+)
 
-TILE = 4  #: queries that share each load of a block's words
-_TILE_LANES = TILE * BLOCK
+TILE_LANES = TILE * BLOCK
 
 
 class Group(NamedTuple):
@@ -43,7 +39,6 @@ class Group(NamedTuple):
     resume: np.ndarray  #: the first block that each query has not seen
     held_cuts: np.ndarray  #: of those that dropped out
     lists: Shortlists
-    scaled: np.ndarray
     seen: np.ndarray  #: the members of each family of copies that a sweep has passed
 
 
@@ -65,68 +60,8 @@ def new_query_codes(memory: Memory, codes: PointCodes, queries: int) -> QueryCod
 def new_group(memory: Memory, codes: PointCodes, queries: int, capacity: int) -> Group:
     rows = _in_whole_tiles(queries)
     resume, held_cuts = allocate(memory, 0, rows), allocate(memory, np.float32(0), rows)
-    lists = new_shortlists(memory, rows, capacity, 2 * BLOCK)
-    scaled, seen = (
-        allocate(memory, 0.0, len(codes.centre)),
-        allocate(memory, np.int32(0), families_in(codes) + 1),
-    )
-    return Group(resume, held_cuts, lists, scaled, seen)
-
-
-@inline
-def blocks_of(scan: Scan) -> int:
-    return (scan.issued + BLOCK - 1) // BLOCK
-
-
-@inline
-def _assume_layout(scan: Scan) -> None:
-    assume(scan.codes.words.shape[2] == BLOCK)
-    assume(scan.codes.terms.shape[1] == POINT_TERMS)
-    assume(scan.codes.terms.shape[2] == BLOCK)
-    assume(scan.queries.terms.shape[1] == QUERY_TERMS)
-    assume(scan.codes.words.shape[1] > 0)
-
-
-@split_by(encode_query, add_word, inlined=False)
-def prepare_query(kind: Filter, scan: Scan, group: Group, i: int, row: int) -> None:
-    """Encode it, and start the sums of each run where they make up for the bias of unsigned bytes."""
-    queries, width, run = scan.queries, scan.codes.words.shape[1], words_in_run(kind)
-    encode_query(kind, scan.codes, query_at(scan.batch, row, 0.0).point, scan.sign, group.scaled, queries, i)
-    for start in range(0, width, run):
-        partial = splat(np.int32(0), BLOCK)
-        for at in range(start, min(start + run, width)):
-            word = queries.words[i, at]
-            partial = add_word(kind, partial, splat(neutral_word(kind, word), BLOCK), word)
-        bias = as_int(last(partial))
-        queries.starts[i, start // run] = -(bias >> 16) << 16 | -bias & 0xFFFF if ADDS_PAIRS else -bias
-
-
-@inline
-def _run_of_tile(scan: Scan, first: int, block: int, run: int) -> tuple[Vector, Vector, Vector, Vector]:
-    """The sums over one run of a block's words, for four queries."""
-    kind, words, (queries, starts, _, _) = scan.kind, scan.codes.words, scan.queries
-    a, b = splat(starts[first, run], BLOCK), splat(starts[first + 1, run], BLOCK)
-    c, d = splat(starts[first + 2, run], BLOCK), splat(starts[first + 3, run], BLOCK)
-    for word in range(run * words_in_run(kind), min((run + 1) * words_in_run(kind), words.shape[1])):
-        x = load(words, (block, word, 0), BLOCK)
-        a = add_word(kind, a, x, queries[first, word])
-        b = add_word(kind, b, x, queries[first + 1, word])
-        c = add_word(kind, c, x, queries[first + 2, word])
-        d = add_word(kind, d, x, queries[first + 3, word])
-    return sums_of_run(kind, a), sums_of_run(kind, b), sums_of_run(kind, c), sums_of_run(kind, d)
-
-
-@inline
-def _run_of_one(scan: Scan, i: int, block: int, run: int) -> Vector:
-    kind, words, partial = scan.kind, scan.codes.words, splat(scan.queries.starts[i, run], BLOCK)
-    for word in range(run * words_in_run(kind), min((run + 1) * words_in_run(kind), words.shape[1])):
-        partial = add_word(kind, partial, load(words, (block, word, 0), BLOCK), scan.queries.words[i, word])
-    return sums_of_run(kind, partial)
-
-
-@inline
-def _runs_of(scan: Scan) -> int:
-    return (scan.codes.words.shape[1] - 1) // words_in_run(scan.kind) + 1
+    lists = new_shortlists(memory, rows, capacity, BLOCK)
+    return Group(resume, held_cuts, lists, allocate(memory, np.int32(0), families_in(codes) + 1))
 
 
 @inline
@@ -149,25 +84,36 @@ def _passing(
 
 
 @inline
-def _admit(scan: Scan, group: Group, row: int, i: int, block: int, lower_bounds: Vector, chosen: int) -> bool:
-    """Put the chosen points on a list. True if it is now due to be thinned."""
-    lists, numbers, terms = (
-        group.lists,
-        positions(lower_bounds) + block * BLOCK,
-        row_of(scan.queries.terms, i),
-    )
-    lows = lowered(scan.kind, lower_bounds)
-    chosen &= bits(numbers < scan.issued)
-    if excludes_points(scan.batch):
-        chosen &= bits(mask_excluded(scan.batch, query_at(scan.batch, row, 0.0), lows, numbers) < math.inf)
-    highs = lowered(scan.kind, upper_bound(scan.kind, lower_bounds, scan.codes.terms, block, terms))
-    slacks = load(scan.codes.terms, (block, SLACK, 0), BLOCK) + terms[SLACK]
-    lists.sizes[i] = add(lists, i, lists.sizes[i], lows - slacks, highs + slacks, numbers, chosen)
+def intervals(
+    scan: Scan, i: int, lower_bounds: Vector, sizes: Vector, slacks: Vector
+) -> tuple[Vector, Vector]:
+    """The ends between which the scores lie, for points with these terms."""
+    terms = row_of(scan.queries.terms, i)
+    upper_bounds, margins = upper_bound(scan.kind, lower_bounds, sizes, terms), slacks + terms[SLACK]
+    return lowered(scan.kind, lower_bounds) - margins, lowered(scan.kind, upper_bounds) + margins
+
+
+@inline
+def _admit(
+    scan: Scan, lists: Shortlists, row: int, i: int, block: int, lower_bounds: np.ndarray, chosen: int
+) -> bool:
+    """Put the chosen points on a list, a few lanes at a time. True if it is now due to be thinned."""
+    terms = scan.codes.terms
+    while chosen:
+        lane = lowest_bit(chosen) & -STEP
+        sizes, slacks = load(terms, (block, SIZE, lane), STEP), load(terms, (block, SLACK, lane), STEP)
+        lows, highs = intervals(scan, i, load(lower_bounds, lane, STEP), sizes, slacks)
+        numbers = positions(lows) + (block * BLOCK + lane)
+        taken = chosen >> lane & bits(numbers < scan.issued)
+        if excludes_points(scan.batch):
+            taken &= bits(mask_excluded(scan.batch, query_at(scan.batch, row, 0.0), lows, numbers) < math.inf)
+        lists.sizes[i] = add(lists, i, lists.sizes[i], lows, highs, numbers, taken)
+        chosen &= ~((1 << STEP) - 1 << lane)
     return lists.sizes[i] >= lists.dues[i]
 
 
 @inline
-def _make_room(scan: Scan, lists: Shortlists, order: np.ndarray, i: int, k: int) -> bool:
+def make_room(scan: Scan, lists: Shortlists, order: np.ndarray, i: int, k: int) -> bool:
     refine(scan, lists, order, i, i + 1, k, lists.capacity // 2)
     return lists.sizes[i] <= lists.capacity // 2
 
@@ -182,30 +128,28 @@ def _drop_out(group: Group, i: int, block: int) -> None:
 def sweep_together(kind: Filter, scan: Scan, group: Group, order: np.ndarray, k: int) -> None:
     """Fill and thin the lists of all the group's queries."""
     scan = replaced(scan, "kind", kind)
-    _assume_layout(scan)
+    assume_layout(scan)
     for i in range(len(group.lists.cuts)):
         if i >= len(order) or all_tie(kind, scan.queries, i):  # the rest of the last tile takes nothing
             _drop_out(group, i, 0)
-    lower_bounds, chosen = on_stack(np.float32(0), _TILE_LANES), on_stack(0, TILE)
-    slacks = on_stack(np.float32(0), BLOCK)
+    lower_bounds, chosen = on_stack(np.float32(0), TILE_LANES), on_stack(0, TILE)
+    slacks, lines = on_stack(np.float32(0), BLOCK), lines_per_tile(scan, max(len(order), 1))
     zeroed(group.seen)
     for block in range(blocks_of(scan)):
         _write_slacks(scan, group, block, k, slacks)
+        words = words_of(scan, block)
         for first in range(0, len(order), TILE):
-            a, b, c, d = _run_of_tile(scan, first, block, 0)
-            for run in range(1, _runs_of(scan)):
-                more = _run_of_tile(scan, first, block, run)
-                a, b, c, d = a + more[0], b + more[1], c + more[2], d + more[3]
+            prefetch_lines(scan, block + 1, first // TILE * lines, lines)
             passed = 0
-            for member, sums in enumerate((a, b, c, d)):
+            for member, sums in enumerate(sums_of_tile(scan, words, first)):
                 lower, chosen[member] = _passing(scan, group, first + member, block, sums, slacks)
                 store(lower_bounds, member * BLOCK, lower)
                 passed |= (chosen[member] != 0) << member
             while passed:
                 member, passed = lowest_bit(passed), passed & (passed - 1)
-                i, these = first + member, load(lower_bounds, member * BLOCK, BLOCK)
-                if _admit(scan, group, order[i], i, block, these, chosen[member]):  # noqa: SIM102
-                    if not _make_room(scan, group.lists, order, i, k):
+                i, these = first + member, part(lower_bounds, member * BLOCK, BLOCK)
+                if _admit(scan, group.lists, order[i], i, block, these, chosen[member]):  # noqa: SIM102
+                    if not make_room(scan, group.lists, order, i, k):
                         _drop_out(group, i, block + 1)
     refine(scan, group.lists, order, 0, len(order), k, k + STEP)
 
@@ -213,18 +157,18 @@ def sweep_together(kind: Filter, scan: Scan, group: Group, order: np.ndarray, k:
 @split_by(add_word, raised, inlined=False)
 def sweep_alone(kind: Filter, scan: Scan, group: Group, order: np.ndarray, i: int, k: int, block: int) -> int:
     """Go on from this block until the list is full. Gives the first block not seen."""
-    scan, blocks, slacks = replaced(scan, "kind", kind), blocks_of(scan), on_stack(np.float32(0), BLOCK)
-    _assume_layout(scan)
+    scan, blocks = replaced(scan, "kind", kind), blocks_of(scan)
+    assume_layout(scan)
+    slacks, lower_bounds = on_stack(np.float32(0), BLOCK), on_stack(np.float32(0), BLOCK)
     while block < blocks:
         _write_slacks(scan, group, block, k, slacks)
-        sums = _run_of_one(scan, i, block, 0)
-        for run in range(1, _runs_of(scan)):
-            sums = sums + _run_of_one(scan, i, block, run)
-        lower_bounds, chosen = _passing(scan, group, i, block, sums, slacks)
-        due, block = chosen != 0 and _admit(scan, group, order[i], i, block, lower_bounds, chosen), block + 1
+        lower, chosen = _passing(scan, group, i, block, sums_of_one(scan, words_of(scan, block), i), slacks)
+        store(lower_bounds, 0, lower)
+        due = chosen != 0 and _admit(scan, group.lists, order[i], i, block, lower_bounds, chosen)
+        block += 1
         if due and 0 < k <= group.lists.sizes[i] and all_tie(kind, scan.queries, i):
             return blocks
-        if due and not _make_room(scan, group.lists, order, i, k):
+        if due and not make_room(scan, group.lists, order, i, k):
             return block
     refine(scan, group.lists, order, i, i + 1, k, k + STEP)
     return blocks

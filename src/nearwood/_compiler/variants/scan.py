@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from ..._scan import answer, codes, copies, encode, filters, rows
+from ..._scan import answer, codes, copies, encode, filters, rows, shortlist, symmetric
 from ..._search.measure import Metric
 from ..examples import OneOf, Optional, Unit, Variant, array
 from .common import (
     ANY_METRIC,
     BATCH,
     COUNT,
+    FLOAT_TABLE,
     FLOATS,
     HISTOGRAM,
     INTEGER_METRIC,
@@ -25,17 +26,36 @@ from .jobs import BUMP_SUM
 
 def units() -> Iterator[Unit]:
     kinds = OneOf(*filters.FILTERS.values())
-    coded = codes.PointCodes(array("i4", 3), array("f4", 3), FLOATS, 0.0, 0.0, NUMBER_TABLE)
+    coded = of(
+        codes.PointCodes,
+        array("i4", 3),
+        array("f4", 3),
+        FLOATS,
+        0.0,
+        0.0,
+        NUMBER_TABLE,
+        Optional("i4"),
+        0,
+        0.0,
+    )
     points = of(rows.StoredRows, OneOf(*rows.NUMBER_TYPES.values()), array("u1", 2), 0, Optional("f8", 2))
     stored = of(answer.Stored, kinds, points, coded, 0)
 
     def search(metric: Metric, collector: tuple) -> Variant:
-        return variant(answer.scan_rows, stored, metric, collector, BATCH, INTEGERS, Optional("i4"))
+        return variant(
+            answer.scan_rows, stored, metric, collector, BATCH, INTEGERS, Optional("i8", 2), Optional("i4")
+        )
 
     yield (
         variant(encode.encode_points, kinds, coded, points, 0, 0),
         variant(copies.find_families, coded, points, 0, 0),
     )
+    scores, score_table = array("f4"), array("f4", 2)
+    queries = codes.QueryCodes(NUMBER_TABLE, NUMBER_TABLE, score_table, FLOAT_TABLE)
+    lists = shortlist.Shortlists(
+        score_table, score_table, NUMBER_TABLE, INTEGERS, INTEGERS, scores, scores, INTEGERS, scores, 0
+    )
+    yield (variant(symmetric.work_on_panel, 0, stored, BATCH, queries, lists, INTEGERS, *[0] * 5),)
     for collector in MANY, COUNT, WITHIN:
         yield search(ANY_METRIC, collector), relayed(stored, ANY_METRIC, collector)
         yield (search(INTEGER_METRIC, collector),)
