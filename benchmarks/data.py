@@ -13,6 +13,7 @@ from benchmarks.registry import CACHE, ROOT, Skip, scaled
 
 DATA = Path(os.environ.get("NEARWOOD_DATA", ROOT.parent / "shared" / "data"))
 EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
+WORD_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def uniform(rng, n, d):
@@ -34,6 +35,19 @@ def clustered(rng, n, d):
 def low_rank(rng, n, d):
     """A randomly turned 4-D cube with a little noise."""
     return rng.random((n, 4)) @ rng.standard_normal((4, d)) + 1e-3 * gaussian(rng, n, d)
+
+
+def curved(rng, n, d):
+    """A 16-D Gaussian, bent through all axes: the kind of data on which graph indexes do well."""
+    return np.tanh(gaussian(rng, n, 16) @ gaussian(rng, 16, d) / 4)
+
+
+def any_lengths(rng, n, d):
+    return gaussian(rng, n, d) * rng.lognormal(size=(n, 1))
+
+
+def bytes_(rng, n, d):
+    return rng.integers(256, size=(n, d), dtype=np.uint8)
 
 
 def sparse(rng, n, d):
@@ -154,3 +168,18 @@ def sentence_embeddings():
         CACHE.mkdir(parents=True, exist_ok=True)
         np.save(path, vectors)
     return _hold_out(np.load(path), 1000)
+
+
+@lru_cache(maxsize=1)
+def word_vectors(n):
+    """Up to 249,000 of the vectors that a language model learned for its words. Their lengths differ."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    try:
+        path = hf_hub_download(WORD_MODEL, "model.safetensors")
+    except OSError as error:
+        raise Skip(f"cannot download {WORD_MODEL}: {type(error).__name__}") from error
+    with safe_open(path, "numpy") as tensors:
+        points, queries = _hold_out(tensors.get_tensor("embeddings.word_embeddings.weight"), 1000)
+    return points[: scaled(n, least=2000)].copy(), queries.copy()

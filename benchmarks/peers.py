@@ -54,7 +54,11 @@ class Metric(NamedTuple):
 
     def distances(self, a, b):
         """Along the last axis, in float64."""
+        if self.metric == "packed_hamming":
+            return np.bitwise_count(a ^ b).sum(axis=-1, dtype=np.float64)
         a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
+        if self.metric == "inner_product":  # negated, so that lower is better
+            return -(a * b).sum(axis=-1)
         gaps = np.abs(a - b)
         if self.metric == "haversine":
             halves = np.sin(np.radians(gaps) / 2) ** 2
@@ -381,25 +385,46 @@ def load_faiss():
 class Faiss:
     name = "FAISS flat"
     powers = (1, 2)
+    batch_for_blas = 16  # queries. By default FAISS waits for 128,000 coordinates, up to 8 times slower.
 
     def __init__(self, points, metric, **_kernel):
-        faiss, _ = load_faiss()
-        self.index = faiss.IndexFlat(points.shape[1], {1: faiss.METRIC_L1, 2: faiss.METRIC_L2}[metric.power])
-        self.index.add(points)
-        self.p = metric.power
+        self.faiss, self.p, self.cosine = load_faiss()[0], metric.power, metric.metric == "cosine"
+        kind = {1: self.faiss.METRIC_L1, 2: self.faiss.METRIC_L2}[metric.power]
+        by_products = self.cosine or metric.metric == "inner_product"
+        self.index = self.faiss.IndexFlat(
+            points.shape[1], self.faiss.METRIC_INNER_PRODUCT if by_products else kind
+        )
+        self.index.add(unit_vectors(points) if self.cosine else points)  # a query's length changes no rank
+
+    def tuned(self):
+        self.faiss.cvar.distance_compute_blas_threshold = self.batch_for_blas * self.index.d
+        return self.index
 
     def nearest(self, queries, k):
-        return self.index.search(queries, k)[1]
+        return self.tuned().search(queries, k)[1]
 
     def count_within(self, queries, r):
         return np.diff(self.within(queries, r).offsets)
 
     def within(self, queries, r):
-        return SimpleNamespace(offsets=self.index.range_search(queries, r**self.p)[0].astype(int))
+        return SimpleNamespace(offsets=self.tuned().range_search(queries, r**self.p)[0].astype(int))
 
     def one_by_one(self, queries, k):
-        nearest = self.index.search
+        nearest = self.tuned().search
         return [nearest(query[None], k)[1] for query in queries]
+
+
+class FaissBinary:
+    name = "FAISS binary flat"
+    settings = ({"use_heap": True}, {"use_heap": False})
+
+    def __init__(self, points, metric, use_heap):
+        self.index = load_faiss()[0].IndexBinaryFlat(8 * points.shape[1])
+        self.index.use_heap = use_heap
+        self.index.add(points)
+
+    def nearest(self, queries, k):
+        return self.index.search(queries, k)[1]
 
 
 def settings_of(peer):

@@ -22,6 +22,8 @@ METRICS = {
     "haversine": Metric("haversine"),
     "periodic": Metric(period=1.0),
 }
+#: Those that only flat indexes have.
+FLAT_METRICS = {name: Metric(name) for name in ("inner_product", "packed_hamming")}
 CHOICES = {
     "shape": list(SHAPES),
     "n": [100, 1000, 10_000, 10_000, 30_000, 100_000, 100_000, 1_000_000],
@@ -59,6 +61,8 @@ class Cell(NamedTuple):
     @property
     def steps_per_query(self):
         """Roughly, for the peers."""
+        if self.metric in FLAT_METRICS:
+            return 200 + 50 * self.k + self.n * (2 + self.d * 0.2)
         visited = min(self.n, (self.k + 30) * 2 ** min(self.d / 1.5, 40))
         if self.shape in UNPRUNED or self.operation == "farthest":
             visited = max(visited, self.n / (1 if self.metric != "euclidean" else 20))

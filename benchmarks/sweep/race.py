@@ -12,7 +12,7 @@ from benchmarks.peers import EUCLIDEAN, Faiss, Nearwood, SciPy, settings_of
 from benchmarks.races import hit_counts, spelled
 from benchmarks.registry import THREADS, Result, options
 from benchmarks.sweep.libraries import EMBEDDINGS, Estimator
-from benchmarks.sweep.lot import LARGE, METRICS
+from benchmarks.sweep.lot import FLAT_METRICS, LARGE, METRICS
 from benchmarks.sweep.shapes import sample
 
 _CHECKED = 5  # queries
@@ -35,7 +35,7 @@ class Job:
     """A cell's data, the calls to make on it, and what they must give."""
 
     def __init__(self, cell, most_calls=500, few_allowed=False):
-        self.cell, self.metric = cell, METRICS[cell.metric]
+        self.cell, self.metric = cell, (METRICS | FLAT_METRICS)[cell.metric]
         # Small calls are made many times, each with new queries, so that no branch is learnt.
         self.calls = int(np.clip(min(3000 / cell.m, 1e8 / (cell.m * cell.steps_per_query)), 1, most_calls))
         if cell.operation == "build":
@@ -122,7 +122,8 @@ class Entry:
 
     def typed(self, rows):
         """Peers are given integers as floats, outside the timing."""
-        return rows if self.ours else rows.astype(np.promote_types(rows.dtype, np.float32), copy=False)
+        as_given = self.ours or self.metric.metric == "packed_hamming"
+        return rows if as_given else rows.astype(np.promote_types(rows.dtype, np.float32), copy=False)
 
     def build(self, points):
         return self.library(self.converted(points), self.metric, **self.setting)

@@ -1,6 +1,6 @@
 """The sweep for slow corners, through each interface."""
 
-from benchmarks.peers import SCANS, TREES, DistanceMatrix, Mlpack, Nearwood, SciPy
+from benchmarks.peers import SCANS, TREES, DistanceMatrix, Faiss, FaissBinary, Mlpack, Nearwood, SciPy
 from benchmarks.registry import DELAY, Group, at_most, faster
 from benchmarks.sweep.cluster import through_dask
 from benchmarks.sweep.command import through_command_line
@@ -69,6 +69,10 @@ def through_kdtree(cell, ours=None, **limits):
     return race_cell(cell, ours or Nearwood, TREES, scans, **limits)
 
 
+def against_a_flat_index(cell):
+    return race_cell(cell, Nearwood, [FaissBinary if cell.metric == "packed_hamming" else Faiss])
+
+
 def through_scipy(cell):
     return race_cell(cell, NearwoodSciPy, [SciPy])
 
@@ -104,6 +108,16 @@ add(
         {name: OPERATIONS[operation] for name, (operation, _) in OPTIONS.items()},
         20,
         lambda cell: "upsert" not in cell.operation or cell.m <= cell.n,
+    ),
+)
+add(
+    "flat",
+    "KDTree with inner products or bits",
+    "The peers are FAISS's flat indexes. For `allowed` they rebuild.",
+    against_a_flat_index,
+    draw(some("nearest", "nearest_among"), 12, metric=["inner_product"], dtype=["float32"])
+    + draw(
+        some("nearest", "nearest_to_each"), 8, metric=["packed_hamming"], dtype=["uint8"], d=[4, 8, 32, 128]
     ),
 )
 add(

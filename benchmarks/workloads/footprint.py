@@ -40,6 +40,13 @@ def peak_while_building(dtype):
     return Result(tree_memory(points)[1] / points.nbytes, describe(points))
 
 
+def narrow_vectors(dtype, held_or_peak):
+    points = (
+        (30 * data.synthetic(data.gaussian, 100_000, 300, 0, np.float32)[0]).clip(-127, 127).astype(dtype)
+    )
+    return Result(tree_memory(points)[held_or_peak] / points.nbytes, describe(points))
+
+
 group = Group(
     "memory",
     "Memory",
@@ -55,3 +62,7 @@ for dtype in (np.float64, np.float32):
 for d in (16, 128):
     case = data.gaussian, 100_000, d, np.float32, 1.3
     group.add(f"held-d{d}", "Held beyond 1.3x the data", bytes_a_point, *case, target=at_most(32, "B/point"))
+for dtype, limit in (np.int8, 1.15), (np.float16, 1.6):
+    name = dtype.__name__
+    group.add(f"held-{name}", "Held, over the data", narrow_vectors, dtype, 0, target=at_most(limit, "x"))
+group.add("peak-int8", "Peak, over the data", narrow_vectors, np.int8, 1, target=at_most(1.5, "x"))
