@@ -6,8 +6,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 from nearwood import KDTree
+from nearwood._core.engines import Chooser, rebuilt_as
+from nearwood._tree.index import TreeIndex
 from tests.checked import Checked
 from tests.invariants import check
 from tests.oracle import Oracle
@@ -134,3 +137,25 @@ def ctrl_c_during_the_change(to):
 )
 def test_nothing_is_lost(mishap, to):
     in_a_fresh_process(mishap, to)
+
+
+WHOLE_JOBS = {
+    "density": lambda tree: tree.density(None, 0.3),
+    "density of a step": lambda tree: tree.density(None, 3, "tophat"),
+    "clusters": lambda tree: tree.clusters(2, 4),
+    "spanning tree": lambda tree: np.column_stack(tree.spanning_tree(3)),
+}
+
+
+@pytest.mark.parametrize("job", WHOLE_JOBS.values(), ids=WHOLE_JOBS)
+def test_the_engine_may_change_at_each_search_of_a_job(rng, monkeypatch, job):
+    def other_engine(chooser, settings, index, plan, batch):
+        return rebuilt_as(settings, "scan" if isinstance(index, TreeIndex) else "tree", index)
+
+    points = rng.standard_normal((200, 8))[rng.integers(200, size=300)]
+    expected, on_a_tree, on_a_scan = job(KDTree(points, algorithm="tree")), KDTree(points), KDTree(points)
+    monkeypatch.setattr(Chooser, "review", other_engine)
+    on_a_scan.nearest(k=1)
+    assert (engine_of(on_a_tree), engine_of(on_a_scan)) == ("tree", "scan")
+    assert_allclose(job(on_a_tree), expected, rtol=1e-9)
+    assert_allclose(job(on_a_scan), expected, rtol=1e-9)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._runtime.views import as_kernel_array
 from .._search.batch import Batch
+from .._search.index import Index
 from .._search.integers import mark_integer_rows
 from .._search.measure import Metric
 from .._search.spaces import Integers
@@ -38,7 +39,8 @@ class Queries(NamedTuple):
     batch: Batch
     shape: tuple[int, ...] | None = None  #: in which the caller gave the rows: () for one point
     integer_rows: np.ndarray | None = None  #: marks those that are ranked by integer keys, if any are
-    order: np.ndarray | None = None  #: for the stored points, what their index's `order_for` would give
+    #: For the stored points: the index that they were read from, and what its `order_for` would give.
+    order: tuple[Index, np.ndarray] | None = None
 
     def part(self, rows: slice | np.ndarray) -> "Queries":
         return Queries(
@@ -108,4 +110,5 @@ def prepared_queries(contents: Contents, plan: Plan, data: ArrayLike | None, lim
     own = contents.index.numbers()
     points, order = contents.index.as_queries(own)
     batch, whole = _batch(contents, plan, points, own.shape, limit, own), contents.dtype.kind != "f"
-    return Queries(batch, None, _integer_rows(contents, batch, contents.magnitude) if whole else None, order)
+    integer_rows = _integer_rows(contents, batch, contents.magnitude) if whole else None
+    return Queries(batch, None, integer_rows, (contents.index, order))

@@ -93,14 +93,15 @@ def bound_search(reading: Reading, plan: Plan, queries: Queries, allowed: ArrayL
     mask = None if allowed is None else Allowed(contents, allowed)
     if mask is not None and mask.are_few(batch.rows):
         contents, batch = mask.alone(batch)
-        queries, index, mask = queries._replace(batch=batch, order=None), contents.index, None
+        queries, index, mask = queries._replace(batch=batch), contents.index, None
     else:
         if mask is not None:
             queries = queries._replace(batch=batch._replace(allowed=mask.flags()))
         index = reading.index_for(plan, queries.batch)
     orders: dict[tuple[Index, type], np.ndarray | None] = {}
     if queries.order is not None and queries.integer_rows is None:
-        orders[contents.index, type(plan.metric.space)] = queries.order
+        source, order = queries.order  # an earlier search of this job may have changed the engine
+        orders[source, type(plan.metric.space)] = order
     threads = contents.settings.threads_for(len(batch.points) * (1 + len(index) // 8))
     return Search(contents, index, plan, queries, mask, threads, orders)
 
