@@ -2,6 +2,7 @@
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
@@ -25,3 +26,12 @@ def test_factors_of_stored_and_new_rows(rng, tmp_path, monkeypatch, metric, dtyp
     model = joblib.load(tmp_path / "model", mmap_mode="r")
     scores = np.append(model.negative_outlier_factor_, model.score_samples(rows[200:]))
     assert_allclose(scores, -expected.astype(dtype), rtol=1e-6, strict=True)
+
+
+def test_a_frame_of_float32_gets_scores_of_that_type(rng):
+    rows = rng.standard_normal((50, 3), np.float32)
+    expected = ours.LocalOutlierFactor(novelty=True).fit(rows).score_samples(rows)
+    frame = pd.DataFrame(rows, columns=["a", "b", "c"])
+    assert_allclose(
+        ours.LocalOutlierFactor(novelty=True).fit(frame).score_samples(frame), expected, strict=True
+    )

@@ -61,8 +61,10 @@ def test_searches_as_brute_force(rng, name, options):
     assert_array_equal(tree.two_point_correlation(queries, radii), [(expected <= r).sum() for r in radii])
 
 
-def test_pairs_are_counted_by_their_reported_distance(rng):
-    points, radii = rng.integers(4, size=(60, 3)), np.sqrt(np.arange(12))
+@pytest.mark.parametrize("dtype", [np.int64, np.float32])
+@pytest.mark.parametrize("shape", [(60, 3), (400, 40)])
+def test_pairs_are_counted_by_their_reported_distance(rng, dtype, shape):
+    points, radii = rng.integers(4, size=shape).astype(dtype), np.sqrt(np.arange(4 * shape[1]))
     expected = [(distances_under({}, points, points) <= radius).sum() for radius in radii]
     assert_array_equal(ours.KDTree(points).two_point_correlation(points, radii), expected)
 

@@ -88,4 +88,5 @@ class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
 
     @staticmethod
     def _typed_like(rows: Table, values: np.ndarray) -> np.ndarray:
+        rows = np.asarray(rows) if hasattr(type(rows), "columns") else rows
         return values.astype(np.float32) if getattr(rows, "dtype", None) == np.float32 else values

@@ -53,7 +53,7 @@ def searches(storage: type) -> Iterator[Unit]:
         yield tuple(unit)
     for metric, collector in (
         *product([INTEGER_METRIC], COLLECTORS),
-        *product([EUCLIDEAN, ANY_METRIC] * wide, [HISTOGRAM]),
+        *product([*[EUCLIDEAN] * wide, ANY_METRIC], [HISTOGRAM]),
     ):
         yield (search(metric, collector),)
     for metric in metrics:
