@@ -180,9 +180,21 @@ class Blender:
                 queries, own, _KS.clip(max=self.fewest_voters), fadings(_HEATS), with_shares=True
             )
             means.append(votes.shares if rows.class_count else votes.predictions)
-            around.append(np.empty(0) if rows.class_count else spreads(index, rows, queries, own))
+            in_fold = not rows.class_count and not self.independent
+            around.append(spreads(index, rows, queries, own) if in_fold else np.empty(0))
             progress(len(members) / len(spaces))
+        if self.independent and not self.rows.class_count:
+            around = [self._mean_spreads(members)]
         return members, HeldOut(np.concatenate(means, axis=2), np.concatenate(around))
+
+    def _mean_spreads(self, members: list[Member]) -> np.ndarray:
+        """Over all spaces, as for new rows. One space's are noisier, which would widen the intervals."""
+        points, workers = self.rows.points[self.tested], self.hardware.threads
+        found = [
+            spreads(member.vote_index, self.rows, member.space.coordinates(points, workers), self.tested)
+            for member in members
+        ]
+        return np.mean(found, axis=0)
 
     # ---- Choices
 
