@@ -5,6 +5,7 @@ A round depends only on its seed, so `--seed N --queries 1` repeats round N.
 """
 
 import argparse
+from contextlib import nullcontext
 from itertools import count
 
 import numpy as np
@@ -15,6 +16,7 @@ from tests.contract.engines import ENGINES
 from tests.fuzz_jobs import check_whole_jobs
 from tests.generators import FLOAT32_GENERATORS, GENERATORS, queries_for, radii_for
 from tests.invariants import check
+from tests.private import as_if_large
 
 METRICS = ["euclidean"] * 5 + ["manhattan", "chebyshev", "cosine", "haversine", "minkowski"]
 METRICS += ["inner_product"] * 2 + ["hamming"]
@@ -149,14 +151,15 @@ class Round:
     def run(self):
         """Return the number of queries compared."""
         options = self.options | ({"ids": generators.own_ids(self.rng, self.n)} if self.own_ids else {})
-        index = Checked(ENGINES[self.engine].build, self.points(self.n), self.metric, **options)
-        for turn in range(4):
-            self.search(index)
-            self.search(index)
-            if turn % 2 and "whole_jobs" in self.has and self.metric != "inner_product":
-                check_whole_jobs(self.rng, index.tree, index.oracle, self.queries(index.oracle, 40))
-            if "updates" in self.has:
-                self.update(index)
+        with pick(self.rng, [nullcontext, as_if_large])():
+            index = Checked(ENGINES[self.engine].build, self.points(self.n), self.metric, **options)
+            for turn in range(4):
+                self.search(index)
+                self.search(index)
+                if turn % 2 and "whole_jobs" in self.has and self.metric != "inner_product":
+                    check_whole_jobs(self.rng, index.tree, index.oracle, self.queries(index.oracle, 40))
+                if "updates" in self.has:
+                    self.update(index)
         return index.compared
 
 

@@ -4,6 +4,8 @@ from contextlib import contextmanager
 from unittest import mock
 
 from nearwood._core.store import Store
+from nearwood._scan import index as scan
+from nearwood._scan import symmetric
 from nearwood._scan.index import ScanIndex
 from nearwood._tree.index import TreeIndex
 
@@ -32,6 +34,16 @@ def when_an_index_is_built(engine, action):
     with mock.patch.object(_INDEXES[engine], "__init__", build_then_act):
         yield
     assert not pending, f"no {engine} was built"
+
+
+@contextmanager
+def as_if_large():
+    """In this block, small scans take the routes that are meant for large ones."""
+    with (
+        mock.patch.object(scan, "_WORTH_SHARING", 0),
+        mock.patch.multiple(symmetric, _LEAST_CYCLES_PER_NEIGHBOUR=0, _MOST_IN_PANEL=150),
+    ):
+        yield
 
 
 def only_the_relay():

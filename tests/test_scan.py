@@ -9,11 +9,10 @@ from numpy.testing import assert_array_equal
 
 from nearwood import KDTree
 from nearwood._scan import index as scan
-from nearwood._scan import symmetric
 from nearwood._scan.codes import BLOCK, COPY_OF, SLACK, STEP_SIZE
 from tests.checked import Checked
 from tests.generators import GENERATORS, queries_for
-from tests.private import engine_of, index_of, running
+from tests.private import as_if_large, engine_of, index_of, running
 
 scanned = partial(Checked, partial(KDTree, algorithm="scan"))
 
@@ -170,8 +169,8 @@ def test_copies_are_skipped_only_where_earlier_ones_serve(metric, rng):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
-def test_rows_of_bytes_are_their_own_codes(dtype, metric, rng, monkeypatch):
-    monkeypatch.setattr(scan, "_WORTH_SHARING", 0)
+@as_if_large()
+def test_rows_of_bytes_are_their_own_codes(dtype, metric, rng):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     for d in 3, 37, 300:
         calm = rng.integers(low + 1, low + 9, (301, d))
@@ -194,13 +193,7 @@ def test_bytes_take_little_more_than_their_own_size(rng):
     assert KDTree(points).nbytes < 1.1 * points.nbytes
 
 
-@pytest.fixture
-def each_pair_once(monkeypatch):
-    monkeypatch.setattr(symmetric, "_LEAST_CYCLES_PER_NEIGHBOUR", 0)
-    monkeypatch.setattr(symmetric, "_MOST_IN_PANEL", 150)
-
-
-@pytest.mark.usefixtures("each_pair_once")
+@as_if_large()
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 @pytest.mark.parametrize("name", sorted(HOSTILE))
 def test_summing_each_pair_once_changes_no_answer(name, metric, rng):
@@ -212,7 +205,7 @@ def test_summing_each_pair_once_changes_no_answer(name, metric, rng):
         assert_array_equal(both.nearest(queries, k), tree.nearest(queries, k))
 
 
-@pytest.mark.usefixtures("each_pair_once")
+@as_if_large()
 @pytest.mark.parametrize("n", [1, 2, 65, 900])
 def test_points_with_many_ties_leave_the_shared_sweep(n, rng):
     points = rng.random((n, 450)) < 0.5

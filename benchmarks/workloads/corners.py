@@ -20,6 +20,7 @@ EUCLIDEAN_ONLY = {"metric": ["euclidean"]}
 ON_ITSELF = {"m": [0]}
 NO_QUERIES = {"m": [1], "k": [1]}
 LOW_DIMENSIONS = {"d": [1, 2, 3, 4, 6, 10]}
+VECTORS = {"d": [3, 16, 32, 128, 512, 1536]}
 OPERATIONS = {
     "nearest": {},
     "build": NO_QUERIES | {"d": [1, 2, 3, 3, 6, 16]},
@@ -115,7 +116,7 @@ add(
     "KDTree with inner products or bits",
     "The peers are FAISS's flat indexes. For `allowed` they rebuild.",
     against_a_flat_index,
-    draw(some("nearest", "nearest_among"), 12, metric=["inner_product"], dtype=["float32"])
+    draw(some("nearest", "nearest_among"), 12, metric=["inner_product"], dtype=["float32"], **VECTORS)
     + draw(
         some("nearest", "nearest_to_each"), 8, metric=["packed_hamming"], dtype=["uint8"], d=[4, 8, 32, 128]
     ),
