@@ -27,7 +27,8 @@ test-bounds: $(VENV)/installed-test $(VENV)/installed-linker
 	rm -rf $(CHECKED) && mkdir -p $(CHECKED) && cp -r src/nearwood $(CHECKED)
 	NUMBA_BOUNDSCHECK=1 $(RUN) -m nearwood._compiler.build $(CHECKED)/nearwood/_built
 	NUMBA_BOUNDSCHECK=1 PYTHONPATH=$(CURDIR)/$(CHECKED) $(PYTEST) tests/contract tests/test_scan.py \
-		tests/test_relay.py tests/test_pairs.py tests/test_variants.py tests/dask/test_tree.py $(ARGS)
+		tests/test_relay.py tests/test_pairs.py tests/test_variants.py tests/dask/test_tree.py \
+		tests/sklearn/test_learned_space.py::test_the_gradient_is_the_slope_of_the_loss $(ARGS)
 
 # From this seed on, a few rounds meet every engine, and both large and wide data.
 test-fuzz: $(VENV)/installed-test

@@ -55,11 +55,8 @@ def dates(cells: Sequence[str | None], or_serials: bool = True) -> dict[str, np.
         if not parts.matched.any():
             continue
         year, day = parts.number("year"), parts.number("day", absent=1)
-        year += (np.strings.str_len(parts.text("year")) == 2) * np.where(year < 69, 2000, 1900)
-        if _MONTH in pattern:
-            month = 1 + np.argmax([parts.text("month") == name for name in _MONTHS], axis=0)
-        else:
-            month = parts.number("month")
+        year += (parts.read("year", len) == 2) * np.where(year < 69, 2000, 1900)
+        month = 1 + parts.read("month", _MONTHS.index) if _MONTH in pattern else parts.number("month")
         zone = parts.number("zone")
         offset = 3600 * zone + 60 * np.copysign(parts.number("zone_minutes"), zone)
         seconds = np.where(parts.matched, clock_seconds(parts) - offset, np.nan)

@@ -1,45 +1,59 @@
 """Takes cells of text apart by a pattern, such as a date's, and gives each part as an array."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, count
 
 import numpy as np
-from numpy.dtypes import StringDType
 
 CLOCK = (
     r"(?P<first>\d{1,6}):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?(?P<fraction>[.,]\d+)?"
     r"(?: ?(?P<half>[ap])\.?m\.?)?"
 )
-_CELLS_AT_ONCE = 10_000  # Python's strings take several times the room of NumPy's
 
 
 class Parts:
-    """What the named groups of a pattern match in each cell, in lower case."""
+    """What the named groups of a pattern match in each cell, in lower case.
+
+    Parts repeat far more than cells do, so each distinct part is kept and converted once.
+    """
 
     def __init__(self, cells: Sequence[str | None], pattern: str) -> None:
-        compiled = re.compile(pattern, re.ASCII)
+        compiled, code_of = re.compile(pattern, re.ASCII), defaultdict(count(1).__next__, {"": 0})
         self.matched, self._places = np.zeros(len(cells), np.bool_), compiled.groupindex
-        self._groups = np.zeros((len(cells), compiled.groups), StringDType())
-        for start in range(0, len(cells), _CELLS_AT_ONCE):
-            piece = slice(start, start + _CELLS_AT_ONCE)
-            found = [compiled.fullmatch((cell or "").lower()) for cell in cells[piece]]
-            if groups := [match.groups("") for match in found if match]:
-                self.matched[piece] = found
-                self._groups[piece][self.matched[piece]] = groups
 
-    def text(self, group: str) -> np.ndarray:
-        return self._groups[:, self._places[group] - 1]
+        def groups() -> Iterator[tuple[str, ...]]:
+            for at, cell in enumerate(cells):
+                if cell and (found := compiled.fullmatch(cell.lower())):
+                    self.matched[at] = True
+                    yield found.groups("")
+
+        codes = np.fromiter(map(code_of.__getitem__, chain.from_iterable(groups())), np.int32)
+        self._codes, self._texts = codes.reshape(-1, compiled.groups), list(code_of)
+
+    def texts(self, group: str) -> list[str]:
+        """The distinct texts of a group."""
+        return [self._texts[code] for code in self._present(group) if code]
+
+    def _present(self, group: str) -> list[int]:
+        return np.flatnonzero(np.bincount(self._codes[:, self._places[group] - 1])).tolist()
+
+    def read(self, group: str, convert: Callable[[str], float], absent: float = 0) -> np.ndarray:
+        by_code, values = np.zeros(len(self._texts)), np.full(len(self.matched), float(absent))
+        for code in self._present(group):
+            by_code[code] = convert(self._texts[code]) if code else absent
+        values[self.matched] = by_code[self._codes[:, self._places[group] - 1]]
+        return values
 
     def has(self, group: str) -> np.ndarray:
-        return self.text(group) != ""
+        return self.read(group, bool) > 0
 
     def starts(self, group: str, letters: str) -> np.ndarray:
-        return np.isin(self.text(group).astype("U1"), list(letters))
+        return self.read(group, lambda text: text[0] in letters) > 0
 
     def number(self, group: str, absent: int = 0) -> np.ndarray:
-        numbers, given = np.full(len(self.matched), float(absent)), self.has(group)
-        numbers[given] = [float(digits.replace(",", ".")) for digits in self.text(group)[given].tolist()]
-        return numbers
+        return self.read(group, lambda digits: float(digits.replace(",", ".")), absent)
 
 
 def clock_seconds(parts: Parts) -> np.ndarray:

@@ -23,6 +23,8 @@ _TERMS_AT_ONCE = 128  # so that a strip of the right side stays in the first cac
 def _add_product(
     total: np.ndarray, left: np.ndarray, row_stride: int, term_stride: int, right: np.ndarray
 ) -> None:
+    if not total.size:  # a network that is not deep has an empty layer
+        return
     sums, rows = on_stack(total[0, 0], _TILE), _TILE_BITS // (WIDTH * bit_width(total))
     for first_term in range(0, len(right), _TERMS_AT_ONCE):
         last_term = min(first_term + _TERMS_AT_ONCE, len(right))

@@ -25,8 +25,8 @@ def angles(cells: pa.Array) -> tuple[np.ndarray, set[str]]:
     negative = parts.starts("before", "sw") | parts.starts("after", "sw") | parts.starts("sign", "-\u2212")
     signs = np.sum([parts.has("before"), parts.has("after"), parts.has("sign")], axis=0)
     valid = parts.matched & (signs < 2) & (np.maximum(minutes, seconds) <= 60)
-    words = {word for side in ("before", "after") for word in parts.text(side).tolist()}
-    return np.where(valid, np.where(negative, -degrees, degrees), np.nan), {w[0].upper() for w in words if w}
+    words = {word for side in ("before", "after") for word in parts.texts(side)}
+    return np.where(valid, np.where(negative, -degrees, degrees), np.nan), {w[0].upper() for w in words}
 
 
 def duration_text(value: float | datetime.timedelta, unit: str = THREE_PARTS, digits: int = 6) -> str:
