@@ -35,7 +35,7 @@ test-fuzz: $(VENV)/installed-test
 	$(RUN) -m tests.fuzz --seed 6 --queries 50000
 
 docs: $(VENV)/installed-docs
-	$(RUN) -m mkdocs build --quiet
+	$(RUN) -m mkdocs build
 
 demo: $(VENV)/installed-cli
 	$(RUN) examples/demo.py

@@ -33,8 +33,13 @@ def in_words(items):
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def anchor(title):
-    return re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+def link(group):
+    anchor = re.sub(r"[^\w -]", "", group.title.lower()).replace(" ", "-")
+    return f"[{group.title}]({TABLES.name}#{anchor})"
+
+
+def marked(ratio):
+    return f"**{times(ratio)}**" if ratio < 1 else times(ratio)
 
 
 def sorted_into(rows, key):
@@ -42,6 +47,10 @@ def sorted_into(rows, key):
     for row in rows:
         piles[key(row)].append(row)
     return piles
+
+
+def is_exact(group):
+    return not group.name.startswith("approximate")
 
 
 def races(rows):
@@ -90,8 +99,7 @@ class Report:
     def listing(self, rows):
         def line(row):
             ratio = speed_up(row)
-            result = times(ratio) if ratio is not None else with_unit(row["value"], row["target"]["unit"])
-            result = f"**{result}**" if ratio is not None and ratio < 1 else result
+            result = marked(ratio) if ratio is not None else with_unit(row["value"], row["target"]["unit"])
             ours = duration(row["seconds"]) if row["seconds"] else ""
             return [row["label"], row["size"], ours, results.rival(row), result, self.run_of(row)]
 
@@ -120,10 +128,7 @@ class Report:
         return "\n\n".join(parts)
 
     def summary(self):
-        def link(group):
-            return f"[{group.title}]({TABLES.name}#{anchor(group.title)})"
-
-        table = self.overview((link(group), rows) for group, rows in self.groups)
+        table = self.overview((link(group), rows) for group, rows in self.groups if is_exact(group))
         others = [link(group) for group, rows in self.groups if rows and not races(rows)]
         absent = [group.title for group, rows in self.groups if not rows]
         notes = [f"Measurements that are not races: {'; '.join(others)}."]
@@ -177,6 +182,16 @@ class Report:
             "CatBoost's. The design was tuned on those tables, so expect less on others."
         )
 
+    def against_approximate(self):
+        """A line for each data set, so that the size where exact search falls behind can be read off."""
+        lines = []
+        for group, rows in self.groups:
+            piles = {} if is_exact(group) else sorted_into(rows, lambda row: (row["label"], self.run_of(row)))
+            for (label, run), sizes in piles.items():
+                ratios = [f"{row['size'].split(' x ')[0]}: {marked(speed_up(row))}" for row in sizes]
+                lines.append([link(group), label, ", ".join(ratios), run])
+        return markdown(["Job", "Data", "Vectors: speed-up", "Run"], lines) if lines else "Not measured."
+
     def chart(self):
         """The picture, and a caption that says where each panel was measured."""
         panels = chart.panels(self.rows)
@@ -210,6 +225,7 @@ def write():
         machines=report.machines(),
         summary=report.summary(),
         accuracy=report.accuracy(),
+        approximate=report.against_approximate(),
         losses=report.losses_listed(),
     )
     fill(TABLES, versions=report.versions(), tables=report.tables())
