@@ -87,6 +87,11 @@ def test_fills_as_scikit_learn(rng, monkeypatch, options, dtype):
         assert_allclose(model.transform(rows), expected.astype(dtype), rtol=1e-6, strict=True)
 
 
+def test_a_gap_whose_donors_all_weigh_nothing_gets_the_mean_of_its_column():
+    model = KNNImputer(n_neighbors=2, weights=lambda distances: distances < 1).fit([[0, 1], [5, 2], [9, 9]])
+    assert_array_equal(model.transform([[5.1, np.nan], [3, np.nan]]), [[5.1, 2], [3, 4]])
+
+
 def test_filling_in_place_leaves_the_donors_as_they_were(rng):
     rows = with_gaps(rng, rng.random((50, 3)), 0.3)
     model, given = KNNImputer(copy=False), rows.copy()

@@ -280,6 +280,8 @@ def _as_array(value: Any, name: str) -> np.ndarray:
 def as_ids(value: Any, name: str) -> np.ndarray:
     """Ids of any shape as int64."""
     ids = _as_array(value, name)
+    if ids.dtype.kind == "f" and (gaps := np.isnan(ids)).any():  # a null makes floats of an integer column
+        raise TypeError(f"{place_of(name, ids.shape, int(gaps.argmax()))} is missing; an id is an integer")
     if ids.size and ids.dtype.kind not in "iu":
         raise TypeError(f"{name} must be integer ids that fit int64, not {ids.dtype}")
     if ids.dtype.kind == "u" and ids.itemsize == 8 and (greatest := ids.max(initial=0)) >= 2**63:

@@ -80,19 +80,18 @@ class KNNImputer(Estimator, impute.KNNImputer):
             rows[batch[receiver], columns[column]] = self._means(donors.points, column, near)
 
     def _means(self, table: np.ndarray, columns: np.ndarray, near: Neighbors) -> np.ndarray:
-        """For each gap in one of these columns. One with no donor gets the mean of its column."""
-        found, means = near.found, np.empty(len(columns))
-        if not (reached := found[:, 0]).all():
-            means[~reached] = np.nanmean(table, axis=0)[columns[~reached]]
-            found, columns = found[reached], columns[reached]
-            near = Neighbors(near.distances[reached], near.ids[reached])
+        """For each gap in one of these columns. One with no donor of any weight gets its column's mean."""
+        found, weights = near.found, np.zeros(near.ids.shape)
+        reached = slice(None) if found[:, 0].all() else found[:, 0]
         # scikit-learn's distance is scaled up to all the columns, and is NaN where there is none.
         distances = np.where(found, near.distances * np.sqrt(self.n_features_in_), np.nan)
-        weights = neighbour_weights(distances, self.weights)
-        weights = found if weights is None else np.where(found & (weights == weights), weights, 0)
+        given = neighbour_weights(distances[reached], self.weights)
+        weights[reached] = 1 if given is None else given
+        weights[~found | np.isnan(weights)] = 0
         values = np.where(found, table[near.ids * found, columns[:, None]], 0)
-        means[reached] = weighted_mean(values, weights)
-        return means
+        if (lacking := ~weights.any(axis=1)).any():
+            values[lacking, 0], weights[lacking, 0] = np.nanmean(table, axis=0)[columns[lacking]], 1
+        return weighted_mean(values, weights)
 
     def _restore(self, fitted: PlainState) -> None:
         self._find_donors()
