@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.cluster.hierarchy import cophenet, linkage
+from scipy.spatial.distance import squareform
 from sklearn import cluster
 from sklearn.datasets import load_iris, make_blobs
 from sklearn.metrics import adjusted_rand_score, pairwise_distances
@@ -138,7 +140,7 @@ def test_noise_alone_has_no_centres():
 
 
 @each_class
-@pytest.mark.parametrize("kind", ["sparse", "precomputed", "canberra", "callable", "zero vector", "alpha"])
+@pytest.mark.parametrize("kind", ["sparse", "precomputed", "canberra", "callable", "alpha"])
 def test_what_the_tree_cannot_do_goes_to_scikit_learn(name, kind):
     points = clumps(80)
     X, options = {
@@ -146,7 +148,6 @@ def test_what_the_tree_cannot_do_goes_to_scikit_learn(name, kind):
         "precomputed": (pairwise_distances(points), {"metric": "precomputed"}),
         "canberra": (points, {"metric": "canberra"}),
         "callable": (points, {"metric": lambda a, b: abs(a - b).sum()}),
-        "zero vector": (np.vstack([[0, 0], points]), {"metric": "cosine"}),
         "alpha": (points, {"alpha": 1.5} if name == "HDBSCAN" else {"metric": "minkowski", "p": 0.5}),
     }[kind]
     mine, theirs = (getattr(module, name)(**options).fit_predict(X.copy()) for module in (ours, cluster))
@@ -191,3 +192,29 @@ def test_a_refused_fit_changes_nothing(name, X, options, cause):
     with pytest.raises(ValueError, match=cause):
         model.set_params(**options).fit(X)
     assert model.labels_ is labels and model.n_features_in_ == 3
+
+
+def with_zero_vectors(rng, rows, zeros):
+    points = rng.standard_normal((rows, 3))
+    points[rng.choice(rows, zeros, replace=False)] = 0
+    return points
+
+
+@pytest.mark.parametrize("zeros", [1, 10, 80])
+@pytest.mark.parametrize("min_samples", [1, 3])
+def test_dbscan_keeps_rows_of_zeros_on_the_tree(rng, zeros, min_samples):
+    points, options = with_zero_vectors(rng, 80, zeros), {"min_samples": min_samples, "metric": "cosine"}
+    for weights in None, rng.integers(4, size=80):
+        assert_same_dbscan(*both("DBSCAN", points, {"sample_weight": weights}, eps=0.04, **options))
+    assert not ours.DBSCAN(1, **options).fit_predict(points).any()  # a zero vector then links all rows
+
+
+@pytest.mark.parametrize(("rows", "zeros", "min_samples"), [(80, 1, 4), (80, 20, 4), (6, 2, 1), (30, 2, 18)])
+def test_hdbscan_keeps_rows_of_zeros_on_the_tree(rng, rows, zeros, min_samples):
+    points = with_zero_vectors(rng, rows, zeros)
+    distances = pairwise_distances(points, metric="cosine")
+    cores = np.sort(distances)[:, min_samples - 1]
+    expected = linkage(squareform(np.maximum(distances, np.maximum.outer(cores, cores)), checks=False))
+    model, _ = both("HDBSCAN", points, min_samples=min_samples, metric="cosine")
+    assert_allclose(cophenet(np.array(model._single_linkage_tree_.tolist())), cophenet(expected), atol=1e-12)
+    assert (model.labels_[~points.any(axis=1)] == -1).all()

@@ -34,7 +34,7 @@ class DBSCAN(Clusterer, cluster.DBSCAN):
             return False
         points = validate_data(self, X)
         index = self._whole_index(points, parameters)
-        if index is None:
+        if index is None or not index.can_cluster(self.eps):
             return False
         weights = (
             None if sample_weight is None else _check_sample_weight(sample_weight, points, dtype=np.float64)

@@ -63,8 +63,8 @@ class HDBSCAN(Clusterer, cluster.HDBSCAN):
         finite = None if cells.all() else cells.all(axis=1)
         points = rows if finite is None else rows[finite]
         min_points = int(self.min_samples or self.min_cluster_size)
-        index = self._whole_index(points, self.metric_params) if len(points) >= max(min_points, 2) else None
-        if index is None:
+        index = self._whole_index(points, self.metric_params) if len(points) else None
+        if index is None or not index.can_span(min_points):
             return False
         edges = index.spanning_tree(min_points)
         tree = dendrogram_of(*edges)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 import nearwood
 from nearwood import Hits, Neighbors, SpanningTree
@@ -17,7 +18,7 @@ from nearwood._core.limits import require_memory
 from nearwood._core.results import rows_of
 from nearwood._core.store import Store
 from nearwood._core.validate import as_choice, as_radii, as_workers
-from nearwood._jobs.clusters import Clusters, clusters
+from nearwood._jobs.clusters import NOISE, Clusters, clusters
 from nearwood._jobs.density import log_mean_heights
 from nearwood._jobs.histogram import histogram
 from nearwood._jobs.linear_map import mapped
@@ -109,10 +110,11 @@ class Index:
         keys = [reach_within(self._norm, reach, by_key=False) for reach in self._reach(radii)]
         return histogram(self._by_keys(), self._converted(queries), np.array(keys), Weights())[0].cumsum()
 
-    @property
-    def holds_every_row(self) -> bool:
-        """`clusters` and `spanning_tree` need that."""
-        return len(self.tree) == len(self)
+    def can_cluster(self, radius: float) -> bool:
+        return True
+
+    def can_span(self, min_points: int) -> bool:
+        return len(self.tree) >= max(min_points, 2)
 
     def clusters(self, radius: float, min_points: int, weights: np.ndarray | None) -> Clusters:
         return clusters(self._by_keys(), self._linking_key(radius), min_points, weights)
@@ -305,6 +307,44 @@ class _CosineIndex(Index):
         if len(self.zero_rows) or self._are_zero(queries).any():
             return in_order_of_row(self.within(queries, radius), len(self))
         return super().rows_within(queries, radius)
+
+    def can_cluster(self, radius: float) -> bool:
+        return radius < 1 or not len(self.zero_rows)
+
+    def clusters(self, radius: float, min_points: int, weights: np.ndarray | None) -> Clusters:
+        """A zero vector reaches only itself."""
+        if not len(self.zero_rows):
+            return super().clusters(radius, min_points, weights)
+        others = ~self._are_zero(None)
+        core = (np.ones(len(self)) if weights is None else weights) >= min_points
+        labels = np.where(core, len(self) + np.arange(len(self)), NOISE)
+        labels[others], core[others] = super().clusters(
+            radius, min_points, None if weights is None else weights[others]
+        )
+        names, firsts = np.unique(labels[core], return_index=True)
+        clustered = labels != NOISE
+        labels[clustered] = firsts.argsort().argsort()[names.searchsorted(labels[clustered])]
+        return Clusters(labels, core)
+
+    def spanning_tree(self, min_points: int) -> SpanningTree:
+        """Edges below 1 stay. The groups that they form hang on the first zero vector, as do the others."""
+        distances, pairs = whole = super().spanning_tree(min_points)
+        if not len(self.zero_rows):
+            return whole
+        count, short = len(self.tree), distances < 1
+        links = csr_array((np.ones(short.sum()), tuple(pairs[short].T)), (count, count))
+        groups = connected_components(links, directed=False)[1]
+        _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
+        firsts = firsts[(-sizes).argsort(kind="stable")]  # so that stray rows do not gather into a cluster
+        lengths = np.ones(len(firsts) + len(self.zero_rows) - 1)
+        if (lacking := min_points - len(self.zero_rows)) > 1:  # a core distance may still be above 1
+            cores = self.tree.nearest(self.tree.points(firsts), lacking).distances[:, -1]
+            lengths[: len(firsts)] = cores.clip(1)
+        ends, order = np.append(self._rows_of(firsts), self.zero_rows[1:]), lengths.argsort(kind="stable")
+        spokes = np.column_stack([np.full(len(ends), self.zero_rows[0]), ends[order]])
+        return SpanningTree(
+            np.append(distances[short], lengths[order]), np.vstack([self._rows_of(pairs[short]), spokes])
+        )
 
     def _zero_vectors(self, points: np.ndarray) -> np.ndarray:
         return np.logical_not(points.any(axis=1))

@@ -188,5 +188,4 @@ class Clusterer(WithMetric):
     def _whole_index(self, points: np.ndarray, parameters: Parameters | None) -> Index | None:
         """An index of all these rows, or None where scikit-learn must cluster them."""
         check_angles(points, self.metric)
-        index = index_for(points, self.metric, parameters, hardware_for("cpu", self.n_jobs))
-        return index if index is not None and index.holds_every_row else None
+        return index_for(points, self.metric, parameters, hardware_for("cpu", self.n_jobs))
