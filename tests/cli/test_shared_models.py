@@ -1,5 +1,6 @@
 """The estimators and the command read each other's model files."""
 
+import datetime
 import random
 from pathlib import Path
 
@@ -106,6 +107,17 @@ def test_python_reads_version_1_and_saves_it_again(nearwood, name):
         for file in (VERSION_1 / f"{name}.model", "again")
     )
     assert old.rows == new.rows
+
+
+def test_python_reads_times_of_two_parts_as_the_command_did(nearwood, write):
+    rows = [[f"{hour}:{7 * hour % 60:02}", hour + 0.5] for hour in range(24)]
+    options = "--k", 1, "--plain", "--test-size", 0, "--save", "model"
+    nearwood("regress", write("train.csv", [["start", "load"], *rows]), *options)
+    model = KNeighborsRegressorCV.load("model")
+    assert_allclose(model.predict(pd.DataFrame({"start": ["14:30", "3:20", None]}))[:2], [14.5, 3.5])
+    for cells in [datetime.time(14, 30)], pd.to_timedelta(["14h"]), ["3:20", "14:30:00"]:
+        with pytest.raises(ValueError, match=r"14.*, but the model was fitted on times of two parts"):
+            model.predict(pd.DataFrame({"start": cells}))
 
 
 def test_an_old_pickle_can_be_saved(tmp_path):

@@ -30,7 +30,8 @@ class Columns:
     names: list[str]
     types: list[str]
     values: list[Values]
-    date_orders: dict[int, str] = field(default_factory=dict)  #: of day and month, where text had them
+    #: Of day and month, where text had them. TWO_PARTS marks durations that count their last part.
+    date_orders: dict[int, str] = field(default_factory=dict)
     matrix: np.ndarray | None = None  #: the same values, where they came as one array of floats
 
     @classmethod

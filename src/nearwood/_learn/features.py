@@ -32,7 +32,8 @@ class NumberEncoding:
     high: float
     marks_gaps: bool = False
     cycles: tuple[str, ...] = ()
-    date_order: str = ""  #: a few new rows may not show whether the day or the month comes first
+    #: A few new rows may not show whether the day or the month comes first. For durations, see `Columns`.
+    date_order: str = ""
 
     @classmethod
     def fit(cls, name: str, type: str, values: np.ndarray, date_order: str = "") -> "NumberEncoding":

@@ -13,7 +13,7 @@ import numpy as np
 from .._core.validate import refuse_masks_and_units
 from .columns import Categories, Columns, Values
 from .date_text import DAY_FIRST, date_order, dates
-from .duration_text import THREE_PARTS, durations
+from .duration_text import THREE_PARTS, TWO_PARTS, durations
 from .spelling import category_key
 
 #: A column of any of the libraries.
@@ -88,6 +88,9 @@ def read_series(
 ) -> tuple[str, Values, str]:
     """The column's type, its values, and for dates written as text the order of day and month."""
     refuse_masks_and_units(series, place)
+    if order == TWO_PARTS:
+        codes, objects = _distinct(series, place)
+        return "duration", _times_of_two_parts(objects, place)[codes], order
     dtype = getattr(series, "dtype", getattr(series, "type", None))
     is_category = type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
     is_category |= hasattr(getattr(dtype, "pyarrow_dtype", None), "index_type")
@@ -137,6 +140,21 @@ def _written_seconds(objects: list[object]) -> np.ndarray:
     """`14:30` may count minutes or seconds, so it is read only beside times such as `1:02:03`."""
     lengths, unit = durations(_texts(objects))
     return lengths if unit == THREE_PARTS else np.full(len(objects), np.nan)
+
+
+def _times_of_two_parts(objects: list[object], place: str) -> np.ndarray:
+    """The command fits on `14:30` without knowing its unit, so no other kind of time compares with it."""
+    texts = [_text(cell).strip() for cell in objects]
+    lengths, unit = durations(texts)
+    for cell, text, length in zip(objects, texts, lengths.tolist(), strict=True):
+        if category_key(text) and (
+            math.isnan(length) or (unit != TWO_PARTS and durations([text])[1] == unit)
+        ):
+            raise ValueError(
+                f"{place} holds {cell!r:.60}, but the model was fitted on times of two parts, which may "
+                "count minutes or seconds; give them as text, such as 14:30"
+            )
+    return lengths
 
 
 def _with_values(objects: list[object], values: np.ndarray) -> list[object]:

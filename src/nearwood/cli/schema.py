@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from .._learn.columns import Columns, Values
-from .._learn.duration_text import THREE_PARTS
+from .._learn.duration_text import THREE_PARTS, TWO_PARTS
 from .._learn.features import Encoding, TextEncoding
 from .._learn.spelling import EXACT
 from .tables.forms import Form, read_like
@@ -12,7 +12,11 @@ from .tables.table import Table, default_names
 
 def typed_columns(names: list[str], forms: list[Form], values: list[Values]) -> Columns:
     types = ["number" if form.notation == "angle" else form.notation for form in forms]
-    orders = {at: form.unit for at, form in enumerate(forms) if form.notation == "date" and form.unit}
+    orders = {
+        at: form.unit
+        for at, form in enumerate(forms)
+        if form.unit and (form.notation == "date" or (form.notation, form.unit) == ("duration", TWO_PARTS))
+    }
     return Columns(names, types, values, orders)
 
 
