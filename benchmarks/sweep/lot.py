@@ -10,7 +10,7 @@ from benchmarks.peers import Metric
 from benchmarks.races import short
 from benchmarks.sweep.shapes import SHAPES, UNPRUNED
 
-SEED = int(os.environ.get("NEARWOOD_SWEEP_SEED", "0"))
+SEED = int(os.environ.get("NEARWOOD_SWEEP_SEED", "7"))
 LARGE = 10_000  # points from which a cell is judged by its ratio, and below which by its delay
 METRICS = {
     "euclidean": Metric(),
