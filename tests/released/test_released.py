@@ -86,6 +86,8 @@ def test_old_pickles_load_without_the_private_code_that_they_name(gone, monkeypa
     names += [name for name in PICKLES if name.startswith("dask") and find_spec("dask")]
     for name in names:
         load(FILES / name)  # imports all that is public
+    estimators = import_module("nearwood.sklearn")
+    assert all(getattr(estimators, name) for name in estimators.__all__)  # each loads on first use
 
     class Empty:
         def find_spec(self, name, path, target=None):
