@@ -372,7 +372,8 @@ def load_faiss():
     held_to_avx2 = os.environ.get("FAISS_SIMD_LEVEL") == "AVX2"
     features = CPU_FEATURES & {"avx2"} if held_to_avx2 else CPU_FEATURES
     candidates = [{"OPENBLAS_CORETYPE": core} for core, feature in needs.items() if feature in features]
-    best = min(candidates, key=partial(in_new_process, _time_faiss_blas), default={})
+    # Each twice, since one disturbed trial would slow FAISS for the whole run.
+    best = min(2 * candidates, key=partial(in_new_process, _time_faiss_blas), default={})
     with mock.patch.dict(os.environ, best):
         import faiss
     # scikit-learn limits every BLAS to one thread while it searches. FAISS's shares its OpenMP runtime, so
