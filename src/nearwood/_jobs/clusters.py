@@ -116,6 +116,19 @@ def _by_searches(search: Search, threshold: Threshold, parents: np.ndarray) -> n
     return owners
 
 
+def _roots(search: Search, min_points: int, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the core points alone, and those of all points in clusters. Others have NO_POINT."""
+    parents, metric = np.full(search.rows, NO_POINT), search.plan.metric
+    if not search.rows:
+        return parents, parents
+    threshold = _threshold(min_points, weights, search.rows)
+    reach = reach_within(metric.norm, search.queries.batch.radius, search.plan.by_key)
+    floats_do = search.queries.integer_rows is None or reach < GREATEST_EXACT_INTEGER
+    if isinstance(search.engine, TreeIndex) and floats_do:
+        return parents, _by_walks(Leaves(search.engine, metric, search.threads), reach, threshold, parents)
+    return parents, _by_searches(search, threshold, parents)
+
+
 def clusters(store: Store, radius: float, min_points: int, weights: np.ndarray | None = None) -> Clusters:
     """Clusters are numbered in the order of their first core points, as scikit-learn's are."""
     if np.ndim(radius):
@@ -126,16 +139,8 @@ def clusters(store: Store, radius: float, min_points: int, weights: np.ndarray |
         contents = reading.contents
         require_room(len(contents.index), _BYTES_PER_POINT + 12 * contents.settings.geometry.axes)
         with own_search(reading, listed, Limit(radius)) as search:
-            parents, metric = np.full(search.rows, NO_POINT), search.plan.metric
-            if not search.rows:
-                return Clusters(np.empty(0, np.int64), np.empty(0, np.bool_))
-            threshold = _threshold(min_points, weights, search.rows)
-            reach = reach_within(metric.norm, search.queries.batch.radius, search.plan.by_key)
-            floats_do = search.queries.integer_rows is None or reach < GREATEST_EXACT_INTEGER
-            if isinstance(search.engine, TreeIndex) and floats_do:
-                owners = _by_walks(Leaves(search.engine, metric, search.threads), reach, threshold, parents)
-            else:
-                owners = _by_searches(search, threshold, parents)
+            parents, owners = _roots(search, min_points, weights)
+    del search  # its copy of the points would add a fifth to the peak
     roots = np.flatnonzero(parents == np.arange(len(parents), dtype=np.int32))
     label_of_root = np.empty(len(parents) + 1, np.int64)
     label_of_root[roots], label_of_root[-1] = np.arange(len(roots)), NOISE
