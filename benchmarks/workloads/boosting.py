@@ -1,8 +1,8 @@
 """The self-tuning estimators against gradient boosting, all at their defaults."""
 
-import resource
 import time
 from functools import cache, partial
+from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -133,7 +133,8 @@ def fit_long_table(side):
     """The seconds, the CPU seconds, and the peak gigabytes of this process."""
     load_kernels()
     times = timed_fit(new_model(side, regression=False), *long_table(scaled(1_000_000, least=2000)))
-    return *times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    status = Path("/proc/self/status").read_text()  # getrusage's peak would include the parent's
+    return *times, int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9
 
 
 @cache
