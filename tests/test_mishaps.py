@@ -77,7 +77,7 @@ def whole_jobs_under_a_memory_cap():
         lambda tree: tree.density(None, 0.01),
     )
     before = [job(small) for job in jobs]
-    cap = psutil.Process().memory_info().vms + 45_000_000
+    cap = psutil.Process().memory_info().vms + 30_000_000
     resource.setrlimit(resource.RLIMIT_AS, (cap, resource.getrlimit(resource.RLIMIT_AS)[1]))
     for job, expected in zip(jobs, before, strict=True):
         with pytest.raises(ValueError, match="more memory than is available"):

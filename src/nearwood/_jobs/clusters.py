@@ -27,7 +27,7 @@ from .radius import chunks_of, counts_of, plan_unordered_hits
 
 NOISE = -1
 _FEWEST_LISTED, _MOST_LISTED, _HITS_AT_ONCE = 8, 31, 1 << 20
-_BYTES_PER_POINT = 40  # beside copies of its coordinates
+_BYTES_PER_POINT = 20  # beside copies of its coordinates
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -140,7 +140,7 @@ def clusters(store: Store, radius: float, min_points: int, weights: np.ndarray |
         require_room(len(contents.index), _BYTES_PER_POINT + 12 * contents.settings.geometry.axes)
         with own_search(reading, listed, Limit(radius)) as search:
             parents, owners = _roots(search, min_points, weights)
-    del search  # its copy of the points would add a fifth to the peak
+    del search  # its copy of the points would add to the peak
     roots = np.flatnonzero(parents == np.arange(len(parents), dtype=np.int32))
     label_of_root = np.empty(len(parents) + 1, np.int64)
     label_of_root[roots], label_of_root[-1] = np.arange(len(roots)), NOISE
