@@ -134,6 +134,7 @@ def test_no_code_imports_a_stand_in():
 
 
 def test_gpu_trees_in_the_simulator():
-    command = sys.executable, "-m", "pytest", "-q", "-p", "tests.cuda.simulator", __file__, "-k", "cuda-"
+    folder = Path(__file__).parent
+    command = sys.executable, "-m", "pytest", "-q", "-p", "tests.cuda.simulator", folder, "-k", "cuda-"
     run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert run.returncode == 0 and "skipped" not in run.stdout, run.stdout + run.stderr
