@@ -25,8 +25,6 @@ LAYERS = [
     {"_runtime"},
     {"_extras", "_migrate", "_built"},
 ]
-#: The one import that points up: a checkout has to compile what an installed package only loads.
-EXCEPTION = "_runtime/library.py", "nearwood._compiler.on_demand.OnDemand"
 SOURCES = sorted(PACKAGE.rglob("*.py"))
 
 
@@ -47,9 +45,9 @@ def test_imports_point_down(path):
     own = inside.parts[0].removesuffix(".py")
     for module in imports_of(path):
         package, unit, *_ = *module.split("."), None
-        if package == "nearwood" and unit in depth and (inside.as_posix(), module) != EXCEPTION:
+        if package == "nearwood" and unit in depth:
             assert unit == own or depth[unit] > depth[own], module
         elif package == "nearwood":  # a public name
-            assert depth[own] < depth["_compiler"] or (inside.as_posix(), module) == EXCEPTION, module
+            assert depth[own] < depth["_compiler"], module
         elif own not in ("_compiler", "cuda"):
             assert package not in ("numba", "llvmlite"), module

@@ -65,12 +65,12 @@ def test_choices_are_read_from_a_signature():
 
 @pytest.mark.parametrize(
     ("features", "level"),
-    [("SSE2", "sse2"), ("SSE2 AVX2", "sse2"), ("SSE2 AVX2 FMA3 POPCNT X86_V3 AVX512BW", "avx2"),
-     ("SSE2 AVX2 FMA3 POPCNT X86_V3 AVX512BW AVX512VL AVX512DQ AVX512VNNI", "avx512_vnni"),
+    [("SSE2", "sse2"), ("SSE2 AVX2", "sse2"), ("SSE2 AVX2 FMA3 POPCNT BMI BMI2 LZCNT AVX512BW", "avx2"),
+     ("SSE2 AVX2 FMA3 POPCNT BMI BMI2 LZCNT AVX512BW AVX512VL AVX512DQ AVX512VNNI", "avx512_vnni"),
      ("ASIMD", "neon"), ("ASIMD ASIMDDP", "neon_dot"), ("", "portable")],
 )  # fmt: skip
 def test_the_best_level_that_a_cpu_has_is_chosen(features, level, monkeypatch):
-    monkeypatch.setattr(cpu, "_NUMPY_FEATURES", dict.fromkeys(features.split(), True))
+    monkeypatch.setattr(cpu, "_FEATURES", set(features.split()))
     monkeypatch.setattr(cpu, "built_levels", tuple)
     monkeypatch.delenv("NEARWOOD_CPU", raising=False)
     assert cpu._choose().name == level

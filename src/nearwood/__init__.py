@@ -4,6 +4,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._runtime import checkout as _checkout
 from ._runtime import machine as _machine  # noqa: F401 (thread limits must be known from here on)
 
 if "t" in getattr(sys, "abiflags", "") or not getattr(sys, "_is_gil_enabled", lambda: True)():
@@ -20,11 +21,19 @@ __version__ = "0.2.0"
 
 _SUBMODULES = "cuda", "dask", "numba", "scipy", "sklearn"
 
+
+def _compile_on_demand() -> _checkout.Library:
+    from ._compiler.on_demand import OnDemand
+
+    return OnDemand()
+
+
+_checkout.open_library = _compile_on_demand
 _answer_for_old_modules()
 
 
 def __getattr__(name: str) -> Any:
-    # Importing Numba takes longer than `nearwood --help` may, so names are loaded on first use.
+    # Importing NumPy takes longer than `nearwood --help` may, so names are loaded on first use.
     if name in _SUBMODULES:
         return import_module(f".{name}", __name__)
     if name not in __all__:

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from .choices import Choice
 from .examples import OneOf, Optional, Variant
 from .helpers import Lowered, target_context
-from .objects import OBJECT, array_struct, equal, filled_tuple, imported, is_array, new_none, read_only_call
+from .objects import OBJECT, array_struct, equal, imported, is_array, new_none, read_only_call, tuple_of
 from .primitives import I8, I32, I64, POINTER, call_llvm
 from .views import View, new_view
 
@@ -125,7 +125,7 @@ def _packed(builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> ir.Valu
             _packed(builder, *pair)
             for pair in zip(kind, cgutils.unpack_tuple(builder, value, len(kind)), strict=True)
         ]
-        return filled_tuple(builder, call_llvm(builder, "PyTuple_New", POINTER, I64(len(kind))), members)
+        return tuple_of(builder, members)
     if kind == types.boolean:
         return call_llvm(builder, "PyBool_FromLong", POINTER, builder.zext(value, I64))
     if isinstance(kind, types.Integer):

@@ -3,6 +3,7 @@
 from llvmlite import ir
 from numba.core import cgutils
 
+from .._runtime.abi import NUMPY_CORE
 from .entries import ENTRY_TYPE
 from .examples import FASTCALL, Unit, by_kernel
 from .helpers import target_context
@@ -50,9 +51,7 @@ def extension_module(name: str, units: list[Unit]) -> ir.Module:
         "definition", ir.Constant.literal_struct([*base, text(name), null, I64(-1), table, *[null] * 4])
     )
 
-    numpy = or_fail(
-        call_llvm(builder, "PyImport_ImportModule", POINTER, text("numpy._core._multiarray_umath"))
-    )
+    numpy = or_fail(call_llvm(builder, "PyImport_ImportModule", POINTER, text(NUMPY_CORE)))
     capsule = or_fail(call_llvm(builder, "PyObject_GetAttrString", POINTER, numpy, text("_ARRAY_API")))
     interface = or_fail(call_llvm(builder, "PyCapsule_GetPointer", POINTER, capsule, null))
     builder.store(builder.bitcast(interface, POINTER.as_pointer()), numpy_table(module))

@@ -8,6 +8,7 @@ from numba.core import cgutils
 from numba.np.numpy_support import as_dtype
 
 from .._runtime import objects
+from .._runtime.abi import HEADER_BYTES
 from .examples import NUMPY_TABLE
 from .primitives import I8, I32, I64, POINTER, call_llvm, lowers
 from .views import View, bytes_of, check_fits, fields_of, new_view
@@ -15,9 +16,8 @@ from .views import View, bytes_of, check_fits, fields_of, new_view
 #: Borrowed on the way into a kernel, and a new reference on the way out.
 OBJECT = types.RawPointer("object")
 
-_HEADER_BYTES = 16  # of every object: its reference count and its class
 _C_CONTIGUOUS = 1
-_TUPLE_FLAG = 1 << 26
+_TUPLE_FLAG, _NEW_SLOT = 1 << 26, 65  # Py_TPFLAGS_TUPLE_SUBCLASS and Py_tp_new
 # Places in the table of NumPy's C interface.
 _ARRAY_CLASS, _NEW_ARRAY = 2, 93
 
@@ -45,7 +45,7 @@ def class_of(builder: ir.IRBuilder, pointer: ir.Value) -> ir.Value:
 
 
 def _fields(builder: ir.IRBuilder, pointer: ir.Value, *members: ir.Type) -> list[ir.Value]:
-    start = cgutils.pointer_add(builder, pointer, _HEADER_BYTES, ir.LiteralStructType(members).as_pointer())
+    start = cgutils.pointer_add(builder, pointer, HEADER_BYTES, ir.LiteralStructType(members).as_pointer())
     return [builder.load(cgutils.gep_inbounds(builder, start, 0, at)) for at in range(len(members))]
 
 
@@ -185,8 +185,9 @@ def _new_bytes(_: Any, source: Any) -> Any:
     return OBJECT(source), emit
 
 
-def filled_tuple(builder: ir.IRBuilder, new: ir.Value, members: list[ir.Value]) -> ir.Value:
-    """The new tuple, holding these new objects. If any of them is null, all are dropped and so is it."""
+def tuple_of(builder: ir.IRBuilder, members: list[ir.Value]) -> ir.Value:
+    """A new tuple, holding these new objects. If any of them is null, all are dropped and so is it."""
+    new = call_llvm(builder, "PyTuple_New", POINTER, I64(len(members)))
     failed = cgutils.is_null(builder, new)
     for member in members:
         failed = builder.or_(failed, cgutils.is_null(builder, member))
@@ -203,8 +204,21 @@ def filled_tuple(builder: ir.IRBuilder, new: ir.Value, members: list[ir.Value]) 
 @lowers(objects.new_tuple)
 def _new_tuple(_: Any, tuple_class: Any, members: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        new = call_llvm(builder, "PyType_GenericAlloc", POINTER, args[0], I64(len(members)))
-        return filled_tuple(builder, new, cgutils.unpack_tuple(builder, args[1]))
+        plain, base = (
+            tuple_of(builder, cgutils.unpack_tuple(builder, args[1])),
+            imported(builder, "PyTuple_Type"),
+        )
+        result = cgutils.alloca_once_value(builder, plain)
+        with builder.if_then(builder.not_(equal(builder, args[0], base))):
+            # `tuple.__new__(tuple_class, plain)`, since only CPython knows what else a tuple holds
+            arguments = tuple_of(builder, [plain])
+            builder.store(arguments, result)
+            with builder.if_then(cgutils.is_not_null(builder, arguments), likely=True):
+                slot = call_llvm(builder, "PyType_GetSlot", POINTER, base, I32(_NEW_SLOT))
+                new = builder.bitcast(slot, ir.FunctionType(POINTER, [POINTER] * 3).as_pointer())
+                builder.store(builder.call(new, (args[0], arguments, POINTER(None))), result)
+                call_llvm(builder, "Py_DecRef", ir.VoidType(), arguments)
+        return builder.load(result)
 
     return OBJECT(tuple_class, members), emit
 

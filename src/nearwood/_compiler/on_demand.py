@@ -18,10 +18,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from .._extras import require
 from .._runtime import cpu
+from .._runtime.abi import NUMPY_INTERFACE, python_api
 from .._runtime.files import replacing
 from .._runtime.library import compile_listeners
 from .examples import ERROR_ALIASES, FASTCALL, NUMPY_TABLE, OneOf, Unit, by_kernel
@@ -90,10 +89,6 @@ class _MethodDef(ctypes.Structure):
     )
 
 
-def _python_api(name: str, result: type, *args: type) -> Callable[..., Any]:
-    return ctypes.PYFUNCTYPE(result, *args)((name, ctypes.pythonapi))
-
-
 class OnDemand:
     def __init__(self) -> None:
         self.listed = by_kernel(UNITS)
@@ -105,23 +100,21 @@ class OnDemand:
         atexit.register(self._stop_compiler)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(
-                before=self.lock.acquire, after_in_parent=self.lock.release, after_in_child=self._forked
+                before=lambda: self.lock.acquire(),
+                after_in_parent=lambda: self.lock.release(),
+                after_in_child=self._forked,
             )
 
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         machine = llvm.Target.from_default_triple().create_target_machine(codemodel="jitdefault", jit=True)
         self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-        capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
-        table = _python_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-            capsule, None
-        )
         #: What the machine code points to, which must therefore stay.
-        self.kept: list[Any] = [ctypes.c_void_p(table)]
+        self.kept: list[Any] = [ctypes.c_void_p(NUMPY_INTERFACE)]
         llvm.add_symbol(NUMPY_TABLE, ctypes.addressof(self.kept[0]))
         for name, alias in ERROR_ALIASES.items():
             llvm.add_symbol(alias, ctypes.addressof(ctypes.c_void_p.in_dll(ctypes.pythonapi, name)))
-        _python_api("Py_IncRef", ctypes.c_void_p, ctypes.py_object)(self)  # threads may outlast the module
+        python_api("Py_IncRef", ctypes.c_void_p, ctypes.py_object)(self)  # threads may outlast the module
 
     def signatures(self, kernel: str) -> list[str]:
         return [variant.signature for variant, _ in self.listed.get(kernel, ())]
@@ -148,7 +141,7 @@ class OnDemand:
             _write(path, code := self._compile(symbols))
         self.engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self.engine.finalize_object()
-        new_function = _python_api("PyCFunction_NewEx", ctypes.py_object, *[ctypes.c_void_p] * 3)
+        new_function = python_api("PyCFunction_NewEx", ctypes.py_object, *[ctypes.c_void_p] * 3)
         for symbol in symbols:
             self.kept.append(
                 _MethodDef(symbol.encode(), self.engine.get_function_address(symbol), FASTCALL, None)
@@ -180,8 +173,7 @@ class OnDemand:
 
     def _forked(self) -> None:
         self.kept.append(self.compiler)  # it is the parent's to stop
-        self.compiler = None
-        self.lock._at_fork_reinit()  # type: ignore[attr-defined]
+        self.compiler, self.lock = None, threading.RLock()
 
 
 def _stop(compiler: subprocess.Popen) -> None:

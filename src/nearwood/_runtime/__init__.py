@@ -1,1 +1,1 @@
-"""What the kernels stand on: compilation, vectors and threads. All low-level Numba use is here."""
+"""What kernels are written with, the loading of their machine code, and the use of threads and files."""

@@ -1,9 +1,11 @@
 """The CPU levels that kernels are built for, and the one that this process runs."""
 
 import os
+import sys
+from pathlib import Path
 from typing import NamedTuple
 
-from numpy._core._multiarray_umath import __cpu_features__ as _NUMPY_FEATURES
+from .abi import CPU_FEATURES, NUMPY_CORE
 
 
 class Level(NamedTuple):
@@ -12,7 +14,7 @@ class Level(NamedTuple):
     features: str  #: by LLVM's names
 
     def runs_here(self) -> bool:
-        return all(_NUMPY_FEATURES.get(feature) for feature in self.needs)
+        return _FEATURES.issuperset(self.needs)
 
     def has(self, feature: str) -> bool:
         return feature in self.features.split()
@@ -20,8 +22,9 @@ class Level(NamedTuple):
 
 _AVX2 = "avx2 fma bmi bmi2 lzcnt popcnt"
 _AVX512 = "avx512f avx512vl avx512bw avx512dq avx512cd avx512vnni"
-#: NumPy 2.4 and later also check for BMI, which a virtual machine can hide from a CPU that has AVX2.
-_NEEDS_AVX2 = ("X86_V3",) if "X86_V3" in _NUMPY_FEATURES else ("AVX2", "FMA3", "POPCNT")
+#: NumPy 2.4 and later also report the last three, which a virtual machine can hide from a CPU that has AVX2.
+_NEEDS_AVX2 = ("AVX2", "FMA3", "POPCNT", *(name for name in ("BMI", "BMI2", "LZCNT") if name in CPU_FEATURES))
+_NUMPY_SETTINGS = {"NPY_DISABLE_CPU_FEATURES", "NPY_ENABLE_CPU_FEATURES"}
 
 #: For each architecture, best first.
 LEVELS = {
@@ -42,6 +45,23 @@ BY_NAME = {level.name: level for levels in LEVELS.values() for level in levels}
 #: Names a level in the compiler's own processes, which run no kernel and so may work for any CPU.
 TARGET_VARIABLE = "_NEARWOOD_TARGET"
 COMPILING = os.environ.get(TARGET_VARIABLE)
+
+
+def _features() -> set[str]:
+    """The CPU's own. Those that a setting hides from this NumPy are asked of one that starts without it."""
+    found = {name for name, present in CPU_FEATURES.items() if present}
+    if _NUMPY_SETTINGS.isdisjoint(os.environ) or not Path(sys.executable or "").name.startswith("python"):
+        return found  # a frozen or embedding program would start itself again
+    import subprocess
+
+    program = f"from {NUMPY_CORE} import __cpu_features__ as has; print(*filter(has.get, has))"
+    variables = {name: value for name, value in os.environ.items() if name not in _NUMPY_SETTINGS}
+    variables["PYTHONPATH"] = os.pathsep.join(map(str, sys.path))
+    asked = subprocess.run([sys.executable, "-Pc", program], env=variables, capture_output=True, text=True)
+    return found.union(asked.stdout.split())
+
+
+_FEATURES = _features()
 
 
 def architecture() -> str:

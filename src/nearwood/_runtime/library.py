@@ -1,36 +1,41 @@
 """Finds a kernel's machine code: in the package's library for this CPU, or in a checkout by compiling it."""
 
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
+from pathlib import Path
 from types import ModuleType
-from typing import Any, Protocol
+from typing import Any
 
-from . import cpu
+from . import checkout, cpu
 from .signatures import choices_in, describe
 
 #: Each is called with a kernel's name just before a checkout compiles it, which takes a second or so.
 compile_listeners: list[Callable[[str], None]] = []
-
-
-class Library(Protocol):
-    def signatures(self, kernel: str) -> list[str]:
-        """Of each variant. The first that fits a call is used."""
-
-    def variant(self, kernel: str, position: int) -> Callable[..., Any]:
-        """It takes the choices that `choices_in` gave, and then the kernel's arguments."""
+_SECONDS_TO_LOAD = 3600  # a younger copy may be one that another process is about to load
 
 
 def _load_from_zip(level: str) -> ModuleType:
     """Python cannot import machine code from a zip file, so this takes a temporary copy."""
+    import shutil
+    import tempfile
     from importlib import resources, util
 
     (packed,) = (
         file for file in resources.files("nearwood._built").iterdir() if file.name.startswith(f"{level}.")
     )
-    with resources.as_file(packed) as path:
-        spec = util.spec_from_file_location(f"nearwood._built.{level}", path)
+    copy = Path(tempfile.mkdtemp(prefix="nearwood-kernels-"), packed.name)
+    try:
+        copy.write_bytes(packed.read_bytes())
+        spec = util.spec_from_file_location(f"nearwood._built.{level}", copy)
         assert spec is not None
         return util.module_from_spec(spec)
+    finally:  # Windows cannot delete a library while it is loaded, so there a later run does it
+        for folder in copy.parent.parent.glob("nearwood-kernels-*"):
+            with suppress(OSError):
+                if folder == copy.parent or folder.stat().st_mtime < time.time() - _SECONDS_TO_LOAD:
+                    shutil.rmtree(folder)
 
 
 class _Built:
@@ -57,12 +62,8 @@ class _Built:
 
 
 @cache
-def _library() -> Library:
-    if cpu.built_levels():
-        return _Built()
-    from .._compiler.on_demand import OnDemand
-
-    return OnDemand()
+def _library() -> checkout.Library:
+    return _Built() if cpu.built_levels() else checkout.open_library()
 
 
 def find(kernel: str, args: tuple) -> Callable[..., Any]:
