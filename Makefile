@@ -15,7 +15,8 @@ PYTEST = $(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 test: $(VENV)/installed-test
 	$(PYTEST) $(ARGS)
 
-# A release wheel, for every CPU of this machine's kind. ARCH=aarch64 or x86_64 builds the other kind's.
+# A release wheel, for every CPU of this machine's kind. ARCH=aarch64 or x86_64 builds the other kind's,
+# and ARCH=x86_64-macos or aarch64-macos a Mac's.
 wheel: $(WHEELS)/built
 
 test-wheel: $(WHEELS)/built
@@ -25,7 +26,7 @@ test-wheel: $(WHEELS)/built
 CHECKED = build/checked
 test-bounds: $(VENV)/installed-test $(VENV)/installed-linker
 	rm -rf $(CHECKED) && mkdir -p $(CHECKED) && cp -r src/nearwood $(CHECKED)
-	NUMBA_BOUNDSCHECK=1 $(RUN) -m nearwood._compiler.build $(CHECKED)/nearwood/_built
+	NUMBA_BOUNDSCHECK=1 $(RUN) -m nearwood._compiler.build $(CHECKED)/nearwood/_built native
 	NUMBA_BOUNDSCHECK=1 PYTHONPATH=$(CURDIR)/$(CHECKED) $(PYTEST) tests/contract tests/test_scan.py \
 		tests/test_relay.py tests/test_pairs.py tests/test_variants.py tests/dask/test_tree.py \
 		tests/sklearn/test_learned_space.py::test_the_gradient_is_the_slope_of_the_loss $(ARGS)

@@ -1,9 +1,11 @@
 """The build backend: Hatchling, with the kernels compiled into every wheel but an editable one.
 
 NEARWOOD_RELEASE=x86_64 or aarch64 builds for every CPU of that kind, on a machine of either.
+With `-macos` after it, any system builds the wheel for Macs.
 """
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -28,11 +30,12 @@ def get_requires_for_build_wheel(config_settings: dict | None = None) -> list[st
     ]
 
 
-def _platform_tag(release: str | None) -> str:
-    if release and sys.platform == "linux":  # the libraries ask for no version of the C library
-        return f"manylinux_2_17_{release}.musllinux_1_2_{release}"
-    if sys.platform == "darwin":
-        return f"macosx_11_0_{(release or os.uname().machine).replace('aarch64', 'arm64')}"
+def _platform_tag(release: str) -> str:
+    machine, _, system = release.partition("-")
+    if system == "macos" or sys.platform == "darwin":
+        return f"macosx_11_0_{(machine or os.uname().machine).replace('aarch64', 'arm64')}"
+    if machine and sys.platform == "linux":  # the libraries ask for no version of the C library
+        return f"manylinux_2_17_{machine}.musllinux_1_2_{machine}"
     return sysconfig.get_platform().replace("-", "_")
 
 
@@ -41,15 +44,12 @@ class Kernels(BuildHookInterface):
         if version == "editable":  # a checkout compiles on demand
             build_data["dependencies"] += NUMBA
             return
-        self.scratch, release = tempfile.TemporaryDirectory(), os.environ.get("NEARWOOD_RELEASE")
-        command = [
-            sys.executable,
-            "-B",
-            "-m",
-            "nearwood._compiler.build",
-            self.scratch.name,
-            *filter(None, [release]),
-        ]
+        self.scratch, release = tempfile.TemporaryDirectory(), os.environ.get("NEARWOOD_RELEASE", "")
+        if not re.fullmatch("((x86_64|aarch64)(-macos)?)?", release):
+            raise ValueError(
+                f"NEARWOOD_RELEASE must be x86_64 or aarch64, with or without -macos, not {release!r}"
+            )
+        command = [sys.executable, "-B", "-m", "nearwood._compiler.build", self.scratch.name, release]
         subprocess.run(
             command,
             cwd=ROOT / "src",

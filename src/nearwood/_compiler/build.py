@@ -1,8 +1,9 @@
 """Builds the package `nearwood._built`: for each CPU level, one library with every listed variant.
 
-    python -m nearwood._compiler.build FOLDER [ARCHITECTURE]
+    python -m nearwood._compiler.build FOLDER [TARGET]
 
-Given an architecture, it builds all of its levels.
+A target such as `aarch64` or `x86_64-macos` gets all levels of that architecture, for this system unless it
+names another. `native` gets only the level that this process runs.
 The linker comes from the ziglang package, so the system needs no compiler.
 """
 
@@ -31,52 +32,51 @@ def load(level):
 {imports}    return library
 '''
 _IMPORT = "    if level == {0!r}:\n        from . import {0} as library\n"
+_SYSTEMS = {"linux": "unknown-linux-gnu", "macos": "apple-macosx11.0", "windows": "w64-windows-gnu"}
+_THIS_SYSTEM = {"darwin": "macos", "win32": "windows"}.get(sys.platform, "linux")
 
 
-def levels_from_source() -> list[str]:
-    """One that every current CPU of this kind has, or else what this one has.
-
-    AVX-512 is added where it runs, and where there are the cores to build it in the same time.
-    """
+def levels_for(target: str) -> list[str]:
+    """With no target, this CPU's best. AVX2 goes with AVX-512, so that an image also runs on other hosts."""
+    if target == "native":
+        return [cpu.LEVEL.name]
+    if target:
+        return [level.name for level in cpu.LEVELS[target]]
     levels = [level.name for level in cpu.LEVELS[cpu.architecture()] if level.runs_here()]
-    if levels[0] != "avx512_vnni":
-        return levels[:1]
-    return levels[:2] if default_workers() >= 4 else levels[1:2]
+    return levels[: 2 if levels[0] == "avx512_vnni" else 1]
 
 
-def _triple(level: str) -> str:
+def _machine(level: str) -> str:
     architecture = next(name for name, levels in cpu.LEVELS.items() if cpu.BY_NAME[level] in levels)
-    systems = {"win32": "w64-windows-gnu", "darwin": "apple-macosx11.0"}
-    machine = os.uname().machine if architecture == "other" else architecture
-    return f"{machine}-{systems.get(sys.platform, 'unknown-linux-gnu')}"
+    return os.uname().machine if architecture == "other" else architecture
 
 
-def _link(objects: list[Path], library: Path, triple: str) -> None:
-    machine = triple.split("-")[0]
-    if sys.platform == "win32":
+def _link(objects: list[Path], library: Path, machine: str, system: str) -> None:
+    if system == "windows":
         python = f"-L{Path(sys.base_prefix, 'libs')}", "-lpython3"
         command = ["cc", "-target", f"{machine}-windows-gnu", "-shared", "-s", *python]
-    elif sys.platform == "darwin":
+    elif system == "macos":
         command = ["cc", "-target", f"{machine}-macos.11.0", "-shared", "-undefined", "dynamic_lookup"]
     else:  # the few functions of the C library come from the process, as CPython's do
         command = ["ld.lld", "-shared", "-Bsymbolic", "-z", "noexecstack", "--icf=all"]
     subprocess.run([sys.executable, "-m", "ziglang", *command, *objects, "-o", library], check=True)
 
 
-def build(folder: Path, levels: list[str]) -> None:
+def build(folder: Path, levels: list[str], system: str) -> None:
+    machine, suffix = _machine(levels[0]), ".pyd" if system == "windows" else ".abi3.so"
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(default_workers()) as pool:
 
         def assemble(level: str, group: int) -> Path:
             path = Path(scratch, f"{level}_{group}.o")
-            if start_compiler(level, _triple(level), str(group), str(path)).wait():
+            if start_compiler(level, f"{machine}-{_SYSTEMS[system]}", str(group), str(path)).wait():
                 raise RuntimeError(f"compiling the kernels for {level} failed")
             return path
 
         objects = {job: pool.submit(assemble, *job) for job in product(levels, range(len(GROUPS)))}
-        files = [folder / (level + (".pyd" if sys.platform == "win32" else ".abi3.so")) for level in levels]
-        for level, library in zip(levels, files, strict=True):
-            _link([objects[level, group].result() for group in range(len(GROUPS))], library, _triple(level))
+        for level in levels:
+            parts = [objects[level, group].result() for group in range(len(GROUPS))]
+            _link(parts, folder / (level + suffix), machine, system)
     imports = "".join(map(_IMPORT.format, levels))
     (folder / "__init__.py").write_text(
         _INIT.format(levels=tuple(levels), digest=package_digest(), imports=imports)
@@ -84,7 +84,5 @@ def build(folder: Path, levels: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    build(
-        Path(sys.argv[1]),
-        [level.name for level in cpu.LEVELS[sys.argv[2]]] if sys.argv[2:] else levels_from_source(),
-    )
+    target, _, system = "".join(sys.argv[2:]).partition("-")
+    build(Path(sys.argv[1]), levels_for(target), system or _THIS_SYSTEM)
