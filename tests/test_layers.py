@@ -13,10 +13,11 @@ LAYERS = [
     {"__init__", "__main__"},
     {"cli"},
     {"sklearn", "scipy", "numba"},
+    {"_devices"},
     {"dask", "cuda"},
     {"_compiler"},  # it lists every kernel, so it sees all that is below
     {"_learn"},
-    {"_votes"},
+    {"_tables", "_indexes"},
     {"_kdtree"},
     {"_jobs"},
     {"_core"},

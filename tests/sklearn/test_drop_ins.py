@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import nearwood.sklearn as ours
-from nearwood._votes.rules import majority
+from nearwood._learn.votes.rules import majority
 from tests.sklearn.models import DROP_INS
 
 NAMES = [*DROP_INS, "LocalOutlierFactor", "kneighbors_graph", "radius_neighbors_graph"]

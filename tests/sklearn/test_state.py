@@ -14,7 +14,7 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
 import nearwood.sklearn as ours
-from nearwood.sklearn._index import Index
+from nearwood._indexes.rows import Index
 from tests.released.test_released import globals_in
 from tests.sklearn.models import DROP_INS, ESTIMATORS, X, answers, labels_or_values, new
 

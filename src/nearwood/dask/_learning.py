@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._core.validate import as_choice, refuse_masks_and_units
-from .._votes import rules
+from .._learn.votes import rules
 from ._graph import Graph, starts_in, starts_of, waves
 from ._inputs import Table, Weights, as_lazy_numbers, from_array, from_frame, from_memory, in_rows, is_frame
 from ._messages import Message, by_chunk, dealt, joined, placed

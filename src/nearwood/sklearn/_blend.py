@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from .._indexes.rows import Hardware
 from .._learn.space.mapping import Space
+from .._learn.votes.rules import Weights
 from .._search.protocol import NOT_STORED
-from .._votes.rules import Weights
 from ._estimator import PlainState
 from ._folds import RESULTS_AT_ONCE
-from ._index import Hardware
 from ._options import as_positive
 from ._vote_index import Rows, VoteIndex, weights_by_distance
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._indexes.rows import Hardware, is_other_row
+from .._indexes.zero_vectors import row_index
 from ._folds import ScaledFold
-from ._index import Hardware, is_other_row, new_index
 
 _NEIGHBOURS, _ROUNDS, _STEPS = 24, 6, 4
 _STRIDE = 0.6  # the most that a step changes the logarithm of a weight
@@ -39,7 +40,7 @@ def affordable_rows(voters: int, columns: int) -> int:
 
 def _neighbours(fold: ScaledFold, weights: np.ndarray, k: int, hardware: Hardware) -> _Neighbours:
     points, queries = fold.train.points * weights, fold.queries * weights
-    rows = new_index(points, "manhattan", None, hardware).nearest(queries, k).ids
+    rows = row_index(points, "manhattan", hardware).nearest(queries, k).ids
     votes, targets = fold.train.weights[rows], fold.train.targets[rows]
     if fold.fold.train is None:
         votes = votes * is_other_row(rows, fold.fold.test[:, None])

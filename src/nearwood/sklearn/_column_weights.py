@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._votes.rules import Weights
+from .._indexes.rows import Hardware
+from .._learn.votes.rules import Weights
 from ._column_descent import affordable_rows, descend_weights
 from ._folds import Fold, ScaledFold, Trial
-from ._index import Hardware
 from ._vote_index import Rows
 
 _FACTOR, _FINE_FACTOR = 4.0, 2.0

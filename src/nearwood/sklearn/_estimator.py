@@ -15,8 +15,8 @@ from nearwood._core.columns import Header, Names, column_order, names_of
 from nearwood._core.validate import refuse_masks_and_units
 from nearwood._migrate import estimator_state
 
+from .._learn.time_targets import Origin, time_since
 from . import _HOMES
-from ._times import Origin, time_since
 
 KIND, VERSION = "estimator", 1
 

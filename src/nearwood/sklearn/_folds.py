@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._indexes.rows import Hardware
 from .._learn.preparation import Recoding
 from .._learn.scaling import fit_scaling
-from .._votes.rules import Weights
-from ._index import Hardware
+from .._learn.votes.rules import Weights
 from ._vote_index import Rows, VoteIndex, Votes
 
 RESULTS_AT_ONCE = 1 << 21

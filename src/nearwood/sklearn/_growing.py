@@ -13,9 +13,9 @@ from sklearn.utils.validation import validate_data
 
 from nearwood._core.validate import refuse_masks_and_units
 
+from .._learn.time_targets import origin_for, time_after, time_since
 from ._drop_in import DropIn, Sparse, Table
 from ._estimator import Predictor
-from ._times import origin_for, time_after, time_since
 
 
 def _has_rows(estimator: DropIn) -> bool:

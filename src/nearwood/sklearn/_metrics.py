@@ -14,8 +14,10 @@ from nearwood._core.columns import column_order
 from nearwood._core.validate import place_of
 from nearwood._search.metrics import NORMS
 
+from .._devices import hardware_for
+from .._indexes.rows import Hardware, Index
 from ._estimator import Estimator
-from ._index import Hardware, Index, MappedIndex, are_bits, hardware_for, new_index
+from ._index import MappedIndex, are_bits, new_index
 
 Metric: TypeAlias = str | Callable[..., float] | DistanceMetric
 Parameters: TypeAlias = Mapping[str, Any]

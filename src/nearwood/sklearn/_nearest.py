@@ -5,12 +5,19 @@ from typing import Self
 import numpy as np
 from sklearn import neighbors
 
-from .._votes.rules import Weights, class_shares, majority, neighbour_weights, square_root_rule, weighted_mean
+from .._learn.time_targets import time_after
+from .._learn.votes.rules import (
+    Weights,
+    class_shares,
+    majority,
+    neighbour_weights,
+    square_root_rule,
+    weighted_mean,
+)
 from ._drop_in import Table
 from ._growing import GrowingClassifier, GrowingRegressor
 from ._metrics import Metric
 from ._searching import Nearest
-from ._times import time_after
 
 
 class KNeighborsClassifier(Nearest, GrowingClassifier, neighbors.KNeighborsClassifier):

@@ -11,7 +11,7 @@ from nearwood._core.columns import Names, column_order
 from nearwood._core.validate import as_choice, refuse_masks_and_units
 from nearwood._search.metrics import NORMS
 
-from .._votes.rules import Weights
+from .._learn.votes.rules import Weights
 
 T = TypeVar("T")
 

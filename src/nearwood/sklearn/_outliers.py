@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from nearwood import Neighbors
 from nearwood._jobs.outliers import Crowding, novelty_factors, outlier_factors
 
+from .._devices import hardware_for
 from ._drop_in import Table
-from ._index import hardware_for
 from ._metrics import Metric
 from ._searching import Nearest
 

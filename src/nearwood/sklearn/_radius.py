@@ -10,13 +10,13 @@ from sklearn import neighbors
 from nearwood import Hits
 from nearwood._core.validate import refuse_masks_and_units
 
-from .._votes.rules import Weights
+from .._indexes.rows import queries_of
+from .._learn.time_targets import time_after
+from .._learn.votes.rules import Weights
 from ._drop_in import Table
 from ._growing import GrowingClassifier, GrowingRegressor
-from ._index import queries_of
 from ._metrics import Metric
 from ._searching import InRadius
-from ._times import time_after
 
 
 def _hit_weights(hits: Hits, queries: np.ndarray, weights: Weights) -> np.ndarray:

@@ -9,19 +9,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core import archive
 from .._core.archive import FilePath
+from .._devices import hardware_for
+from .._indexes.rows import Hardware
 from .._learn import model_file
 from .._learn.features import NumberEncoding, encoding_state, restore_encoding
 from .._learn.model_file import Version1
 from .._learn.preparation import Preparation
 from .._learn.scaling import Scaling
+from .._learn.time_targets import time_after
 from ._blend import Blend, Voice
 from ._estimator import PlainState
-from ._index import Hardware, hardware_for
 from ._intervals import Residuals
 from ._options import as_positive, as_weighting
 from ._scoring import Labels, Units
 from ._tables import TablePredictor
-from ._times import time_after
 from ._vote_index import Rows, VoteIndex
 
 #: These served only to choose the settings, or belong to a machine.

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
-from .._votes.rules import Weights
+from .._learn.votes.rules import Weights
 from ._folds import RESULTS_AT_ONCE, Trial
 from ._vote_index import Rows
 

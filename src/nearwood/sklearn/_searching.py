@@ -9,8 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 from nearwood import Hits
 from nearwood._core.validate import refuse_masks_and_units
 
+from .._indexes.rows import Index, in_order_of_row
 from ._drop_in import DropIn, Sparse, Table
-from ._index import Index, in_order_of_row, ragged
+from ._index import ragged
 
 #: Distances and row numbers, or only the row numbers.
 Found = tuple[np.ndarray, np.ndarray] | np.ndarray

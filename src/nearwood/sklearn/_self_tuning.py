@@ -19,16 +19,16 @@ from sklearn.utils.validation import check_is_fitted
 from nearwood._core.limits import result_arrays
 from nearwood._core.validate import as_choice, refuse_masks_and_units
 
+from .._devices import hardware_for
 from .._learn.preparation import TrainingTable
 from .._learn.scaling import SCALINGS, fit_scaling
 from .._learn.splits import Ties, TooFew, tuning_folds
+from .._learn.votes.rules import Weights, square_root_rule
 from .._search.protocol import NOT_STORED
-from .._votes.rules import Weights, square_root_rule
 from ._blending import Blender
 from ._estimator import PlainState
 from ._folds import Fold, sampled
 from ._importances import importances
-from ._index import hardware_for
 from ._options import (
     as_metric,
     as_positive,

@@ -16,8 +16,9 @@ from nearwood._search.unique_rows import fingerprints
 from .._learn.scaling import SCALINGS, unit_for
 from .._learn.splits import TooFew
 from .._learn.target_encoding import Targets
-from .._votes.counting import TIE
-from .._votes.rules import Weights
+from .._learn.time_targets import origin_for, time_after, time_since
+from .._learn.votes.counting import TIE
+from .._learn.votes.rules import Weights
 from ._folds import RESULTS_AT_ONCE
 from ._intervals import Residuals, as_coverage, blend_spreads, residuals_of
 from ._labels import numbered
@@ -25,7 +26,6 @@ from ._options import as_weights
 from ._scoring import Labels, Scoring, Units
 from ._self_tuning import METRICS, WEIGHTINGS, SelfTuning, Splits, Splitter
 from ._tables import Table
-from ._times import origin_for, time_after, time_since
 from ._tuning import Progress
 from ._vote_index import Rows
 

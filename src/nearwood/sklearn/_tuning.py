@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._votes.rules import Weights
+from .._indexes.rows import Hardware
+from .._learn.votes.rules import Weights
 from ._column_weights import Model, learn_column_weights
 from ._estimator import PlainState
 from ._folds import Fold, ScaledFold, Trial
-from ._index import Hardware
 from ._scoring import Scorer
 
 Progress = Callable[[float], object]

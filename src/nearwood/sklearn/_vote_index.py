@@ -13,11 +13,12 @@ import numpy as np
 
 from nearwood._core.limits import require_memory
 from nearwood._search.unique_rows import UniqueRows, find_unique_rows
-from nearwood._votes.counting import ClassVotes, Neighbourhoods, TargetVotes, average, count_votes, find_ends
 
+from .._indexes.rows import Hardware, is_other_row
+from .._indexes.zero_vectors import row_index
+from .._learn.votes.counting import ClassVotes, Neighbourhoods, TargetVotes, average, count_votes, find_ends
+from .._learn.votes.rules import Weights, neighbour_weights
 from .._search.protocol import NOT_STORED
-from .._votes.rules import Weights, neighbour_weights
-from ._index import Hardware, is_other_row, new_index
 
 _CELLS_PER_SEARCH = 1 << 21
 _FIRST_QUERIES = 256
@@ -51,7 +52,7 @@ class VoteIndex:
         self.unique = find_unique_rows(points)
         if len(self.unique.sizes) < len(points):
             points = points[self.unique.first_rows]
-        self.index = new_index(points, metric, None, hardware)
+        self.index = row_index(points, metric, hardware)
         self.ballots = (_class_votes if rows.class_count else _target_votes)(rows, self.unique)
 
     def neighbourhoods(

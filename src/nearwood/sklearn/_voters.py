@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._indexes.rows import Hardware
+from .._indexes.zero_vectors import row_index
 from ._blend import Blend
-from ._index import Hardware, new_index
 
 _QUERIES_AT_ONCE = 1024
 
@@ -39,7 +40,7 @@ def _plain_voters(blend: Blend, queries: np.ndarray, own_rows: np.ndarray | None
 
 def _distances(query: np.ndarray, points: np.ndarray, metric: str) -> np.ndarray:
     """By a search, so that they are those of `kneighbors`."""
-    distances, places = new_index(points, metric, None, Hardware("cpu", 1)).nearest(query[None], len(points))
+    distances, places = row_index(points, metric, Hardware(workers=1)).nearest(query[None], len(points))
     return distances[0, places[0].argsort()]
 
 

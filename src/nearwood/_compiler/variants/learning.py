@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..._learn.space import descent, network, ramps, soft_votes
-from ..._votes import counting
+from ..._learn.votes import counting
 from ..examples import Unit, array
 from .common import (
     FLOAT_TABLE,

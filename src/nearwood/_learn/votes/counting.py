@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.kernel import Kernel, inline
+from ..._runtime.kernel import Kernel, inline
 
 #: Distances or votes this close, relatively, are tied. Scaling rounds equal gaps differently.
 TIE = 1e-9

@@ -5,7 +5,7 @@ from math import isqrt
 
 import numpy as np
 
-from .._core.validate import refuse_masks_and_units
+from ..._core.validate import refuse_masks_and_units
 
 Weights = str | Callable[[np.ndarray], np.ndarray] | None
 
