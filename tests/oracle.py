@@ -82,7 +82,13 @@ class Oracle:
         else:
             ids = np.array(ids, np.int64, ndmin=1)
             self.next_id = self.next_id if np.isin(ids, self.ids).all() else None
-            self.remove(ids)
+            places = {id_: place for place, id_ in enumerate(self.ids.tolist())}
+            known = np.isin(ids, self.ids)
+            if known.any():
+                changed = self.points.astype(np.result_type(self.points, points))
+                changed[[places[id_] for id_ in ids[known].tolist()]] = points[known]
+                self.hold(np.concatenate([changed, points[~known]]), np.concatenate([self.ids, ids[~known]]))
+                return ids
         if len(points):
             self.hold(np.concatenate([self.points, points]), np.concatenate([self.ids, ids]))
         return ids

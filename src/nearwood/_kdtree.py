@@ -200,7 +200,7 @@ class KDTree:
         return np.int64(first) if single else np.arange(first, first + len(rows))
 
     def upsert(self, points: ArrayLike, ids: ArrayLike) -> None:
-        """Store points under these ids, in place of any that have them now. They count as stored last."""
+        """Store points under these ids. One that replaces a point keeps its place in `ids`."""
         self._put(points, ids, replacing=True)
 
     def _put(self, points: ArrayLike, ids: ArrayLike, replacing: bool) -> Any:

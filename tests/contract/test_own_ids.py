@@ -107,7 +107,7 @@ def test_ids_are_counted_out_until_the_caller_brings_a_new_one(checked, rng, n):
     assert index.insert([7.0, 7.0]) == n
     index.tree = pickle.loads(pickle.dumps(index.tree))
     assert index.insert([8.0, 8.0]) == n + 1
-    assert index.tree.ids[-4:].tolist() == [2, 0, n, n + 1]
+    assert index.tree.ids.tolist() == list(range(n + 2))
     index.upsert([9.0, 9.0], -5)
     verify(index, [6.0, 6.0])
     index.remove(index.tree.ids)
@@ -128,6 +128,33 @@ def test_upserts_of_every_size(checked, rng, metric):
         verify(index, points[:5])
 
 
+@needs("own_ids", "updates", "saving", "listings")
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("moved", [1, 40, 900])
+def test_a_replaced_point_keeps_its_place_in_masks_and_ties(checked, rng, metric, moved):
+    points, mask = 1 + rng.integers(4, size=(1000, 3)).astype(float), rng.random(1000) < 0.5
+    index = checked(points, metric, sample=10)
+    index.in_box([0.0] * 3, [2.0] * 3)
+    for _ in range(3):
+        index.upsert(rng.permutation(points)[:moved], rng.permutation(1000)[:moved])
+        assert_array_equal(index.tree.ids, np.arange(1000))
+        assert mask[index.nearest(points[:10], 30, allowed=mask).ids].all()
+        index.in_box([0.0] * 3, [2.0] * 3)
+    verify(index, points[:10])
+    index.tree = pickle.loads(pickle.dumps(index.tree))
+    verify(index, points[:10])
+
+
+@needs("own_ids", "updates")
+def test_replacing_the_first_of_many_copies_hides_no_point(checked, rng):
+    points = np.vstack([np.ones((40, 8)), rng.random((400, 8))])
+    index, almost = checked(points), np.ones(8) + np.eye(8)[0] * 2.0**-50
+    for id_ in 0, 100, 101:
+        index.upsert(almost, id_)
+    index.insert([almost, np.ones(8)])
+    index.nearest([almost, np.ones(8)], 4)
+
+
 @needs("own_ids", "updates")
 def test_moving_points_for_ever_leaves_nothing_behind(checked, rng):
     ids = own_ids(rng, 1000)
@@ -143,9 +170,10 @@ def test_moving_points_for_ever_leaves_nothing_behind(checked, rng):
 
 
 @needs("own_ids", "updates", "listings")
-def test_a_running_search_keeps_its_ids(checked, rng):
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_running_search_keeps_its_points(checked, rng, metric):
     points, ids = rng.random((2000, 2)), own_ids(rng, 2000)
-    index = checked(points, ids=ids)
+    index = checked(points, metric, ids=ids)
     index.upsert(points[:2], ids[:2])
     before = index.within(points[:5], 0.1)
     chunks = index.tree.iter_within(points[:5], 0.1)

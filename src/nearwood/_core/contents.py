@@ -71,7 +71,7 @@ class Contents:
     def with_index(self, index: Index) -> Self:
         """These contents in another index, which has the same points under the same numbers."""
         twin = copy.copy(self)
-        twin.index = index  # originals and the table of ids may be shared, as they are only ever appended to
+        twin.index = index  # the table of ids may be shared, as it is only ever appended to
         twin.own_ids = self.own_ids and self.own_ids.copy()
         return twin
 
@@ -102,7 +102,7 @@ class Contents:
 
     def find_numbers(self, ids: np.ndarray) -> np.ndarray:
         """The number of each id, or NOT_STORED."""
-        live, issued = self.index.version
+        live, issued, _ = self.index.version
         numbers = latest_numbers(self.id_map, self.own_ids, issued, ids)
         if live < issued:
             numbers[~self.index.live(numbers)] = NOT_STORED
@@ -137,17 +137,17 @@ class Contents:
     def with_inserted(
         self, points: np.ndarray, ids: np.ndarray | None = None, replacing: bool = False
     ) -> "Contents":
-        """`ids` are distinct. With `replacing`, the points that have them now are removed."""
+        """`ids` are distinct. With `replacing`, a point takes the place of the one that has its id now."""
         geometry, index, dtype = self.settings.geometry, self.index, self.dtype
-        live, issued = index.version
+        live, issued, _ = index.version
         threads = self.settings.threads_for(256 * points.size)  # each may have a node's points rebuilt
         magnitude = geometry.check_points(points, "points", self.magnitude if live else 0.0)
         stop, replaced = issued + len(points), None
         next_id: int | None = stop + self.id_map.offset
         if ids is not None or self.own_ids is not None:
-            ids, replaced, next_id = self._plan_ids(len(points), ids, replacing)
-        kept = live if replaced is None else live - len(replaced)
-        if kept + len(points) > MAX_POINTS or (next_id or 0) > MAX_ID:
+            points, ids, replaced, next_id = self._plan_ids(points, ids, replacing)
+        added = len(points) if ids is None else len(ids)
+        if live + added > MAX_POINTS or (next_id or 0) > MAX_ID:
             raise ValueError(f"a tree holds at most {MAX_POINTS:,} points, and counts ids up to 2**52")
         fits = magnitude <= self.magnitude and _holds(dtype, points)  # the commonest case, decided quickly
         if not fits:
@@ -156,20 +156,21 @@ class Contents:
                 index if index.originals is None else index.originals,
             )
             fits = dtype == self.dtype and storage_for(dtype, magnitude).itemsize <= stored.dtype.itemsize
-        if fits and stop < _MOST_NUMBERS and (replaced is None or issued <= 2 * kept + _SPARE_NUMBERS):
+        if fits and stop < _MOST_NUMBERS:
             if index.originals is not None:
                 if len(index.originals) < stop:
                     index.originals = enlarged(index.originals, stop + stop // 8)
                 index.originals[issued:stop] = points
             if magnitude > self.magnitude:
                 self._set_magnitude(magnitude)
-            if ids is not None:
+            if ids is not None and added:
                 self._add_ids(ids, next_id)
             if index.insert(points, geometry.embed(points, threads), threads, replaced):
                 return self
-        numbers = index.numbers() if replaced is None else self._numbers_but(replaced)
-        everything = np.empty((kept + len(points), geometry.axes), dtype)
-        everything[:kept], everything[kept:] = index.given_points(numbers), points
+        numbers, everything = index.numbers(), np.empty((live + added, geometry.axes), dtype)
+        everything[:live], everything[live:] = index.given_points(numbers), points[:added]
+        if replaced is not None:
+            everything[replaced if live == issued else numbers.searchsorted(replaced)] = points[added:]
         numbering: tuple[IdMap, OwnIds | None] = self.id_map, None
         if ids is not None or live < issued:
             ids = np.arange(issued, stop) + self.id_map.offset if ids is None else ids
@@ -177,20 +178,23 @@ class Contents:
         return Contents(self.settings, everything, dtype, magnitude, *numbering, roomy=live > 0)
 
     def _plan_ids(
-        self, count: int, ids: np.ndarray | None, replacing: bool
-    ) -> tuple[np.ndarray, np.ndarray | None, int | None]:
-        """For so many new points: their ids, the numbers that they replace if any, and the next id after."""
+        self, points: np.ndarray, ids: np.ndarray | None, replacing: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, int | None]:
+        """The points with the new ones first, their ids, the numbers that the rest take, and the next id."""
         next_id = self.next_id
         if ids is None:
             if next_id is None:
                 raise ValueError("this tree has your own ids, so give the new points theirs: pass ids=")
-            return np.arange(next_id, next_id + count), None, next_id + count
-        numbers = self.find_numbers(ids)
-        replaced = numbers[numbers != NOT_STORED].astype(np.int64)
-        if len(replaced) and not replacing:
-            taken = ids[(numbers != NOT_STORED).argmax()]
+            return points, np.arange(next_id, next_id + len(points)), None, next_id + len(points)
+        numbers = self.find_numbers(ids).astype(np.int64)
+        if not (count := np.count_nonzero(known := numbers != NOT_STORED)):
+            return points, ids, None, None
+        if not replacing:
+            taken = ids[known.argmax()]
             raise ValueError(f"ids has id {taken}, which is in the tree already; upsert replaces its point")
-        return ids, replaced if len(replaced) else None, next_id if len(replaced) == count else None
+        if count == len(ids):
+            return points, ids[:0], numbers, next_id
+        return points[known.argsort(kind="stable")], ids[~known], numbers[known], None
 
     def _add_ids(self, ids: np.ndarray, next_id: int | None) -> None:
         """Give the next numbers these ids. Nothing shows until the index has issued them."""
@@ -208,7 +212,7 @@ class Contents:
 
     def with_removed(self, ids: np.ndarray) -> "Contents":
         index, named, id_map = self.index, ids, self.id_map
-        live, issued = index.version
+        live, issued, _ = index.version
         if self.own_ids is not None:  # an index finds only ascending ids by itself
             named, id_map = latest_numbers(id_map, self.own_ids, issued, ids).astype(np.int64), ROW_NUMBERS
         if issued <= 2 * (live - len(ids)) + _SPARE_NUMBERS and index.remove(named, id_map):

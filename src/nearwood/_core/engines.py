@@ -25,7 +25,9 @@ from .settings import Settings
 
 _ALWAYS_TREE, _TREE_FIRST = 6, 20  # dimensions up to which the scan is never tried, and not at first
 _FEW_POINTS, _FEW_COORDINATES = 256, 4096  # up to which the scan is not tried at first, and never
-_SAMPLE, _PROBES, _TRIAL_STRIDE = 2048, 16, 8
+_SAMPLE, _PROBES = 2048, 16
+_TRIAL_STRIDE, _CALLS_PER_TRIAL = 8, 2  # a trial tree has an eighth of the points, or costs about two calls
+_LEAST_EVIDENCE = 4  # different queries that a trial tree must answer before a whole one is built
 _ROWS_PER_PROBE = 256  # so that probing adds a few percent at most
 _PROBED_NEIGHBOURS = 1 << 20  # a larger k gets fewer probes, as each writes a whole answer
 
@@ -115,17 +117,16 @@ def _rows_answered(tree: TreeIndex, metric: Metric, batch: Batch, k: int, blocks
         return 1.0
 
 
-def _trial_tree(settings: Settings, index: Index, metric: Metric, probes: Batch, k: int) -> TreeIndex:
-    """Of some of a scan's points and these queries' neighbours. If it is too slow, so is a whole tree.
-
-    That is the usual case, and a whole tree of narrow rows would take many times their memory.
-    """
+def _trial_tree(index: Index, metric: Metric, probes: Batch, k: int, stride: int, threads: int) -> TreeIndex:
+    """Of every so many of a scan's points, and of these queries' neighbours."""
     found = Answers(None, np.full(probes.rows * k, MISSING), ROW_NUMBERS)
     if k:
         with suppress(OutOfRangeError):  # the search itself will say where
             index.search(metric, lambda: index.best_collector(k)(found, k), probes, None, 1)
-    numbers = np.union1d(index.numbers()[::_TRIAL_STRIDE], found.ids[found.ids != MISSING]).astype(np.int32)
-    return TreeIndex(index.points(numbers), False, settings.threads, numbers=numbers)
+    chosen = np.zeros(index.issued, np.bool_)
+    chosen[index.numbers()[::stride]] = chosen[found.ids[found.ids != MISSING]] = True
+    numbers = np.flatnonzero(chosen).astype(np.int32)
+    return TreeIndex(index.points(numbers), False, threads, numbers=numbers)
 
 
 class Chooser:
@@ -135,6 +136,7 @@ class Chooser:
     losing = False  #: whether the last probe found the tree slower, so that every call must be watched
     regret = 0.0  #: on the tree, cycles lost to the scan; on the scan, cycles spent
     patience = 10  #: builds of a tree that the scan must spend before one is tried
+    evidence = 0  #: the queries that trial trees have answered in time since the last that they did not
 
     def waives_call(self) -> bool:
         """Whether a small call may go to the engine without a review."""
@@ -156,14 +158,15 @@ class Chooser:
             count = min(_PROBES, 2 + _PROBED_NEIGHBOURS // (k + 1))
             return batch.part(np.arange(count) * rows // count)
 
-        def tree_over_scan(tree: TreeIndex) -> float:
-            return 1 / max(_rows_answered(tree, metric, probes(), k, blocks), 1e-9)
+        def tree_over_scan(tree: TreeIndex, share: float = 1.0) -> float:
+            return 1 / max(_rows_answered(tree, metric, probes(), k, share * blocks), 1e-9)
 
         if isinstance(index, TreeIndex):
             self.unprobed_rows += rows
             if self.unprobed_rows < self.rows_to_wait:
                 return index
-            lost = (tree_over_scan(index) - 1) * scan_cost * self.unprobed_rows
+            # One hard query says nothing of those before it, unless the last probe was lost too.
+            lost = (tree_over_scan(index) - 1) * scan_cost * (self.unprobed_rows if self.losing else rows)
             self.regret, self.losing = self.regret + lost, lost > 0
             self.unprobed_rows, self.rows_to_wait = 0, _ROWS_PER_PROBE // (4 if self.losing else 1)
             if self.regret < points * (100 + 4 * axes):
@@ -173,10 +176,17 @@ class Chooser:
 
         self.regret += scan_cost * (self.unprobed_rows + rows)
         self.unprobed_rows, self.rows_to_wait = 0, _ROWS_PER_PROBE // 4
-        if self.regret < self.patience * points * (250 + 6 * axes):
+        build_cost, call_cost = points * (250 + 6 * axes), scan_cost * rows
+        if self.regret < self.patience * build_cost:
             return index
-        self.regret, self.patience, blocks = 0.0, 4 * self.patience, 0.8 * blocks
-        if axes > _TREE_FIRST and tree_over_scan(_trial_tree(settings, index, metric, probes(), k)) > 1:
+        # A whole tree would be a long wait, in several times the memory, so it is built only when it will
+        # stay. Its boxes are smaller than a trial tree's, so it measures no greater share of its points.
+        # For a call that is longer than the build, it is enough that it will probably measure less.
+        stride = max(_TRIAL_STRIDE, min(points // _SAMPLE, int(build_cost / call_cost / _CALLS_PER_TRIAL)))
+        trial = _trial_tree(index, metric, probes(), k, stride, settings.threads)
+        passed = tree_over_scan(trial, 0.8 / (stride if call_cost < build_cost else stride**0.5)) == 1
+        self.evidence = self.evidence + rows if passed else 0
+        if 0 < self.evidence < _LEAST_EVIDENCE:
             return index
-        tree = rebuilt_as(settings, "tree", index)
-        return tree if tree_over_scan(tree) == 1 else index
+        self.regret, self.patience, self.evidence = 0.0, 4 * self.patience, 0
+        return rebuilt_as(settings, "tree", index) if passed else index

@@ -17,7 +17,7 @@ from .._runtime.lanes import bits, like, load, lowest_bit, positions
 from .._runtime.views import row_of, viewed_as
 from .._search.batch import Batch, excludes_points, mask_excluded
 from .._search.protocol import NOT_STORED, Query
-from .codes import BLOCK, COPY_OF, PointCodes
+from .codes import BLOCK, COPY_OF, SLACK, PointCodes
 from .rows import StoredRows
 
 HASH_BITS = 24  #: as many as a float32 term holds exactly
@@ -68,6 +68,19 @@ def find_families(codes: PointCodes, rows: StoredRows, start: int, stop: int) ->
         else:
             slot[_HASH], slot[_NUMBER], slot[_VOTES], slot[_FAMILY] = hashed, number, 1, 0
         codes.terms[number // BLOCK, COPY_OF, number % BLOCK] = family
+
+
+@inline
+def follow_moves(codes: PointCodes, first: int, numbers: np.ndarray) -> None:
+    """The rows from `first` on are about to replace these, which can then no longer stand for a family."""
+    for i in range(len(numbers)):
+        codes.terms[numbers[i] // BLOCK, SLACK, numbers[i] % BLOCK] = math.nan
+    for at in range(_SLOTS):
+        number = codes.recent[at, _NUMBER]
+        if first <= number < first + len(numbers):
+            codes.recent[at, _NUMBER] = numbers[number - first]
+        elif math.isnan(codes.terms[number // BLOCK, SLACK, number % BLOCK]):
+            codes.recent[at, _VOTES] = 0
 
 
 @outline

@@ -12,13 +12,13 @@ from .._runtime.views import aligned_empty, enlarged
 from .._search.answers import ROW_NUMBERS, IdMap, number_of
 from .._search.batch import Batch, checked_row
 from .._search.best import Many
-from .._search.index import ISSUED, LIVE, Index
+from .._search.index import ISSUED, LIVE, REPLACED, Index, copied, in_one_step
 from .._search.measure import Metric, Near
 from .._search.metrics import Cosine
 from .._search.protocol import NOT_STORED, Collector, Norm, Space
 from .answer import MOST_IN_GROUP, SWEPT_ALONE, Stored, scan_rows
 from .codes import BLOCK, COPY_OF, POINT_TERMS, SLACK, PointCodes
-from .copies import find_families, new_table
+from .copies import find_families, follow_moves, new_table
 from .encode import encode_points
 from .filters import Differences, DifferingBits, Filter, InnerProducts, Products, Unfiltered, filter_for
 from .rows import AXES_AT_ONCE, NUMBER_TYPES, StoredRows, copy_exactly, types_to_try
@@ -35,9 +35,9 @@ _ENCODED_AT_ONCE = 200_000
 
 @AtomicKernel
 def _mark_removed(
-    terms: np.ndarray, tally: np.ndarray, ids: np.ndarray, id_map: IdMap, slacks: np.ndarray, added: int
+    terms: np.ndarray, tally: np.ndarray, ids: np.ndarray, id_map: IdMap, slacks: np.ndarray
 ) -> bool:
-    """False, changing nothing, if an id is unknown or repeated. Also counts in rows that were `added`."""
+    """False, changing nothing, if an id is unknown or repeated."""
     for i in range(len(ids)):
         number = number_of(id_map, ids[i], tally[ISSUED])
         if number == NOT_STORED or math.isnan(terms[number // BLOCK, SLACK, number % BLOCK]):
@@ -49,9 +49,24 @@ def _mark_removed(
             terms[number // BLOCK, SLACK, number % BLOCK],
             math.nan,
         )
-    tally[LIVE] += added - len(ids)
-    tally[ISSUED] += added
+    tally[LIVE] -= len(ids)
     return True
+
+
+@AtomicKernel
+def _take_in(codes: PointCodes, tally: np.ndarray, stop: int, numbers: np.ndarray) -> None:
+    """Count in the new rows up to `stop`. The codes of the last ones move to these numbers instead."""
+    first = stop - len(numbers)
+    follow_moves(codes, first, numbers)
+    for i in range(len(numbers)):
+        block, lane = (first + i) // BLOCK, (first + i) % BLOCK
+        for term in range(POINT_TERMS):
+            codes.terms[numbers[i] // BLOCK, term, numbers[i] % BLOCK] = codes.terms[block, term, lane]
+        for word in range(codes.words.shape[1] if codes.centre_words is None else 0):
+            codes.words[numbers[i] // BLOCK, word, numbers[i] % BLOCK] = codes.words[block, word, lane]
+    tally[LIVE] += first - tally[ISSUED]
+    tally[ISSUED] = first
+    tally[REPLACED] += len(numbers)
 
 
 def _frame(kind: Filter, norm: Norm, points: np.ndarray) -> tuple[np.ndarray, float, float]:
@@ -105,7 +120,7 @@ class ScanIndex(Index):
         """
         self.norm, self.space, self.kind = norm, space, filter_for(norm, space)
         self.dtype, (count, self.axes) = points.dtype if dtype is None else dtype, points.shape
-        self.tally, self.coded = np.array([count, count]), not isinstance(self.kind, Unfiltered)
+        self.tally, self.coded = np.array([count, count, 0]), not isinstance(self.kind, Unfiltered)
         self.divisors = np.empty((count, 2)) if isinstance(norm, Cosine) else None
         for narrow in types_to_try(points[:: 1 + count // _TYPE_SAMPLE], self.dtype):
             self.codes = _new_codes(self.kind, norm, points, narrow)
@@ -159,11 +174,12 @@ class ScanIndex(Index):
         return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
 
     def copy(self) -> Self:
-        """Rows and words are shared, since they are only ever appended to."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         twin.tally = self.tally.copy()
-        twin.codes = self.codes._replace(terms=self.codes.terms.copy(), recent=self.codes.recent.copy())
+        twin.table, twin.divisors = copied(self.table), copied(self.divisors)
+        twin.codes = PointCodes(*map(copied, self.codes))
+        twin.originals = copied(self.originals)
         return twin
 
     def __reduce__(self) -> tuple:
@@ -280,9 +296,9 @@ class ScanIndex(Index):
         self, given: np.ndarray, measured: np.ndarray, workers: int, replaced: np.ndarray | None = None
     ) -> bool:
         start, stop = self.issued, self.issued + len(given)
-        if stop > 2 * self.built:  # time to look at the data afresh
+        if stop + self.tally.item(REPLACED) > 2 * self.built:  # time to look at the data afresh
             return False
-        if replaced is not None and not self._may_remove(len(replaced)):
+        if replaced is not None and len(replaced) > len(self) // 4:  # Ctrl-C could not interrupt their moves
             return False
         if stop > len(self.table):
             room, codes = stop + stop // 8, self.codes
@@ -298,15 +314,13 @@ class ScanIndex(Index):
         if not self._store(given if isinstance(self.norm, Cosine) else measured, start, workers):
             return False
         if replaced is not None:
-            return self._remove(replaced, ROW_NUMBERS, len(given))
-        self.tally += len(given)  # both entries, in one step
+            moves = self._moves(len(given), replaced, self.table, self.divisors)
+            return in_one_step((_take_in, self.codes, self.tally, stop, replaced), *moves)
+        self.tally[:REPLACED] += len(given)  # both entries, in one step
         return True
 
     def remove(self, ids: np.ndarray, id_map: IdMap) -> bool:
-        return self._may_remove(len(ids)) and self._remove(ids, id_map)
+        return self.issued <= _MOST_ROWS * (len(self) - len(ids)) + 4 * BLOCK and self._remove(ids, id_map)
 
-    def _may_remove(self, count: int) -> bool:
-        return self.issued <= _MOST_ROWS * (len(self) - count) + 4 * BLOCK
-
-    def _remove(self, ids: np.ndarray, id_map: IdMap, added: int = 0) -> bool:
-        return _mark_removed(self.codes.terms, self.tally, ids, id_map, np.empty(len(ids), np.float32), added)
+    def _remove(self, ids: np.ndarray, id_map: IdMap) -> bool:
+        return _mark_removed(self.codes.terms, self.tally, ids, id_map, np.empty(len(ids), np.float32))

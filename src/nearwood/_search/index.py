@@ -1,11 +1,15 @@
 """What every engine provides: a store of numbered points that can be searched and changed."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from .._runtime.kernel import AtomicKernel
+from .._runtime.views import copy, enlarged, row_of
 from .answers import IdMap
 from .batch import Batch
 from .best import Many, One, Several
@@ -13,9 +17,30 @@ from .measure import Metric
 from .protocol import Collector
 
 # The entries of an index's tally. Kernels update it, so that it changes in one step with the points.
-LIVE, ISSUED = 0, 1
+LIVE, ISSUED, REPLACED = 0, 1, 2
 
 UNLIMITED = 1 << 62
+
+
+@AtomicKernel
+def move_rows(memory: np.ndarray, first: int, numbers: np.ndarray) -> None:
+    """Copy the rows of bytes from `first` on to these earlier places."""
+    for i in range(len(numbers)):
+        copy(row_of(memory, first + i), row_of(memory, numbers[i]))
+
+
+def copied(value: Any) -> Any:
+    """An aligned copy of an array. Anything else stays as it is."""
+    return enlarged(value, len(value)) if isinstance(value, np.ndarray) else value
+
+
+def in_one_step(*calls: tuple) -> bool:
+    """Run atomic kernels, each followed by its arguments, until one gives False.
+
+    No bytecode runs between them, so neither can a signal handler or another thread.
+    """
+    steps = [partial(kernel.variant_for(*args), *args) for kernel, *args in calls]
+    return False not in map(operator.call, steps)
 
 
 class Index(ABC):
@@ -118,8 +143,14 @@ class Index(ABC):
     ) -> bool:
         """Add points that `dtype` holds, or change nothing and give False where building anew is better.
 
-        The same step removes the `replaced` numbers, which are distinct, live and int64.
+        The last points take the `replaced` numbers, which are distinct, live and int64. They are first stored
+        under new numbers like the others, as their `originals` have been, and then moved in the same step.
         """
+
+    def _moves(self, count: int, replaced: np.ndarray, *arrays: np.ndarray | None) -> list[tuple]:
+        """The calls that do that moving in the originals and in these arrays, for so many new points."""
+        first, present = self.issued + count - len(replaced), (self.originals, *arrays)
+        return [(move_rows, rows.view(np.uint8), first, replaced) for rows in present if rows is not None]
 
     @abstractmethod
     def remove(self, ids: np.ndarray, id_map: IdMap) -> bool:

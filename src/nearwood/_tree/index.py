@@ -11,10 +11,10 @@ import numpy as np
 from .._runtime.kernel import Kernel
 from .._runtime.threads import in_parallel
 from .._runtime.views import as_kernel_array, enlarged
-from .._search.answers import ROW_NUMBERS, IdMap
+from .._search.answers import IdMap
 from .._search.batch import Batch, checked_row
 from .._search.best import Many, One, Several, quickest_for
-from .._search.index import ISSUED, LIVE, Index
+from .._search.index import ISSUED, LIVE, Index, copied, in_one_step
 from .._search.measure import HIGH, LOW, Metric
 from .._search.protocol import FAN, LEAF, Collector
 from .._search.ranges import Within
@@ -27,7 +27,7 @@ from .layout import CHILD, CREDIT, MAX_DEPTH, NO_SLOT, OWN, Tree
 from .lockstep import search_in_lockstep, suits_lockstep
 from .order import FEW_ROWS, find_homes, sorted_by_home
 from .traverse import COORDINATES_ALONE, search_rows
-from .update import MOST_AT_ONCE, insert_batch, insert_few, remove_batch
+from .update import MOST_AT_ONCE, hand_over, insert_batch, insert_few, remove_batch
 
 _ROOMY_FILL = 26  # the most points built into a leaf once inserts are expected
 _ROOMIEST_FILL = 20  # and where they come singly, so that each rebuild serves many
@@ -56,7 +56,7 @@ class TreeIndex(Index):
         self.cycle, self.roomy, self.dtype = cycle, roomy, points.dtype
         fill = _ROOMY_FILL if roomy else LEAF
         self.tree = build_forest(points, numbers, None, fill, cycle, workers)
-        count, self.tally = len(points), np.empty(2, np.int64)
+        count, self.tally = len(points), np.zeros(3, np.int64)
         self.tally[LIVE], self.tally[ISSUED] = count, count if issued is None else issued
         self.books = Bookkeeping(self.tally, None, _NONE_FREE, _NONE_FREE, _NO_MARKS)
         self.built = len(self.tree.points), count  #: leaves and points
@@ -67,7 +67,7 @@ class TreeIndex(Index):
 
     def copy(self) -> Self:
         twin = copy.copy(self)
-        twin.tree = Tree(*(enlarged(array, len(array)) for array in self.tree))
+        twin.tree, twin.originals = Tree(*map(copied, self.tree)), copied(self.originals)
         twin.books = copy.deepcopy(self.books)
         twin.tally = twin.books.tally
         return twin
@@ -182,7 +182,7 @@ class TreeIndex(Index):
         if replaced is not None:
             if not self._ready_to_remove(len(replaced)):
                 return False
-            commit = partial(self._replacing, replaced)
+            commit = partial(self._replacing, replaced, len(measured))
         tree, points, count = self.tree, as_kernel_array(measured, self.dtype), len(measured)
         if count <= MOST_AT_ONCE and commit(insert_few, tree, self.books, points):
             return True
@@ -203,16 +203,10 @@ class TreeIndex(Index):
         commit(insert_batch, self.tree, self.books, points, visits, graft)
         return True
 
-    def _replacing(self, numbers: np.ndarray, insert: Kernel, *args: Any) -> bool:
-        """Run a kernel that inserts, and unless it gives False, remove these numbers in the same step."""
-        found = np.empty((len(numbers), 2), np.int32)
-        removal = self.tree, self.books, self._slots(), numbers, ROW_NUMBERS, found
-        steps = (
-            partial(insert.variant_for(*args), *args),
-            partial(remove_batch.variant_for(*removal), *removal),
-        )
-        # No bytecode runs between the two, so neither can a signal handler or another thread.
-        return False not in map(operator.call, steps)
+    def _replacing(self, numbers: np.ndarray, count: int, insert: Kernel, *args: Any) -> bool:
+        """Run a kernel that inserts so many points. Unless it gives False, the last take these numbers."""
+        handing = hand_over, self.tree, self.books, self._slots(), numbers
+        return in_one_step((insert, *args), handing, *self._moves(count, numbers))
 
     def _graft_for(self, points: np.ndarray, visits: np.ndarray, workers: int) -> Graft | None:
         """Rebuild the subtrees that these points overfill, and make room. None if that is no saving."""

@@ -12,7 +12,7 @@ from .._runtime.kernel import AtomicKernel, as_int, inline
 from .._runtime.lanes import bits, load, lowest_bit, select, smallest
 from .._runtime.views import on_stack, row_of
 from .._search.answers import IdMap, number_of
-from .._search.index import ISSUED, LIVE
+from .._search.index import ISSUED, LIVE, REPLACED
 from .._search.measure import HIGH, LOW, Boxes, Metric, Near, least_keys
 from .._search.metrics import Manhattan
 from .._search.protocol import FAN, LEAF, NO_POINT, NOT_STORED, Query
@@ -180,3 +180,27 @@ def remove_batch(
         _remove(tree, books, as_int(found[i, 1]), found[i, 0])
     books.tally[LIVE] -= len(ids)
     return True
+
+
+# ---- Replacing
+
+
+@AtomicKernel
+def hand_over(tree: Tree, books: Bookkeeping, slots: np.ndarray, numbers: np.ndarray) -> None:
+    """Remove the points with these numbers, and give the numbers to the points that were inserted last."""
+    assume_layout(tree)
+    first = books.tally[ISSUED] - len(numbers)
+    for i in range(len(numbers)):
+        later, coming = min(i + 2 * _AHEAD, len(numbers) - 1), min(i + _AHEAD, len(numbers) - 1)
+        prefetch_links(tree, slots[numbers[later]])
+        prefetch_leaf(tree, slots[numbers[coming]])
+        number, slot = numbers[i], as_int(slots[first + i])
+        _remove(tree, books, as_int(slots[number]), number)
+        leaf = ~child_at(tree, slot)
+        tree.numbers[leaf, lowest_bit(lanes_holding(tree, leaf, first + i))], slots[number] = number, slot
+        while slot != NO_SLOT and tree.links[slot >> 3, FIRST, slot & 7] > number:
+            tree.links[slot >> 3, FIRST, slot & 7] = number
+            slot = parent_of(tree, slot >> 3)
+    books.tally[LIVE] -= len(numbers)
+    books.tally[ISSUED] = first
+    books.tally[REPLACED] += len(numbers)

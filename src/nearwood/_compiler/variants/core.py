@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..._core import geometry, ids
 from ..._runtime.objects import fingerprint_of
 from ..._scan import index as scan_index
-from ..._search import integers, ranges, regions, unique_rows
+from ..._search import index, integers, ranges, regions, unique_rows
 from ..._tree import order
 from ..examples import OBJECT, Optional, Unit, array
 from .common import (
@@ -32,7 +32,8 @@ def units() -> Iterator[Unit]:
     yield (variant(fingerprint_of, OBJECT),)
     yield (variant(order._sort_by_home, NUMBER_TABLE, 0, NUMBERS, NUMBER_TABLE),)
     yield (variant(ranges.copy_rows, ANSWERS, INTEGERS, ANSWERS, INTEGERS, False, 0, 0),)
-    yield (variant(scan_index._mark_removed, array("f4", 3), INTEGERS, INTEGERS, ID_MAP, array("f4"), 0),)
+    yield (variant(scan_index._mark_removed, array("f4", 3), INTEGERS, INTEGERS, ID_MAP, array("f4")),)
+    yield (variant(index.move_rows, array("u1", 2), 0, INTEGERS),)
     yield (variant(integers.mark_integer_rows, EXACT_NORMS, FLOATS, FLOATS, FLOAT_TABLE, array("?")),)
     yield (
         variant(ids.write_ids, ID_MAP, NUMBERS, INTEGERS),

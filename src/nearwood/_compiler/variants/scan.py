@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..._scan import answer, codes, copies, encode, filters, rows, shortlist, symmetric
+from ..._scan import answer, codes, copies, encode, filters, index, rows, shortlist, symmetric
 from ..._search.measure import Metric
 from ..examples import OneOf, Optional, Unit, Variant, array
 from .common import (
@@ -50,6 +50,7 @@ def units() -> Iterator[Unit]:
         variant(encode.encode_points, kinds, coded, points, 0, 0),
         variant(copies.find_families, coded, points, 0, 0),
     )
+    yield (variant(index._take_in, coded, INTEGERS, 0, INTEGERS),)
     scores, score_table = array("f4"), array("f4", 2)
     queries = codes.QueryCodes(NUMBER_TABLE, NUMBER_TABLE, score_table, FLOAT_TABLE)
     lists = shortlist.Shortlists(

@@ -88,4 +88,5 @@ def upkeep(storage: type) -> Iterator[Unit]:
         variant(update.insert_batch, tree, books, points, NUMBER_TABLE, grafted),
         variant(update.insert_few, tree, books, points),
         variant(update.remove_batch, tree, books, NUMBERS, INTEGERS, ID_MAP, NUMBER_TABLE),
+        variant(update.hand_over, tree, books, NUMBERS, INTEGERS),
     )
