@@ -8,7 +8,6 @@ import numpy as np
 
 from .._learn.preparation import TrainingTable
 from .._learn.scaling import Scaling
-from .._learn.space.blas import single_threaded_blas
 from .._learn.space.mapping import Space
 from .._learn.space.mixing import best_shares, prior_share
 from .._learn.space.recipes import plan_for
@@ -68,25 +67,22 @@ class Blender:
         """Without `score`, squared error decides. The residuals are for a regression's intervals."""
         mix, held_out = self.textbook.mix, self._plain_votes()
         members: list[Member] = []
-        with single_threaded_blas():
-            if self._can_learn():
-                members, learned = self._learned_votes(
-                    self._train(stage(progress, 0, 0.85)), stage(progress, 0.85, 1)
-                )
-                mix, means = self._best_fading(learned.means)
-                share = self._plain_share(means, held_out.means, score)
-                mix = mix._replace(learned=1 - share, plain=share)
-                if mix.learned:
-                    held_out = HeldOut(mix.learned * means + mix.plain * held_out.means, learned.spreads)
-            if self.rows.class_count:
-                prior, least = (
-                    self.textbook.prior[self.rows.targets[self.tested]],
-                    0.5 / (len(self.rows.points) + 1),
-                )
-                share = prior_share(held_out.means[self.truth], prior, self.weights, least)
-                mix = mix._replace(
-                    learned=mix.learned * (1 - share), plain=mix.plain * (1 - share), prior=share
-                )
+        if self._can_learn():
+            members, learned = self._learned_votes(
+                self._train(stage(progress, 0, 0.85)), stage(progress, 0.85, 1)
+            )
+            mix, means = self._best_fading(learned.means)
+            share = self._plain_share(means, held_out.means, score)
+            mix = mix._replace(learned=1 - share, plain=share)
+            if mix.learned:
+                held_out = HeldOut(mix.learned * means + mix.plain * held_out.means, learned.spreads)
+        if self.rows.class_count:
+            prior, least = (
+                self.textbook.prior[self.rows.targets[self.tested]],
+                0.5 / (len(self.rows.points) + 1),
+            )
+            share = prior_share(held_out.means[self.truth], prior, self.weights, least)
+            mix = mix._replace(learned=mix.learned * (1 - share), plain=mix.plain * (1 - share), prior=share)
         blend = Blend(self.rows, self.textbook.plain, members if mix.learned else [], mix, self.hardware)
         if self.rows.class_count:
             return blend, None

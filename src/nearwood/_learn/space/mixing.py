@@ -23,7 +23,7 @@ def _least_mix(products: np.ndarray) -> np.ndarray:
 def best_shares(misses: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
     """The shares that give the least squared error, and that error. `misses` is (votes, rows, outputs)."""
     flat = (misses * np.sqrt(weights / weights.sum())[:, None]).reshape(len(misses), -1)
-    products = flat @ flat.T
+    products = np.einsum("vr,wr->vw", flat, flat)  # BLAS would round by its number of threads
     size = products.diagonal().min() or products.diagonal().max() or 1.0
     shares = _least_mix(products / size + _RIDGE * np.diag(np.maximum(products.diagonal() / size, 1)))
     shares[shares < _SMALLEST_SHARE * shares.sum()] = 0
@@ -34,4 +34,5 @@ def best_shares(misses: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, fl
 def prior_share(voted: np.ndarray, prior: np.ndarray, weights: np.ndarray, least: float) -> float:
     """The share for the prior that gives the least log loss, from what each says of each row's true class."""
     shares = np.geomspace(least, 0.9, 60)[:, None]
-    return float(shares[(np.log((1 - shares) * voted + shares * prior) @ weights).argmax(), 0])
+    likelihoods = np.einsum("sr,r->s", np.log((1 - shares) * voted + shares * prior), weights)
+    return float(shares[likelihoods.argmax(), 0])

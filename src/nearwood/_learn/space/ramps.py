@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._runtime.kernel import Kernel
 from ..._runtime.lanes import load, store
+from .principal_axes import principal_axes
 from .products import ROWS
 
 _REACH = 3.0  # in spreads: values are squashed to lie within this
@@ -68,11 +69,11 @@ def _contrasts(scaled: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     Profit is the small difference of income and cost. Gradient descent is very slow to find such a direction.
     """
     values = scaled[:, numbers].clip(-3 * _REACH, 3 * _REACH)
-    variances, directions = np.linalg.eigh(np.cov(values, rowvar=False))
+    variances, directions = principal_axes(values)
     slight = (variances > _LEAST_VARIANCE) & (variances < _MOST_VARIANCE)
     contrasts = np.zeros((scaled.shape[1] + 1, slight.sum()))
     contrasts[numbers] = directions[:, slight] / np.sqrt(variances[slight])
-    contrasts[-1] = -values.mean(axis=0) @ contrasts[numbers]
+    contrasts[-1] = -np.einsum("f,fc->c", values.mean(axis=0), contrasts[numbers])
     return contrasts
 
 

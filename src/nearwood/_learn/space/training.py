@@ -16,6 +16,7 @@ from ..._runtime.views import aligned_empty
 from .descent import Batch, Moments, Steps, Trainee, take_steps
 from .mapping import Space, placed
 from .network import DIMENSIONS, Layers
+from .principal_axes import principal_axes
 from .products import WIDTH
 from .ramps import Ramps, fit_ramps, fit_squash
 from .soft_votes import Ballots, Scratch, soft_sums
@@ -178,9 +179,9 @@ class Learner:
         """Turned to its principal axes. That keeps every distance, and lets a tree's boxes fit closely."""
         layers, ramps = Layers.within(parameters, self.shapes), self.trainee.ramps
         coordinates = placed(layers, ramps, self.trainee.points[:_TURNING_ROWS])
-        axes = np.linalg.eigh(np.cov(coordinates, rowvar=False))[1][:, ::-1]
+        axes = principal_axes(coordinates)[1][:, ::-1]
         for weights in layers.first[:, :DIMENSIONS], layers.last:
-            weights[:] = weights @ axes
+            weights[:] = np.einsum("uc,ca->ua", weights, axes)
         return Space(self.squash, ramps, layers)
 
     def errors(self) -> np.ndarray:
