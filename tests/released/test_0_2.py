@@ -8,7 +8,7 @@ from importlib import import_module
 
 import pytest
 
-from tests.cuda.devices import has_gpu, is_simulated
+from tests.released.needs import skip_unless_it_can_load
 from tests.released.questions_0_2 import FILES, answers_of, ask_command, load
 
 ANSWERS = json.loads((FILES / "answers.json").read_text())
@@ -49,10 +49,7 @@ def assert_same(found, expected, name):
 
 
 def loaded(name):
-    if name.startswith("dask"):
-        pytest.importorskip("dask.array")
-    if name.startswith("cuda") and not (has_gpu() or is_simulated()):
-        pytest.skip("without a GPU, test_gpu_trees_in_the_simulator runs this")
+    skip_unless_it_can_load(name)
     return load(FILES / name)
 
 

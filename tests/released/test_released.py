@@ -18,7 +18,7 @@ import pytest
 import nearwood
 from nearwood import _migrate
 from nearwood._core import contents, engines
-from tests.cuda.devices import has_gpu, is_simulated
+from tests.released.needs import skip_unless_it_can_load
 from tests.released.questions import FILES, answers_of, load
 
 ANSWERS = json.loads((FILES / "answers.json").read_text())
@@ -43,10 +43,7 @@ def assert_same(found, expected, place=""):
 
 
 def loaded(name):
-    if name.startswith("dask"):
-        pytest.importorskip("dask.array")
-    if name.startswith("cuda") and not (has_gpu() or is_simulated()):
-        pytest.skip("without a GPU, test_gpu_trees_in_the_simulator runs this")
+    skip_unless_it_can_load(name)
     return load(FILES / name)
 
 
