@@ -13,6 +13,7 @@ from ..terminal import InputError, counted, note, progress
 from .table import MAX_BYTES, Reading, Table
 from .typed_files import read_json, read_npy, read_parquet
 
+WORKBOOK_STARTS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces", "|": "bars"}
 _CODECS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY&SY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
 _JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:(?:\[\s*)?\{\s*"|\[\r?\n)')
@@ -66,7 +67,7 @@ def _read(name: str, data: bytes, sheet: str | None, reading: Reading) -> Table:
     for magic, what in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise InputError(f"{name} is {what}")
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if data.startswith(WORKBOOK_STARTS):
         from .workbook import read_workbook
 
         return read_workbook(name, data, sheet, reading)
@@ -88,6 +89,7 @@ def _read(name: str, data: bytes, sheet: str | None, reading: Reading) -> Table:
         ValueError,
         OSError,
         TypeError,
+        LookupError,
         OverflowError,
         SyntaxError,
         TokenError,

@@ -169,9 +169,10 @@ class Table:
                 found.append(ours)
             return found
         unlabelled = [column for column in range(len(layout)) if column != label]
+        places = [column for column in range(len(self.names)) if column not in self.declared.unused]
         for present in (list(range(len(layout))), unlabelled, sorted(wanted)):
-            if len(present) == len(self.names):
-                position = {column: place for place, column in enumerate(present)}
+            if len(present) == len(places):
+                position = dict(zip(present, places, strict=True))
                 return [position[column] for column in wanted]
         raise InputError(
             f"{self.name} has {len(self.names)} columns and {source} has {len(layout)}, and without headers "

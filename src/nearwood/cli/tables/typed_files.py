@@ -4,7 +4,7 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,14 @@ import pyarrow.compute as pc
 
 from ..terminal import InputError, note, quoted
 from .notations import duration_text
-from .table import Table, check_size, default_names
+from .pandas_files import with_index_first, with_periods_as_text
+from .table import Declared, Table, check_size, default_names
+
+#: Arrow computes on few of the types on the left.
+_USUAL_TYPES = {pa.string_view(): pa.string(), pa.large_string(): pa.string(), pa.float16(): pa.float32()}
+_LONG_INTEGER = re.compile(rb"(?<![.\d])\d{16}")
+_PAST_64_BITS = re.compile(rb"[:,\[]\s*(?:\d{20}|-\d{19})")
+_TEXT_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([-\dNI][\w.+-]*)')  # NaN and Infinity too
 
 
 def _flattened(name: str, title: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
@@ -23,22 +30,22 @@ def _flattened(name: str, title: str, column: pa.Array) -> Iterator[tuple[str, p
     elif isinstance(kind, pa.BaseExtensionType):
         yield from _flattened(name, title, column.storage)
     elif pa.types.is_dictionary(kind):
-        yield from _flattened(name, title, column.dictionary_decode())
+        yield from ((t, part.take(column.indices)) for t, part in _flattened(name, title, column.dictionary))
     elif pa.types.is_struct(kind):
         for field, part in zip(kind, column.flatten(), strict=True):
             yield from _flattened(name, f"{title}.{field.name}", part)
     elif width := _vector_length(column):
         check_size(name, len(column), width)
-        flat, missing = column.flatten(), column.is_null().to_numpy(zero_copy_only=False)
+        parts = list(_flattened(name, title, column.flatten()))
+        missing = column.is_null().to_numpy(zero_copy_only=False)
         starts = width * ((~missing).cumsum() - 1)
         for axis in range(width):
-            yield from _flattened(
-                name, f"{title} {axis + 1}", flat.take(pa.array(starts + axis, mask=missing))
-            )
+            items = pa.array(starts + axis, mask=missing)
+            yield from ((f"{title} {axis + 1}{t.removeprefix(title)}", part.take(items)) for t, part in parts)
     elif pa.types.is_nested(kind) or "binary" in str(kind):
         note(f"{name}: left out {quoted(title)}, which holds neither numbers nor text")
     else:
-        yield title, column
+        yield title, column.cast(_USUAL_TYPES.get(kind, kind))
 
 
 def _vector_length(column: pa.Array) -> int:
@@ -51,10 +58,10 @@ def _vector_length(column: pa.Array) -> int:
 def _from_arrow(name: str, stored: pa.Table) -> Table:
     stored.validate(full=True)
     table = Table(name, [], [], np.arange(1, len(stored) + 1))
-    for whole_title, chunks in zip(stored.column_names, stored.columns, strict=True):
-        if whole_title.startswith("__index_level_"):  # the row numbers of a pandas frame
-            continue
-        for title, column in _flattened(name, whole_title, chunks.combine_chunks()):
+    for field, chunks in zip(stored.schema, stored.columns, strict=True):
+        for title, column in _flattened(
+            name, field.name, with_periods_as_text(field, chunks.combine_chunks())
+        ):
             check_size(name, len(stored), len(table.names) + 1)
             table.stored[len(table.names)] = column
             if pa.types.is_duration(column.type):  # as text, Arrow would give a count without its unit
@@ -68,9 +75,37 @@ def _from_arrow(name: str, stored: pa.Table) -> Table:
 def read_parquet(name: str, data: bytes) -> Table:
     import pyarrow.parquet
 
-    file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
+    file = pyarrow.parquet.ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="us")
     check_size(name, file.metadata.num_rows, file.metadata.num_columns)
-    return _from_arrow(name, file.read())
+    stored = file.read()
+    # Spark and Hive's times may have nanoseconds, but counts of those wrap round before 1677 and after 2262.
+    if any(file.schema.column(at).physical_type == "INT96" for at in range(len(file.schema))):
+        finer = pyarrow.parquet.ParquetFile(pa.BufferReader(data)).read()
+        for at, (fine, column) in enumerate(zip(finer.columns, stored.columns, strict=True)):
+            if pa.types.is_timestamp(fine.type) and pc.floor_temporal(fine, unit="microsecond").cast(
+                column.type, safe=False
+            ).equals(column):
+                stored = stored.set_column(at, finer.field(at), fine)
+    stored, unnamed = with_index_first(stored)
+    table = _from_arrow(name, stored)
+    table.declared = Declared(
+        unused=frozenset(at for at, title in enumerate(table.names) if title in unnamed)
+    )
+    return table
+
+
+def _may_be_rounded(column: pa.Array) -> bool:
+    """Arrow reads a whole number as a float if it is past int64, or has fractions beside it."""
+    if pa.types.is_nested(column.type):
+        return any(
+            map(_may_be_rounded, column.flatten() if pa.types.is_struct(column.type) else [column.flatten()])
+        )
+    return pa.types.is_floating(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53
+
+
+def _rewritten(data: bytes, number: Callable[[bytes], bytes]) -> bytes:
+    """JSON with each of its numbers replaced."""
+    return _TEXT_OR_NUMBER.sub(lambda found: number(found[1]) if found[1] else found[0], data)
 
 
 def read_json(name: str, data: bytes) -> Table:
@@ -87,9 +122,18 @@ def read_json(name: str, data: bytes) -> Table:
             data = "\n".join(map(json.dumps, json.loads(data))).encode()
         # Each key becomes a column of all rows.
         check_size(name, data.count(b"\n"), len(set(re.findall(rb'"[^"\n]{0,99}" ?:', data[: 1 << 22]))))
+        given = data
+        if _PAST_64_BITS.search(data):  # Arrow refuses such a number, unless it is written as a float
+            data = _rewritten(given, lambda n: n + b".0" if len(n) > 19 and n[1:].isdigit() else n)
         stored = parsed([])
         if times := [field.name for field in stored.schema if pa.types.is_timestamp(field.type)]:
             stored = parsed(times).select(stored.column_names)  # so that they are written back as they came
+        rounded = [at for at, column in enumerate(stored.columns) if _may_be_rounded(column.combine_chunks())]
+        if rounded and _LONG_INTEGER.search(data):  # as text, these keep every digit
+            data = _rewritten(given, lambda number: b'"%s"' % number)
+            texts = parsed([])
+            for at in rounded:
+                stored = stored.set_column(at, texts.field(at), texts[at])
     except (pa.ArrowInvalid, json.JSONDecodeError, RecursionError) as error:
         raise InputError(
             f"{name} is not a table in JSON ({error!s:.120}). Give one record a line, or export a CSV."
@@ -107,6 +151,8 @@ def read_npy(name: str, data: bytes) -> Table:
     check_size(name, shape[0], len(fields) or math.prod(shape[1:]))
     array = np.frombuffer(data, dtype, math.prod(shape), file.tell())
     array = array.reshape(shape, order="F" if by_column else "C")
+    if fields:  # no public reader of the header alone knows that version 3.0 has its names in UTF-8
+        dtype = (array := np.load(io.BytesIO(data))).dtype
     parts = [array[title] for title in dtype.names] if dtype.names else np.atleast_2d(array.T)
     native = [
         part.astype(np.float32 if part.dtype.char in "e?" else part.dtype.newbyteorder("=")) for part in parts

@@ -6,16 +6,25 @@ import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineSheet, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from ..terminal import InputError, listed, note, quoted, suggestion
 from .grid import Grid
 from .layout import find_table
 from .notations import duration_text
+from .reading import WORKBOOK_STARTS
 from .table import MAX_BYTES, Reading, Table, check_size
 
 MAX_SHEET_CELLS = 50_000_000
@@ -135,6 +144,22 @@ def _typed(values: list[Any]) -> pa.Array | None:
     elif len(kinds) != 1 or kinds & {int, float}:
         return None
     return pa.array([None if value == "" else value for value in values])
+
+
+def check_replaceable(path: Path) -> None:
+    """The output is a new workbook of one sheet, so any others would be lost."""
+    if not (data := path.read_bytes()).startswith(WORKBOOK_STARTS):
+        return
+    try:
+        sheets = CalamineWorkbook.from_filelike(io.BytesIO(data)).sheet_names
+    except CalamineError:
+        raise InputError(
+            f"{path} has a password or is damaged, and would be lost. Choose another name."
+        ) from None
+    if len(sheets) > 1:
+        raise InputError(
+            f"{path} has the sheets {listed(map(quoted, sheets))}, which would be lost. Choose another name."
+        )
 
 
 def read_workbook(name: str, data: bytes, sheet_name: str | None, reading: Reading) -> Table:

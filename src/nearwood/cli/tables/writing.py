@@ -60,6 +60,10 @@ def check_paths(inputs: Iterable[str | None], outputs: Iterable[Path | None]) ->
             raise InputError(f"There is no folder {path.parent}. Create it first.")
         if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
             raise InputError(f"{path} may not be written. Choose another name or folder.")
+        if path.exists() and path.suffix.lower() == ".xlsx":
+            from .workbook import check_replaceable
+
+            check_replaceable(path)
 
 
 class Output:
