@@ -2,7 +2,8 @@ import xml.etree.ElementTree as ElementTree
 
 import numpy as np
 import pytest
-from sklearn.cluster import DBSCAN, HDBSCAN
+from sklearn.cluster import DBSCAN, HDBSCAN, KMeans
+from sklearn.datasets import load_wine, make_circles
 from sklearn.metrics.pairwise import haversine_distances
 
 from nearwood.cli.tables import given_rows, writing
@@ -88,6 +89,68 @@ def test_places_are_measured_in_kilometres_across_the_date_line(nearwood, write,
     assert {"lon", "lat", "180"} <= set(ticks) and "0" not in ticks
 
 
+@pytest.mark.parametrize(
+    ("names", "centre", "options"),
+    [
+        ("lat,lon", [52.37, 4.9], []),
+        ("lat,lon", [-17, 180], []),
+        ("x,y,z", [0, 0, 0], []),
+        ("age,height,weight,pulse", [1, 1, 1, 1], ["--metric", "cosine"]),
+    ],
+)
+def test_one_cloud_is_one_cluster_with_its_strays(nearwood, write, names, centre, options):
+    """Now and then, chance makes clumps that are as clear as true ones."""
+    right = 0
+    for seed in range(10):
+        points = centre + np.random.RandomState(seed).normal(0, 0.003, (102, len(centre)))
+        points[[0, 50], 0] += 0.5, -3
+        points[points > 180] -= 360
+        outcome = nearwood("cluster", write("t.csv", [names.split(","), *points]), *options)
+        right += labels(outcome) == [-1, *[0] * 49, -1, *[0] * 51] and "--clusters N" in outcome.err
+    assert right >= 8
+
+
+def test_given_sizes_keep_the_clumps_of_one_cloud(nearwood, write):
+    path = write("t.csv", [["x", "y"], *np.random.RandomState(0).normal(size=(900, 2))])
+    assert (
+        max(labels(nearwood("cluster", path))) == 0 < max(labels(nearwood("cluster", path, "--min-size", 30)))
+    )
+
+
+@pytest.mark.parametrize("table", ["wine", "rings", "touching"])
+def test_faint_groups_among_noise_are_not_taken_for_one_cloud(nearwood, write, table):
+    random = np.random.RandomState(0)
+    points = {
+        "wine": (wine := load_wine().data) / wine.std(axis=0),
+        "rings": np.vstack(
+            [make_circles(400, noise=0.02, factor=0.4, random_state=0)[0], random.uniform(-9, 9, (150, 2))]
+        ),
+        "touching": random.normal(size=(200, 8)) + 5 * np.eye(8)[0] * (np.arange(200) % 2)[:, None],
+    }[table]
+    found = labels(nearwood("cluster", write("t.csv", points.tolist()), "--scaling", "none"))
+    assert max(found) >= 1 and found.count(-1) > 0.15 * len(found)
+
+
+def test_a_number_of_clusters_is_k_means_on_the_scaled_table(nearwood, write, rng):
+    points = rng.random((90, 2)) * [60, 90_000]
+    outcome = nearwood(
+        "cluster", write("t.csv", [["age", "income"], *points]), "--clusters", 4, "--plot", "c.svg"
+    )
+    expected = KMeans(4, n_init=10, random_state=0).fit_predict(points / points.std(axis=0))
+    assert labels(outcome) == by_size(expected) and outcome.err.count("typically") == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("lat,lon\n0,179\n1,-179\n2,179.5\n0,100\n1,101\n", []),
+        ("a,b\n1,0\n900,1\n50,2\n0,1\n1,800\n", ["--metric", "cosine"]),
+    ],
+)
+def test_k_means_follows_the_metric(nearwood, write, text, options):
+    assert labels(nearwood("cluster", write("t.csv", text), "--clusters", 2, *options)) == [0, 0, 0, 1, 1]
+
+
 def test_each_cluster_is_described(nearwood, fruit):
     outcome = nearwood("cluster", "fruit.csv", "--ignore", "kind")
     assert labels(outcome) == [0, 1, 2] * 30 and "3 clusters, and 0 rows in none" in outcome.err
@@ -153,7 +216,7 @@ def test_an_earlier_result_is_kept_but_not_measured(nearwood, write, blobs):
         ("x,y\n1,2\n3,4\n", ["--within", 9, "--min-points", 10**30], [-1, -1], "a smaller --min-points"),
         ("x,y\n" + "1,2\n" * 12, ["--within", 0], [0] * 12, "one cluster"),
         ("x,y\n" + "1,2\n" * 6 + "5,2\n" * 7, [], [1] * 6 + [0] * 7, ""),
-        ("x,y\n" + "1,2\n" * 12, [], [-1] * 12, "hardly fall into groups"),
+        ("x,y\n" + "1,2\n" * 12, [], [0] * 12, "hardly fall into groups"),
     ],
 )
 def test_few_or_equal_rows(nearwood, write, text, options, expected, advice):
@@ -183,6 +246,10 @@ def test_the_picture_names_its_axes_and_clusters(nearwood, write, blobs, tmp_pat
     [
         ("x,y\n1,2\n3,\n", [], "--skip-missing"),
         ("x,y\n1,2\n", ["--min-size", 1], "Raise --min-size"),
+        ("x,y\n1,2\n1,2\n3,4\n", ["--clusters", 3], "different rows, not 2"),
+        ("x,y\n1,2\n", ["--clusters", 10**30], "different rows, not 1"),
+        ("x,y\n1,2\n", ["--clusters", 1, "--within", 0], "Leave out --within"),
+        ("x,y\n1,2\n", ["--clusters", 1, "--metric", "manhattan"], "around their means"),
         ("x,y\n1,2\n", ["--within", "nan"], "--within"),
         ("x,y\n1,2\n", ["--plot", "c.gif"], "End it in .png"),
         ("x,y\n1,2\n", ["-o", "t.csv"], "would be overwritten"),

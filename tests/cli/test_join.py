@@ -71,6 +71,8 @@ def test_each_table_names_its_own_rows(nearwood, write):
         ("easting,northing", "y,x", []),
         ("lat,lon", "longitude,latitude", []),
         ("lon,lat", "latitude,lng", []),
+        ("lon,lat", "d,c", ["--query-columns", "c,d"]),
+        ("lat,lon", "d,c", ["--query-columns", "c,d"]),
         ("a,b", "d,c", ["--query-columns", "c,d"]),
         ("x,y", "x,y", ["--query-columns", "y,x"]),
         ("lat,lon", "d,c", [*HAVERSINE, "--query-columns", "c,d"]),
@@ -158,7 +160,8 @@ def test_every_format_keeps_text_codes_and_numbers(nearwood, write, tmp_path, su
 
 
 def test_degrees_on_a_plane_are_pointed_out(nearwood, write):
-    assert "add --metric haversine" in nearwood("neighbors", write("stores.csv", STORES)).err
+    outcome = nearwood("neighbors", write("stores.csv", STORES), "--metric", "euclidean")
+    assert "add --metric haversine" in outcome.err
 
 
 @pytest.mark.parametrize(("names", "is_noted"), [("length,grams", True), ("x,y", False)])

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pyarrow.parquet
 import pytest
+import xlsxwriter
 from python_calamine import CalamineWorkbook
 
 from nearwood.cli import neighbors
@@ -86,6 +87,44 @@ def test_latitude_and_longitude_are_found_by_name(nearwood, write):
     assert (first["neighbor"], float(first["distance"])) == ("B", pytest.approx(111.195, abs=1e-3))
 
 
+PORTS = "name,lat,lon,berths\nSuva,-18.1,178.4,900\nOslo,59.9,10.7,12\nLima,-12.0,-77.0,3\n"
+
+
+@pytest.mark.parametrize(
+    "options", [[], ["--columns", "lon,lat"], ["--ignore", "berths"], ["--scaling", "none"]]
+)
+@pytest.mark.parametrize("ships", ["ship,lat,lon\nA,-17,-179.9\n", "lng,latitude,berths\n179.9 W,17 S,3\n"])
+def test_places_are_measured_in_kilometres_by_default(nearwood, write, ships, options):
+    files = write("ports.csv", PORTS), write("ships.csv", ships)
+    (row,) = nearwood("neighbors", *files, "--join", "--within", 300, *options).rows
+    assert (row["neighbor_name"], float(row["distance"])) == ("Suva", pytest.approx(217.8, abs=0.1))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--metric", "euclidean"], ["--columns", "2-4"], ["--keep", "berths"], ["--scaling", "zscore"]],
+)
+def test_places_may_be_measured_with_other_columns(nearwood, write, options):
+    assert (
+        "euclidean distance over lat, lon, berths" in nearwood("neighbors", write("p", PORTS), *options).err
+    )
+
+
+@pytest.mark.parametrize("own", [True, False])
+@pytest.mark.parametrize(("scaling", "spread"), [("zscore", np.std), ("minmax", np.ptp)])
+def test_scaling_is_fitted_on_the_points_alone(nearwood, write, rng, own, scaling, spread):
+    points, queries = (rng.integers(1, 999, (rows, 2)) * [500, 1] for rows in (30, 4))
+    files = [
+        write("countries.csv", [["income", "births", "moons"], *([*row, 1] for row in points)]),
+        write("new.csv", [["moons", "births", "income"], *([2, *row[::-1]] for row in queries)]),
+    ][: 2 - own]
+    assert "Add --scaling zscore" in nearwood("neighbors", *files).err
+    outcome, unit = nearwood("neighbors", *files, "--scaling", scaling), spread(points, axis=0)
+    expected = brute_force(points / unit, None if own else queries / unit, k=5)
+    np.testing.assert_allclose(numbers(outcome), expected)
+    assert "decides" not in outcome.err
+
+
 DUBLIN = {
     "prefixed names": "name,store_lon,store_lat\nDublin,-6.26,53.35\n",
     "joined names": "name,decimalLongitude,decimalLatitude\nDublin,-6.26,53.35\n",
@@ -156,6 +195,9 @@ def test_a_leading_measurement_that_counts_up_is_measured(nearwood, write, rng, 
         ("a,b\n1,2\n0,0\n", ["--metric", "cosine"], "line 3"),
         ("x,y\n1,2\n", ["--metric", "euclidian"], 'Did you mean "euclidean"'),
         ("x,y\n1,2\n", ["--within", "nan"], "--within"),
+        ("lat,lon\n1,2\n3,4\n", [*HAVERSINE, "--scaling", "zscore"], "Leave out --scaling"),
+        ("lat,lon\n1,2\n5100,4\n", [], "see --columns and --metric"),
+        ("x,y\n1,2\n", ["--scaling", "z-scor"], 'Did you mean "zscore"'),
         ("x,y\n1,2\n", ["--k", 0], "--k"),
         ("name,kind\nann,a\nbo,b\n", [], "no column of coordinates"),
         ("x,y\n1,2\n", ["--output", "points.csv"], "would be overwritten"),
@@ -173,6 +215,38 @@ def test_refusals(nearwood, write, tmp_path, text, options, message):
 def test_a_link_to_the_input_is_not_overwritten(nearwood, write, tmp_path):
     (tmp_path / "link.csv").symlink_to(points := write("points.csv", "1,2\n3,4\n"))
     assert "would be overwritten" in nearwood("neighbors", points, "-o", "link.csv").error
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["neighbors", "t.csv", "-o"],
+        ["cluster", "t.csv", "-o"],
+        ["outliers", "t.csv", "-o"],
+        ["regress", "t.csv", "--predict", "t.csv", "-o"],
+        ["classify", "t.csv", "--save"],
+        ["predict", "t.csv", "t.csv", "-o"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_a_workbook_with_other_sheets_is_not_overwritten(nearwood, write, tmp_path, command):
+    write("t.csv", "x,y\n1,2\n3,4\n")
+    with xlsxwriter.Workbook(path := tmp_path / "Book.XLSX") as book:
+        book.add_worksheet()
+        book.add_worksheet("Budget").hide()
+    for content, message in (
+        (whole := path.read_bytes(), '"Budget", which would be lost'),
+        (whole[:-99], "damaged"),
+    ):
+        path.write_bytes(content)
+        assert message in nearwood(*command, path).error and path.read_bytes() == content
+
+
+def test_a_workbook_of_one_sheet_is_replaced(nearwood, write):
+    write("out.xlsx", "")
+    for k in 1, 2:
+        outcome = nearwood("neighbors", write("t.csv", "x\n1\n3\n4\n"), "-k", k, "-o", "out.xlsx")
+        assert f"Wrote {3 * k} rows" in outcome.err
 
 
 def test_an_output_with_a_long_name(nearwood, write, tmp_path):

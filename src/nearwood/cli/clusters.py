@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._learn.clustering import NOISE, Density, find_clusters, repeat_categories, traits, usual_reach
+from .._learn.clustering import NOISE, Density, find_clusters, k_means, repeat_categories, traits, usual_reach
 from .._learn.columns import Categories
 from .cluster_chart import draw_clusters
 from .guesses import note_dropped
@@ -30,6 +30,7 @@ class Wanted(NamedTuple):
     within: float | None
     min_points: int | None
     min_size: int | None
+    clusters: int | None
 
 
 def _without_earlier_results(table: Table, selection: Selection) -> Selection:
@@ -40,7 +41,9 @@ def _without_earlier_results(table: Table, selection: Selection) -> Selection:
     return selection._replace(ignore=[*selection.ignore, *earlier])
 
 
-def _method(density: Density, space: Space) -> str:
+def _method(density: Density, count: int | None, space: Space) -> str:
+    if count:
+        return f"k-means with --clusters {count}"
     if density.radius is None:
         return f"HDBSCAN with --min-size {density.min_size} --min-points {density.min_points}"
     return f"DBSCAN with --within {density.radius:g}, in {space.unit}, and --min-points {density.min_points}"
@@ -54,11 +57,12 @@ def _outcome(labels: np.ndarray) -> str:
 def _advice(labels: np.ndarray, density: Density, space: Space) -> str | None:
     if len(labels) < density.min_points:
         return "There are too few rows for any to be dense. Try a smaller --min-points"
-    if np.mean(labels == NOISE) > _MOSTLY_NOISE:
-        if density.radius is None:
-            if len(labels) < 2 * density.min_size:
-                return "There are too few rows for two clusters. Try a smaller --min-size, or --within"
-            return "The rows hardly fall into groups. Try a smaller --min-size, fewer --columns, or --within"
+    is_mostly_noise = np.mean(labels == NOISE) > _MOSTLY_NOISE
+    if density.radius is None and (is_mostly_noise or labels.max() == 0):
+        if len(labels) < 2 * density.min_size:
+            return "There are too few rows for two clusters. Try a smaller --min-size, or --clusters N"
+        return "The rows hardly fall into groups. Try --clusters N, a smaller --min-size, or fewer --columns"
+    if is_mostly_noise and density.radius is not None:
         reach = usual_reach(space.features.points, space.metric, density.min_points)
         if reach <= density.radius:
             return "Most clusters are too small to count. Try a smaller --min-size, or a larger --within"
@@ -107,6 +111,11 @@ def cluster(
     check_distance(wanted.within)
     if wanted.within is None and wanted.min_size == 1:
         raise InputError("Without --within, a cluster has at least two rows. Raise --min-size.")
+    if wanted.clusters and (wanted[:3] != (None,) * 3 or measuring.metric in ("manhattan", "chebyshev")):
+        raise InputError(
+            "--clusters groups all rows around their means. "
+            "Leave out --within, --min-points, --min-size, and --metric manhattan or chebyshev."
+        )
     if plot:
         check_can_draw(plot)
     check_paths([source], [output.path, plot])
@@ -115,20 +124,23 @@ def cluster(
     announce_compiling()
     selection = _without_earlier_results(table, selection)
     space = space_of(table, selection, measuring, has_radius=wanted.within is not None)
-    density = Density.for_rows(len(space.rows), *wanted)
-    note(_method(density, space))
+    density = Density.for_rows(len(space.rows), *wanted[:3])
+    note(method := _method(density, wanted.clusters, space))
     with progress("Clustering"):
-        labels = find_clusters(space.features.points, space.metric, density)
+        if wanted.clusters:
+            labels = k_means(space.features.points, space.metric, wanted.clusters)
+        else:
+            labels = find_clusters(space.features.points, space.metric, density)
 
     # Files come first, so that a closed pipe cannot cost them.
     if plot:
-        draw_clusters(table, space, labels, f"{_outcome(labels)}\n{_method(density, space)}", plot)
+        draw_clusters(table, space, labels, f"{_outcome(labels)}\n{method}", plot)
         note(f"Drew {plot}")
     if output.is_terminal:  # the summary would scroll away
         _write(table, space.rows, labels, output)
-    note(f"{_outcome(labels)}, marked {NOISE}")
+    note(_outcome(labels) + f", marked {NOISE}" * (not wanted.clusters))
     _describe(table, space, labels)
-    if advice := _advice(labels, density, space):
+    if not wanted.clusters and (advice := _advice(labels, density, space)):
         note(advice)
     if not output.is_terminal:
         _write(table, space.rows, labels, output)

@@ -119,12 +119,8 @@ def _predict(model: Path, file: str, output: Path | None, device: str, **given: 
 @option("--k -k", "N", "How many. Default: 5, or all that are --within.", COUNT)
 @flag("--farthest", "Find the farthest rows instead.")
 @option("--within", "R", "Only rows at this distance or less.", DISTANCE)
-@option(
-    "--metric",
-    "M",
-    "euclidean (the default), manhattan, chebyshev, cosine or haversine (km).",
-    default="euclidean",
-)
+@options.metric
+@option("--scaling", "S", "zscore or minmax, so that every column counts alike. Default: none.")
 @options.columns
 @option("--id special", "COL", "Name the rows by this column.")
 @option("--query-id", "COL", "The same for QUERIES, if its column has another name.")
@@ -137,6 +133,7 @@ def _predict(model: Path, file: str, output: Path | None, device: str, **given: 
 def _neighbors(points: str, queries: str | None, output: Path | None, **given: Any) -> None:
     """List the nearest or farthest rows to each row."""
     from .neighbors import Queries, Question, list_neighbors
+    from .spaces import Measuring
     from .tables.selection import Selection
     from .tables.table import Reading
 
@@ -145,7 +142,7 @@ def _neighbors(points: str, queries: str | None, output: Path | None, **given: A
         Queries(queries, given["query_id"], given["query_columns"]),
         _filled(Reading, given),
         _filled(Selection, given),
-        _filled(Question, given),
+        _filled(Question, given | _filled(Measuring, given).checked()._asdict()),
         output,
     )
 
@@ -168,6 +165,7 @@ def _neighbors(points: str, queries: str | None, output: Path | None, **given: A
     "The fewest rows in a cluster. Default: the square root of all; any with --within.",
     COUNT,
 )
+@option("--clusters", "N", "Divide all rows into this many (k-means), if they form no dense groups.", COUNT)
 @options.output
 @option("--plot", "PNG", "Draw the clusters to a .png, .svg or .pdf.", PATH)
 @options.measuring
@@ -175,7 +173,7 @@ def _neighbors(points: str, queries: str | None, output: Path | None, **given: A
 def _cluster(table: str, output: Path | None, plot: Path | None, **given: Any) -> None:
     """Add a column that numbers groups of similar rows.
 
-    It finds the number of groups itself. For more of them lower --min-size, and for fewer raise it.
+    It finds the number of groups itself. For more lower --min-size, for fewer raise it, or give --clusters.
     """
     from .clusters import Wanted, cluster
     from .spaces import Measuring

@@ -1,6 +1,5 @@
 """Which columns of a table are coordinates, and their values as points."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +74,13 @@ def naming_column(table: Table, unused: list[int]) -> int | None:
     return next((c for c in naming if len(pc.unique(table.text(c))) == len(table)), None)
 
 
+def default_metric(table: Table, selection: Selection) -> str:
+    """Unscaled degrees compare with no other column, so a table with places goes by those unless told."""
+    candidates = selection.candidates(table, None)
+    has_others = selection.keep or (selection.columns and len(candidates) > 2)
+    return "haversine" if not has_others and on_globe(table, candidates) else "euclidean"
+
+
 def choose_axes(table: Table, selection: Selection, metric: str) -> tuple[list[int], int | None]:
     """The coordinates, and the column that names the rows."""
     id_column = None if selection.special is None else table.find(selection.special)
@@ -122,7 +128,9 @@ def note_ruling_column(table: Table, axes: list[int], points: Located, metric: s
     variances = points.values[:: 1 + len(points.values) // _SAMPLE_ROWS].var(axis=0)
     if variances.max() > _RULING_SHARE * variances.sum():
         name = quoted(names[variances.argmax()])
-        note(f"{name} varies so much that it decides the distances alone. Rescale it, or --ignore it")
+        note(
+            f"{name} varies so much that it decides the distances alone. Add --scaling zscore, or --ignore it"
+        )
 
 
 def _same_axes(queries: Table, points: Table, axes: list[int], metric: str) -> list[int] | None:
@@ -137,11 +145,11 @@ def _same_axes(queries: Table, points: Table, axes: list[int], metric: str) -> l
 
 
 def query_axes(
-    queries: Table, chosen: Sequence[str], points: Table, axes: list[int], id_column: int | None, metric: str
+    queries: Table, columns: list[int], points: Table, axes: list[int], id_column: int | None, metric: str
 ) -> list[int]:
-    """The queries' columns for these of the points: the `chosen` ones, or else their counterparts."""
+    """The queries' columns for these of the points: the `columns` chosen, or else their counterparts."""
     names = [points.names[column] for column in axes]
-    if columns := queries.find_all(chosen):
+    if columns:
         if len(columns) != len(axes):
             raise InputError(f"--query-columns takes one column for each of {listed(names)}, in that order.")
         return axes_on_globe(queries, columns, True, "--query-columns") if metric == "haversine" else columns
@@ -185,7 +193,9 @@ def _located(
         axes, columns, _GLOBE if metric == "haversine" else (), strict=False
     ):
         if (beyond := np.abs(values) > limit).any():
-            raise table.problem(beyond.argmax(), column, f"is no {name}. Correct it, or see --columns.")
+            raise table.problem(
+                beyond.argmax(), column, f"is no {name}. Correct it, or see --columns and --metric."
+            )
     points, rows = np.column_stack(columns), rows_without(table, axes, missing, "without coordinates")
     points = points[rows] if missing.any() else points
     if metric == "cosine" and (zeros := ~points.any(axis=1)).any():

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._learn.unlabelled import scaled_alike
 from .coordinates import (
-    METRICS,
     Located,
     choose_axes,
+    default_metric,
     naming_column,
     note_distance,
     note_ruling_column,
@@ -18,7 +19,8 @@ from .coordinates import (
     read_queries,
 )
 from .pairs import Found, JoinedPairs, NamedPairs, Pairs
-from .settings import check_distance, new_tree, one_of
+from .settings import check_distance, new_tree
+from .spaces import SCALED_UNITS
 from .tables.reading import read_table
 from .tables.selection import Selection
 from .tables.table import Reading, Table
@@ -33,7 +35,8 @@ class Question(NamedTuple):
     k: int | None
     farthest: bool
     within: float | None
-    metric: str
+    metric: str | None  #: None leaves the choice to the table
+    scaling: str | None
     device: str
     join: bool
     skip_missing: bool
@@ -92,18 +95,28 @@ def _query_id(
 
 def _read(
     source: str, second: Queries, reading: Reading, selection: Selection, question: Question, output: Output
-) -> tuple[Located, Located, Pairs]:
-    """The points and the queries. The tables are let go, since their text is most of the memory in use."""
-    metric, skips = question.metric, question.skip_missing
+) -> tuple[Located, Located, str, Pairs]:
+    """Points, queries and the metric. The tables are let go, since their text takes most of the memory."""
     table = asked = read_table(source, reading)
+    scaled_unit, skips = SCALED_UNITS[scaling := question.scaling or "none"], question.skip_missing
+    metric = question.metric or ("euclidean" if scaled_unit else default_metric(table, selection))
     axes, id_column = choose_axes(table, selection, metric)
     points = queries = read_points(table, axes, metric, skips)
-    note_distance(table, axes, points, metric, _naming(table, id_column, question))
-    note_ruling_column(table, axes, points, metric)
+    if scaled_unit:
+        names = listed(table.names[column] for column in axes)
+        note(
+            f"Measuring {metric} distance over {names}, in {scaled_unit}{_naming(table, id_column, question)}"
+        )
+    else:
+        note_distance(table, axes, points, metric, _naming(table, id_column, question))
+        note_ruling_column(table, axes, points, metric)
     query_id = id_column
     if second.file is not None:
         asked = read_table(second.file, reading.beside(table.names, ()))
-        asked_axes = query_axes(asked, second.columns, table, axes, id_column, metric)
+        chosen = asked.find_all(second.columns)
+        if question.metric is None and sorted(axes, key=selection.candidates(table, None).index) != axes:
+            chosen.reverse()  # they follow the first table, whose longitude comes first
+        asked_axes = query_axes(asked, chosen, table, axes, id_column, metric)
         if second.id_column is None:
             query_id = _query_id(asked, asked_axes, table, id_column, selection.ignore)
         else:
@@ -112,27 +125,29 @@ def _read(
         note(
             f"Querying with {listed(asked.names[c] for c in asked_axes)}{_naming(asked, query_id, question)}"
         )
+    if scaled_unit:
+        values = scaled_alike(points.values, queries.values, scaling)
+        points, queries = points._replace(values=values[0]), queries._replace(values=values[1])
     if question.join:
         output.follow(asked, table)
-        return points, queries, JoinedPairs(asked, table, output)
+        return points, queries, metric, JoinedPairs(asked, table, output)
     output.follow(table)
-    return points, queries, NamedPairs(asked, query_id, table, id_column, output)
+    return points, queries, metric, NamedPairs(asked, query_id, table, id_column, output)
 
 
 def list_neighbors(
     source: str, second: Queries, reading: Reading, selection: Selection, question: Question,
     output_file: Path | None,
 ) -> None:  # fmt: skip
-    question = question._replace(metric=one_of("metric", question.metric, METRICS))
     output, own = Output(output_file), second.file is None
     check_distance(question.within)
     if own and (second.id_column or second.columns):
         raise InputError("--query-id and --query-columns are for a second table. Add it, or leave them out.")
     check_paths([source, second.file], [output.path])
-    points, queries, pairs = _read(source, second, reading, selection, question, output)
+    points, queries, metric, pairs = _read(source, second, reading, selection, question, output)
 
     announce_compiling()
-    tree, count = new_tree(points.values, question.metric, question.device), len(points.values)
+    tree, count = new_tree(points.values, metric, question.device), len(points.values)
     if question.k is None and question.within is not None and not question.farthest:
         found = _all_within(tree, None if own else queries.values, question)
     else:

@@ -54,8 +54,11 @@ predictions = together(
     option("--interval", "SHARE", "Add bounds that hold this share of answers, such as 0.9.", float),
 )
 skip_missing = flag("--skip-missing", "Pass over rows without coordinates, and count them.")
+metric = option(
+    "--metric", "M", "euclidean, manhattan, chebyshev, cosine, or haversine (km; the default for places)."
+)
 measuring = together(
-    option("--metric", "M", "euclidean, manhattan, chebyshev, cosine, or haversine for km between places."),
+    metric,
     option("--scaling", "S", "zscore, minmax or none. Default: none for coordinates, else zscore."),
     columns,
     categories,

@@ -28,7 +28,7 @@ from .tables.selection import Selection
 from .tables.table import Table
 from .terminal import InputError, listed, note, quoted
 
-_SCALED_UNITS = {"zscore": "standard deviations", "minmax": "shares of each column's range", "none": ""}
+SCALED_UNITS = {"zscore": "standard deviations", "minmax": "shares of each column's range", "none": ""}
 
 
 class Measuring(NamedTuple):
@@ -87,7 +87,7 @@ def _prepared(table: Table, used: dict[int, Column], metric: str, scaling: str, 
     note_guesses(table.name, inputs, filling="are filled in from similar rows")
     texts = [name for name, kind in zip(inputs.names, inputs.types, strict=True) if kind == "text"]
     numbers = [name for name in inputs.names if name not in texts]
-    unit = _SCALED_UNITS[scaling]
+    unit = SCALED_UNITS[scaling]
     parts = [f"{listed(numbers)}, {f'in {unit}' if unit else 'without scaling'}"] * bool(numbers)
     parts += [f"the categories of {listed(texts)}"] * bool(texts)
     note(f"Measuring {metric} distance over {'; and over '.join(parts)}")
