@@ -57,7 +57,10 @@ ARROW_TYPES = {
 @pytest.mark.parametrize("kind", ARROW_TYPES)
 def test_any_arrow_type_passes_through_every_command(nearwood, kind):
     column, expected = ARROW_TYPES[kind]
-    pq.write_table(pa.table({"c": column} | NUMBERS), "t.parquet")
+    try:
+        pq.write_table(pa.table({"c": column} | NUMBERS), "t.parquet")
+    except pa.ArrowNotImplementedError:
+        pytest.skip("this Arrow cannot write the type")
     assert written(nearwood, "t.parquet") == expected
     for command in (
         ["outliers"],
