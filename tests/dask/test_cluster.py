@@ -1,11 +1,13 @@
 """A real cluster of two worker processes on loopback."""
 
+import logging
 import os
 import signal
 from contextlib import nullcontext
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pytest
 from distributed import Client, Event, LocalCluster, wait
@@ -77,6 +79,29 @@ def test_labels_of_a_frame_that_the_cluster_shuffles(client):
     for shuffled in frame, frame.shuffle("group"):
         with pytest.raises(ValueError, match="persist"):
             KDTree(shuffled[XY].to_dask_array(lengths=True)).classify(None, WHOLE.label)
+
+
+def test_an_array_that_the_cluster_rechunks_keeps_its_order(client):
+    points = da.from_array(WHOLE[XY].to_numpy(), (600, 1)).rechunk((100, 2), method="p2p")
+    assert_array_equal(KDTree(points).classify(WHOLE[XY], WHOLE.label, 1), WHOLE.label)
+
+
+def test_no_key_stands_for_different_tasks_in_different_graphs(client, caplog):
+    frame, array = dd.from_pandas(WHOLE, 4), da.from_array(POINTS[:600], (150, 2)) + 1
+    logger = logging.getLogger("distributed.scheduler")
+    logger.addHandler(caplog.handler)
+    try:
+        for points, ids in (
+            (frame[XY], frame.key),
+            (array, np.arange(600)),
+            (array, da.arange(600, chunks=170) * 3),
+        ):
+            tree = KDTree(points, ids=ids, partitions=2)
+            tree.classify(points, ids % 2).compute()
+            tree.count_within(points, ids / 1000).compute()
+    finally:
+        logger.removeHandler(caplog.handler)
+    assert "run_spec" not in caplog.text
 
 
 def test_trees_that_were_spilled_give_the_same_answers(client, tree, expected):

@@ -29,6 +29,20 @@ def merged(**options):
     return dd.from_pandas(PLACES, 5).merge(dd.from_pandas(FACTS, 4, sort=False), on="key", **options)
 
 
+def through_an_array(frame):
+    numbers = [*XY, "r", "key"]
+    frame = dd.from_dask_array(frame[numbers].to_dask_array(lengths=True), numbers)
+    return frame.assign(label=(frame.x > 0.5).map({True: "east", False: "west"}, meta=("label", object)))
+
+
+def unsteady():
+    """Like a query without ORDER BY, whose order changes once `seed` does."""
+    seed = [0]
+    return seed, dd.from_map(
+        lambda at: WHOLE[at : at + 200].sample(frac=1, random_state=seed[0]), [0, 200, 400]
+    )
+
+
 SHUFFLED = {
     "merge": merged,
     "broadcast": lambda: merged(broadcast=True),
@@ -38,6 +52,8 @@ SHUFFLED = {
     "sorted with ties": lambda: dd.from_pandas(WHOLE, 5).sort_values("group"),
     "indexed": lambda: dd.from_pandas(WHOLE, 5).set_index("group"),
     "deduplicated": lambda: dd.from_pandas(WHOLE, 5).drop_duplicates("key", split_out=3),
+    "through an array": lambda: through_an_array(merged()),
+    "through delayed": lambda: dd.from_delayed(merged().to_delayed(), WHOLE.iloc[:0], verify_meta=False),
 }
 
 
@@ -47,6 +63,44 @@ def test_labels_and_targets_of_a_shuffled_frame_stay_with_their_points(name):
     tree = KDTree(frame[XY], partitions=2)
     assert_array_equal(tree.classify(WHOLE[XY], frame.label, 1), WHOLE.label)
     assert_array_equal(tree.regress(WHOLE[XY], frame[["r", "key"]], 1), WHOLE[["r", "key"]])
+
+
+@pytest.mark.parametrize("name", SHUFFLED)
+def test_labels_from_another_pass_over_a_shuffled_frame_are_refused(name):
+    with pytest.raises(ValueError, match=r"frame\.persist"):
+        KDTree(SHUFFLED[name]()[XY]).classify(None, WHOLE.label)
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_targets_stay_with_their_points_in_a_source_whose_order_changes(as_array):
+    seed, frame = unsteady()
+    array = frame[[*XY, "r"]].to_dask_array(lengths=True)
+    points, targets = (array[:, :2], array[:, 2]) if as_array else (frame[XY], frame.r)
+    tree = KDTree(points)
+    for seed[0] in 0, 1:
+        assert_array_equal(tree.regress(WHOLE[XY], targets, 1), WHOLE.r)
+
+
+def test_columns_of_one_array_from_a_shuffled_frame_stay_together():
+    array = merged()[[*XY, "r"]].to_dask_array(lengths=True)
+    assert_array_equal(KDTree(array[:, :2]).regress(WHOLE[XY], array[:, 2], 1), WHOLE.r)
+
+
+def test_queries_and_their_radii_are_read_in_one_pass():
+    parts = itertools.count()
+    frame = dd.from_map(lambda _: WHOLE.sample(frac=1, random_state=next(parts)), [0, 1], meta=WHOLE[:0])
+    counts = KDTree(WHOLE[XY]).count_within(frame[XY], frame.r).compute()
+    assert sorted(counts) == sorted([*nearwood.KDTree(WHOLE[XY]).count_within(WHOLE[XY], WHOLE.r)] * 2)
+
+
+def test_steps_that_keep_the_order_of_rows_are_not_taken_for_shuffles():
+    frame = dd.from_pandas(WHOLE, 5)[XY]
+    array = frame.to_dask_array(lengths=True)
+    for points in (frame - frame.mean()).repartition(npartitions=2), array[::-1][::-1] - array.mean(axis=0):
+        assert_array_equal(KDTree(points).classify(points, WHOLE.label, 1), WHOLE.label)
+    frame = dd.from_pandas(WHOLE, 5)
+    labels = frame.label.reset_index(drop=True)
+    assert_array_equal(KDTree(frame[XY]).classify(WHOLE[XY], labels, 1), WHOLE.label)
 
 
 def test_a_shuffled_frame_of_files_that_dask_reads_together(tmp_path):

@@ -34,12 +34,11 @@ def default_partitions(points: da.Array) -> int:
 class _Sample(NamedTuple):
     rows: Message
     magnitude: float
-    checksum: int
+    checksums: tuple[int, int]  #: of the points and of their ids
 
 
-def _checksum(points: np.ndarray, own_ids: np.ndarray | None) -> int:
-    of_ids = 0 if own_ids is None else zlib.crc32(np.ascontiguousarray(own_ids).data)
-    return zlib.crc32(np.ascontiguousarray(points).data, of_ids)
+def checksum_of(block: np.ndarray | None) -> int:
+    return 0 if block is None else zlib.crc32(np.ascontiguousarray(block).data)
 
 
 def _sample(
@@ -50,12 +49,11 @@ def _sample(
     rng = np.random.default_rng(start)
     rows = rng.choice(len(points), min(len(points), int(share * len(points) + rng.random())), replace=False)
     coordinates = geometry.embed(points[rows], 1).astype(np.float64)
-    return _Sample({"points": coordinates, "ids": rows + start}, magnitude, _checksum(points, own_ids))
+    checksums = checksum_of(points), checksum_of(own_ids)
+    return _Sample({"points": coordinates, "ids": rows + start}, magnitude, checksums)
 
 
-def _plan(
-    samples: list[_Sample], *, partitions: int, after: object
-) -> tuple[Cut | int, float, tuple[int, ...]]:
+def _plan(samples: list[_Sample], *, partitions: int, after: object) -> tuple[Cut | int, float, tuple]:
     """`after` holds checks that must pass in the same pass over the source."""
     messages, magnitudes, checksums = zip(*samples, strict=True)
     sample = joined(messages)
@@ -63,10 +61,10 @@ def _plan(
 
 
 def _divide(
-    points: np.ndarray, own_ids: np.ndarray | None, start: int, checksum: int, *, geometry: Geometry,
+    points: np.ndarray, own_ids: np.ndarray | None, start: int, checksums: tuple, *, geometry: Geometry,
     cuts: Cut | int, partitions: int,
 ) -> list[Message]:  # fmt: skip
-    if _checksum(points, own_ids) != checksum:  # this also runs again when a worker is lost
+    if (checksum_of(points), checksum_of(own_ids)) != checksums:  # this also runs again when a worker is lost
         raise changed_rows("points" if own_ids is None else "points and ids")
     regions = regions_of(cuts, geometry.embed(points, 1), start)
     message = {"points": points, "ids": np.arange(start, start + len(points))}
@@ -80,8 +78,8 @@ def _build(inbox: list[Message], *, settings: Settings, magnitude: float) -> Par
 
 def build(
     points: da.Array, own_ids: da.Array | None, settings: Settings, partitions: int
-) -> tuple[da.Array, PartitionBoxes]:
-    """An array whose blocks are the partitions, held by the cluster, and their boxes."""
+) -> tuple[da.Array, PartitionBoxes, tuple[int, ...]]:
+    """An array whose blocks are the partitions, held by the cluster; their boxes; each chunk's checksum."""
     if partitions > MAX_PARTITIONS or len(points) > partitions * MAX_POINTS // 2:
         raise ValueError(
             f"partitions must be at most {MAX_PARTITIONS:,}, with up to {MAX_POINTS // 2:,} points in each"
@@ -107,7 +105,8 @@ def build(
 
     graph = Graph()
     outlines = graph.compute(list, graph.map(Partition.outline, graph.blocks(held)))
-    return held, PartitionBoxes(settings, points.dtype, magnitude, outlines)
+    boxes = PartitionBoxes(settings, points.dtype, magnitude, outlines)
+    return held, boxes, tuple(of_points for of_points, _ in checksums)
 
 
 def _send_stored(partition: Partition, *, column: str, starts: np.ndarray) -> list[Message]:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import dask
 import dask.array as da
 import numpy as np
-from dask.array.core import finalize
 from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
@@ -70,7 +69,8 @@ class Round(NamedTuple):
         known = {key: DataNode(key, output) for key, output in zip(self.keys, outputs, strict=True)}
         graph = dict(HighLevelGraph.merge(*(array.dask for array in arrays))) | known
         keys: Any = [array.__dask_keys__() for array in arrays]
-        return tuple(map(finalize, dask.get(graph, keys)))
+        steps = zip((array.__dask_postcompute__() for array in arrays), dask.get(graph, keys), strict=True)
+        return tuple(finish(blocks, *arguments) for (finish, arguments), blocks in steps)
 
 
 class Graph:
@@ -86,7 +86,12 @@ class Graph:
         if inline and (blocks := blocks_in_memory(array)) is not None:
             return blocks
         self._inputs.append(array)
-        return [TaskRef(key) for key in flatten(array.__dask_keys__())]
+        tasks = [TaskRef(key) for key in flatten(array.__dask_keys__())]
+        if len(array.dask.layers) == 1:
+            return tasks
+        # Dask fuses a chain of tasks under the key of its last. Were that the caller's key, it would stand
+        # for different work in different graphs, which can deadlock a scheduler.
+        return self.map(_part_of, tasks, item=None)
 
     def beside(self, rows: da.Array, values: da.Array | None, inline: bool = False) -> Sequence[Any]:
         """The blocks of optional values that are in the chunks of these rows."""
@@ -141,6 +146,15 @@ class Graph:
         meta = np.empty((0,) * len(chunks), dtype)
         return da.Array(HighLevelGraph.from_collections(name, layer, [below]), name, chunks, meta=meta)
 
+    def frame(self, tasks: Sequence[TaskRef], like: Any) -> Any:
+        """A frame or series with the columns of `like`, and a partition from each task."""
+        import dask.dataframe as dd
+
+        keys, divisions = [task.key for task in tasks], (None,) * (len(tasks) + 1)
+        return dd.from_graph(
+            dict(self._layers()), dd.utils.make_meta(like), divisions, keys, _new_name("frame")
+        )
+
     def round(self, tasks: Sequence[TaskRef], result: Iterable[da.Array]) -> Round:
         outputs = self.array(tasks, [1] * len(tasks), (), object)
         return Round([task.key for task in tasks], outputs, [array.name for array in result])
@@ -148,7 +162,8 @@ class Graph:
     def compute(self, function: Callable[..., Any], tasks: Sequence[TaskRef], **constants: Any) -> Any:
         """Run `function` on a list of these tasks' results, and wait for what it gives."""
         (task,) = self.map(function, [List(*tasks)], **constants)
-        return Delayed(task.key, self._layers(), layer=self._name).compute()
+        # As an array, so that it is fused as every other graph that reads these inputs is.
+        return self.array([task], [1], (), object).to_delayed()[0].compute()
 
 
 def _part_of(value: Any, item: int | None) -> Any:

@@ -56,20 +56,21 @@ class KDTree:
         algorithm: str = "auto",
         workers: int | None = None,
     ) -> None:
-        self._order, self._names = RowOrder.of(points), names_of(points)
+        self._names = names_of(points)
         rows, ids = with_values(points, ids, "ids", "points")
         array = as_points(rows)
         workers = 1 if workers is None else workers
         settings = settings_for(points, array.shape[1], metric, p, period, split, algorithm, workers)
         self._geographic = settings.geometry.geographic
-        if settings.longitude_first:
-            array = array[:, ::-1]
+        columns = slice(None, None, -1 if settings.longitude_first else None)
+        array = array[:, columns]
         settings = settings._replace(columns=None, longitude_first=False)  # the partitions get plain arrays
         count = default_partitions(array) if partitions is None else as_count(partitions, "partitions")
         self._chunks = array.chunks[0]
         own_ids = None if ids is None else as_lazy_ids(ids, array)
         self._has_own_ids = own_ids is not None
-        self._held, self._boxes = build(array, own_ids, settings, count)
+        self._held, self._boxes, checksums = build(array, own_ids, settings, count)
+        self._order = RowOrder.of(points, self._chunks, checksums, columns)
 
     def __getstate__(self) -> dict[str, Any]:
         """Brings the points to this process. Loading builds the trees again, on the current cluster."""

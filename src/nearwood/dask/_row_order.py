@@ -1,87 +1,110 @@
-"""Keeps each row with its id, label, target or radius, when they come from a shuffled frame.
+"""Keeps each row with its id, label, target or radius.
 
-After a merge, a sort or another shuffle, Dask promises no order of rows: two passes over one frame may
-differ, and so may two selections of its columns. Such rows are therefore computed once and held. Values that
-come later are read in one pass with their coordinates, and the coordinates then tell which point each is for.
+Dask promises no order of rows after a merge or a sort, and nor may a source such as a database: two passes
+over one frame may differ, and so may two selections of its columns. So values from the source of their rows
+are always read in one pass with those rows. If that pass finds a tree's points in another order, the
+coordinates tell which point each value is for. Other values go by position, which a shuffle rules out.
 """
 
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import dask
 import dask.array as da
 import numpy as np
-from dask.utils import key_split
+from dask.task_spec import TaskRef
 
-from ._graph import Graph, starts_of
+from ._build import checksum_of
+from ._graph import Graph, blocks_in_memory, starts_of
 from ._inputs import Table, as_points, changed_rows, is_frame
 from ._messages import Message, by_chunk, dealt, joined, placed, taken
-
-_SHUFFLING_STEP = re.compile("Shuffle|Merge|Join")
-_UNORDERED_TASKS = "zpartd", "shuffle-transfer", "hash-join-transfer"
+from ._shuffles import shuffles_in, tasks_of
 
 
-def _is_shuffled(data: Any) -> bool:
-    if is_frame(data):
-        return any(
-            _SHUFFLING_STEP.search(type(step).__name__) for step in data.expr.lower_completely().walk()
-        )
-    if not isinstance(data, da.Array):
-        return False
-    # An array that was made from a frame has only that frame's tasks. Our own exchanges keep their order.
-    layers = (layer for name, layer in data.dask.layers.items() if not name.startswith("nearwood-"))
-    keys = (key for layer in layers if layer.is_materialized() for key in layer)
-    return any(key_split(key).startswith(_UNORDERED_TASKS) for key in keys)
+def _both(rows: Any, values: Any) -> tuple:
+    return rows, values
 
 
-def held_still(data: Any) -> Table:
-    """`data` with rows that are the same in every pass."""
-    return data.persist() if _is_shuffled(data) else data
+def _in_one_pass(rows: Any, values: Any) -> tuple[Table, Table] | None:
+    """Both, made by the same tasks, if they are parts of one array or of one frame."""
+    if isinstance(rows, da.Array) and isinstance(values, da.Array):
+        related = tasks_of(rows) & tasks_of(values) and shuffles_in(rows) == shuffles_in(values)
+        return (rows, values) if related else None
+    if not (is_frame(rows) and is_frame(values) and rows.ndim == 2 and all(values.shape[1:])):
+        return None
+    # Dask assigns a column of the same frame as it does a constant, and takes another step for any other.
+    column = values if values.ndim == 1 else values[values.columns[0]]
+    if type(rows.assign(value=column).expr) is not type(rows.assign(value=0).expr):
+        return None
+    # Left apart, each would get a plan of its own that reads only its columns.
+    graph = Graph()
+    pairs = rows.map_partitions(
+        _both, values, meta=np.empty(0), enforce_metadata=False, align_dataframes=False
+    )
+    blocks = graph.blocks(pairs)
+    first, second = graph.items(blocks, 0), graph.items(blocks, 1)
+    return graph.frame(first, rows), graph.frame(second, values)
 
 
-def _in_one_pass(frame: Any, values: Any, name: str, rows_name: str) -> tuple[Table, Table]:
-    """Both, computed together and held. Raises unless they are columns of one frame."""
-    from dask.dataframe.dask_expr._expr import are_co_aligned
-
-    if not (
-        is_frame(frame) and is_frame(values) and frame.ndim == 2 and are_co_aligned(frame.expr, values.expr)
-    ):
-        raise ValueError(
-            f"{name} cannot be matched to the rows of {rows_name}, since one of them comes from a merged, "
-            "sorted or shuffled frame, whose order of rows may change from pass to pass; take both from that "
-            "one frame, or call `frame = frame.persist()` before you take either from it"
-        )
-    columns = [values] if values.ndim == 1 else [values[column] for column in values.columns]
-    added = {f"nearwood-{place}": column for place, column in enumerate(columns)}
-    both = frame.assign(**added).persist()
-    return both[list(frame.columns)], both[list(added) if values.ndim == 2 else "nearwood-0"]
+def _unmatched(name: str, rows_name: str) -> ValueError:
+    return ValueError(
+        f"{name} cannot be matched to the rows of {rows_name}, since one of them comes from a merged, "
+        "sorted or shuffled frame, whose order of rows may change from pass to pass; take both from that "
+        "one frame, or call `frame = frame.persist()` before you take either from it"
+    )
 
 
-def with_values(rows: Table, values: Any, name: str, rows_name: str) -> tuple[Table, Any]:
+def with_values(rows: Any, values: Any, name: str, rows_name: str) -> tuple[Table, Any]:
     """Rows that stay in one order, and their values: one for each, one for all, or None."""
-    if (_is_shuffled(rows) or _is_shuffled(values)) and np.ndim(values):
-        return _in_one_pass(rows, values, name, rows_name)
-    return held_still(rows), values
+    shuffled = shuffles_in(rows)
+    if not np.ndim(values):
+        return rows.persist() if shuffled else rows, values
+    if pair := _in_one_pass(rows, values):
+        return dask.persist(*pair) if shuffled else pair
+    if shuffled or shuffles_in(values):
+        raise _unmatched(name, rows_name)
+    return rows, values
+
+
+def _is_in_memory(data: Any) -> bool:
+    if not dask.is_dask_collection(data) or (isinstance(data, da.Array) and blocks_in_memory(data)):
+        return True
+    return any(isinstance(task, TaskRef) for task in data.__dask_graph__().values())
 
 
 class RowOrder(NamedTuple):
     """What a tree knows about the order in which its points came."""
 
     shuffled: bool
-    frame: Table | None = None  #: their source, if it was shuffled
+    source: Table | None = None
+    sizes: tuple[int, ...] = ()  #: of its chunks
+    checksums: tuple[int, ...] = ()  #: of each, with its columns as they are stored
+    columns: slice = slice(None)  #: from the source's order to the stored one
 
     @classmethod
-    def of(cls, points: Table) -> "RowOrder":
-        return cls(True, points) if _is_shuffled(points) else cls(False)
+    def of(
+        cls, points: Table, sizes: tuple[int, ...], checksums: tuple[int, ...], columns: slice
+    ) -> "RowOrder":
+        """A source that is in memory has one order, and the tree must not keep it there."""
+        shuffled = bool(shuffles_in(points))
+        source = points if shuffled or not _is_in_memory(points) else None
+        return cls(shuffled, source, sizes, checksums, columns)
 
     def align(
         self, values: Any, name: str, stored: Callable[[], da.Array]
     ) -> tuple[Table, Callable[[da.Array], da.Array]]:
         """The values in a fixed order, and a function that takes an array from that order to id order."""
-        if not (np.ndim(values) and (self.shuffled or _is_shuffled(values))):
-            return values, lambda array: array
-        points, values = _in_one_pass(self.frame, values, name, "points")
-        return values, lambda array: _by_coordinates(stored(), as_points(points), array)
+        if np.ndim(values) and (pair := _in_one_pass(self.source, values)):
+            rows, values = dask.persist(*pair)
+            points, graph = as_points(rows), Graph()
+            if len(points) != sum(self.sizes):
+                raise changed_rows("points")
+            sums = graph.map(checksum_of, graph.blocks(points[:, self.columns].rechunk({0: self.sizes})))
+            if graph.compute(tuple, sums) != self.checksums:
+                return values, lambda array: _by_coordinates(stored(), points, array)
+        elif np.ndim(values) and (self.shuffled or shuffles_in(values)):
+            raise _unmatched(name, "points")
+        return values, lambda array: array
 
 
 def _deal(points: np.ndarray, values: np.ndarray, *, receivers: int) -> list[Message]:
