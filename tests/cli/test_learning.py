@@ -5,8 +5,10 @@ import pyarrow.parquet
 import pytest
 from PIL import Image
 
+from nearwood._learn.folds import report_split
+from nearwood._learn.row_groups import RowGroups
+from nearwood._learn.targets import Targets
 from nearwood.cli import predictions
-from nearwood.cli.splits import split
 
 PLAIN = "--metric", "euclidean", "--scaling", "none", "--weights", "uniform"
 NEW_FRUIT = [
@@ -14,6 +16,10 @@ NEW_FRUIT = [
     ["007", "green", "3.50", "71"],
     ["a, b", "Red", "", "7.0"],
 ]
+
+
+def split(values, classify, share, seed):
+    return report_split(Targets(values, values.max() + 1 if classify else 0), RowGroups(), share, seed)
 
 
 def test_the_report_in_words_and_as_json(nearwood, fruit):

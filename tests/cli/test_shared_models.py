@@ -130,15 +130,15 @@ def test_what_cannot_be_saved_or_loaded_is_refused(tmp_path):
     fitted("text").save(path := tmp_path / "model")
     with pytest.raises(NotFittedError):
         KNeighborsClassifierCV().save(path)
-    with pytest.raises(TypeError, match=r"cannot hold .* at parameters/weights"):
+    with pytest.raises(TypeError, match=r"cannot hold .* at options/weights"):
         fitted("number", weights=lambda distances: 1 / (1 + distances)).save(path)
     with pytest.raises(ValueError, match=r"use KNeighborsClassifierCV\.load"):
         KNeighborsRegressorCV.load(path)
 
 
-def test_damaged_models_of_version_2(nearwood, fruit, write):
+def test_damaged_models_of_the_present_version(nearwood, fruit, write):
     nearwood("classify", "fruit.csv", "--test-size", 0, "--scaling", "none", "--save", "whole")
-    saved, statuses = archive.read("whole", "model", 2), set()
+    saved, statuses = archive.read("whole", "model", 3), set()
     write("new.csv", fruit[:3])
     for seed in range(150):
         rng = random.Random(seed)

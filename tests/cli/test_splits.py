@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from nearwood._learn.splits import Ties, encoding_folds, tuning_folds
-from nearwood.cli.splits import split
+from nearwood._learn.folds import default_splits, encoding_splits, report_split
+from nearwood._learn.row_groups import RowGroups
+from nearwood._learn.targets import Targets
 from tests.cli.test_columns import QUICK, columns
 
 
@@ -61,14 +62,14 @@ def test_the_final_model_is_tuned_by_groups_and_needs_no_id(nearwood, write, vis
 def test_no_split_shares_a_group_or_looks_ahead(rng, panel, by):
     groups = rng.integers(30, size=400)
     times = rng.integers(40, size=400) if panel else groups + rng.integers(3, size=400)
-    ties = Ties(None if by == "times" else groups, None if by == "groups" else times)
-    splits = [split(groups % 2, True, 0.3, 0, ties), *tuning_folds(ties, 0)]
+    ties = RowGroups(None if by == "times" else groups, None if by == "groups" else times)
+    splits = [report_split(Targets(groups % 2, 2), ties, 0.3, 0), *default_splits(ties, 0)]
     assert len(splits) >= 4
     for train, test in splits:
         assert len(train) > len(test) > 0
         assert by == "times" or not set(groups[train]) & set(groups[test])
         assert by == "groups" or times[train].max() < times[test].min()
-    encoded = encoding_folds(400, ties, 0)
+    encoded = encoding_splits(400, ties, 0)
     assert sorted(np.concatenate([test for _, test in encoded])) == list(range(400))
     assert by == "times" or not any(set(groups[train]) & set(groups[test]) for train, test in encoded)
 

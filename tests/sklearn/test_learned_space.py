@@ -12,16 +12,15 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, LeaveOneGroupOut, ShuffleSplit, TimeSeriesSplit
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from nearwood._learn import model_file
+from nearwood._learn.blending import Blender
+from nearwood._learn.folds import Fold, default_splits, holdouts
+from nearwood._learn.model import Model
+from nearwood._learn.row_groups import RowGroups
 from nearwood._learn.space import descent, mapping, network, products, ramps, training
 from nearwood._learn.space.mixing import best_shares
-from nearwood._learn.splits import Ties, tuning_folds
+from nearwood._learn.votes.index import Rows
 from nearwood.sklearn import KNeighborsClassifierCV as Classifier
 from nearwood.sklearn import KNeighborsRegressorCV as Regressor
-from nearwood.sklearn._blending import Blender
-from nearwood.sklearn._folds import Fold
-from nearwood.sklearn._holdouts import holdouts
-from nearwood.sklearn._vote_index import Rows
 
 #: Learns the spaces, without the cost of tuning plain KNN.
 UNTUNED = {"scaling": "zscore", "metric": "euclidean", "weights": "uniform", "column_weights": None}
@@ -170,14 +169,10 @@ def test_saved_and_pickled_models_answer_the_same(model, tmp_path):
 
 @pytest.mark.parametrize("part", ["features", "shapes", "first", "centres", "unseen"])
 def test_a_space_whose_parts_disagree_is_refused(regressor, tmp_path, monkeypatch, part):
-    write = model_file.write_state
-
-    def write_damaged(path, state):
-        space = state["nearwood"]["fitted"]["blend"]["spaces"][0]
-        space[part] = space[part] + 1000 if part == "features" else space[part][1:]
-        write(path, state)
-
-    monkeypatch.setattr(model_file, "write_state", write_damaged)
+    state = regressor._model.state()
+    space = state["predictor"]["blend"]["spaces"][0]
+    space[part] = space[part] + 1000 if part == "features" else space[part][1:]
+    monkeypatch.setattr(Model, "state", lambda _: state)
     regressor.save(tmp_path / "model")
     with pytest.raises(ValueError, match="damaged"):
         Regressor.load(tmp_path / "model")
@@ -253,9 +248,10 @@ def test_noise_gives_large_k_and_no_false_confidence(rng):
 
 
 def test_left_out_rows_are_not_flattered(model):
-    unseen = np.array([member.unseen for member in model._blend.members])
+    predictor = model._model.predictor
+    unseen = np.array([each.unseen for each in predictor.blend.spaces])
     assert_array_equal(unseen.sum(axis=0), 1)
-    for part, rows in zip(model._blend.learned_parts(*model._queries(None, 1)), unseen, strict=True):
+    for part, rows in zip(predictor.blend.learned_votes(*predictor.queries(None)), unseen, strict=True):
         assert_array_equal(part.asked, np.flatnonzero(rows))
     assert model.score(None, labels_for(model, y)) < model.score(X_new, labels_for(model, y_new)) + 0.06
 
@@ -351,7 +347,7 @@ def test_an_impossible_coverage_is_refused(regressor, coverage, words):
 @pytest.mark.parametrize("kind", ["groups", "each group", "times", "series", "folds", "shuffles"])
 def test_held_out_rows_follow_groups_and_time(rng, kind):
     rows, numbers = Rows(rng.random((300, 2)), rng.random((300, 1)), np.ones(300), 0), np.arange(300)
-    ties = Ties(
+    ties = RowGroups(
         numbers % 50 if "group" in kind else None, numbers // 2 if kind in ("times", "series") else None
     )
     splitter = {
@@ -360,7 +356,9 @@ def test_held_out_rows_follow_groups_and_time(rng, kind):
         "folds": KFold(),
         "shuffles": ShuffleSplit(30),
     }
-    splits = splitter[kind].split(numbers, groups=ties.groups) if kind in splitter else tuning_folds(ties, 0)
+    splits = (
+        splitter[kind].split(numbers, groups=ties.groups) if kind in splitter else default_splits(ties, 0)
+    )
     folds, blocks = holdouts(rows, [Fold(*split) for split in splits], ties, 6, rng)
     assert len(folds) == 6
     for train, test, _ in folds:
@@ -377,7 +375,7 @@ def test_held_out_rows_follow_groups_and_time(rng, kind):
 def test_the_gradient_is_the_slope_of_the_loss(rng, classify, deep):
     points, weights = rng.normal(size=(32, 3)), rng.uniform(0.5, 2, 32)
     targets = rng.integers(3, size=32) if classify else rng.normal(size=(32, 2))
-    examples = training.Examples(points, targets, weights, np.arange(32) // 2)
+    examples = training.RelatedRows(points, targets, weights, np.arange(32) // 2)
     learner = training.Learner(examples, examples, training.Recipe(hidden=32, deep=deep), rng)
     dropout = learner.trainee.dropouts[:32]
     trainee, rows = learner.trainee, learner.trainee.ballots
@@ -408,7 +406,7 @@ def test_the_gradient_is_the_slope_of_the_loss(rng, classify, deep):
 
 def test_a_space_is_turned_to_its_principal_axes_and_keeps_its_distances(rng):
     points = rng.normal(size=(101, 3))
-    examples = training.Examples(points, points[:, :1], np.ones(101), np.arange(101))
+    examples = training.RelatedRows(points, points[:, :1], np.ones(101), np.arange(101))
     learner = training.Learner(examples, examples, training.Recipe(), rng)
     trainee = learner.trainee
     before = mapping.placed(trainee.layers, trainee.ramps, trainee.points)

@@ -14,10 +14,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+from nearwood._learn import trials
+from nearwood._learn.votes import index
 from nearwood._search import unique_rows
 from nearwood.sklearn import KNeighborsClassifierCV as Classifier
 from nearwood.sklearn import KNeighborsRegressorCV as Regressor
-from nearwood.sklearn import _folds, _scoring, _vote_index
 
 FIXED = {"scaling": "none", "metric": "euclidean", "weights": "uniform", "column_weights": None}
 SCALERS = {"zscore": StandardScaler(), "minmax": MinMaxScaler(), "none": "passthrough"}
@@ -123,9 +124,9 @@ def test_scores_are_the_same_in_small_pieces(rng, monkeypatch, estimator, scorin
     points, y = rng.integers(6, size=(400, 3)), rng.integers(3, size=400)
     model = fixed(estimator, [1, 4, 9], weights=["uniform", "distance"], scoring=scoring)
     expected = model.fit(points, y).cv_results_["mean_test_score"]
-    monkeypatch.setattr(_vote_index, "_CELLS_PER_SEARCH", 200)
-    monkeypatch.setattr(_folds, "RESULTS_AT_ONCE", 2000)
-    monkeypatch.setattr(_scoring, "RESULTS_AT_ONCE", 100)
+    monkeypatch.setattr(index, "_CELLS_PER_SEARCH", 200)
+    monkeypatch.setattr(trials, "RESULTS_AT_ONCE", 2000)
+    monkeypatch.setattr(scoring, "RESULTS_AT_ONCE", 100)
     assert_allclose(model.fit(points, y).cv_results_["mean_test_score"], expected)
 
 
@@ -264,7 +265,7 @@ def test_class_weights_multiply_votes():
 def test_many_copies_of_few_rows_are_searched_as_few(rng):
     points = rng.integers(2, size=(100_000, 2))
     model = Classifier(metric="euclidean", scaling="none").fit(points, points[:, 0] ^ points[:, 1])
-    assert (model.best_score_, len(model._vote_index.index.tree)) == (1, 4)
+    assert (model.best_score_, len(model._model.predictor.blend.plain.vote_index.index.tree)) == (1, 4)
 
 
 def test_rows_that_collide_in_the_table_are_not_merged():

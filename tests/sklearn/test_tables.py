@@ -72,7 +72,10 @@ def test_every_form_of_a_table_gives_the_same_model(form):
 def test_each_feature_has_a_name_a_kind_and_a_source():
     frame, y = mixed_table()
     model = KNeighborsRegressorCV(**QUICK).fit(frame, y)
-    kinds = [model._preparation.kinds[model._preparation.sources == at].tolist() for at in range(8)]
+    kinds = [
+        model._model.predictor.preparation.kinds[model._model.predictor.preparation.sources == at].tolist()
+        for at in range(8)
+    ]
     number, flag = ["number"], ["flag"]
     assert kinds == [number, number, flag * 4, flag * 4, ["target"], flag, number + ["cycle"] * 6, number]
     assert {"colour = NA", "colour: missing", "grade = 10", "day: week sine"} < set(model.prepared_names_)

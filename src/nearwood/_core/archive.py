@@ -21,6 +21,8 @@ _MAGIC = b"NEARWOOD"
 _PREAMBLE, _CHECKSUM = 16, 32
 
 FilePath = str | os.PathLike[str]
+#: Arrays, numbers, text and containers of these, by name.
+PlainState = dict[str, Any]
 
 
 class Archive(NamedTuple):

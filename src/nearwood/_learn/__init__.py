@@ -1,1 +1,1 @@
-"""Learning from tables: typed columns, the features made from them, and the model file."""
+"""Learning from tables. `fit.py` has the steps of a fit, and `model.py` those of a prediction."""

@@ -1,26 +1,23 @@
 """The model file, which the estimators and the command share. It holds no pickle.
 
-Version 2 is an estimator's state, whatever that holds: arrays, numbers, text, and lists and dicts of
-these. Arrays of numbers go to the archive's arrays, under their path in the state, and the rest is JSON.
-Version 1 held the command's prepared rows and the chosen settings, to be fitted again.
+It holds a model's state, whatever that is made of: arrays, numbers, text, and lists and dicts of these.
+Arrays of numbers go to the archive's arrays, under their path in the state, and the rest is JSON.
 """
 
-import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import os
+from typing import Any
 
 import numpy as np
 
 from .._core import archive
-from .features import Encoding, restore_encoding
-from .preparation import Preparation
-from .spelling import Spelling
+from .._indexes.rows import Hardware
+from .model import Model
+from .old_models import model_of_file_1, state_of_estimator_1
 
-KIND, VERSION = "model", 2
+KIND, VERSION = "model", 3
 #: What reading a file can raise if its parts do not agree.
 DAMAGE = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 
-State = dict[str, Any]
 Arrays = dict[str, np.ndarray]
 
 
@@ -71,63 +68,22 @@ def _unpacked(value: Any, arrays: Arrays) -> Any:
     raise ValueError("a value is of no known kind")
 
 
-def write_state(path: archive.FilePath, state: State) -> None:
+def save_model(model: Model, path: archive.FilePath) -> None:
     arrays: Arrays = {}
-    fields = {"state": _packed(state, "", arrays)}
+    fields = {"state": _packed(model.state(), "", arrays)}
     archive.write(path, archive.Archive(KIND, VERSION, fields, arrays))
 
 
-def state_in(saved: archive.Archive) -> State:
-    return dict(_unpacked(saved.fields["state"], saved.arrays))
-
-
-def typed_classes(names: Sequence[str]) -> np.ndarray:
-    """A file's class names as a data frame would hold them: as whole numbers, booleans or text."""
-    if all(re.fullmatch(r"-?(?:0|[1-9][0-9]{0,14})(?:\.0)?", name) for name in names):
-        typed = np.array([int(float(name)) for name in names])
-    elif all(name.lower() in ("true", "false") for name in names):
-        typed = np.array([name.lower() == "true" for name in names])
-    else:
-        return np.array(names, object)
-    return typed if len(set(typed)) == len(names) else np.array(names, object)
-
-
-class Version1(NamedTuple):
-    preparation: Preparation
-    parameters: State
-    points: np.ndarray
-    y: np.ndarray
-    source: State  #: what the command knew of the training file
-
-    @classmethod
-    def of(cls, saved: archive.Archive) -> "Version1":
-        schema, parameters = dict(saved.fields["schema"]), dict(saved.fields["parameters"])
-        points, y, lines = (saved.arrays[name] for name in ("points", "targets", "lines"))
-        encodings, start = [], 0
-        for feature in saved.fields["features"]:
-            encodings.append(_version_1_encoding(feature, points[:, start]))
-            start += len(feature["default"])
-        preparation, classes = Preparation(encodings), schema["classes"]
-        agree = (
-            points.shape == (len(y), len(preparation.kinds))
-            and y.ndim == 1
-            and np.isfinite(points).all()
-            and (not classes or (y.dtype.kind == "i" and y.min() >= 0))
-            and set(parameters) == {"n_neighbors", "column_weights", "metric", "scaling", "weights"}
-            and type(parameters["n_neighbors"]) is int
-            and all(isinstance(parameters[name], str) for name in ("metric", "scaling", "weights"))
-            and not isinstance(parameters["column_weights"], str)
-        )
-        if not agree:
-            raise ValueError("its parts do not agree")
-        y = typed_classes(classes)[y] if classes else y
-        return cls(preparation, parameters, points, y, {"schema": schema, "lines": lines})
-
-
-def _version_1_encoding(feature: State, values: np.ndarray) -> Encoding:
-    name, kind, default, lookup = (feature[part] for part in ("name", "kind", "default", "lookup"))
-    if kind == "number":
-        state = {"type": kind, "fill": default[0], "low": values.min(), "high": values.max(), "cycles": ()}
-        return restore_encoding(state | {"name": name, "marks_gaps": len(default) == 2})
-    state = {"type": "text", "method": kind, "keys": lookup, "table": [*lookup.values(), default]}
-    return restore_encoding(state | {"name": name, "spelling": Spelling()})
+def load_model(path: archive.FilePath, hardware: Hardware) -> Model:
+    saved = archive.read(path, KIND, VERSION)
+    try:
+        if saved.version == 1:
+            return model_of_file_1(saved, hardware)
+        state = dict(_unpacked(saved.fields["state"], saved.arrays))
+        if saved.version == 2:
+            state = state_of_estimator_1(
+                state["parameters"] | state["attributes"], state["nearwood"]["fitted"]
+            )
+        return Model.from_state(state, hardware)
+    except DAMAGE as error:
+        raise ValueError(f"{os.fspath(path)} is damaged ({error!s:.80}); save the model again") from None

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from .._core.limits import result_arrays
 from .columns import Categories, Columns
 from .features import CYCLE, MOST_ONE_HOT, TARGET, Encoding, NumberEncoding, TextEncoding
+from .folds import Recoding, encoding_splits
 from .frames import Reading
-from .splits import Ties, encoding_folds
-from .target_encoding import Targets, encode_targets
+from .row_groups import RowGroups
+from .target_encoding import encode_targets
+from .targets import Targets
 
 _MOST_ENCODED_CLASSES = 100  # target encoding takes a feature for each class
 
@@ -58,13 +59,6 @@ class Preparation:
         return np.where(gaps, self.fills, matrix) if (gaps := np.isnan(matrix)).any() else matrix
 
 
-class Recoding(NamedTuple):
-    """The target-encoded features of every row, as one fold's training rows alone give them."""
-
-    features: np.ndarray  #: their places in the matrix
-    values: np.ndarray
-
-
 class TrainingTable:
     """Learns a `preparation` from the rows `kept`, and holds the features of all rows as `points`.
 
@@ -72,9 +66,11 @@ class TrainingTable:
     rows' features did see it, so a score on held-out rows takes the features of `recoding`.
     """
 
-    def __init__(self, columns: Columns, targets: Targets, kept: np.ndarray, ties: Ties, seed: int) -> None:
+    def __init__(
+        self, columns: Columns, targets: Targets, kept: np.ndarray, row_groups: RowGroups, seed: int
+    ) -> None:
         learning = columns if len(kept) == len(columns) else columns.take(kept)
-        self._targets, self._ties, self._seed = targets.take(kept), ties.take(kept), seed
+        self._targets, self._row_groups, self._seed = targets.take(kept), row_groups.take(kept), seed
         self._codes: list[np.ndarray] = []
         encodings: list[Encoding] = []
         crossed = []
@@ -88,7 +84,7 @@ class TrainingTable:
             if len(present) <= MOST_ONE_HOT or targets.class_count > _MOST_ENCODED_CLASSES:
                 encodings.append(TextEncoding.one_hot(name, values))
                 continue
-            folds = encoding_folds(len(kept), self._ties, seed)
+            folds = encoding_splits(len(kept), self._row_groups, seed)
             table, of_rows = encode_targets(codes, len(present), self._targets, folds)
             keys = [values.keys[code] for code in present.tolist()]
             encodings.append(TextEncoding(name, "target", keys, table, values.spelling))
@@ -105,7 +101,7 @@ class TrainingTable:
         if not self._codes or not len(train):
             return None
         targets, parts = self._targets.take(train), []
-        folds = encoding_folds(len(train), self._ties.take(train), self._seed)
+        folds = encoding_splits(len(train), self._row_groups.take(train), self._seed)
         for codes in self._codes:
             table, crossed = encode_targets(codes[train], codes.max() + 1, targets, folds)
             parts.append(table[codes])

@@ -1,5 +1,6 @@
 """Puts columns on a common scale."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ class Scaling(NamedTuple):
         scaled *= self.factors
         return scaled
 
-    def weighted(self, column_weights: np.ndarray | None) -> "Scaling":
+    def weighted(self, column_weights: Sequence[float] | None) -> "Scaling":
         return self if column_weights is None else Scaling(self.offsets, self.factors * column_weights)
 
 

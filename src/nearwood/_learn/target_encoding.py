@@ -4,27 +4,12 @@ The shrinking is the empirical Bayes estimate of Micci-Barreca (2001). It is wri
 scikit-learn's encoder takes neither folds of our choosing nor several outputs.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from .splits import Split
+from .folds import Split
+from .targets import Targets
 
 _LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 0.5, 50.0
-
-
-class Targets(NamedTuple):
-    values: np.ndarray  #: (n,) class numbers, or (n, outputs) numbers
-    class_count: int  #: 0 for regression
-
-    def take(self, rows: np.ndarray) -> "Targets":
-        return Targets(self.values[rows], self.class_count)
-
-    def as_numbers(self) -> np.ndarray:
-        """A column for each output or class. Two classes need only one."""
-        if not self.class_count:
-            return self.values
-        return (self.values[:, None] == np.arange(self.class_count == 2, self.class_count)).astype(np.float64)
 
 
 def _effects(codes: np.ndarray, centred: np.ndarray, count: int) -> np.ndarray:

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from .._core.limits import require_memory
+from .._learn.checks import TooFew
 from .._learn.disputes import class_disputes, number_disputes, originals
-from .._learn.splits import TooFew
 from .explanations import label_text
 from .guesses import note_dropped, note_guesses
-from .model import Model
+from .model import FileModel
 from .ranking import Ranking
 from .study import prepare
 from .tables.forms import notation_of
@@ -44,7 +44,7 @@ def _holds_classes(table: Table, column: int, selection: Selection) -> bool:
     return are_few
 
 
-def _classes(model: Model, targets: np.ndarray) -> tuple[np.ndarray, pa.Array]:
+def _classes(model: FileModel, targets: np.ndarray) -> tuple[np.ndarray, pa.Array]:
     classes = model.schema.classes
     what = f"the votes of {len(targets):,} rows for {len(classes):,} classes"
     require_memory(32 * len(targets) * len(classes), what, "check a part of the table at a time")
@@ -52,9 +52,9 @@ def _classes(model: Model, targets: np.ndarray) -> tuple[np.ndarray, pa.Array]:
     return scores, pa.array(classes).take(winners)
 
 
-def _numbers(model: Model, targets: np.ndarray) -> tuple[np.ndarray, pa.Array]:
+def _numbers(model: FileModel, targets: np.ndarray) -> tuple[np.ndarray, pa.Array]:
     try:
-        scores, expected = number_disputes(model.estimator.predict_interval(None, _COVERAGE), targets)
+        scores, expected = number_disputes(model.model.intervals(None, _COVERAGE), targets)
     except TooFew:
         raise InputError("There are too few rows to tell a usual error from an odd one. Add more.") from None
     if model.schema.label_form.notation == "duration":
@@ -82,7 +82,7 @@ def disputed_rows(
         examples = examples.take(rows)
     if len(rows) < _FEWEST_ROWS:
         raise InputError(f"{table.name} has under {_FEWEST_ROWS} distinct rows with a label. Add more.")
-    model = Model.fit(schema, examples, parameters, "Tuning")
+    model = FileModel.fit(schema, examples, parameters, "Tuning")
     with progress("Checking each row"):
         scores, expected = (_classes if classify else _numbers)(model, examples.targets)
     scores = scores[places]

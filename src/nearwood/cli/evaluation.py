@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .model import Examples, Model
+from .._learn.checks import TooFew
+from .._learn.folds import report_split
+from .._learn.targets import Targets
+from .model import FileExamples, FileModel
 from .scores import Trial, summarise, try_on
 from .signals import strength
-from .splits import split
 from .study import ROW_ORDER, Study
 from .tables.forms import Column
 from .terminal import InputError
@@ -24,22 +26,25 @@ class Evaluation(NamedTuple):
     seed: int
 
     def trial(
-        self, used: dict[int, Column], examples: Examples, caption: str, repeat: int = 0
-    ) -> tuple[Model, Trial]:
-        classify = bool(self.study.labels.classes)
-        rows = split(examples.targets, classify, self.share, self.seed + repeat, examples.ties)
+        self, used: dict[int, Column], examples: FileExamples, caption: str, repeat: int = 0
+    ) -> tuple[FileModel, Trial]:
+        targets = Targets(examples.targets, len(self.study.labels.classes))
+        try:
+            rows = report_split(targets, examples.row_groups, self.share, self.seed + repeat)
+        except TooFew as error:
+            raise InputError(f"{error}. See --{error.things[:-1]}.") from None
         train, held_out = map(examples.take, rows)
-        model = Model.fit(self.study.schema(used), train, self.parameters, caption)
+        model = FileModel.fit(self.study.schema(used), train, self.parameters, caption)
         return model, try_on(model, train, held_out)
 
     def _usual_repeats(self) -> int:
         """A few groups score as erratically as a few rows do, though the count of rows hides that."""
-        groups, times = self.study.ties
+        groups, times = self.study.row_groups
         if groups is None or times is not None or len(groups) > _SMALL_TABLE:
             return 1
         return _GROUP_REPEATS if len(np.unique(groups)) < _MANY_GROUPS else 1
 
-    def repeated(self, repeats: int | None) -> tuple[Model, list[Trial]]:
+    def repeated(self, repeats: int | None) -> tuple[FileModel, list[Trial]]:
         """The first model fitted, and how each did on its test rows."""
         repeats = repeats or self._usual_repeats()
         used = self.study.roles.used
@@ -59,7 +64,7 @@ class Evaluation(NamedTuple):
         if (series := self.study.series) is None:
             return None
         examples = self.study.examples(used := self.study.roles.used)
-        examples = examples._replace(ties=examples.ties._replace(times=series.times))
+        examples = examples._replace(row_groups=examples.row_groups._replace(times=series.times))
         try:
             summary = self._summary(self.trial(used, examples, "Tuning on the earlier rows")[1])
         except InputError:  # too few earlier rows for the k that was asked for
@@ -74,7 +79,7 @@ class Evaluation(NamedTuple):
             used = dict(sorted((used | {position: column}).items()))
         examples = self.study.examples(used)
         if column.name == self.study.group:
-            examples = examples._replace(ties=examples.ties._replace(groups=None))
+            examples = examples._replace(row_groups=examples.row_groups._replace(groups=None))
         return self._summary(self.trial(used, examples, f"Checking {column.name}")[1])["score"]
 
     def doubts(self, first: Trial) -> dict[str, dict[str, Any]]:

@@ -3,14 +3,14 @@
 import numpy as np
 
 from .._learn.columns import Columns
-from ..sklearn import Voters
-from .model import MOST_PROBABILITIES, Model
+from .._learn.voters import Voters
+from .model import MOST_PROBABILITIES, FileModel
 from .tables.notations import duration_text
 
 _MOST_VOTERS_SHOWN = 50
 
 
-def label_text(model: Model, target: np.ndarray) -> str:
+def label_text(model: FileModel, target: np.ndarray) -> str:
     """A model from Python may have several outputs, and may predict dates and durations."""
     classes, form = model.schema.classes, model.schema.label_form
     if target.ndim:
@@ -28,7 +28,7 @@ def _entry(who: str, what: str, share: float) -> str:
     return f"{who}: {what} ({100 * share:.4g}%)"
 
 
-def _the_rest(model: Model, rows: np.ndarray, shares: np.ndarray) -> list[str]:
+def _the_rest(model: FileModel, rows: np.ndarray, shares: np.ndarray) -> list[str]:
     """The voters that are not listed, summed by class or else averaged."""
     if not len(rows):
         return []
@@ -42,16 +42,16 @@ def _the_rest(model: Model, rows: np.ndarray, shares: np.ndarray) -> list[str]:
     return [_entry(f"{counts[at]:,} more", model.schema.classes[at], totals[at]) for at in places]
 
 
-def _the_prior(model: Model, share: float) -> list[str]:
+def _the_prior(model: FileModel, share: float) -> list[str]:
     if not share:
         return []
     if len(model.schema.classes) > MOST_PROBABILITIES:
         return [_entry("prior", "each class by its size", share)]
-    parts = zip(model.class_places, model.estimator.class_prior_, strict=True)
+    parts = zip(model.class_places, model.model.class_prior, strict=True)
     return [_entry("prior", model.schema.classes[at], share * part) for at, part in parts]
 
 
-def _explanation(model: Model, voters: Voters) -> str:
+def _explanation(model: FileModel, voters: Voters) -> str:
     distances, rows, shares = (part[:_MOST_VOTERS_SHOWN] for part in voters)
     names = [f"{model.schema.row_word} {line}" for line in model.lines[rows]]
     labels = (label_text(model, answer) for answer in model.answers(rows))
@@ -63,6 +63,6 @@ def _explanation(model: Model, voters: Voters) -> str:
     return " | ".join([*map(_entry, names, votes, shares), *rest, *_the_prior(model, voters.prior)])
 
 
-def explanations(model: Model, inputs: Columns) -> list[str]:
+def explanations(model: FileModel, inputs: Columns) -> list[str]:
     """For each row, entries whose shares add up to the whole vote."""
-    return [_explanation(model, voters) for voters in model.estimator.voters(inputs)]
+    return [_explanation(model, voters) for voters in model.model.voters(inputs)]

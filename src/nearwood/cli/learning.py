@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from . import charts
 from .evaluation import Evaluation
 from .guesses import note_guesses
-from .model import Examples, Model
+from .model import FileExamples, FileModel
 from .pictures import check_can_draw
 from .predictions import Extras, Predictions
 from .report import Report, print_report
@@ -51,13 +51,13 @@ def _check_options(scoring: Scoring, results: Results) -> None:
 
 
 def _evaluate(
-    study: Study, test: Examples | None, parameters: dict[str, Any], scoring: Scoring
-) -> tuple[Model, list[Trial], Report]:
+    study: Study, test: FileExamples | None, parameters: dict[str, Any], scoring: Scoring
+) -> tuple[FileModel, list[Trial], Report]:
     """The first model fitted, how each did on its test rows, and the scores that stand beside theirs."""
     share = _TEST_SIZE if scoring.test_size is None else scoring.test_size
     if test is not None or not share:
         examples = study.examples(study.roles.used)
-        model = Model.fit(study.schema(study.roles.used), examples, parameters, "Tuning")
+        model = FileModel.fit(study.schema(study.roles.used), examples, parameters, "Tuning")
         return model, [] if test is None else [try_on(model, examples, test)], {"later": None, "doubts": {}}
     evaluation = Evaluation(study, parameters, share, scoring.seed)
     model, trials = evaluation.repeated(scoring.repeats)
@@ -123,7 +123,7 @@ def learn(
         "dropped": study.roles.dropped,
     }
     if (asked is not None or results.save) and len(model.lines) < report["rows"]:
-        model = Model.fit(schema, examples, parameters, "Tuning on all rows")
+        model = FileModel.fit(schema, examples, parameters, "Tuning on all rows")
         report["final_settings"] = model.settings
 
     # Files come first, so that a closed pipe cannot cost them.

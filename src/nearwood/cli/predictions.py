@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from .._learn.checks import TooFew
 from .._learn.columns import Columns as Inputs
-from .._learn.splits import TooFew
 from .explanations import explanations, label_text
 from .guesses import note_guesses, note_outliers
-from .model import MOST_PROBABILITIES, Model
+from .model import MOST_PROBABILITIES, FileModel
 from .scores import reading_order
 from .tables.given_rows import added_names
 from .tables.reading import read_table
@@ -34,14 +34,14 @@ class Extras(NamedTuple):
             raise InputError("--interval is a share between 0 and 1, such as 0.9.")
 
 
-def _gives_each_probability(model: Model) -> bool:
+def _gives_each_probability(model: FileModel) -> bool:
     """A model of format version 1 keeps the columns that it always gave."""
     return model.schema.knows_units and len(model.schema.classes) <= MOST_PROBABILITIES
 
 
-def _number_columns(model: Model, name: str, predicted: np.ndarray) -> dict[str, pa.Array]:
+def _number_columns(model: FileModel, name: str, predicted: np.ndarray) -> dict[str, pa.Array]:
     outputs = predicted.reshape(len(predicted), -1).T
-    targets = model.estimator._target_columns or range(1, len(outputs) + 1)
+    targets = model.model.label.outputs or range(1, len(outputs) + 1)
     as_text = model.schema.label_form.notation == "duration" or outputs.dtype.kind != "f"
     return {
         f"{name}_{target}" if len(outputs) > 1 else name: pa.array(
@@ -51,20 +51,20 @@ def _number_columns(model: Model, name: str, predicted: np.ndarray) -> dict[str,
     }
 
 
-def _interval_columns(model: Model, inputs: Inputs, coverage: float | None) -> dict[str, pa.Array]:
+def _interval_columns(model: FileModel, inputs: Inputs, coverage: float | None) -> dict[str, pa.Array]:
     if coverage is None:
         return {}
     try:
-        bounds = model.estimator.predict_interval(inputs, coverage)
+        bounds = model.model.intervals(inputs, coverage)
     except TooFew as error:
         raise InputError(f"--interval cannot be given: {error}.") from None
     return _number_columns(model, "lower", bounds[..., 0]) | _number_columns(model, "upper", bounds[..., 1])
 
 
-def predicted_columns(model: Model, inputs: Inputs, extras: Extras) -> dict[str, pa.Array]:
+def predicted_columns(model: FileModel, inputs: Inputs, extras: Extras) -> dict[str, pa.Array]:
     voters = {"neighbors": pa.array(explanations(model, inputs))} if extras.explain else {}
     if not (classes := model.schema.classes):
-        numbers = _number_columns(model, "prediction", model.estimator.predict(inputs))
+        numbers = _number_columns(model, "prediction", model.model.predict(inputs))
         return numbers | _interval_columns(model, inputs, extras.interval) | voters
     shares = model.probabilities(inputs)
     winners, rounded = pa.array(classes).take(shares.argmax(axis=1)), shares.round(6)
@@ -75,7 +75,7 @@ def predicted_columns(model: Model, inputs: Inputs, extras: Extras) -> dict[str,
 
 
 class Predictions:
-    def __init__(self, model: Model, table: Table, inputs: Inputs, extras: Extras) -> None:
+    def __init__(self, model: FileModel, table: Table, inputs: Inputs, extras: Extras) -> None:
         self.model, self.table, self.extras, self.inputs = model, table, extras, inputs
         note_guesses(table.name, inputs, model.encodings)
         note_outliers(table.name, inputs, model.encodings)
@@ -114,7 +114,7 @@ def predict_with_saved(
     output = Output(output_file)
     check_paths([str(model_file), source], [output.path])
     announce_compiling()
-    model = Model.load(model_file, device)
+    model = FileModel.load(model_file, device)
     extras.check(bool(model.schema.classes))
     table = read_table(source, model.reading_alike(reading))
     Predictions(model, table, model.schema.inputs_of(table), extras).write(output)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import mean_absolute_error, r2_score, roc_auc_score, root_mean_squared_error
 
-from .model import MOST_PROBABILITIES, Examples, Model
+from .model import MOST_PROBABILITIES, FileExamples, FileModel
 
 _LARGEST_MATRIX = 1000
 _CALIBRATION_BINS = 10
@@ -24,12 +24,12 @@ class Trial(NamedTuple):
     probabilities: np.ndarray  #: a column for each class, or none if they are too many
 
 
-def _hashes(model: Model, examples: Examples) -> list[int]:
+def _hashes(model: FileModel, examples: FileExamples) -> list[int]:
     points = model.preparation.encode(examples.inputs)
     return [hash(row.tobytes()) for row in points + 0.0]  # adding zero makes -0.0 the same as 0.0
 
 
-def try_on(model: Model, train: Examples, test: Examples) -> Trial:
+def try_on(model: FileModel, train: FileExamples, test: FileExamples) -> Trial:
     classes = model.schema.classes
     trivial = np.bincount(train.targets).argmax() if classes else train.targets.mean()
     # The model's own points will not do: their target encodings are cross-fitted.
@@ -37,7 +37,7 @@ def try_on(model: Model, train: Examples, test: Examples) -> Trial:
     if 0 < len(classes) <= MOST_PROBABILITIES:
         predicted = (probabilities := model.probabilities(test.inputs)).argmax(axis=1)
     else:
-        predicted, probabilities = model.estimator.predict(test.inputs), np.empty((len(has_twin), 0))
+        predicted, probabilities = model.model.predict(test.inputs), np.empty((len(has_twin), 0))
         predicted = model.places_of(predicted) if classes else predicted
     return Trial(test.targets, predicted, np.full(len(has_twin), trivial), has_twin, probabilities)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._learn.columns import Categories
-from .._learn.splits import Ties
+from .._learn.row_groups import RowGroups
 from .labels import Labels, labels_like, read_labels
-from .model import Examples
+from .model import FileExamples
 from .roles import Roles, Wishes, assign_roles, group_numbers, repeated_id
 from .schema import Schema, typed_columns
 from .signals import Series, find_series, giveaways
@@ -28,7 +28,7 @@ class Study:
     label: int
     labels: Labels
     roles: Roles
-    ties: Ties
+    row_groups: RowGroups
     group: str | None  #: the name of the column
     group_keys: frozenset[str]
     time: str | None
@@ -39,15 +39,15 @@ class Study:
         classes, forms = list(self.labels.classes.values()), [column.form for column in used.values()]
         return Schema(self.layout, self.label, list(used), classes, self.row_word, forms, self.labels.form)
 
-    def examples(self, used: dict[int, Column]) -> Examples:
+    def examples(self, used: dict[int, Column]) -> FileExamples:
         inputs = typed_columns(*map(list, zip(*used.values(), strict=True)))
-        return Examples(inputs.take(self.labels.rows), self.labels.targets, self.lines, self.ties)
+        return FileExamples(inputs.take(self.labels.rows), self.labels.targets, self.lines, self.row_groups)
 
     def reading_alike(self, reading: Reading) -> Reading:
         texts = (c.values for c in self.roles.used.values() if isinstance(c.values, Categories))
         return reading.beside(self.layout, [*self.labels.classes, *(key for t in texts for key in t.keys)])
 
-    def test_examples(self, table: Table) -> tuple[Examples, Labels]:
+    def test_examples(self, table: Table) -> tuple[FileExamples, Labels]:
         """The labels also list the classes that only these rows have."""
         schema = self.schema(self.roles.used)
         *columns, answers = table.counterparts(self.layout, [*schema.used, self.label], None, "training")
@@ -57,7 +57,7 @@ class Study:
             values = f"{counted(len(shared), 'value')} of {quoted(table.names[group])}"
             note(f"{table.name}: shares {values} with training, so new ones may score worse")
         inputs = schema.inputs_of(table, columns).take(labels.rows)
-        return Examples(inputs, labels.targets, table.lines[labels.rows], Ties()), labels
+        return FileExamples(inputs, labels.targets, table.lines[labels.rows], RowGroups()), labels
 
 
 def _column_or(table: Table, wanted: str | None, word: str) -> int | None:
@@ -99,7 +99,7 @@ def prepare(table: Table, selection: Selection, classify: bool) -> Study:
     )
     if not roles.used:
         raise InputError(f"{table.name} has no column to learn from.{roles.reasons} Add some, or use --keep.")
-    ties = Ties(
+    row_groups = RowGroups(
         None if group is None else group_numbers(table, group)[labels.rows],
         None if selection.time is None else _times(table, time, labels),
     )
@@ -112,10 +112,10 @@ def prepare(table: Table, selection: Selection, classify: bool) -> Study:
         label=label,
         labels=labels,
         roles=roles,
-        ties=ties,
+        row_groups=row_groups,
         group=None if group is None else table.names[group],
         group_keys=frozenset(() if group is None else table.categories(group).keys) - {""},
         time=selection.time and (ROW_ORDER if time is None else table.names[time]),
         series=None if selection.time else find_series(table, others, used, labels, group is not None),
-        giveaways=giveaways(used, labels, ties.groups),
+        giveaways=giveaways(used, labels, row_groups.groups),
     )

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         sort_graph_by_row_values,
     )
 
+    from .._learn.voters import Voters
     from ._dbscan import DBSCAN, dbscan
     from ._density import KernelDensity
     from ._hdbscan import HDBSCAN
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
         kneighbors_graph,
         radius_neighbors_graph,
     )
-    from ._voters import Voters
 
 __all__ = [
     "DBSCAN",
@@ -76,7 +76,7 @@ _HOMES = {
     "RadiusNeighborsClassifier": "._radius",
     "RadiusNeighborsRegressor": "._radius",
     "RadiusNeighborsTransformer": "._unsupervised",
-    "Voters": "._voters",
+    "Voters": ".._learn.voters",
     "dbscan": "._dbscan",
     "kneighbors_graph": "._unsupervised",
     "radius_neighbors_graph": "._unsupervised",

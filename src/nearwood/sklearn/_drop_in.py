@@ -13,9 +13,9 @@ from sklearn import neighbors
 from sklearn.base import BaseEstimator, TransformerMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.archive import PlainState
 from .._devices import hardware_for
 from .._indexes.rows import Index
-from ._estimator import PlainState
 from ._labels import numbered
 from ._metrics import WithMetric, check_angles, index_for, only_nearwood_has, tree_has
 

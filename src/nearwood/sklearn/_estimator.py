@@ -15,13 +15,11 @@ from nearwood._core.columns import Header, Names, column_order, names_of
 from nearwood._core.validate import refuse_masks_and_units
 from nearwood._migrate import estimator_state
 
+from .._core.archive import PlainState
 from .._learn.time_targets import Origin, time_since
 from . import _HOMES
 
-KIND, VERSION = "estimator", 1
-
-#: Arrays, numbers, text and containers of these, by name.
-PlainState = dict[str, Any]
+KIND, VERSION = "estimator", 2
 
 
 def columns_of(table: object) -> Names | None:

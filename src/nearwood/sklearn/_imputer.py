@@ -12,9 +12,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from nearwood import Neighbors
 from nearwood._jobs.donors import Donors
 
+from .._core.archive import PlainState
 from .._indexes.rows import DEFAULT_HARDWARE
 from .._learn.votes.rules import neighbour_weights, weighted_mean
-from ._estimator import Estimator, PlainState
+from ._estimator import Estimator
 
 _DONORS_AT_ONCE = 1 << 22
 

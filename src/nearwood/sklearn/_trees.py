@@ -20,8 +20,9 @@ from sklearn.utils import check_array
 from nearwood._core.archive import Archive, check_version
 from nearwood._core.validate import as_numbers, as_radii, refuse_masks_and_units
 
+from .._core.archive import PlainState
 from .._indexes.rows import DEFAULT_HARDWARE, Index
-from ._estimator import PlainState, check_order, columns_of
+from ._estimator import check_order, columns_of
 from ._index import ragged
 from ._metrics import Metric, check_angles, check_latitude_is_first, index_for, only_nearwood_has, tree_has
 

@@ -47,7 +47,7 @@ class Recipe(NamedTuple):
     decay: float = 0.2
 
 
-class Examples(NamedTuple):
+class RelatedRows(NamedTuple):
     points: np.ndarray
     targets: np.ndarray  #: (n,) class numbers, or (n, outputs) values of variance about 1
     weights: np.ndarray
@@ -58,7 +58,7 @@ class Examples(NamedTuple):
         return self.targets.ndim == 1
 
 
-def _outcomes(examples: Examples, count: int) -> np.ndarray:
+def _outcomes(examples: RelatedRows, count: int) -> np.ndarray:
     """The first rows' targets as columns of numbers."""
     targets = examples.targets[:count]
     if not examples.classify:
@@ -66,7 +66,7 @@ def _outcomes(examples: Examples, count: int) -> np.ndarray:
     return (targets[:, None] == np.arange(min(targets.max() + 1, _MOST_STEPPED_CLASSES))).astype(np.float64)
 
 
-def _ballots(examples: Examples, weights: np.ndarray) -> Ballots:
+def _ballots(examples: RelatedRows, weights: np.ndarray) -> Ballots:
     """Of as many rows as have weights."""
     return Ballots(
         examples.blocks[: len(weights)].astype(np.int32),
@@ -75,7 +75,7 @@ def _ballots(examples: Examples, weights: np.ndarray) -> Ballots:
     )
 
 
-def _chances(examples: Examples, batch: int) -> np.ndarray:
+def _chances(examples: RelatedRows, batch: int) -> np.ndarray:
     """How often each row is drawn, with a mean of 1."""
     chances = examples.weights / examples.weights.sum()
     if examples.classify:
@@ -87,11 +87,11 @@ def _chances(examples: Examples, batch: int) -> np.ndarray:
 class _Examiner:
     """Scores a network by the soft vote of some training rows on the held-out rows. Both come squashed."""
 
-    def __init__(self, train: Examples, check: Examples) -> None:
+    def __init__(self, train: RelatedRows, check: RelatedRows) -> None:
         count = min(_CHECK_VOTERS, len(train.points) // WIDTH * WIDTH)
         self.voters, self.scratch = train.points[:count], Scratch.room(count)
         self.ballots = _ballots(train, (train.weights[:count] / train.weights.mean()).clip(1e-20))
-        check = Examples(*(part[:_CHECK_ROWS] for part in check))
+        check = RelatedRows(*(part[:_CHECK_ROWS] for part in check))
         rows = np.arange(len(check.points) + -len(check.points) % WIDTH).clip(max=len(check.points) - 1)
         self.queries, self.blocks = check.points[rows], check.blocks[rows].astype(np.int32)
         self.truth, self.weights, outcomes = check.targets, check.weights, train.targets[:count]
@@ -115,7 +115,9 @@ class _Examiner:
 class Learner:
     """One space in training. The rows of `train` and `check` come in random order."""
 
-    def __init__(self, train: Examples, check: Examples, recipe: Recipe, rng: np.random.Generator) -> None:
+    def __init__(
+        self, train: RelatedRows, check: RelatedRows, recipe: Recipe, rng: np.random.Generator
+    ) -> None:
         self.recipe, self.rng, self.steps_taken = recipe, rng, 0
         self.squash = fit_squash(train.points[:_RAMP_ROWS])
         train, check = (rows._replace(points=self.squash(rows.points)) for rows in (train, check))

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..._learn.spelling import category_key
 from ..terminal import InputError, quoted
 from .cells import is_word, looks_numeric, numerals, plain_numbers
 from .grid import Grid, Row
-from .spelling import category_key
 from .table import Reading
 
 Statistic = Callable[[np.ndarray], float]

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from ..._learn.spelling import BLANKS
+from ..._learn.spelling import BLANKS, category_key
 from ..terminal import InputError, listed
 from .cells import NO_NUMBER, is_word, looks_numeric, name_key
 from .grid import Grid, Row
-from .spelling import category_key
 from .table import Reading
 from .units import split_unit
 

@@ -3,7 +3,7 @@
 A greedy search multiplies and divides weights by 4, first for groups of the most telling columns and
 then for one column at a time, and ends with steps of 2. It goes by squared error (Brier's, for classes),
 which is less noisy than accuracy. A search of many steps can fit noise, so its result must also win on
-rows that it never saw. Beside learned spaces, the quicker `_column_descent` takes the greedy search's place.
+rows that it never saw. Beside learned spaces, the quicker `column_descent` takes the greedy search's place.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,15 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from .._indexes.rows import Hardware
-from .._learn.votes.rules import Weights
-from ._column_descent import affordable_rows, descend_weights
-from ._folds import Fold, ScaledFold, Trial
-from ._vote_index import Rows
+from .column_descent import affordable_rows, descend_weights
+from .folds import Fold
+from .trials import ScaledFold, Trial
+from .votes.index import Rows
+from .votes.rules import Weights
 
 _FACTOR, _FINE_FACTOR = 4.0, 2.0
 _WIDEST_RATIO = _FACTOR**5
 _FEWEST_ROWS = 30
-_SEARCH_ROWS, _FIRST_LOOK, _CONFIRMING_ROWS = 2000, 400, 3000
+_SEARCH_ROWS, _FIRST_ROWS, _CONFIRMING_ROWS = 2000, 400, 3000
 _MOST_FOLDS, _MOST_VOTERS = 5, 30_000
 _BINS = 8
 
@@ -33,7 +34,7 @@ _CONFIRMING_BESIDE_SPACES, _GAIN_BESIDE_SPACES = 1000, 1.0
 _WORK, _FEWEST_TRIALS, _MOST_TRIALS = 4e10, 12, 200
 
 
-class Model(NamedTuple):
+class Comparison(NamedTuple):
     """The settings under which column weights are compared. Each side takes its best k and weighting."""
 
     scaling: str
@@ -48,26 +49,26 @@ class Model(NamedTuple):
 class _Validator:
     """Test rows on which to compare column weights."""
 
-    def __init__(self, rows: Rows, folds: list[Fold], model: Model) -> None:
-        self.folds = [ScaledFold(rows, fold, model.scaling, model.unscaled) for fold in folds]
-        self.model, tests = model, np.concatenate([fold.test for fold in folds])
+    def __init__(self, rows: Rows, folds: list[Fold], setup: Comparison) -> None:
+        self.folds = [ScaledFold(rows, fold, setup.scaling, setup.unscaled) for fold in folds]
+        self.setup, tests = setup, np.concatenate([fold.test for fold in folds])
         self.importance, self.row_of = rows.weights[tests], np.unique(tests, return_inverse=True)[1]
-        self.first_look = -(-_FIRST_LOOK // len(folds))
-        self.seen_first = np.concatenate([np.arange(len(fold.test)) < self.first_look for fold in folds])
+        self.first_rows = -(-_FIRST_ROWS // len(folds))
+        self.seen_first = np.concatenate([np.arange(len(fold.test)) < self.first_rows for fold in folds])
 
     def errors(self, weights: np.ndarray, rival: np.ndarray | None = None) -> np.ndarray:
         """Each (setting, row)'s error. Gives `rival` back if a first look shows no promise of beating it."""
-        trials = [Trial(fold, self.model.metric, weights, self.model.hardware) for fold in self.folds]
-        errors = np.zeros((len(self.model.ks) * len(self.model.weightings), len(self.row_of)))
-        errors[:, self.seen_first] = self._errors_of(trials, slice(self.first_look))
+        trials = [Trial(fold, self.setup.metric, weights, self.setup.hardware) for fold in self.folds]
+        errors = np.zeros((len(self.setup.ks) * len(self.setup.weightings), len(self.row_of)))
+        errors[:, self.seen_first] = self._errors_of(trials, slice(self.first_rows))
         if rival is not None and self.gain(rival * self.seen_first, errors) < _PROMISING:
             return rival
         if not self.seen_first.all():
-            errors[:, ~self.seen_first] = self._errors_of(trials, slice(self.first_look, None))
+            errors[:, ~self.seen_first] = self._errors_of(trials, slice(self.first_rows, None))
         return errors
 
     def _errors_of(self, trials: list[Trial], part: slice) -> np.ndarray:
-        ks, weightings = self.model.ks, self.model.weightings
+        ks, weightings = self.setup.ks, self.setup.weightings
         errors = [
             votes.errors for trial in trials for _, votes in trial.votes_in_pieces(ks, weightings, part)
         ]
@@ -85,12 +86,16 @@ class _Validator:
 
 
 def learn_column_weights(
-    rows: Rows, folds: list[Fold], model: Model, rng: np.random.RandomState, progress: Callable[[float], None]
+    rows: Rows,
+    folds: list[Fold],
+    setup: Comparison,
+    rng: np.random.RandomState,
+    progress: Callable[[float], None],
 ) -> np.ndarray | None:
     """None unless some weights beat equal ones beyond noise."""
     tested = np.unique(np.concatenate([fold.test for fold in folds]))
     search_rows, confirming_rows, least_gain = _SEARCH_ROWS, _CONFIRMING_ROWS, _BEYOND_NOISE
-    if model.beside_spaces:
+    if setup.beside_spaces:
         search_rows = affordable_rows(min(len(rows.points), _MOST_VOTERS), rows.points.shape[1])
         confirming_rows, least_gain = _CONFIRMING_BESIDE_SPACES, _GAIN_BESIDE_SPACES
     if rows.points.shape[1] == 1 or min(len(tested), search_rows) < _FEWEST_ROWS:
@@ -103,16 +108,16 @@ def learn_column_weights(
     seen = ~unseen & (rng.random_sample(len(unseen)) * len(unseen) < _MOST_VOTERS)
     seen[np.concatenate([fold.test for fold in searched])] = True
     searched = [fold.among(seen) for fold in searched]
-    ks = model.ks[model.ks <= min(fold.voters(int(seen.sum())) for fold in searched)]
+    ks = setup.ks[setup.ks <= min(fold.voters(int(seen.sum())) for fold in searched)]
     if not len(ks):
         return None
-    search = _descend if model.beside_spaces else _search
-    weights = search(rows.take(np.flatnonzero(seen)), searched, model._replace(ks=ks), progress)
+    search = _descend if setup.beside_spaces else _search
+    weights = search(rows.take(np.flatnonzero(seen)), searched, setup._replace(ks=ks), progress)
     if weights.min() == weights.max():
         return None
 
     confirming = [fold._replace(test=fold.test[unseen[fold.test]]) for fold in folds]
-    validator = _Validator(rows, _first_rows(confirming, confirming_rows), model)
+    validator = _Validator(rows, _first_rows(confirming, confirming_rows), setup)
     gain = validator.gain(validator.errors(np.ones_like(weights)), validator.errors(weights))
     return weights if gain > least_gain else None
 
@@ -127,13 +132,17 @@ def _first_rows(folds: list[Fold], count: int) -> list[Fold]:
     return chosen
 
 
-def _descend(rows: Rows, folds: list[Fold], model: Model, progress: Callable[[float], None]) -> np.ndarray:
-    scaled = [ScaledFold(rows, fold, model.scaling, model.unscaled) for fold in folds]
-    return descend_weights(scaled, _WIDEST_RATIO, model.hardware, progress)
+def _descend(
+    rows: Rows, folds: list[Fold], setup: Comparison, progress: Callable[[float], None]
+) -> np.ndarray:
+    scaled = [ScaledFold(rows, fold, setup.scaling, setup.unscaled) for fold in folds]
+    return descend_weights(scaled, _WIDEST_RATIO, setup.hardware, progress)
 
 
-def _search(rows: Rows, folds: list[Fold], model: Model, progress: Callable[[float], None]) -> np.ndarray:
-    validator, columns = _Validator(rows, folds, model), most_telling_first(rows)
+def _search(
+    rows: Rows, folds: list[Fold], setup: Comparison, progress: Callable[[float], None]
+) -> np.ndarray:
+    validator, columns = _Validator(rows, folds, setup), most_telling_first(rows)
     budget = int(np.clip(_WORK / (len(validator.row_of) * rows.points.size), _FEWEST_TRIALS, _MOST_TRIALS))
     weights = np.ones(rows.points.shape[1])
     errors, tried = validator.errors(weights), {weights.tobytes()}

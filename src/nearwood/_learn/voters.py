@@ -7,7 +7,7 @@ import numpy as np
 
 from .._indexes.rows import Hardware
 from .._indexes.zero_vectors import row_index
-from ._blend import Blend
+from .blend import Blend, in_pieces
 
 _QUERIES_AT_ONCE = 1024
 
@@ -45,13 +45,12 @@ def _distances(query: np.ndarray, points: np.ndarray, metric: str) -> np.ndarray
 
 
 def list_voters(blend: Blend, metric: str, queries: np.ndarray, own_rows: np.ndarray | None) -> list[Voters]:
-    if not blend.members:
+    if not blend.spaces:
         return _plain_voters(blend, queries, own_rows)
     found = []
-    for first in range(0, len(queries), _QUERIES_AT_ONCE):
-        piece = slice(first, first + _QUERIES_AT_ONCE)
-        shares = blend.shares(queries[piece], None if own_rows is None else own_rows[piece])
-        for query, (start, stop) in zip(queries[piece], pairwise(shares.indptr.tolist()), strict=True):
+    for _, some, own in in_pieces(queries, own_rows, _QUERIES_AT_ONCE):
+        shares = blend.shares(some, own)
+        for query, (start, stop) in zip(some, pairwise(shares.indptr.tolist()), strict=True):
             order = start + np.lexsort((shares.indices[start:stop], -shares.data[start:stop]))
             rows = shares.indices[order]
             found.append(Voters(_distances(query, blend.rows.points[rows], metric), rows, shares.data[order]))

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._learn.splits import TooFew
-from ._blend import Blend
-from ._estimator import PlainState
-from ._vote_index import Rows, VoteIndex
+from .._core.archive import PlainState
+from .blend import Blend
+from .checks import TooFew
+from .votes.index import Rows, VoteIndex
 
-_NEIGHBOURS = 24
+_NEIGHBOURS, _LEFT_OUT_ROWS = 24, 3000
 _FLOOR = 0.25  # of the mean spread, added to each: a few neighbours can agree by chance
 
 
@@ -35,10 +35,10 @@ def blend_spreads(blend: Blend, queries: np.ndarray, own_rows: np.ndarray | None
     """The mean over the learned spaces, if there are any."""
     found = np.zeros((len(queries), blend.rows.targets.shape[1]))
     for part in (
-        blend.learned_parts(queries, own_rows) if blend.members else [blend.plain_part(queries, own_rows)]
+        blend.learned_votes(queries, own_rows) if blend.spaces else [blend.plain_vote(queries, own_rows)]
     ):
         found[part.asked] += part.shares[:, None] * spreads(
-            part.voice.vote_index, blend.rows, part.queries, part.own_rows
+            part.vote.vote_index, blend.rows, part.queries, part.own_rows
         )
     return found
 
@@ -80,3 +80,12 @@ def residuals_of(
 ) -> Residuals:
     floors = np.where(around.any(axis=0), _FLOOR * around.mean(axis=0), 1)
     return Residuals(np.abs(truth - predictions) / (around + floors), weights, floors)
+
+
+def left_out_residuals(blend: Blend) -> Residuals:
+    """Textbook KNN on independent rows needs nothing from the fit: any row can be left out."""
+    if blend.plain.k >= len(blend.rows.points):
+        raise TooFew("intervals need more training rows than n_neighbors; add rows, or lower it")
+    own = np.random.default_rng(0).permutation(len(blend.rows.points))[:_LEFT_OUT_ROWS]
+    points, truth, weights, _ = blend.rows.take(own)
+    return residuals_of(truth, blend.means(points, own), blend_spreads(blend, points, own), weights)

@@ -6,26 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._learn.preparation import TrainingTable
-from .._learn.scaling import Scaling
-from .._learn.space.mapping import Space
-from .._learn.space.mixing import best_shares, prior_share
-from .._learn.space.recipes import plan_for
-from .._learn.space.training import Examples, Learner, train_together
-from .._learn.splits import Ties
-from ._blend import Blend, Member, Mix, fadings, space_index
-from ._folds import Fold
-from ._holdouts import Holdout, holdouts
-from ._intervals import Residuals, residuals_of, spreads
-from ._tuning import Progress, stage
-from ._vote_index import Rows, VoteIndex
+from .blend import Blend, LearnedSpace, Mix, softmax_weights, space_index
+from .folds import Fold, Holdout, holdouts
+from .intervals import Residuals, residuals_of, spreads
+from .preparation import TrainingTable
+from .progress import Progress, stage
+from .row_groups import RowGroups
+from .scaling import Scaling
+from .space.mapping import Space
+from .space.mixing import best_shares, prior_share
+from .space.recipes import plan_for
+from .space.training import Learner, RelatedRows, train_together
+from .votes.index import Rows, VoteIndex
 
 #: Scores the predictions for some training rows.
 Score = Callable[[np.ndarray, np.ndarray], float]
 
 _FEWEST_TRAINING_ROWS, _FEWEST_TEST_ROWS = 80, 20
 _MOST_TEST_ROWS, _MOST_TEST_CELLS = 6000, 1_000_000
-_KS, _HEATS = np.array([32, 200]), np.array([0.5, 1.0, 2.0, 4.0, 8.0])
+_KS, _INVERSE_TEMPERATURES = np.array([32, 200]), np.array([0.5, 1.0, 2.0, 4.0, 8.0])
 _WORTH_MORE_VOTERS = 1.005  # a ratio of errors
 #: Held-out rows are predicted by one space, and new rows by an average of several, which does better.
 _PLAIN_DISCOUNT = 0.7
@@ -46,13 +45,13 @@ class Blender:
 
     def __init__(
         self, textbook: Blend, metric: str, given: Rows, scale: Scaling, table: TrainingTable,
-        folds: list[Fold], ties: Ties, seed: int,
+        folds: list[Fold], row_groups: RowGroups, seed: int,
     ) -> None:  # fmt: skip
         self.textbook, self.metric, self.given, self.scale = textbook, metric, given, scale
         self.rows, self.hardware, self.rng = textbook.rows, textbook.hardware, np.random.default_rng(seed)
         self.plan = plan_for(len(given.points), given.points.shape[1], given.class_count)
         self.independent = folds[0].train is None
-        dealt, self.blocks = holdouts(given, folds, ties, len(self.plan.recipes), self.rng)
+        dealt, self.blocks = holdouts(given, folds, row_groups, len(self.plan.recipes), self.rng)
         most = min(_MOST_TEST_ROWS, max(_MOST_TEST_CELLS // len(textbook.prior), 500)) // len(dealt)
         self.folds = [Holdout(train, test[:most], table.recoding(train)) for train, test, _ in dealt]
         self.fewest_voters = min(len(fold.train) for fold in self.folds)
@@ -66,12 +65,12 @@ class Blender:
     def blend(self, score: Score | None, progress: Progress) -> tuple[Blend, Residuals | None]:
         """Without `score`, squared error decides. The residuals are for a regression's intervals."""
         mix, held_out = self.textbook.mix, self._plain_votes()
-        members: list[Member] = []
+        spaces: list[LearnedSpace] = []
         if self._can_learn():
-            members, learned = self._learned_votes(
+            spaces, learned = self._learned_votes(
                 self._train(stage(progress, 0, 0.85)), stage(progress, 0.85, 1)
             )
-            mix, means = self._best_fading(learned.means)
+            mix, means = self._best_temperatures(learned.means)
             share = self._plain_share(means, held_out.means, score)
             mix = mix._replace(learned=1 - share, plain=share)
             if mix.learned:
@@ -83,7 +82,7 @@ class Blender:
             )
             share = prior_share(held_out.means[self.truth], prior, self.weights, least)
             mix = mix._replace(learned=mix.learned * (1 - share), plain=mix.plain * (1 - share), prior=share)
-        blend = Blend(self.rows, self.textbook.plain, members if mix.learned else [], mix, self.hardware)
+        blend = Blend(self.rows, self.textbook.plain, spaces if mix.learned else [], mix, self.hardware)
         if self.rows.class_count:
             return blend, None
         return blend, self._averaged(
@@ -92,13 +91,13 @@ class Blender:
 
     def _averaged(self, blend: Blend, residuals: Residuals, around: np.ndarray) -> Residuals:
         """Takes from one space's residuals the part that averaging several removes: their variance."""
-        if not blend.members:
+        if not blend.spaces:
             return residuals
         some, workers = slice(None, None, 1 + len(self.tested) // _AVERAGED_ROWS), self.hardware.threads
         own, scales = self.tested[some], around[some] + residuals.floors
         means = [
-            blend.voice_of(member).means(member.space.coordinates(self.rows.points[own], workers), own)
-            for member in blend.members
+            blend.vote_in(learned).means(learned.space.coordinates(self.rows.points[own], workers), own)
+            for learned in blend.spaces
         ]
         removed = (np.array(means) / scales).var(axis=0).mean(axis=0) * blend.mix.learned**2
         errors = np.square(residuals.ratios[some]).mean(axis=0)
@@ -126,9 +125,9 @@ class Blender:
         if not self.rows.class_count:
             targets = (targets - targets.mean(axis=0)) / self.units
 
-        def examples(fold: Holdout, numbers: np.ndarray) -> Examples:
+        def examples(fold: Holdout, numbers: np.ndarray) -> RelatedRows:
             points = self._in_fold(fold, numbers).points
-            return Examples(points, targets[numbers], self.rows.weights[numbers], self.blocks[numbers])
+            return RelatedRows(points, targets[numbers], self.rows.weights[numbers], self.blocks[numbers])
 
         learners = [
             Learner(examples(fold, fold.train[: self.plan.rows]), examples(fold, fold.test), recipe, rng)
@@ -150,45 +149,49 @@ class Blender:
         return new_index(rows), rows, fold.test if self.independent else None
 
     def _plain_votes(self) -> HeldOut:
-        voice, means, around = self.textbook.plain, [], []
+        vote, means, around = self.textbook.plain, [], []
         for fold in self.folds:
             index, rows, own = self._voters(
-                fold, voice.vote_index, partial(VoteIndex, metric=self.metric, hardware=self.hardware)
+                fold, vote.vote_index, partial(VoteIndex, metric=self.metric, hardware=self.hardware)
             )
-            queries, k = self._in_fold(fold, fold.test).points, min(voice.k, len(rows.points))
-            means.append(voice._replace(vote_index=index, k=k).means(queries, own))
+            queries, k = self._in_fold(fold, fold.test).points, min(vote.k, len(rows.points))
+            means.append(vote._replace(vote_index=index, k=k).means(queries, own))
             around.append(np.empty(0) if rows.class_count else spreads(index, rows, queries, own))
         return HeldOut(np.concatenate(means), np.concatenate(around))
 
-    def _learned_votes(self, spaces: list[Space], progress: Progress) -> tuple[list[Member], HeldOut]:
-        """The means are indexed first by heat and k."""
-        members, means, around = [], [], []
-        for fold, space in zip(self.folds, spaces, strict=True):
+    def _learned_votes(self, trained: list[Space], progress: Progress) -> tuple[list[LearnedSpace], HeldOut]:
+        """The means are indexed first by temperature and k."""
+        spaces, means, around = [], [], []
+        for fold, space in zip(self.folds, trained, strict=True):
             new_index = partial(space_index, space, hardware=self.hardware)
-            members.append(
-                Member(
+            spaces.append(
+                LearnedSpace(
                     space, np.bincount(fold.train, minlength=len(self.rows.points)) == 0, new_index(self.rows)
                 )
             )
-            index, rows, own = self._voters(fold, members[-1].vote_index, new_index)
+            index, rows, own = self._voters(fold, spaces[-1].vote_index, new_index)
             queries = space.coordinates(self._in_fold(fold, fold.test).points, self.hardware.threads)
             votes = index.vote(
-                queries, own, _KS.clip(max=self.fewest_voters), fadings(_HEATS), with_shares=True
+                queries,
+                own,
+                _KS.clip(max=self.fewest_voters),
+                softmax_weights(_INVERSE_TEMPERATURES),
+                with_shares=True,
             )
             means.append(votes.shares if rows.class_count else votes.predictions)
             in_fold = not rows.class_count and not self.independent
             around.append(spreads(index, rows, queries, own) if in_fold else np.empty(0))
-            progress(len(members) / len(spaces))
+            progress(len(spaces) / len(trained))
         if self.independent and not self.rows.class_count:
-            around = [self._mean_spreads(members)]
-        return members, HeldOut(np.concatenate(means, axis=2), np.concatenate(around))
+            around = [self._mean_spreads(spaces)]
+        return spaces, HeldOut(np.concatenate(means, axis=2), np.concatenate(around))
 
-    def _mean_spreads(self, members: list[Member]) -> np.ndarray:
+    def _mean_spreads(self, spaces: list[LearnedSpace]) -> np.ndarray:
         """Over all spaces, as for new rows. One space's are noisier, which would widen the intervals."""
         points, workers = self.rows.points[self.tested], self.hardware.threads
         found = [
-            spreads(member.vote_index, self.rows, member.space.coordinates(points, workers), self.tested)
-            for member in members
+            spreads(learned.vote_index, self.rows, learned.space.coordinates(points, workers), self.tested)
+            for learned in spaces
         ]
         return np.mean(found, axis=0)
 
@@ -197,12 +200,17 @@ class Blender:
     def _best_shares(self, means: np.ndarray) -> tuple[np.ndarray, float]:
         return best_shares((means - self.truth) / self.units, self.weights)
 
-    def _best_fading(self, means: np.ndarray) -> tuple[Mix, np.ndarray]:
-        """The k and the heats for the learned spaces alone, and the means that they give."""
+    def _best_temperatures(self, means: np.ndarray) -> tuple[Mix, np.ndarray]:
+        """The k and the temperatures for the learned spaces alone, and the means that they give."""
         (few, few_error), (many, many_error) = (self._best_shares(means[:, at]) for at in range(len(_KS)))
         at, shares = (1, many) if few_error > _WORTH_MORE_VOTERS * many_error else (0, few)
         mix = Mix(
-            1.0, 0.0, 0.0, int(min(_KS[at], self.fewest_voters)), _HEATS[shares > 0], shares[shares > 0]
+            1.0,
+            0.0,
+            0.0,
+            int(min(_KS[at], self.fewest_voters)),
+            _INVERSE_TEMPERATURES[shares > 0],
+            shares[shares > 0],
         )
         return mix, np.einsum("h,hqo->qo", shares, means[:, at])
 

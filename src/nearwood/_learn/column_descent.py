@@ -11,7 +11,7 @@ import numpy as np
 
 from .._indexes.rows import Hardware, is_other_row
 from .._indexes.zero_vectors import row_index
-from ._folds import ScaledFold
+from .trials import ScaledFold
 
 _NEIGHBOURS, _ROUNDS, _STEPS = 24, 6, 4
 _STRIDE = 0.6  # the most that a step changes the logarithm of a weight
@@ -69,19 +69,19 @@ def descend_weights(
     folds: list[ScaledFold], widest_ratio: float, hardware: Hardware, progress: Callable[[float], None]
 ) -> np.ndarray:
     """The smallest weight is 1, and each has three digits, since more would mean nothing."""
-    weights, heat = np.ones(folds[0].queries.shape[1]), 0.0
+    weights, inverse_temperature = np.ones(folds[0].queries.shape[1]), 0.0
     k = min(_NEIGHBOURS, *(len(fold.train.points) for fold in folds))
     for done in range(_ROUNDS):
         found = [_neighbours(fold, weights, k, hardware) for fold in folds]
         near = found[0] if len(found) == 1 else _Neighbours(*map(np.concatenate, zip(*found, strict=True)))
-        if not heat:
+        if not inverse_temperature:
             span = (near.gaps[:, -1].sum(axis=1) - near.gaps[:, min(1, k - 1)].sum(axis=1)).mean()
-            heat = _FIRST_SPAN / span if span > 0 else 1.0
-        factors = np.full(len(weights), heat)
+            inverse_temperature = _FIRST_SPAN / span if span > 0 else 1.0
+        factors = np.full(len(weights), inverse_temperature)
         for _ in range(_STEPS):
             factors *= np.exp(_STRIDE * (_clarity(near, factors) / _CERTAIN).clip(-1, 1))
         weights = weights * factors
-        heat = weights.max()
-        weights = (weights / heat).clip(1 / widest_ratio)
+        inverse_temperature = weights.max()
+        weights = (weights / inverse_temperature).clip(1 / widest_ratio)
         progress((done + 1) / _ROUNDS)
     return np.array([float(f"{weight:.3g}") for weight in weights / weights.min()])

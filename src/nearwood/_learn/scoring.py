@@ -1,47 +1,19 @@
 """Scores a trial for every weighting and k, with the default score or any of scikit-learn's scorers."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
-from .._learn.votes.rules import Weights
-from ._folds import RESULTS_AT_ONCE, Trial
-from ._vote_index import Rows
-
-Scoring = str | Callable[..., float] | None
+from .options import Scoring
+from .targets import Amounts, Classes
+from .trials import Trial
+from .votes.index import RESULTS_AT_ONCE, Rows
+from .votes.rules import Weights
 
 _SCORES_OF_CONFUSION = "balanced_accuracy", "f1", "jaccard", "matthews_corrcoef", "precision", "recall"
-
-
-class Labels(NamedTuple):
-    """Classes are numbered by precedence. Class number i is `classes[places[i]]`."""
-
-    classes: np.ndarray
-    places: np.ndarray
-
-    def named(self, numbers: np.ndarray) -> np.ndarray:
-        return self.classes[self.places[numbers]]
-
-    def probabilities(self, shares: np.ndarray, winners: np.ndarray) -> np.ndarray:
-        """Shares in the order of `classes`. The winner of a tie gets the least lead that a float can hold."""
-        rows, rivals = np.arange(len(shares)), shares.copy()
-        rivals[rows, winners] = -1
-        rivals[rows, winners] = np.maximum(shares[rows, winners], np.nextafter(rivals.max(axis=1), 2))
-        return rivals[:, self.places.argsort()]
-
-
-class Units(NamedTuple):
-    """Regression targets are held divided by one number for each output."""
-
-    divisors: np.ndarray
-    shape: tuple[int, ...]
-
-    def restored(self, values: np.ndarray) -> np.ndarray:
-        return (values * self.divisors).reshape(-1, *self.shape)
 
 
 class _Answered(BaseEstimator):
@@ -68,13 +40,13 @@ class _AnsweredRegressor(RegressorMixin, _Answered):
 
 
 class _AnsweredClassifier(ClassifierMixin, _Answered):
-    def __init__(self, winners: np.ndarray, labels: Labels, shares: np.ndarray) -> None:
-        self.winners, self.labels, self.shares = winners, labels, shares
-        self.predictions, self.classes_ = labels.named(winners), labels.classes
+    def __init__(self, winners: np.ndarray, classes: Classes, shares: np.ndarray) -> None:
+        self.winners, self.classes, self.shares = winners, classes, shares
+        self.predictions, self.classes_ = classes.restored(winners), classes.names
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         self._check(X)
-        return self.labels.probabilities(self.shares, self.winners)
+        return self.classes.probabilities(self.shares, self.winners)
 
 
 class Scorer:
@@ -86,7 +58,7 @@ class Scorer:
     def __init__(
         self,
         rows: Rows,
-        coding: Labels | Units,
+        coding: Classes | Amounts,
         scoring: Scoring,
         y: np.ndarray,
         sample_weight: np.ndarray | None,
@@ -106,16 +78,16 @@ class Scorer:
             return self._by_scorer(trial, ks, weightings)
         weights = self.weights[trial.fold.test] / self.weights[trial.fold.test].sum()
         errors, losses = np.zeros((2, len(weightings), len(ks)))
-        if isinstance(self.coding, Units):
+        if isinstance(self.coding, Amounts):
             losses = np.zeros((*errors.shape, len(self.coding.divisors)))
         for part, votes in trial.votes_in_pieces(ks, weightings):
             errors += np.einsum("wkq,q->wk", votes.errors, weights[part])
-            if isinstance(self.coding, Units):
+            if isinstance(self.coding, Amounts):
                 misses = votes.predictions - trial.truth[part]
                 losses += np.einsum("wkqo,wkqo,q->wko", misses, misses, weights[part])
             else:
                 losses += np.einsum("wkq,q->wk", votes.predictions != trial.truth[part], weights[part])
-        if isinstance(self.coding, Labels):
+        if isinstance(self.coding, Classes):
             return 1 - losses, errors
         # This is r2_score, for every setting at once: a call for each would take longer than the search.
         shifted = trial.truth - trial.truth[0]
@@ -127,7 +99,7 @@ class Scorer:
         """The named score of these probabilities or predictions for the rows `test`."""
         given = None if self.sample_weight is None else self.sample_weight[test]
         model: _Answered
-        if isinstance(self.coding, Units):
+        if isinstance(self.coding, Amounts):
             model = _AnsweredRegressor(self.coding.restored(means))
         else:
             model = _AnsweredClassifier(means.argmax(axis=1), self.coding, means)
@@ -139,7 +111,7 @@ class Scorer:
         test = trial.fold.test
         X, y = self.rows.points[test], self.y[test]
         given = None if self.sample_weight is None else self.sample_weight[test]
-        with_shares = isinstance(self.coding, Labels) and not self.by_confusion
+        with_shares = isinstance(self.coding, Classes) and not self.by_confusion
         width = self.rows.class_count if with_shares else trial.truth[0].size
         step = 1 + 8 * RESULTS_AT_ONCE // (len(weightings) * len(test) * width)
         scores, errors = np.empty((2, len(weightings), len(ks)))
@@ -148,7 +120,7 @@ class Scorer:
             votes = trial.vote(ks[block], weightings, slice(None), with_shares)
             errors[:, block] = np.average(votes.errors, -1, self.weights[test])
             for at in np.ndindex(votes.errors.shape[:2]):
-                if isinstance(self.coding, Units):
+                if isinstance(self.coding, Amounts):
                     score = self._score(
                         _AnsweredRegressor(self.coding.restored(votes.predictions[at])), X, y, given
                     )
@@ -166,10 +138,10 @@ class Scorer:
         return self.named(model, X, y) if weights is None else self.named(model, X, y, sample_weight=weights)
 
     def _score_confusion(
-        self, labels: Labels, truth: np.ndarray, winners: np.ndarray, weights: np.ndarray | None
+        self, classes: Classes, truth: np.ndarray, winners: np.ndarray, weights: np.ndarray | None
     ) -> float:
         """Shows the scorer one weighted row for each cell of the confusion matrix, which is far quicker."""
-        cells, cell_of_row = np.unique(truth * len(labels.classes) + winners, return_inverse=True)
-        truth, winners = np.divmod(cells, len(labels.classes))
-        model = _AnsweredClassifier(winners, labels, np.empty(0))
-        return self._score(model, cells[:, None], labels.named(truth), np.bincount(cell_of_row, weights))
+        cells, cell_of_row = np.unique(truth * len(classes.names) + winners, return_inverse=True)
+        truth, winners = np.divmod(cells, len(classes.names))
+        model = _AnsweredClassifier(winners, classes, np.empty(0))
+        return self._score(model, cells[:, None], classes.restored(truth), np.bincount(cell_of_row, weights))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ._blend import Blend
-from ._column_weights import most_telling_first
-from ._vote_index import Rows
+from .blend import Blend
+from .column_weights import most_telling_first
+from .votes.index import Rows
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 1000
 _ALONE = 60
@@ -19,7 +19,7 @@ def importances(blend: Blend, sources: np.ndarray) -> np.ndarray:
     rows, rng, rises = blend.rows, np.random.default_rng(0), np.zeros(sources[-1] + 1)
     if blend.plain.k >= len(rows.points):  # every row votes, whatever its columns hold
         return rises
-    unseen = np.any([member.unseen for member in blend.members] or [rows.weights > 0], axis=0)
+    unseen = np.any([learned.unseen for learned in blend.spaces] or [rows.weights > 0], axis=0)
     batches = _batches(rows, sources)
     count = int(np.clip(_WORK / (rows.points.size * len(batches)), _FEWEST_ROWS, _MOST_ROWS))
     own = rng.permutation(np.flatnonzero(unseen))[:count]

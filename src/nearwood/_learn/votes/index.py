@@ -11,16 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwood._core.limits import require_memory
-from nearwood._search.unique_rows import UniqueRows, find_unique_rows
+from ..._core.limits import require_memory
+from ..._indexes.rows import Hardware, is_other_row
+from ..._indexes.zero_vectors import row_index
+from ..._search.protocol import NOT_STORED
+from ..._search.unique_rows import UniqueRows, find_unique_rows
+from .counting import ClassVotes, Neighbourhoods, TargetVotes, average, count_votes, find_ends
+from .rules import Weights, neighbour_weights
 
-from .._indexes.rows import Hardware, is_other_row
-from .._indexes.zero_vectors import row_index
-from .._learn.votes.counting import ClassVotes, Neighbourhoods, TargetVotes, average, count_votes, find_ends
-from .._learn.votes.rules import Weights, neighbour_weights
-from .._search.protocol import NOT_STORED
-
-_CELLS_PER_SEARCH = 1 << 21
+RESULTS_AT_ONCE = _CELLS_PER_SEARCH = 1 << 21
 _FIRST_QUERIES = 256
 _UNIFORM = np.empty((0, 0))
 
@@ -37,7 +36,7 @@ class Rows(NamedTuple):
         return Rows(self.points[rows], self.targets[rows], self.weights[rows], self.class_count)
 
 
-class Votes(NamedTuple):
+class Tally(NamedTuple):
     """Results, indexed by weighting, k and query."""
 
     predictions: np.ndarray  # class numbers, or values with a last axis of outputs
@@ -53,7 +52,7 @@ class VoteIndex:
         if len(self.unique.sizes) < len(points):
             points = points[self.unique.first_rows]
         self.index = row_index(points, metric, hardware)
-        self.ballots = (_class_votes if rows.class_count else _target_votes)(rows, self.unique)
+        self.cast = (_class_votes if rows.class_count else _target_votes)(rows, self.unique)
 
     def neighbourhoods(
         self, queries: np.ndarray, own_rows: np.ndarray | None, ks: np.ndarray
@@ -123,32 +122,30 @@ class VoteIndex:
         weightings: Sequence[Weights],
         truth: np.ndarray | None = None,
         with_shares: bool = False,
-    ) -> Votes:
+    ) -> Tally:
         """Vote on `queries` for ascending `ks`. `own_rows` names the training row that each must not see."""
-        shape, ballots = (len(weightings), len(ks), len(queries)), self.ballots
+        shape, cast = (len(weightings), len(ks), len(queries)), self.cast
         shares = np.empty((*shape, self.class_count if with_shares else 0))
         errors = np.empty((*shape[:2], 0 if truth is None else len(queries)))
-        if isinstance(ballots, ClassVotes):
+        if isinstance(cast, ClassVotes):
             predictions: np.ndarray = np.empty(shape, np.int64)
             known, scratch = (
                 np.empty(0, np.int64) if truth is None else truth,
                 np.zeros((2, self.class_count)),
             )
         else:
-            predictions = np.empty((*shape, ballots.sums.shape[1]))
+            predictions = np.empty((*shape, cast.sums.shape[1]))
         for near in self.neighbourhoods(queries, own_rows, ks):
             for at, weighting in enumerate(weightings):
                 weights = weights_by_distance(near, weighting)
-                if isinstance(ballots, ClassVotes):
-                    count_votes(
-                        near, weights, ballots, known, *scratch, predictions[at], errors[at], shares[at]
-                    )
+                if isinstance(cast, ClassVotes):
+                    count_votes(near, weights, cast, known, *scratch, predictions[at], errors[at], shares[at])
                 else:
-                    average(near, weights, ballots, predictions[at])
-        if truth is not None and isinstance(ballots, TargetVotes):
+                    average(near, weights, cast, predictions[at])
+        if truth is not None and isinstance(cast, TargetVotes):
             misses = predictions - truth
             errors = np.einsum("wkqo,wkqo->wkq", misses, misses)
-        return Votes(predictions, errors, shares)
+        return Tally(predictions, errors, shares)
 
 
 def _unit_vectors(points: np.ndarray) -> np.ndarray:

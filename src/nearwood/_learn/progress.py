@@ -1,0 +1,16 @@
+"""Reports the share of a fit that is done."""
+
+from collections.abc import Callable
+
+Progress = Callable[[float], object]
+
+
+def unreported(share: float) -> None:
+    pass
+
+
+def stage(progress: Progress, start: float, stop: float) -> Callable[[float], None]:
+    def report(share: float) -> None:
+        progress(start + share * (stop - start))
+
+    return report
