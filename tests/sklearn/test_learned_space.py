@@ -81,10 +81,10 @@ def test_it_finds_a_direction_that_plain_knn_cannot(model):
 @pytest.mark.parametrize("rows", [X_new[:40], None])
 def test_the_voters_and_the_prior_give_the_prediction(model, rows):
     classify = isinstance(model, Classifier)
-    ballots = graded(y)[:, None] == model.classes_ if classify else y
+    targets = graded(y)[:, None] == model.classes_ if classify else y
     prior = model.class_prior_ if classify else 0
     found = model.voters(rows)
-    assert_allclose([v.shares @ ballots[v.rows] + v.prior * prior for v in found], answers(model, rows))
+    assert_allclose([v.shares @ targets[v.rows] + v.prior * prior for v in found], answers(model, rows))
     for at, (distances, voters, shares) in enumerate(found):
         assert found[at].prior == pytest.approx(model.blend_["prior"])
         assert len(set(voters)) == len(distances) and (np.diff(shares) <= 0).all() and shares.min() > 0
@@ -228,8 +228,8 @@ def test_a_tiny_table_gets_plain_knn_and_a_prior(rng):
     assert model.best_index_ == model.cv_results_["mean_test_brier_score"].round(12).argmin()
     (voters,), (shares,) = model.voters(points[:1]), model.predict_proba(points[:1])
     assert shares.min() > 0
-    ballots = labels[voters.rows, None] == model.classes_
-    assert_allclose(voters.shares @ ballots + voters.prior * model.class_prior_, shares)
+    targets = labels[voters.rows, None] == model.classes_
+    assert_allclose(voters.shares @ targets + voters.prior * model.class_prior_, shares)
 
 
 def test_of_settings_that_are_never_wrong_the_first_wins(rng):
@@ -378,7 +378,7 @@ def test_the_gradient_is_the_slope_of_the_loss(rng, classify, deep):
     examples = training.RelatedRows(points, targets, weights, np.arange(32) // 2)
     learner = training.Learner(examples, examples, training.Recipe(hidden=32, deep=deep), rng)
     dropout = learner.trainee.dropouts[:32]
-    trainee, rows = learner.trainee, learner.trainee.ballots
+    trainee, rows = learner.trainee, learner.trainee.voters
     start, heights = trainee.moments.parameters.astype(float), trainee.ramps(trainee.points, np.arange(32))
     step = descent.Steps.after(0, np.arange(32)[None], np.zeros(1, np.int64))
     descent.take_steps(trainee, step, descent.Batch.room(32, trainee))

@@ -126,7 +126,7 @@ def test_scores_are_the_same_in_small_pieces(rng, monkeypatch, estimator, scorin
     expected = model.fit(points, y).cv_results_["mean_test_score"]
     monkeypatch.setattr(index, "_CELLS_PER_SEARCH", 200)
     monkeypatch.setattr(trials, "RESULTS_AT_ONCE", 2000)
-    monkeypatch.setattr(scoring, "RESULTS_AT_ONCE", 100)
+    monkeypatch.setattr("nearwood._learn.scoring.RESULTS_AT_ONCE", 100)
     assert_allclose(model.fit(points, y).cv_results_["mean_test_score"], expected)
 
 

@@ -86,4 +86,4 @@ def load_model(path: archive.FilePath, hardware: Hardware) -> Model:
             )
         return Model.from_state(state, hardware)
     except DAMAGE as error:
-        raise ValueError(f"{os.fspath(path)} is damaged ({error!s:.80}); save the model again") from None
+        raise ValueError(f"{os.fspath(path)} is damaged ({error!r:.100}); save the model again") from None

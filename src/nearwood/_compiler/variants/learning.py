@@ -44,11 +44,11 @@ def _network(dtype: str) -> tuple[network.Layers, network.Units]:
 
 def learned_space() -> Iterator[Unit]:
     singles, table, (layers, units) = array("f4"), array("f4", 2), _network("f4")
-    ballots = soft_votes.Ballots(NUMBERS, singles, table)
+    voters = soft_votes.VotingRows(NUMBERS, singles, table)
     scratch = soft_votes.Scratch(table, singles, table, table, singles, singles)
     moments = descent.Moments(*[singles] * 6)
     trainee = descent.Trainee(
-        layers, layers, moments, 0.0, table, ramps.Ramps(INTEGERS, table), table, ballots, False
+        layers, layers, moments, 0.0, table, ramps.Ramps(INTEGERS, table), table, voters, False
     )
     steps = descent.Steps(INTEGER_TABLE, INTEGERS, FLOATS, FLOATS, FLOATS)
     precise_layers, precise_units = _network("f8")
@@ -57,9 +57,9 @@ def learned_space() -> Iterator[Unit]:
             descent.take_steps,
             trainee,
             steps,
-            descent.Batch(ballots, table, table, units, units, scratch, singles),
+            descent.Batch(voters, table, table, units, units, scratch, singles),
         ),
-        variant(soft_votes.soft_sums, table, NUMBERS, table, ballots, table, FLOATS, scratch, array("f4", 3)),
+        variant(soft_votes.soft_sums, table, NUMBERS, table, voters, table, FLOATS, scratch, array("f4", 3)),
         variant(ramps.climb, table, INTEGERS, INTEGERS, table, table),
         variant(network.forward, layers, table, table, units),
         variant(network.forward, precise_layers, FLOAT_TABLE, FLOAT_TABLE, precise_units),

@@ -10,7 +10,7 @@ from ..._runtime.views import aligned_empty, copy, row_of, zeroed
 from .network import Layers, Units, add_gate_slopes, backward, forward
 from .products import ROWS, some_rows
 from .ramps import Ramps, climb
-from .soft_votes import Ballots, Scratch, loss_slopes
+from .soft_votes import Scratch, VotingRows, loss_slopes
 
 _FIRST_KEPT, _SECOND_KEPT = 0.9, 0.99  # of each moment, at each step
 _LEAST_RENEWAL = 0.02
@@ -53,14 +53,14 @@ class Trainee(NamedTuple):
     dropouts: np.ndarray
     ramps: Ramps
     points: np.ndarray
-    ballots: Ballots
+    voters: VotingRows
     classify: bool
 
 
 class Batch(NamedTuple):
     """Room for all that a step computes."""
 
-    ballots: Ballots
+    voters: VotingRows
     ramp_shapes: np.ndarray  # with the gates in their slopes
     heights: np.ndarray
     seen: Units
@@ -72,7 +72,7 @@ class Batch(NamedTuple):
     def room(cls, size: int, trainee: Trainee) -> "Batch":
         layers = trainee.layers
         return cls(
-            Ballots(*(part[..., :size].copy() for part in trainee.ballots)),
+            VotingRows(*(part[..., :size].copy() for part in trainee.voters)),
             np.empty_like(trainee.ramps.shapes),
             aligned_empty((size, len(layers.first)), np.float32),
             Units.room(size, layers, np.float32),
@@ -84,12 +84,12 @@ class Batch(NamedTuple):
 
 @inline
 def _draw(trainee: Trainee, rows: np.ndarray, batch: Batch) -> None:
-    layers, features, ballots = trainee.layers, trainee.ramps.features, trainee.ballots
+    layers, features, voters = trainee.layers, trainee.ramps.features, trainee.voters
     for at in range(len(rows)):
-        batch.ballots.blocks[at] = ballots.blocks[rows[at]]
-        batch.ballots.weights[at] = ballots.weights[rows[at]]
-        for output in range(len(ballots.targets)):
-            batch.ballots.targets[output, at] = ballots.targets[output, rows[at]]
+        batch.voters.blocks[at] = voters.blocks[rows[at]]
+        batch.voters.weights[at] = voters.weights[rows[at]]
+        for output in range(len(voters.targets)):
+            batch.voters.targets[output, at] = voters.targets[output, rows[at]]
     copy(trainee.ramps.shapes, batch.ramp_shapes)
     for ramp in range(len(features)):
         batch.ramp_shapes[3, ramp] *= layers.feature_gates[features[ramp]] * layers.ramp_gates[ramp]
@@ -118,7 +118,7 @@ def take_steps(trainee: Trainee, steps: Steps, batch: Batch) -> None:
         _draw(trainee, row_of(steps.rows, step), batch)
         dropout = some_rows(trainee.dropouts, steps.dropout_rows[step], len(batch.heights))
         forward(layers, batch.heights, dropout, seen)
-        loss_slopes(seen.coordinates, batch.ballots, trainee.classify, batch.scratch, slopes.coordinates)
+        loss_slopes(seen.coordinates, batch.voters, trainee.classify, batch.scratch, slopes.coordinates)
         zeroed(trainee.moments.gradient)
         backward(layers, batch.heights, dropout, seen, slopes, batch.transposed, gradient)
         add_gate_slopes(layers, trainee.ramps.features, gradient)

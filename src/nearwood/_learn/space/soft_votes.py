@@ -25,11 +25,11 @@ from .products import WIDTH, add_product, add_transposed_product, some_rows, tra
 
 _QUERIES_AT_ONCE = WIDTH
 _FAR, _NEAREST_SQUARE = 1e6, 1e-4
-_FARTHEST_HEARD, _SQUARINGS = 28, 5
+_FARTHEST_VOTER, _SQUARINGS = 28, 5
 _ROOT_SERIES = tuple((-(0.5**_SQUARINGS)) ** degree / math.factorial(degree) for degree in range(4, -1, -1))
 
 
-class Ballots(NamedTuple):
+class VotingRows(NamedTuple):
     """What each of some rows brings to a vote, besides its coordinates."""
 
     blocks: np.ndarray  # (n,) a row does not vote on a row of its own block
@@ -54,7 +54,7 @@ class Scratch(NamedTuple):
 @inline
 def _decay(x: Vector) -> Vector:
     """exp(-x) for x >= 0, to three digits where it counts. It levels off, as subnormal numbers are slow."""
-    root = polynomial(min(x, _FARTHEST_HEARD), _ROOT_SERIES)
+    root = polynomial(min(x, _FARTHEST_VOTER), _ROOT_SERIES)
     for _ in range(_SQUARINGS):
         root = root * root
     return root
@@ -74,7 +74,7 @@ def _place_voters(coordinates: np.ndarray, scratch: Scratch) -> None:
 
 
 @inline
-def _measure(queries: np.ndarray, blocks: np.ndarray, voters: Ballots, scratch: Scratch) -> None:
+def _measure(queries: np.ndarray, blocks: np.ndarray, voters: VotingRows, scratch: Scratch) -> None:
     """Fill `scratch.distances`, by way of dot products."""
     distances = scratch.distances
     for row in range(len(queries)):
@@ -90,7 +90,7 @@ def _measure(queries: np.ndarray, blocks: np.ndarray, voters: Ballots, scratch: 
 
 
 @inline
-def _vote(row: int, heat: float, voters: Ballots, scratch: Scratch) -> float:
+def _vote(row: int, inverse_temperature: float, voters: VotingRows, scratch: Scratch) -> float:
     """Fill a row of `scratch.votes` from its distances, and give their sum."""
     nearest, total = splat(np.float32(_FAR), WIDTH), splat(np.float32(0), WIDTH)
     for at in range(0, len(voters.weights), WIDTH):
@@ -98,7 +98,7 @@ def _vote(row: int, heat: float, voters: Ballots, scratch: Scratch) -> float:
     least = smallest(nearest)
     for at in range(0, len(voters.weights), WIDTH):
         beyond = load(scratch.distances, (row, at), WIDTH) - least
-        votes = _decay(beyond * heat) * load(voters.weights, at, WIDTH)
+        votes = _decay(beyond * inverse_temperature) * load(voters.weights, at, WIDTH)
         store(scratch.votes, (row, at), votes)
         total = total + votes
     return lane_sum(total)
@@ -106,44 +106,44 @@ def _vote(row: int, heat: float, voters: Ballots, scratch: Scratch) -> float:
 
 @Kernel
 def soft_sums(
-    queries: np.ndarray, blocks: np.ndarray, coordinates: np.ndarray, voters: Ballots, outcomes: np.ndarray,
-    heats: np.ndarray, scratch: Scratch, sums: np.ndarray,
+    queries: np.ndarray, blocks: np.ndarray, coordinates: np.ndarray, voters: VotingRows,
+    outcomes: np.ndarray, inverse_temperatures: np.ndarray, scratch: Scratch, sums: np.ndarray,
 ) -> None:  # fmt: skip
-    """For each (heat, query), add up the (voters, outputs) `outcomes`, each times its vote."""
+    """For each (temperature, query), add up the (voters, outputs) `outcomes`, each times its vote."""
     _place_voters(coordinates, scratch)
-    flat = reshaped(zeroed(sums), (len(heats) * len(queries), outcomes.shape[1]))
+    flat = reshaped(zeroed(sums), (len(inverse_temperatures) * len(queries), outcomes.shape[1]))
     for start in range(0, len(queries), _QUERIES_AT_ONCE):
         asking = some_rows(queries, start, _QUERIES_AT_ONCE)
         _measure(asking, part(blocks, start, _QUERIES_AT_ONCE), voters, scratch)
-        for heat in range(len(heats)):
+        for setting in range(len(inverse_temperatures)):
             for row in range(_QUERIES_AT_ONCE):
-                _vote(row, heats[heat], voters, scratch)
+                _vote(row, inverse_temperatures[setting], voters, scratch)
             add_product(
-                some_rows(flat, heat * len(queries) + start, _QUERIES_AT_ONCE), scratch.votes, outcomes
+                some_rows(flat, setting * len(queries) + start, _QUERIES_AT_ONCE), scratch.votes, outcomes
             )
 
 
 @inline
-def _ballot(rows: Ballots, output: int, at: int, own: float, classify: bool) -> Vector:
+def _targets(rows: VotingRows, output: int, at: int, own: float, classify: bool) -> Vector:
     """What some rows vote for: their value, or 1 if they are of the class `own`."""
     values = load(rows.targets, (output, at), WIDTH)
     return select(values == own, like(values, 1), like(values, 0)) if classify else values
 
 
 @inline
-def _pull(row: int, query: int, batch: Ballots, classify: bool, scratch: Scratch) -> None:
+def _pull(row: int, query: int, batch: VotingRows, classify: bool, scratch: Scratch) -> None:
     """Fill a row of `scratch.votes` with the slope of its loss in each distance, over that distance."""
     votes, slopes, totals, size = scratch.votes, scratch.slopes, scratch.totals, len(batch.weights)
     scale = 1 / _vote(row, 1.0, batch, scratch)
     for output in range(len(batch.targets)):
         own, weighted = batch.targets[output, query], splat(np.float32(0), WIDTH)
         for at in range(0, size, WIDTH):
-            ballots = _ballot(batch, output, at, own, classify)
-            weighted = multiply_add(load(votes, (row, at), WIDTH), ballots, weighted)
+            targets = _targets(batch, output, at, own, classify)
+            weighted = multiply_add(load(votes, (row, at), WIDTH), targets, weighted)
         guess = lane_sum(weighted) * scale
         slope = (-1 / (guess + 1e-4) if classify else 4 * (guess - own)) * scale * batch.weights[query]
         for at in range(0, size, WIDTH):
-            change = (_ballot(batch, output, at, own, classify) - guess) * -slope
+            change = (_targets(batch, output, at, own, classify) - guess) * -slope
             store(slopes, at, change + load(slopes, at, WIDTH) if output else change)
     across = splat(np.float32(0), WIDTH)
     for at in range(0, size, WIDTH):
@@ -157,7 +157,7 @@ def _pull(row: int, query: int, batch: Ballots, classify: bool, scratch: Scratch
 
 @inline
 def loss_slopes(
-    coordinates: np.ndarray, batch: Ballots, classify: bool, scratch: Scratch, slopes: np.ndarray
+    coordinates: np.ndarray, batch: VotingRows, classify: bool, scratch: Scratch, slopes: np.ndarray
 ) -> None:
     """Write the slope of the mean loss in each coordinate, where the rest of a batch votes on each row.
 

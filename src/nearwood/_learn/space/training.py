@@ -19,18 +19,18 @@ from .network import DIMENSIONS, Layers
 from .principal_axes import principal_axes
 from .products import WIDTH
 from .ramps import Ramps, fit_ramps, fit_squash
-from .soft_votes import Ballots, Scratch, soft_sums
+from .soft_votes import Scratch, VotingRows, soft_sums
 
 _RAMP_ROWS, _TURNING_ROWS, _MOST_STEPPED_CLASSES = 30_000, 2000, 30
-_CHECK_ROWS, _CHECK_VOTERS, _CHECK_HEATS = 1500, 2048, np.array([1.0, 2.5])
+_CHECK_ROWS, _CHECK_VOTERS, _CHECK_INVERSE_TEMPERATURES = 1500, 2048, np.array([1.0, 2.5])
 _FEWEST_OF_A_CLASS = 16  # in a batch; rarer classes are drawn more often, and weigh less to make up
-_FIRST_LOOK, _LOOK_GROWTH, _STEPS_PER_REPORT = 18, 1.5, 200
+_FIRST_CHECKPOINT, _CHECKPOINT_GROWTH, _STEPS_PER_REPORT = 18, 1.5, 200
 _WORK_AT_ONCE = 10**9  # steps x rows x parameters
-#: Training ends after this many looks in a row that gain less than `_GAIN`, but not before
+#: Training ends after this many checkpoints in a row that gain less than `_GAIN`, but not before
 #: `_FEWEST_STEPS`, or on a very small table `_FEWEST_PASSES` over its rows, unless the error has risen by
 #: `_OVERFITTED`.
 _PATIENCE, _GAIN, _FEWEST_STEPS, _FEWEST_PASSES, _OVERFITTED = 2, 0.005, 200, 40, 0.1
-#: An average of spaces gains from longer training than one space does, so a slightly worse look is kept.
+#: An average of spaces gains from longer training than one does, so a slightly worse checkpoint is kept.
 _SLACK = 0.01
 
 
@@ -66,9 +66,9 @@ def _outcomes(examples: RelatedRows, count: int) -> np.ndarray:
     return (targets[:, None] == np.arange(min(targets.max() + 1, _MOST_STEPPED_CLASSES))).astype(np.float64)
 
 
-def _ballots(examples: RelatedRows, weights: np.ndarray) -> Ballots:
+def _voting_rows(examples: RelatedRows, weights: np.ndarray) -> VotingRows:
     """Of as many rows as have weights."""
-    return Ballots(
+    return VotingRows(
         examples.blocks[: len(weights)].astype(np.int32),
         weights.astype(np.float32),
         np.array(examples.targets[: len(weights)].T, np.float32, order="C", ndmin=2),
@@ -84,13 +84,13 @@ def _chances(examples: RelatedRows, batch: int) -> np.ndarray:
     return chances / chances.mean()
 
 
-class _Examiner:
+class _Validator:
     """Scores a network by the soft vote of some training rows on the held-out rows. Both come squashed."""
 
     def __init__(self, train: RelatedRows, check: RelatedRows) -> None:
         count = min(_CHECK_VOTERS, len(train.points) // WIDTH * WIDTH)
-        self.voters, self.scratch = train.points[:count], Scratch.room(count)
-        self.ballots = _ballots(train, (train.weights[:count] / train.weights.mean()).clip(1e-20))
+        self.points, self.scratch = train.points[:count], Scratch.room(count)
+        self.voters = _voting_rows(train, (train.weights[:count] / train.weights.mean()).clip(1e-20))
         check = RelatedRows(*(part[:_CHECK_ROWS] for part in check))
         rows = np.arange(len(check.points) + -len(check.points) % WIDTH).clip(max=len(check.points) - 1)
         self.queries, self.blocks = check.points[rows], check.blocks[rows].astype(np.int32)
@@ -103,10 +103,19 @@ class _Examiner:
         self.outcomes = np.pad(outcomes.astype(np.float32, order="C"), padding, constant_values=1)
 
     def errors(self, layers: Layers, ramps: Ramps) -> np.ndarray:
-        """The weighted sum of squared errors, for each of a few heats."""
-        asking, voting = (placed(layers, ramps, points) for points in (self.queries, self.voters))
-        sums = np.empty((len(_CHECK_HEATS), len(asking), self.outcomes.shape[1]), np.float32)
-        soft_sums(asking, self.blocks, voting, self.ballots, self.outcomes, _CHECK_HEATS, self.scratch, sums)
+        """The weighted sum of squared errors, for each of a few temperatures."""
+        asking, voting = (placed(layers, ramps, points) for points in (self.queries, self.points))
+        sums = np.empty((len(_CHECK_INVERSE_TEMPERATURES), len(asking), self.outcomes.shape[1]), np.float32)
+        soft_sums(
+            asking,
+            self.blocks,
+            voting,
+            self.voters,
+            self.outcomes,
+            _CHECK_INVERSE_TEMPERATURES,
+            self.scratch,
+            sums,
+        )
         rows, outputs = self.truth.shape
         misses = sums[:, :rows, :outputs] / sums[:, :rows, -1:] - self.truth
         return np.einsum("hro,hro,r->h", misses, misses, self.weights)
@@ -124,7 +133,7 @@ class Learner:
         ramps = fit_ramps(train.points[:_RAMP_ROWS], _outcomes(train, _RAMP_ROWS), recipe.bins, recipe.cuts)
         self.batch_size = min(recipe.batch, len(train.points) // (2 * WIDTH) * WIDTH)
         chances = _chances(train, self.batch_size)
-        self.batches, self.examiner = self._batches(chances), _Examiner(train, check)
+        self.batches, self.validator = self._batches(chances), _Validator(train, check)
         kept = rng.random((3 * self.batch_size, recipe.hidden), np.float32) >= recipe.dropout
 
         self.shapes = Layers.shapes(train.points.shape[1], len(ramps.features), recipe.hidden, recipe.deep)
@@ -140,7 +149,7 @@ class Learner:
             kept / np.float32(1 - recipe.dropout),
             ramps,
             train.points,
-            _ballots(train, train.weights / train.weights.mean() / chances),
+            _voting_rows(train, train.weights / train.weights.mean() / chances),
             train.classify,
         )
         self.batch = Batch.room(self.batch_size, self.trainee)
@@ -187,7 +196,7 @@ class Learner:
         return Space(self.squash, ramps, layers)
 
     def errors(self) -> np.ndarray:
-        return self.examiner.errors(
+        return self.validator.errors(
             Layers.within(self.trainee.moments.average, self.shapes), self.trainee.ramps
         )
 
@@ -195,12 +204,16 @@ class Learner:
 def train_together(
     learners: Sequence[Learner], most_steps: int, workers: int, progress: Callable[[float], object]
 ) -> list[Space]:
-    errors, done, look = np.empty((len(learners), len(_CHECK_HEATS))), 0, _FIRST_LOOK
+    errors, done, checkpoint = (
+        np.empty((len(learners), len(_CHECK_INVERSE_TEMPERATURES))),
+        0,
+        _FIRST_CHECKPOINT,
+    )
 
     def advance(at: int, _: int) -> int:
         learner = learners[at]
         learner.advance(done - learner.steps_taken)
-        if learner.steps_taken == look:
+        if learner.steps_taken == checkpoint:
             errors[at] = learner.errors()
         return at + (learner.steps_taken == done)
 
@@ -208,18 +221,18 @@ def train_together(
         _FEWEST_STEPS, _FEWEST_PASSES * len(learners[0].trainee.points) // learners[0].batch_size
     )
     averages = [learner.trainee.moments.average for learner in learners]
-    best, least, stale = [average.copy() for average in averages], np.inf, 0
-    while done < most_steps and (stale < _PATIENCE or done < fewest_steps):
-        done = min(done + _STEPS_PER_REPORT, look)
+    best, least, without_gain = [average.copy() for average in averages], np.inf, 0
+    while done < most_steps and (without_gain < _PATIENCE or done < fewest_steps):
+        done = min(done + _STEPS_PER_REPORT, checkpoint)
         in_parallel(advance, 0, len(learners), workers)
         progress(done / most_steps)
-        if done == look:
+        if done == checkpoint:
             error = errors.min(axis=1).sum()
-            stale = 0 if error < least * (1 - _GAIN) else stale + 1
+            without_gain = 0 if error < least * (1 - _GAIN) else without_gain + 1
             if error < least * (1 + _SLACK):
                 best = [average.copy() for average in averages]
-            if stale >= _PATIENCE and error > least * (1 + _OVERFITTED):
+            if without_gain >= _PATIENCE and error > least * (1 + _OVERFITTED):
                 break
-            least, look = min(least, error), int(look * _LOOK_GROWTH)
-            look = look if 1.2 * look < most_steps else most_steps
+            least, checkpoint = min(least, error), int(checkpoint * _CHECKPOINT_GROWTH)
+            checkpoint = checkpoint if 1.2 * checkpoint < most_steps else most_steps
     return [learner.space(parameters) for learner, parameters in zip(learners, best, strict=True)]
