@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BENCH = $(VENV)/bench
+CUDA = $(VENV)/cuda
+CUDA_PYTHON ?= $(PYTHON)
 ARCH ?= $(subst arm64,aarch64,$(shell uname -m))
 WHEELS = dist/$(ARCH)
 SOURCES = pyproject.toml hatch_build.py $(shell find src -name '*.py')
@@ -10,7 +12,7 @@ INSTALL = -m pip install --quiet --disable-pip-version-check
 # Whole files go to one process, since the tests of a file share compiled kernels.
 PYTEST = $(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: test test-wheel wheel test-bounds test-fuzz test-sklearn test-scipy demo lint bench fuzz docs
+.PHONY: test test-wheel wheel test-bounds test-cuda test-fuzz test-sklearn test-scipy demo lint bench fuzz docs
 
 test: $(VENV)/installed-test
 	$(PYTEST) $(ARGS)
@@ -30,6 +32,10 @@ test-bounds: $(VENV)/installed-test $(VENV)/installed-linker
 	NUMBA_BOUNDSCHECK=1 PYTHONPATH=$(CURDIR)/$(CHECKED) $(PYTEST) tests/contract tests/test_scan.py \
 		tests/test_relay.py tests/test_pairs.py tests/test_variants.py tests/dask/test_tree.py \
 		tests/sklearn/test_learned_space.py::test_the_gradient_is_the_slope_of_the_loss $(ARGS)
+
+# Compiles the GPU's kernels to PTX, which needs no GPU.
+test-cuda: $(CUDA)/installed
+	$(CUDA)/bin/python -m tests.cuda.compile
 
 # From this seed on, a few rounds meet every engine, and both large and wide data.
 test-fuzz: $(VENV)/installed-test
@@ -78,6 +84,12 @@ $(VENV)/installed-%: $(VENV)/installed
 $(WHEELS)/built: $(SOURCES) | $(VENV)/installed
 	rm -rf $(WHEELS)
 	NEARWOOD_RELEASE=$(ARCH) $(RUN) -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir $(WHEELS) .
+	touch $@
+
+# The extra `cuda` without CuPy. It holds NumPy back, so it stays apart from the other tests.
+$(CUDA)/installed: pyproject.toml
+	$(CUDA_PYTHON) -m venv $(CUDA)
+	$(CUDA)/bin/python $(INSTALL) --editable . $$(grep -oE '(numba-cuda\[|numpy<)[^"]*' pyproject.toml)
 	touch $@
 
 # Benchmarks time an installed package, since that is what users run.

@@ -3,6 +3,7 @@
 import importlib
 import os
 import pkgutil
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -74,6 +75,10 @@ def test_the_best_level_that_a_cpu_has_is_chosen(features, level, monkeypatch):
     monkeypatch.setattr(cpu, "built_levels", tuple)
     monkeypatch.delenv("NEARWOOD_CPU", raising=False)
     assert cpu._choose().name == level
+    if find_spec("numba"):  # an install from source builds it too
+        from nearwood._compiler.build import levels_for
+
+        assert levels_for("")[0] == level
 
 
 @pytest.mark.skipif(os.environ.get("NUMBA_BOUNDSCHECK") != "1", reason="only for `make test-bounds`")

@@ -18,3 +18,5 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: .ci/run
+        env:
+          CUDA_PYTHON: /usr/bin/python3 # numba-cuda has no wheels for the newest Python

@@ -1,8 +1,10 @@
 """Compiles the GPU's kernels without a GPU: `python -m tests.cuda.compile [folder for the PTX]`.
 
-It needs numba-cuda, but no driver. NumPy stands in for CuPy, and a launch only compiles its kernel.
+It needs numba-cuda, but no driver; `make test-cuda` installs that.
+NumPy stands in for CuPy, and a launch only compiles its kernel.
 """
 
+import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -29,7 +31,7 @@ class Idle:
 
 
 def compile_every_route():
-    from nearwood.cuda import KDTree, _index
+    from nearwood.cuda import KDTree, _index, _tensor_cores
 
     rng = np.random.default_rng(0)
     floats, wide, whole = (
@@ -45,6 +47,7 @@ def compile_every_route():
         tree.count_within(points, 0.5)
         tree.nearest(points[0], 150)
     KDTree(wide).nearest(wide, 3)
+    specialize(_tensor_cores._try_product, np.ones((2, 32), np.int64), np.ones((32, 2, 2, 2), np.int32))
     _index.are_usable, _index.Index._prunes = lambda _: True, lambda *_: False
     KDTree(wide).nearest(wide, 3)
     KDTree(wide).count_within(wide, 0.5)
@@ -62,4 +65,9 @@ if __name__ == "__main__":
     for name, ptx in compiled:
         # Fusing a product into a sum would round differently from the CPU. Only the filter's codes may.
         assert "fma.rn.f64" not in ptx or name in ("_encode", "collect"), f"{name} fuses float64 arithmetic"
+    sources = (file.read_text() for file in Path(sys.modules["nearwood.cuda"].__file__).parent.glob("*.py"))
+    kernels = {
+        name for source in sources for name in re.findall(r"@cuda\.jit(?!\(device).*\s+def (\w+)", source)
+    }
+    assert kernels == dict(compiled).keys(), f"no route reaches {kernels - dict(compiled).keys()}"
     print(f"{len(compiled)} kernels compile")

@@ -2,10 +2,7 @@
 
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
-
-import pytest
 
 FOR_THE_SIMULATOR = "tests/cuda/test_kernels.py", "tests/cuda/with_a_mock_torch.py"
 
@@ -18,12 +15,6 @@ def python(*arguments):
 def test_the_kernels_in_the_simulator():
     run = python("-m", "pytest", "-q", "-p", "tests.cuda.simulator", *FOR_THE_SIMULATOR)
     assert run.returncode == 0 and "skipped" not in run.stdout, run.stdout + run.stderr
-
-
-@pytest.mark.skipif(not find_spec("numba_cuda"), reason="needs numba-cuda, but no GPU")
-def test_the_kernels_compile_and_fuse_no_sum():
-    run = python("-m", "tests.cuda.compile")
-    assert run.returncode == 0, run.stderr
 
 
 def test_a_missing_extra_says_what_to_install():

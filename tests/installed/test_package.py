@@ -100,6 +100,28 @@ def test_a_zipped_package_runs_its_own_kernels(tmp_path):
     assert result.stdout.splitlines() == ["5.0", str(Path(archive, "nearwood", "__init__.py"))], result.stderr
 
 
+AS_ON_WINDOWS = """
+import os
+
+def refuse(*args, **options):
+    raise PermissionError
+
+os.unlink = os.remove = refuse
+"""
+
+
+def test_a_zipped_package_runs_where_a_loaded_library_cannot_be_deleted(tmp_path):
+    archive = shutil.make_archive(tmp_path / "app", "zip", PACKAGE.parent, "nearwood")
+    result = run(
+        f"import tempfile; tempfile.tempdir = {str(tmp_path)!r}" + AS_ON_WINDOWS + SEARCH, PYTHONPATH=archive
+    )
+    assert result.stdout.split() == ["5.0"], result.stderr
+    (left,) = tmp_path.glob("nearwood-kernels-*")
+    os.utime(left, (0, 0))
+    run(SEARCH, PYTHONPATH=archive, TMPDIR=str(tmp_path))
+    assert not left.exists()
+
+
 @pytest.mark.skipif(not find_spec("PyInstaller"), reason="needs PyInstaller")
 def test_a_frozen_program_runs(tmp_path):
     (tmp_path / "app.py").write_text(SEARCH)
