@@ -187,7 +187,11 @@ class Oracle:
         return order[np.searchsorted(self.ids, ids, sorter=order)]
 
     def in_box(self, low, high):
-        return self.ids[((self.points >= low) & (self.points <= high)).all(axis=1)]
+        inside = (self.points >= low) & (self.points <= high)
+        if self.metric == "haversine" and np.isfinite([low[1], high[1]]).all():
+            width = high[1] - low[1] + 360 * (low[1] > high[1])
+            inside[:, 1] = (self.points[:, 1] - low[1]) % 360 <= width
+        return self.ids[inside.all(axis=1)]
 
     def _embedded(self, coordinates):
         if self.metric == "packed_hamming":

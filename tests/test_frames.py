@@ -201,3 +201,64 @@ def test_half_precision_from_another_library_gives_no_warning():
             return POINTS.astype(np.float16)
 
     assert_array_equal(KDTree(Tensor()).points(), POINTS)
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["ra dec", "RAJ2000 DEJ2000", "RA_ICRS DE_ICRS", "raMean decMean", "right_ascension declination", "l b",
+     "ALPHA_J2000 DELTA_J2000", "azimuth elevation", "glon glat"],
+)  # fmt: skip
+def test_angles_on_the_sky_are_read_by_name(names):
+    sky = SWAPPED.set_axis(names.split(), axis=1)
+    expected = KDTree(CITIES, "haversine").nearest().distances
+    for frame in sky, sky.iloc[:, ::-1]:
+        tree = KDTree(frame, "haversine")
+        assert_array_equal(tree.nearest().distances, expected)
+        assert tree.nearest(sky).distances.tolist() == [[0]] * 3
+
+
+def test_a_saved_tree_that_took_right_ascension_for_latitude_is_put_right():
+    state = KDTree(SWAPPED.to_numpy(), "haversine").__getstate__()
+    state["fields"]["columns"] = "ra", "dec"
+    (tree := KDTree.__new__(KDTree)).__setstate__(state)
+    assert tree.nearest(CITIES).distances.tolist() == [[0]] * 3
+
+
+def test_types_that_numpy_lacks_are_read():
+    pl = pytest.importorskip("polars")
+    rows, decimal = [[0, 0], [3, 4]], pd.ArrowDtype(pa.decimal128(20, 0))
+    for points in pl.DataFrame(rows, orient="row").cast(pl.Int128), pl.Series(rows, dtype=pl.List(pl.Int128)):
+        for ids in pl.Series([7, 9], dtype=pl.Int128), pd.Series([7, 9], dtype=decimal), {7: 0, 9: 0}.keys():
+            tree = KDTree(points, ids=[7, 9] if not hasattr(ids, "dtype") else ids)
+            assert tree.nearest(points, allowed=ids).ids.tolist() == [[7], [9]]
+    with pytest.raises(ValueError, match="fit int64"):
+        KDTree(rows, ids=pl.Series([1, 2**70], dtype=pl.Int128))
+    with pytest.raises(TypeError, match="entry 1 of allowed is missing"):
+        tree.nearest(rows, allowed=pl.Series([True, None]))
+    with pytest.raises(TypeError, match="only numbers"):
+        KDTree(pa.table({"at": pa.array([1], pa.time64("ns"))}))
+
+
+def test_the_drop_ins_match_radii_and_weights_to_their_rows(rng):
+    from nearwood import scipy, sklearn
+
+    X = pd.DataFrame(rng.random((30, 2)), np.arange(30) + 5, ["a", "b"])
+    values = pd.Series(rng.random(30), X.index)
+    ours, theirs, search = scipy.KDTree(X), sklearn.KDTree(X), sklearn.NearestNeighbors().fit(X)
+    for call in (
+        lambda r: ours.query_ball_point(X, r, return_length=True),
+        lambda w: ours.count_neighbors(ours, 0.3, weights=w),
+        lambda r: theirs.query_radius(X, r, count_only=True),
+        lambda r: search.radius_neighbors_graph(X, r).toarray(),
+        lambda r: search.radius_neighbors_graph(None, r).toarray(),
+        lambda w: sklearn.KDTree(X, sample_weight=w).kernel_density(X, 0.2),
+        lambda w: sklearn.KernelDensity().fit(X, sample_weight=w).score_samples(X),
+        lambda w: sklearn.DBSCAN(0.2, min_samples=2).fit_predict(X, sample_weight=w),
+    ):
+        assert_array_equal(call(values.sort_values()), call(values.to_numpy()))
+    alike = (search.radius_neighbors_graph(X, radius).toarray() for radius in (0.2, np.array([0.2])))
+    assert_array_equal(*alike)
+    with pytest.raises(ValueError, match="V names the columns"):
+        sklearn.NearestNeighbors(metric="seuclidean", metric_params={"V": X.var()[::-1]}).fit(X)
+    with pytest.raises(ValueError, match="longitude first"):
+        sklearn.BallTree(X.set_axis(["ra", "dec"], axis=1), metric="haversine")

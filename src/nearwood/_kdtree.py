@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 
 from ._core.contents import Contents, checked_contents
 from ._core.results import Hits, Neighbors, SpanningTree
+from ._core.row_labels import in_order_of_rows, labels_of
 from ._core.settings import Settings
 from ._core.store import Store
-from ._core.validate import as_count, as_flag, as_ids, as_own_ids, as_workers
+from ._core.validate import as_count, as_flag, as_ids, as_one_id, as_own_ids, as_workers
 from ._jobs import boxes, knn, pairs, radius
 from ._jobs.knn import plan_farthest, plan_nearest
 from ._runtime.views import as_kernel_array
+from ._search.protocol import NOT_STORED
 
 
 class KDTree:
@@ -71,6 +73,7 @@ class KDTree:
             k: How many to find. Past the number of points, the rest are marked missing.
             max_distance: Ignore points farther than this: one number, or one for each query.
             allowed: Consider only these ids, or those where a boolean mask aligned with `ids` is true.
+                A boolean series is matched by its index.
 
         Returns:
             `distances, ids`, each (m, k), (k,) or (..., k).
@@ -145,7 +148,7 @@ class KDTree:
         """The ids of the points with `low <= x <= high` on every axis, in the order of `ids`.
 
         Bounds may be infinite, and apply to the coordinates as they were given. With (m, d) bounds,
-        gives a list of m arrays.
+        gives a list of m arrays. Under haversine, longitudes run eastward from `low`, across 180° if need be.
         """
         return boxes.in_boxes(self._store, low, high)
 
@@ -205,6 +208,7 @@ class KDTree:
 
     def _put(self, points: ArrayLike, ids: ArrayLike, replacing: bool) -> Any:
         rows, single = self._settings.rows_of(points, "points")
+        ids = ids if single else in_order_of_rows(labels_of(points), ids, "ids", "points")
         chosen = as_own_ids(ids, len(rows))
         if len(rows):
             self._store.update(partial(Contents.with_inserted, ids=chosen, replacing=replacing), rows)
@@ -224,6 +228,12 @@ class KDTree:
 
     def __len__(self) -> int:
         return len(self._store.contents.index)
+
+    def __contains__(self, id_: int) -> bool:
+        """Whether a point with this id is stored."""
+        wanted = as_one_id(id_)
+        with self._store.reading() as reading:
+            return bool((reading.contents.find_numbers(wanted) != NOT_STORED).any())
 
     def __repr__(self) -> str:
         return f"<KDTree of {len(self):,} points, {self.dimensions} dimensions, {self.dtype}, {self.metric}>"

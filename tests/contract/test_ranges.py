@@ -166,6 +166,28 @@ def test_a_bad_radius_is_refused(build, search, r):
         getattr(build(np.ones((5, 2))), search)(np.ones((3, 2)), r)
 
 
+@needs("listings", "haversine", "own_ids")
+def test_a_box_on_the_globe_may_cross_any_meridian(checked, rng):
+    points = np.column_stack([rng.integers(-90, 91, 2000), rng.integers(-360, 361, 2000)]).astype(float)
+    index = checked(points, "haversine", ids=rng.permutation(2000))
+    spans = [
+        (170, -170),
+        (170, 190),
+        (-190, -170),
+        (350, 10),
+        (180, 180),
+        (-180, 180),
+        (0, 999),
+        (-np.inf, 0),
+    ]
+    lows, highs = ([[south, span[end]] for span in spans] for end, south in enumerate([-40, 50]))
+    for ids, low, high in zip(index.tree.in_box(lows, highs), lows, highs, strict=True):
+        assert_array_equal(ids, index.in_box(low, high))
+    assert not len(checked([[0.0, 0.0]], "haversine").in_box([-5, 170], [5, -170]))
+    with pytest.raises(ValueError, match="ask for two"):
+        checked(points, period=360).tree.in_box([0, 350], [9, 10])
+
+
 @needs("listings")
 @pytest.mark.parametrize("low", [[0, np.nan], [0, 0, 0]])
 def test_a_bad_box_is_refused(build, low):

@@ -254,3 +254,14 @@ def test_bad_input_is_named(tree_class):
     }.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_a_series_is_matched_by_its_index(tree_class):
+    table = pd.DataFrame({"x": [0.0, 1.0, 2.0], "r": [0.0, 0.5, 9.0]}, index=list("abc"))
+    tree, backwards = tree_class(table[["x"]]), table[::-1]
+    assert tree.nearest([1.9], allowed=backwards.r == 0).ids.tolist() == [0]
+    assert tree.count_within(table[["x"]], backwards.r).tolist() == [1, 1, 3]
+    assert tree.count_within(r=backwards.r).tolist() == [0, 0, 2]
+    assert 2 in tree and 3 not in tree
+    with pytest.raises(ValueError, match="one set of points"):
+        tree.nearest([[0.0], [1.0]], allowed=[[0], [1]])

@@ -19,6 +19,10 @@ class Eager:
     def __len__(self):
         return len(self.tree)
 
+    def __contains__(self, id_):
+        with dask.config.set(scheduler="synchronous"):
+            return id_ in self.tree
+
     def __getattr__(self, name):
         member = getattr(self.tree, name)
         if name in SEARCHES:

@@ -18,7 +18,7 @@ _SWEEPS_PER_BUILD = 300  # queries that sweep a row in the time that copying and
 
 class Allowed:
     def __init__(self, contents: Contents, allowed: ArrayLike) -> None:
-        self._contents, self._chosen = contents, as_allowed(allowed, len(contents.index))
+        self._contents, self._chosen = contents, as_allowed(allowed, len(contents.index), contents.in_order)
         self._is_mask = self._chosen.dtype.kind == "b"
         if not self._is_mask:
             self._chosen = contents.numbers_of(self._chosen, "allowed")

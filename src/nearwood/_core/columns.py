@@ -12,6 +12,13 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Surest first, since "long" is also an ordinary word.
 _LATITUDE = "latitude|latitud|latitudine|breitengrad|纬度", "lat|lats|latd"
 _LONGITUDE = "longitude|longitud|longitudine|laengengrad|经度", "lon|lons|lng|lond", "long|longs"
+#: Angles on the sky, latitude first. Each is also an ordinary word, so only both together count.
+_ON_THE_SKY = (
+    ("declination|decl?|de|decj|dej|decdeg|dedeg", "ascension|rightascension|ra|raj|radeg"),
+    ("delta", "alpha"),
+    ("b|gb", "l|gl"),
+    ("altitude|alt|elevation|el", "azimuth|az"),
+)
 
 
 class Header(NamedTuple):
@@ -46,8 +53,8 @@ def are_numbered(names: Names) -> bool:
     return all(name == str(place) for place, name in enumerate(names))
 
 
-def _only_column_with(patterns: Sequence[str], names: Sequence[str]) -> int | None:
-    for rank, pattern in enumerate(patterns):
+def _only_column_with(patterns: Sequence[str], names: Sequence[str], first_rank: int = 0) -> int | None:
+    for rank, pattern in enumerate(patterns, first_rank):
         found = [
             position
             for position, name in enumerate(names)
@@ -75,6 +82,15 @@ def latitude_longitude(names: Sequence[str]) -> tuple[int, int] | None:
     return None if latitude is None or longitude is None or latitude == longitude else (latitude, longitude)
 
 
+def angles_among(names: Sequence[str]) -> tuple[int, int] | None:
+    """`latitude_longitude`, for columns that are known to be places on the Earth or on the sky."""
+    for patterns in _ON_THE_SKY:
+        latitude, longitude = (_only_column_with([pattern], names, 1) for pattern in patterns)
+        if latitude is not None and longitude is not None and latitude != longitude:
+            return latitude_longitude([*names, ""]) or (latitude, longitude)
+    return latitude_longitude(names)
+
+
 def _by_name(names: Names, given: Names, name: str) -> list[int] | None:
     if given == names:
         return None
@@ -95,14 +111,14 @@ def _by_name(names: Names, given: Names, name: str) -> list[int] | None:
 
 
 def _latitude_first(names: Names | None, given: Names | None, name: str) -> list[int] | None:
-    if given and (told := latitude_longitude(given)):
+    if given and (told := angles_among(given)):
         return None if told == (0, 1) else [1, 0]
     if given and [each.strip().casefold() for each in given] == ["x", "y"]:
         raise ValueError(
             f"{name} has the columns x and y. On a map x is the longitude, but haversine takes the latitude "
             "first; name the columns latitude and longitude"
         )
-    if names and latitude_longitude(names) == (1, 0):
+    if names and angles_among(names) == (1, 0):
         raise ValueError(
             f"the stored points came as {names}, so it is unclear which column of {name} is the latitude; "
             "pass a frame that names them, or build from points with the latitude first"

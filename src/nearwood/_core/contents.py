@@ -19,6 +19,7 @@ from .._tree.index import TreeIndex
 from .engines import build_index, first_engine, rebuilt_as
 from .ids import OwnIds, ids_of, latest_numbers, mapped
 from .limits import MAX_ID, MAX_POINTS
+from .row_labels import NO_LABELS, in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
 from .settings import Settings, settings_for
 from .validate import as_numbers, as_own_ids, check_table_shape, refuse_repeats, unknown_id
 
@@ -99,6 +100,10 @@ class Contents:
 
     def ids(self) -> np.ndarray:
         return ids_of(self.id_map, self.index.numbers())
+
+    def in_order(self, values: Any, name: str) -> Any:
+        """One value for each point. A series is put in the order of `ids`."""
+        return in_order_of_ids(values, name, self.settings.rows, len(self.index), self.next_id, self.ids)
 
     def find_numbers(self, ids: np.ndarray) -> np.ndarray:
         """The number of each id, or NOT_STORED."""
@@ -233,5 +238,8 @@ def checked_contents(
     settings = settings_for(data, points.shape[1], metric, p, period, split, algorithm, workers)
     points = points[:, ::-1] if settings.longitude_first else points
     magnitude = settings.geometry.check_points(points, "points", 0.0, settings.threads_for(points.size))
+    ids = None if ids is None else in_order_of_rows(labels_of(data), ids, "ids", "points")
     id_map, own_ids = (ROW_NUMBERS, None) if ids is None else mapped(as_own_ids(ids, len(points)), None)
+    if (rows := row_labels_for(data, ids, None if ids is None else id_map.table)) is not NO_LABELS:
+        settings = settings._replace(rows=rows)
     return Contents(settings, points, points.dtype, magnitude, id_map, own_ids)

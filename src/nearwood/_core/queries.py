@@ -14,6 +14,7 @@ from .._search.measure import Metric
 from .._search.spaces import Integers
 from .contents import Contents
 from .plan import Plan
+from .row_labels import in_order_of_rows, labels_of
 from .settings import Settings
 from .validate import as_radii, check_coordinates
 
@@ -99,6 +100,8 @@ def given_queries(
         magnitude = check_coordinates(points, "queries", geometry.limit, first_row)
         geometry.check_accepted(points, "queries", first_row)
         points = geometry.embed(points, settings.threads_for(points.size))
+    if len(shape) == 1 and type(limit.radius) is not float:
+        limit = Limit(in_order_of_rows(labels_of(data), *limit, "queries"), limit.name)
     batch = _batch(extent, plan, points, shape, limit, own)
     return Queries(batch, shape, _integer_rows(extent, batch, magnitude) if whole else None)
 
@@ -107,7 +110,7 @@ def prepared_queries(contents: Contents, plan: Plan, data: ArrayLike | None, lim
     """Without `data`, the queries are the stored points, each left out of its own answer."""
     if data is not None:
         return given_queries(contents, plan, data, limit)
-    own = contents.index.numbers()
+    own, limit = contents.index.numbers(), Limit(contents.in_order(*limit), limit.name)
     points, order = contents.index.as_queries(own)
     batch, whole = _batch(contents, plan, points, own.shape, limit, own), contents.dtype.kind != "f"
     integer_rows = _integer_rows(contents, batch, contents.magnitude) if whole else None

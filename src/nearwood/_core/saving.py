@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from .archive import Archive, FilePath, check_version, read, write
+from .columns import angles_among
 from .contents import Contents
 from .ids import mapped
 from .limits import MAX_ID
@@ -47,9 +48,12 @@ def _contents_of(archive: Archive, name: str) -> Contents:
         chosen = (fields[option] for option in ("metric", "p", "period", "split", "algorithm", "workers"))
         settings = settings_for(points, points.shape[1], *chosen)
         geometry = settings.geometry
-        settings = settings._replace(
-            columns=columns, longitude_first=geometry.geographic and bool(fields["longitude_first"])
-        )
+        swapped = geometry.geographic and bool(fields["longitude_first"])
+        if geometry.geographic and not swapped and angles_among(columns or ()) == (1, 0):
+            # Release 0.2.0 took names such as ra and dec by position. They stand if they can be right.
+            swapped = bool((abs(points[:, 1]) <= 90).all())
+            columns = columns if swapped else None
+        settings = settings._replace(columns=columns, longitude_first=swapped)
         magnitude = check_coordinates(points, "points", geometry.limit)
         if not geometry.geographic:  # version 1 took any longitude
             geometry.check_accepted(points, "points")

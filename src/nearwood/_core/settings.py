@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from .._runtime.machine import default_workers
 from .columns import Names, column_order, names_of
 from .geometry import Geometry, geometry_of
+from .row_labels import NO_LABELS, RowLabels
 from .validate import as_batch, as_choice, as_numbers, as_rows, as_workers
 
 SPLITS = "variance", "cycle"
@@ -26,6 +27,7 @@ class Settings(NamedTuple):
     workers: int | None
     columns: Names | None = None  #: of the frame that the points came in
     longitude_first: bool = False  #: whether they came so. They are held with the latitude first.
+    rows: RowLabels = NO_LABELS
 
     @property
     def threads(self) -> int:

@@ -4,6 +4,7 @@ import math
 import numbers
 import operator
 from collections import deque
+from collections.abc import Callable, Set
 from itertools import chain
 from typing import Any
 
@@ -16,6 +17,7 @@ from .limits import MAX_DIMENSIONS, MAX_POINTS
 from .vectors import unwrapped
 
 _FEW, _CHECKED_AT_ONCE = 1024, 1 << 18
+_NO_ROWS = (0,), (0, 0), (0, 1)  # an empty list, frame or column of vectors does not tell its axes
 _TAKEN_AS_IS = {np.dtype(code) for code in "fdbhilqBHILQ"}
 _BARE = {np.ndarray, float, int, bool, str, type(None), *(np.dtype(code).type for code in "efd?bhilqBHILQ")}
 
@@ -35,6 +37,10 @@ def _huge_integer(name: str, shape: tuple[int, ...], flat_index: int, value: Any
     )
 
 
+def _is_missing(cell: Any) -> bool:
+    return cell is None or type(cell).__name__ == "NAType"
+
+
 def _from_objects(cells: np.ndarray, name: str) -> np.ndarray:
     """The slow route, for cells that NumPy could not type, or may have rounded."""
     whole = True
@@ -45,8 +51,7 @@ def _from_objects(cells: np.ndarray, name: str) -> np.ndarray:
         elif isinstance(cell, numbers.Number) and not isinstance(cell, complex | np.complexfloating):
             whole = False
         else:
-            missing = cell is None or type(cell).__name__ == "NAType"
-            error = ValueError if missing else TypeError
+            error = ValueError if _is_missing(cell) else TypeError
             raise error(f"{place_of(name, cells.shape, index)} is {cell!r:.60}, not a real number")
     return cells.astype(np.int64 if whole else np.float64)
 
@@ -92,6 +97,16 @@ def _may_be_rounded(floats: np.ndarray) -> bool:
     return float(high) >= GREATEST_EXACT_INTEGER or float(low) <= -GREATEST_EXACT_INTEGER
 
 
+def _plain_array(data: Any, name: str) -> np.ndarray:
+    refuse_masks_and_units(data, name)
+    try:
+        return np.asarray(data)
+    except (ValueError, NotImplementedError) as error:
+        if isinstance(data, list | tuple | deque):
+            raise ValueError(f"the rows of {name} must all have the same length") from error
+        raise TypeError(f"{name} must hold only numbers; convert or leave out its other columns") from error
+
+
 def as_numbers(data: Any, name: str) -> np.ndarray:
     """An array of float32, float64 or integers with exactly the given values. May share memory."""
     if type(data) is np.ndarray and data.dtype in _TAKEN_AS_IS:
@@ -100,12 +115,7 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
         return np.array(data)
     if hasattr(data, "tocsr"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
-    data = unwrapped(data, name)
-    refuse_masks_and_units(data, name)
-    try:
-        array = np.asarray(data)
-    except ValueError as error:
-        raise ValueError(f"the rows of {name} must all have the same length") from error
+    array = _plain_array(data := unwrapped(data, name), name)
     kind, typed_here = array.dtype.kind, not isinstance(data, np.ndarray | np.generic)
     if kind == "V" and np.can_cast(array.dtype, np.float32):  # such as JAX's bfloat16
         return array.astype(np.float32)
@@ -125,10 +135,13 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
 def check_table_shape(shape: tuple[int, ...], name: str = "points") -> None:
     """The shape of the points that a tree is built from."""
     if len(shape) != 2:
-        raise ValueError(
-            f"{name} must have shape (n, d), not {shape}; use reshape(-1, 1) for points on a line, "
-            "or np.empty((0, d)) for an empty tree"
-        )
+        cure = "use reshape(-1, 1) for points on a line, [point] for one, or np.empty((0, d)) for none"
+        if len(shape) > 2:
+            cure = (
+                f"use reshape(-1, {shape[-1]}) if the last axis holds the coordinates, or "
+                f"reshape({shape[0]}, -1) if the first counts the points"
+            )
+        raise ValueError(f"{name} must have shape (n, d), not {shape}; {cure}")
     if not 1 <= shape[1] <= MAX_DIMENSIONS:
         raise ValueError(f"{name} has {shape[1]:,} columns; it must have from 1 to {MAX_DIMENSIONS:,}")
     _check_row_count(shape[0], name)
@@ -139,14 +152,25 @@ def _check_row_count(rows: int, name: str) -> None:
         raise ValueError(f"{name} has {rows:,} rows; the limit is {MAX_POINTS:,}")
 
 
+def _wrong_shape(shape: tuple[int, ...], axes: int, name: str, rows: str) -> ValueError:
+    cure = ""
+    if not shape and name == "queries":
+        cure = "; to ask about the stored points, name the number, as in nearest(k=5) or within(r=0.1)"
+    elif shape[-1:] == (axes,) or (len(shape) == 1 and axes == 1):
+        cure = f"; use reshape(-1, {axes})"
+    elif len(shape) == 2 and shape[0] == axes:
+        cure = "; if each column is a point, transpose it"
+    return ValueError(
+        f"{name} must have shape ({axes},) or ({rows}, {axes}) to match the tree's columns, not {shape}{cure}"
+    )
+
+
 def rows_in(shape: tuple[int, ...], axes: int, name: str) -> tuple[int, bool]:
     """How many points an array of this shape holds, and whether it is one point without a row axis."""
-    if shape == (0,):
+    if shape in _NO_ROWS:
         return 0, False
     if not 1 <= len(shape) <= 2 or shape[-1] != axes:
-        raise ValueError(
-            f"{name} must have shape ({axes},) or (m, {axes}) to match the tree's columns, not {shape}"
-        )
+        raise _wrong_shape(shape, axes, name, "m")
     _check_row_count(shape[0], name)
     return (1, True) if len(shape) == 1 else (shape[0], False)
 
@@ -162,12 +186,10 @@ def as_rows(data: Any, axes: int, name: str) -> tuple[np.ndarray, bool]:
 
 def batch_shape(shape: tuple[int, ...], axes: int, name: str) -> tuple[int, ...]:
     """The shape in which an array of shape (..., axes) holds its points."""
-    if shape == (0,):
-        return shape
+    if shape in _NO_ROWS:
+        return (0,)
     if shape[-1:] != (axes,):
-        raise ValueError(
-            f"{name} must have shape ({axes},) or (..., {axes}) to match the tree's columns, not {shape}"
-        )
+        raise _wrong_shape(shape, axes, name, "...")
     _check_row_count(math.prod(shape[:-1]), name)
     return shape[:-1]
 
@@ -226,6 +248,9 @@ def check_coordinates(
 def as_count(value: Any, name: str) -> int:
     """A whole number from 1 up."""
     refuse_masks_and_units(value, name)
+    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
+        cure = "; ask for the largest, and take the first neighbours of each row" if name == "k" else ""
+        raise TypeError(f"{name} must be an integer, not several{cure}")
     if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {value!r:.60}")
     if operator.index(value) < 1:
@@ -273,8 +298,18 @@ def as_radii(value: Any, rows: int | tuple[int, ...], name: str) -> float | np.n
 
 
 def _as_array(value: Any, name: str) -> np.ndarray:
-    refuse_masks_and_units(value, name)
-    return np.asarray(list(value) if isinstance(value, set | frozenset) else value)
+    """Of ids or flags. Those that come as objects, such as a database's decimals, get their type."""
+    if type(value) not in _BARE and type(value) is not list:
+        value = list(value) if isinstance(value, Set) else unwrapped(value, name)
+    if (array := _plain_array(value, name)).dtype.kind != "O":
+        return array
+    cells = array.ravel().tolist()
+    for at, cell in enumerate(cells):
+        if _is_missing(cell):
+            raise TypeError(f"{place_of(name, array.shape, at)} is missing; fill it, or leave it out")
+        if hasattr(cell, "to_integral_value") and cell.is_finite() and cell == cell.to_integral_value():
+            cells[at] = int(cell)
+    return np.array(cells).reshape(array.shape) if all(map(np.isscalar, cells)) else array
 
 
 def as_ids(value: Any, name: str) -> np.ndarray:
@@ -283,10 +318,21 @@ def as_ids(value: Any, name: str) -> np.ndarray:
     if ids.dtype.kind == "f" and (gaps := np.isnan(ids)).any():  # a null makes floats of an integer column
         raise TypeError(f"{place_of(name, ids.shape, int(gaps.argmax()))} is missing; an id is an integer")
     if ids.size and ids.dtype.kind not in "iu":
-        raise TypeError(f"{name} must be integer ids that fit int64, not {ids.dtype}")
+        cure = "; for those that a mask marks, pass tree.ids[mask]" if ids.dtype.kind == "b" else ""
+        raise TypeError(f"{name} must be integer ids that fit int64, not {ids.dtype}{cure}")
     if ids.dtype.kind == "u" and ids.itemsize == 8 and (greatest := ids.max(initial=0)) >= 2**63:
         raise ValueError(f"{name} has id {greatest}, which does not fit int64; use `.view(np.int64)`")
     return ids.astype(np.int64, copy=False)
+
+
+def as_one_id(value: Any) -> np.ndarray:
+    """The left side of `in`, as an array. It is empty for an integer that no id can be."""
+    if isinstance(value, bool | np.bool_) or getattr(value, "ndim", 0) > 0 or not hasattr(value, "__index__"):
+        raise TypeError(
+            f"`in` takes one integer id, not {value!r:.60}; use np.isin(ids, tree.ids) for many, "
+            "or count_within(point, 0) for a point"
+        )
+    return np.array([value] if abs(operator.index(value)) < 2**63 else [], np.int64)
 
 
 def refuse_repeats(ids: np.ndarray) -> None:
@@ -324,9 +370,17 @@ def _looks_like_a_mask(values: np.ndarray, count: int) -> bool:
     return bool((repeats or in_bytes) and ((values == 0) | (values == flag)).all())
 
 
-def as_allowed(value: Any, count: int) -> np.ndarray:
-    """A boolean mask over a tree of `count` points, or flat int64 ids that have yet to be looked up."""
+def as_allowed(value: Any, count: int, in_order: Callable[[Any, str], Any]) -> np.ndarray:
+    """A boolean mask over a tree of `count` points, or flat int64 ids that have yet to be looked up.
+
+    `in_order` puts a series with an entry for each point in the order of their ids.
+    """
     allowed = _as_array(value, "allowed")
+    if allowed.ndim > 1 and (allowed.dtype.kind == "b" or allowed.size != allowed.shape[-1]):
+        raise ValueError(
+            f"allowed has shape {allowed.shape}, but is one set of points for all queries; make a call for "
+            "each set, or flatten it"
+        )
     if allowed.dtype.kind != "b":
         if _looks_like_a_mask(allowed, count):
             raise TypeError(
@@ -334,6 +388,8 @@ def as_allowed(value: Any, count: int) -> np.ndarray:
                 "booleans, such as `allowed != 0`, or name each id once"
             )
         return as_ids(allowed, "allowed").reshape(-1)
+    if (ordered := in_order(value, "allowed")) is not value:
+        allowed = _as_array(ordered, "allowed")
     if allowed.shape != (count,):
         raise ValueError(
             f"allowed, as a mask, needs an entry for each of the {count} ids, not shape {allowed.shape}"

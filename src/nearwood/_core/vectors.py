@@ -11,7 +11,7 @@ import numpy as np
 _ARROW_LISTS = {"ListType", "LargeListType", "FixedSizeListType", "ListViewType", "LargeListViewType"}
 
 
-def _is(data: Any, library: str, *classes: str) -> bool:
+def is_from(data: Any, library: str, *classes: str) -> bool:
     module = sys.modules.get(library)
     return module is not None and isinstance(data, tuple(getattr(module, name, ()) for name in classes))
 
@@ -26,18 +26,18 @@ def _is_arrow_vector(kind: Any) -> bool:
 
 def column_of_vectors(data: Any) -> Any:
     """The Arrow array, Polars series or array of objects in a column, or in a table of only that. Or None."""
-    if _is(data, "pandas", "DataFrame") and data.shape[1] == 1:
+    if is_from(data, "pandas", "DataFrame") and data.shape[1] == 1:
         data = data.iloc[:, 0]
-    elif _is(data, "polars", "DataFrame") and data.width == 1:
+    elif is_from(data, "polars", "DataFrame") and data.width == 1:
         data = data.to_series()
-    elif _is(data, "pyarrow", "Table", "RecordBatch") and data.num_columns == 1:
+    elif is_from(data, "pyarrow", "Table", "RecordBatch") and data.num_columns == 1:
         data = data.column(0)
-    if _is(data, "pandas", "Series"):
+    if is_from(data, "pandas", "Series"):
         data = data.array.__arrow_array__() if hasattr(data.dtype, "pyarrow_dtype") else data.values
-    if _is(data, "pyarrow", "Array", "ChunkedArray"):
+    if is_from(data, "pyarrow", "Array", "ChunkedArray"):
         return data if _is_arrow_vector(data.type) else None
-    if _is(data, "polars", "Series"):
-        return data if _is(data.dtype, "polars", "List", "Array") else None
+    if is_from(data, "polars", "Series"):
+        return data if is_from(data.dtype, "polars", "List", "Array") else None
     of_objects = type(data) is np.ndarray and data.dtype.kind == "O" and data.ndim == 1
     return data if of_objects and any(map(_is_vector, data)) else None
 
@@ -86,13 +86,24 @@ def _from_arrow(column: Any, name: str) -> np.ndarray:
     return values.reshape(len(column), *kind.shape).transpose(0, *(1 + axis for axis in axes))
 
 
+def _in_64_bits(data: Any, name: str) -> Any:
+    """A Polars series or frame without the integers of 128 bits that NumPy lacks."""
+    polars, is_series = sys.modules["polars"], hasattr(type(data), "to_frame")
+    frame = data.to_frame() if is_series else data
+    wide = {column: polars.Int64 for column, kind in frame.schema.items() if str(kind).endswith("Int128")}
+    try:
+        return data.cast(polars.Int64 if is_series else wide) if wide else data
+    except polars.exceptions.InvalidOperationError:
+        raise ValueError(f"{name} has an integer that does not fit int64; subtract an offset") from None
+
+
 def _from_polars(column: Any, name: str) -> np.ndarray:
     shape, per_row = [len(column)], 1
     while True:
         if column.null_count():
             raise _missing(column.is_null().arg_max() // per_row, name, len(shape) == 1)
-        if not _is(column.dtype, "polars", "List", "Array"):
-            return _shaped(column.to_numpy(), shape)
+        if not is_from(column.dtype, "polars", "List", "Array"):
+            return _shaped(_in_64_bits(column, name).to_numpy(), shape)
         if (length := getattr(column.dtype, "size", None)) is None:
             length = _common_length(column.list.len().to_numpy(), per_row, name)
         shape, per_row = [*shape, length], per_row * length
@@ -121,13 +132,15 @@ def unwrapped(data: Any, name: str) -> Any:
     """The same values in a form that `np.asarray` reads whole."""
     if (column := column_of_vectors(data)) is not None:
         if not isinstance(column, np.ndarray):
-            return (_from_polars if _is(column, "polars", "Series") else _from_arrow)(column, name)
+            return (_from_polars if is_from(column, "polars", "Series") else _from_arrow)(column, name)
         data = _from_objects(column, name)
     if isinstance(data, list | tuple):
-        foreign = data and (_is(data[0], "torch", "Tensor") or _is(data[0], "pyarrow", "Scalar"))
+        foreign = data and (is_from(data[0], "torch", "Tensor") or is_from(data[0], "pyarrow", "Scalar"))
         return [unwrapped(item, f"{name}[{at}]") for at, item in enumerate(data)] if foreign else data
-    if _is(data, "torch", "Tensor"):
+    if is_from(data, "polars", "Series", "DataFrame"):
+        return _in_64_bits(data, name)
+    if is_from(data, "torch", "Tensor"):
         return plain_tensor(data, name)
-    if _is(data, "pyarrow", "Scalar") and _is_arrow_vector(data.type):  # one row of a column
+    if is_from(data, "pyarrow", "Scalar") and _is_arrow_vector(data.type):  # one row of a column
         return _from_arrow(sys.modules["pyarrow"].repeat(data, 1), name)[0]
     return data

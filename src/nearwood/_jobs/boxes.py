@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._core.columns import column_order, names_of
 from .._core.geometry import Geometry
 from .._core.plan import Plan, plan_for
 from .._core.queries import Queries
 from .._core.results import rows_of
+from .._core.row_labels import in_order_of_rows, labels_of
 from .._core.search import bound_search
 from .._core.store import Store
 from .._core.validate import check_coordinates, place_of
 from .._search.batch import Batch
+from .._search.index import Index
 from .._search.measure import Metric, Near
 from .._search.metrics import Chebyshev
 from .._search.spaces import Outside
@@ -31,14 +34,31 @@ def _are_one_plain_box(low: Any, high: Any) -> bool:
     return arrays and low.dtype.kind == high.dtype.kind == "f"
 
 
+def _around_the_globe(corners: np.ndarray, index: Index) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes at each whole turn of longitude where they meet the points, and the row of each."""
+    west, east = corners[:, 1], corners[:, 3]
+    finite = np.isfinite(west) & np.isfinite(east)
+    turns = np.arange(-2, 3)[:, None] - np.trunc(np.where(finite, west, 0) / 360)
+    turned = np.tile(corners, (len(turns), 1, 1))
+    turned[..., 1], turned[..., 3] = west + 360 * turns, east + 360 * (turns + (west > east))
+    least, greatest = (side[1] for side in index.bounds())
+    kept = (turned[..., 1] <= greatest) & (turned[..., 3] >= least) & (finite | (turns == 0))
+    return turned[kept], kept.nonzero()[1]
+
+
 def in_boxes(store: Store, low: ArrayLike, high: ArrayLike) -> np.ndarray | list[np.ndarray]:
     plain = _are_one_plain_box(low, high)  # the relay checks the rest: 1.4x for such a call
     if plain and (found := store.relay(plan_boxes, None, np.concatenate((low, high)), 0.0, None)):
         return found[1]
     settings = store.contents.settings
+    geographic = settings.geometry.geographic
     (lows, single), (highs, _) = settings.rows_of(low, "low"), settings.rows_of(high, "high")
     if lows.shape != highs.shape:
         raise ValueError(f"low and high must have the same shape, not {lows.shape} and {highs.shape}")
+    if not single and (ordered := in_order_of_rows(labels_of(low), high, "high", "low")) is not high:
+        highs, _ = settings.rows_of(ordered, "high")
+    if not (settings.columns or geographic) and (order := column_order(names_of(low), high, "high")):
+        highs = highs[:, order]
     corners = np.concatenate((lows, highs), axis=1, dtype=np.float64)
     floats = lows.dtype.kind == highs.dtype.kind == "f"
     if floats and not plain and (found := store.relay(plan_boxes, None, corners, 0.0, None)) is not None:
@@ -47,10 +67,22 @@ def in_boxes(store: Store, low: ArrayLike, high: ArrayLike) -> np.ndarray | list
 
     check_coordinates(lows, "low", math.inf)
     check_coordinates(highs, "high", math.inf)
-    if (crossed := lows > highs).any():
-        raise ValueError(f"{place_of('low', lows.shape, int(crossed.argmax()))} is greater than that of high")
-    queries = Queries(Batch(corners.reshape(-1), corners.shape[1], math.inf, 0.0))
+    crossed = lows > highs
+    if geographic:
+        crossed[:, 1] = corners[:, 1] > corners[:, 3] + 360
+    if crossed.any():
+        cure = "" if settings.geometry.period is None else "; for a box across the edge, ask for two"
+        place = place_of("low", lows.shape, int(crossed.argmax()))
+        raise ValueError(f"{place} is greater than that of high{cure}")
     with store.reading() as reading:
+        contents, origins = reading.contents, None
+        if geographic and len(contents.index):
+            corners, origins = _around_the_globe(corners, contents.index_of_originals())
+        queries = Queries(Batch(corners.reshape(-1), corners.shape[1], math.inf, 0.0))
         search = bound_search(reading, plan_for(settings.geometry, plan_boxes, None), queries)
-        answers, offsets = hits_of(search, "ask for fewer or smaller boxes")
-    return answers.ids if single else rows_of(answers.ids, offsets)
+        (_, ids, *_), offsets = hits_of(search, "ask for fewer or smaller boxes")
+        if origins is not None and not np.array_equal(origins, np.arange(len(lows))):
+            boxes = origins.repeat(np.diff(offsets))
+            _, firsts = np.unique(boxes << 32 | contents.find_numbers(ids), return_index=True)
+            ids, offsets = ids[firsts], boxes[firsts].searchsorted(np.arange(len(lows) + 1))
+    return ids if single else rows_of(ids, offsets)

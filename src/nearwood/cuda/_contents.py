@@ -1,11 +1,14 @@
 """Everything that a tree on the device holds."""
 
+from typing import Any
+
 import cupy as cp
 import numpy as np
 
 from .._core.columns import Names
 from .._core.contents import storage_for
 from .._core.geometry import Geometry
+from .._core.row_labels import in_order_of_ids, row_labels_for
 from .._core.validate import as_choice, check_table_shape, unknown_id
 from ._arrays import checked_numbers
 from ._device import Array, launch
@@ -18,6 +21,7 @@ class Contents:
         given = checked_numbers(points, "points")
         check_table_shape(given.shape)
         self.count, self.dtype, self.names = len(given), given.dtype, names
+        self.rows = row_labels_for(points)
         self.geometry = Geometry(given.shape[1], as_choice(metric, METRICS, "metric"))
         given = cp.asarray(given, order="C")
         self.magnitude = self.geometry.check_points(given, "points")
@@ -41,6 +45,10 @@ class Contents:
         if not accepted.all():
             raise self.geometry.refusal(first_row + int(accepted.argmin()), name)
         return points
+
+    def in_order(self, values: Any, name: str) -> Any:
+        """One value for each point. A series is put in the order of the ids."""
+        return in_order_of_ids(values, name, self.rows, self.count, self.count, lambda: np.arange(self.count))
 
     def known(self, ids: np.ndarray, name: str) -> np.ndarray:
         """`ids`, if all are in the tree."""

@@ -11,7 +11,7 @@ import numpy as np
 from .._core.archive import Archive, check_version
 from .._core.columns import names_of
 from .._core.results import Hits, Neighbors
-from .._core.validate import as_count, as_ids
+from .._core.validate import as_count, as_ids, as_one_id
 from ._arrays import NUMPY, device_of, in_library, library_of, on_host, working_on
 from ._contents import Contents
 from ._queries import Search
@@ -82,6 +82,9 @@ class KDTree:
 
     def __len__(self) -> int:
         return self._contents.count
+
+    def __contains__(self, id_: int) -> bool:
+        return any(0 <= row < len(self) for row in as_one_id(id_).tolist())
 
     def __repr__(self) -> str:
         return (

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.columns import column_order
 from .._core.results import Hits, Neighbors
+from .._core.row_labels import in_order_of_rows, labels_of
 from .._core.validate import as_allowed, as_radii, check_coordinates, rows_in
 from .._search.protocol import MISSING
 from ._arrays import NUMPY, Library, checked_numbers, in_library, new_results
@@ -42,10 +43,11 @@ class Search:
             self.given = given.reshape(self.rows, self.geometry.axes)
             if order := column_order(contents.names, queries, "queries"):
                 self.given = self.given[:, order]
+        self._labels = None if self.single else labels_of(queries)
         #: Marks the ids that may be found, unless all may.
         self.allowed: Array | None = None
         if allowed is not None:
-            self._allow(as_allowed(allowed, contents.count))
+            self._allow(as_allowed(allowed, contents.count, contents.in_order))
 
     def _allow(self, allowed: np.ndarray) -> None:
         """A build takes milliseconds, and a tree of the allowed points alone prunes as well as any."""
@@ -57,7 +59,9 @@ class Search:
             self.index = Index(self.index.points(ids), ids) if len(ids) else None
 
     def limit_to(self, radius: object, name: str) -> "Search":
-        self.radii = as_radii(radius, self.rows, name)
+        if self.given is None:
+            radius = self.contents.in_order(radius, name)
+        self.radii = as_radii(in_order_of_rows(self._labels, radius, name, "queries"), self.rows, name)
         return self
 
     # ---- Preparing

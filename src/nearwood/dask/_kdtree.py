@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.archive import Archive, check_version
-from .._core.columns import latitude_longitude, names_of
+from .._core.columns import angles_among, names_of
 from .._core.limits import require_memory
 from .._core.plan import Planner
+from .._core.row_labels import in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
 from .._core.settings import settings_for
-from .._core.validate import as_count, as_ids, unknown_id
+from .._core.validate import as_count, as_ids, as_one_id, unknown_id
 from .._jobs.knn import plan_farthest, plan_nearest
 from .._jobs.radius import plan_counts, plan_hits
 from .._migrate import dask_tree_state
@@ -57,6 +58,8 @@ class KDTree:
         workers: int | None = None,
     ) -> None:
         self._names = names_of(points)
+        ids = in_order_of_rows(labels_of(points), ids, "ids", "points")
+        self._rows = row_labels_for(points, ids, ids)
         rows, ids = with_values(points, ids, "ids", "points")
         array = as_points(rows)
         workers = 1 if workers is None else workers
@@ -101,6 +104,11 @@ class KDTree:
 
     # ---- Queries
 
+    def _in_order(self, values: Any, name: str) -> Any:
+        """One value for each point. A series in memory is put in the order of `ids`."""
+        next_id = None if self._has_own_ids else len(self)
+        return in_order_of_ids(values, name, self._rows, len(self), next_id, lambda: self.ids.compute())
+
     def _graph(
         self,
         queries: Table | None,
@@ -118,10 +126,11 @@ class KDTree:
         most = rows_per_chunk(*shape, parameter) if type(parameter) is int else rows_per_chunk(*shape)
         if queries is None:
             rows, single = in_rows(self._stored_points(), most), False
-            radius, in_id_order = self._order.align(radius, name, self.points)
+            radius, in_id_order = self._order.align(self._in_order(radius, name), name, self.points)
             limit = as_lazy_radii(radius, rows, name)
             limit = limit if isinstance(limit, float) else in_id_order(limit).rechunk(rows.chunks[:1])
         else:
+            radius = in_order_of_rows(labels_of(queries), radius, name, "queries")
             queries, radius = with_values(queries, radius, name, "queries")
             rows, single = as_queries(queries, self.dimensions, self._names, self._geographic)
             rows = in_rows(rows, most)
@@ -205,7 +214,7 @@ class KDTree:
     def _classes(self, labels: Table) -> tuple[np.ndarray, da.Array]:
         from . import _learning
 
-        labels, in_id_order = self._order.align(labels, "labels", self.points)
+        labels, in_id_order = self._order.align(self._in_order(labels, "labels"), "labels", self.points)
         classes, codes = _learning.as_classes(labels, len(self))
         return classes, in_id_order(codes)
 
@@ -241,13 +250,19 @@ class KDTree:
         from . import _learning
 
         found = self._voters(queries, k, _learning.checked_weights(weights))
-        targets, in_id_order = self._order.align(targets, "targets", self.points)
+        targets, in_id_order = self._order.align(self._in_order(targets, "targets"), "targets", self.points)
         return _learning.means(found, in_id_order(_learning.as_targets(targets, len(self))), weights)
 
     # ---- Contents
 
     def __len__(self) -> int:
         return sum(self._boxes.sizes)
+
+    def __contains__(self, id_: int) -> bool:
+        rows = as_one_id(id_).tolist()
+        return any(
+            (self.ids == row).any().compute() if self._has_own_ids else 0 <= row < len(self) for row in rows
+        )
 
     def __repr__(self) -> str:
         sizes = f"{len(self):,} points in {self._boxes.partitions:,} partitions, {self.dimensions} dimensions"
@@ -266,7 +281,7 @@ class KDTree:
     def points(self, ids: ArrayLike | None = None) -> da.Array:
         """These points as they were given, with shape `ids.shape + (d,)`. By default, all."""
         points = self._stored_points()
-        if self._geographic and latitude_longitude(self._names or ()) == (1, 0):
+        if self._geographic and angles_among(self._names or ()) == (1, 0):
             points = points[:, ::-1]
         if ids is None:
             return points

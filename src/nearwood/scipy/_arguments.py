@@ -8,6 +8,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from .._core.columns import Names, column_order
+from .._core.row_labels import in_order_of_rows
 from .._core.validate import refuse_masks_and_units
 
 _ARRAYS_ARE_READ_ONLY = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
@@ -60,7 +61,8 @@ def as_ranks(k: ArrayLike) -> tuple[int, np.ndarray | None]:
     return int(ranks.max()), ranks.astype(np.intp) - 1 if ranks.ndim else None
 
 
-def as_weights(weights: ArrayLike | None, n: int) -> np.ndarray | None:
+def as_weights(weights: ArrayLike | None, labels: Any, n: int) -> np.ndarray | None:
+    weights = in_order_of_rows(labels, weights, "weights", "data")
     array = None if weights is None else as_floats(weights, "weights")
     if array is not None and array.shape != (n,):
         raise ValueError(f"weights must have one entry for each of the {n} points, not shape {array.shape}")

@@ -11,6 +11,7 @@ from .._core.archive import Archive, check_version
 from .._core.columns import Header, Names, column_order, names_of
 from .._core.contents import checked_contents
 from .._core.results import MISSING
+from .._core.row_labels import in_order_of_rows, labels_of
 from .._core.validate import as_choice
 from .._search.histogram import Weights
 from ._arguments import as_float, as_floats, as_ranks, as_threads, as_weights, in_order, read_only
@@ -44,8 +45,8 @@ class cKDTree:
     """
 
     __slots__ = (
-        "__dict__", "__weakref__", "_boxsize", "_contents", "_data", "_leafsize", "_m", "_n", "_names",
-        "_views",
+        "__dict__", "__weakref__", "_boxsize", "_contents", "_data", "_labels", "_leafsize", "_m", "_n",
+        "_names", "_views",
     )  # fmt: skip
     _index_type: type = int
 
@@ -67,6 +68,7 @@ class cKDTree:
         if boxsize is not None:
             sides = np.broadcast_to(in_order(names, boxsize, "boxsize"), points.shape[1]).copy()
         self._build(points.copy() if copy_data else points, int(leafsize), sides, names)
+        self._labels = labels_of(data)
         if sides is not None and (outside := (sides > 0) & ((self.mins < 0) | (self.maxes >= sides))).any():
             raise ValueError(f"column {outside.argmax()} of data has values outside [0, boxsize)")
 
@@ -74,7 +76,7 @@ class cKDTree:
         self, data: np.ndarray, leafsize: int, boxsize: np.ndarray | None, names: Names | None
     ) -> None:
         self._data, self._leafsize, self._boxsize, self._names = data, leafsize, boxsize, names
-        self._n, self._m = data.shape
+        (self._n, self._m), self._labels = data.shape, None
         period = (
             None if boxsize is None or (boxsize <= 0).all() else np.where(boxsize <= 0, math.inf, boxsize)
         )
@@ -206,12 +208,12 @@ class cKDTree:
 
         With `return_sorted=False`, they are in no stated order. With `return_length`, how many there are.
         """
-        x, view = self._as_queries(x), self._view(p, workers)
+        labels, x, view = labels_of(x), self._as_queries(x), self._view(p, workers)
         rows, shape = x.reshape(-1, self._m), x.shape[:-1]
         if isinstance(r, float | int):
             r = float(r)
         else:
-            radii = as_floats(r, "r")
+            radii = as_floats(in_order_of_rows(labels if shape else None, r, "r", "x"), "r")
             r = np.broadcast_to(radii, shape).reshape(-1) if np.ndim(r) else radii.item()
         if return_length:
             return view.count(rows, r).reshape(shape)[()]
@@ -258,7 +260,11 @@ class cKDTree:
                 raise ValueError("two different trees need their weights as a tuple of two arrays")
             weights = weights, weights
         trees = self, self._as_other(other)
-        sides = [(tree, as_weights(side, tree.n)) for tree, side in zip(trees, weights, strict=True)]
+        labels = self._labels, getattr(other, "_labels", None)
+        sides = [
+            (tree, as_weights(side, rows, tree.n))
+            for tree, side, rows in zip(trees, weights, labels, strict=True)
+        ]
         (smaller, of_smaller), (larger, of_larger) = sorted(sides, key=lambda side: side[0].n)
         edges, places = np.unique(np.fmax(radii, -1), return_inverse=True)
         bins = larger._view(p).histogram(smaller._points(), edges, Weights(of_smaller, of_larger))

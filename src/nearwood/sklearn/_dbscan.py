@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn import cluster
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
+from nearwood._core.row_labels import in_order_of_rows, labels_of
 from nearwood._core.validate import refuse_masks_and_units
 
 from ._drop_in import Table
@@ -21,6 +22,7 @@ class DBSCAN(Clusterer, cluster.DBSCAN):
         with self._all_or_nothing():
             self._start_fit(X)
             refuse_masks_and_units(sample_weight, "sample_weight")
+            sample_weight = in_order_of_rows(labels_of(X), sample_weight, "sample_weight", "X")
             self._validate_params()
             if not self._fit_on_tree(X, sample_weight):
                 super().fit(X, y, sample_weight)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn import neighbors
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
+from nearwood._core.row_labels import in_order_of_rows, labels_of
 from nearwood._core.validate import refuse_masks_and_units
 
 from ._metrics import WithMetric
@@ -24,6 +25,7 @@ class KernelDensity(WithMetric, neighbors.KernelDensity):
         with self._all_or_nothing():
             self._start_fit(X)
             refuse_masks_and_units(sample_weight, "sample_weight")
+            sample_weight = in_order_of_rows(labels_of(X), sample_weight, "sample_weight", "X")
             self._validate_params()
             with self._replacing(self._stand_ins()):
                 kind = (

@@ -4,7 +4,7 @@ scikit-learn still checks the parameters and data, and is fitted for brute force
 So whatever the tree does not do, such as a sparse query, falls through to scikit-learn's own method.
 """
 
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.archive import PlainState
+from .._core.row_labels import labels_of
 from .._devices import hardware_for
 from .._indexes.rows import Index
 from ._labels import numbered
@@ -39,9 +40,11 @@ class DropIn(WithMetric):
         "_room",
         "_sqrt_k",
         "_lent",
+        "_row_labels",
     )
     effective_metric_: str
     _index: Index | None = None  #: None where scikit-learn searches
+    _row_labels: Any = None  #: the index of the frame that was fitted
     _lent = False  #: whether scikit-learn's tree came from the caller, and so may have another metric
 
     @property
@@ -85,6 +88,7 @@ class DropIn(WithMetric):
     def _fit_search(self, X: Table, y: ArrayLike | None) -> None:
         """The rows are copied, since the caller may fill the same array again for `partial_fit`."""
         hardware_for(self.device, self.n_jobs)
+        self._row_labels = labels_of(X)
         if isinstance(X, DropIn) and X._index is not None:
             X = X._fit_X
         self._index, self._lent = None, isinstance(X, _FITTED_SEARCHES)

@@ -10,7 +10,8 @@ from scipy.sparse import issparse
 from sklearn import neighbors
 from sklearn.metrics import DistanceMetric
 
-from nearwood._core.columns import column_order
+from nearwood._core.columns import Header, column_order, names_of
+from nearwood._core.row_labels import labels_of
 from nearwood._core.validate import place_of
 from nearwood._search.metrics import NORMS
 
@@ -129,6 +130,15 @@ def check_latitude_is_first(X: object, metric: Metric) -> None:
         raise ValueError("X has the longitude first, but haversine takes the latitude first; swap them")
 
 
+def check_parameter_order(X: object, parameters: object) -> None:
+    """A weight or a variance for each column goes by position, so its names must agree with that."""
+    for name, value in parameters.items() if isinstance(parameters, Mapping) else ():
+        labels = labels_of(value)
+        for named in value, Header(tuple(map(str, () if labels is None else labels))):
+            if column_order(names_of(X), named, name):
+                raise ValueError(f"{name} names the columns of X in another order; put them in that of X")
+
+
 def check_angles(points: np.ndarray, metric: Metric) -> None:
     """A sum of two angles may pass one turn. Beyond two, they are degrees or marks for missing values."""
     if _is_haversine(metric) and points.shape[1] == 2 and (wild := np.abs(points) > 4 * np.pi).any():
@@ -170,6 +180,7 @@ class WithMetric(Estimator):
     def _start_fit(self, X: object) -> None:
         super()._start_fit(X)
         check_latitude_is_first(X, self.metric)
+        check_parameter_order(X, getattr(self, "metric_params", None))
         refuse_missing_times(X)
 
     def _check_rows(self, X: object) -> None:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from nearwood import Hits
+from nearwood._core.row_labels import in_order_of_rows, labels_of
 from nearwood._core.validate import refuse_masks_and_units
 
 from .._indexes.rows import Index, in_order_of_row
@@ -15,6 +16,11 @@ from ._index import ragged
 
 #: Distances and row numbers, or only the row numbers.
 Found = tuple[np.ndarray, np.ndarray] | np.ndarray
+
+
+def one_or_many(radius: ArrayLike) -> ArrayLike:
+    """In scikit-learn, an array of one radius serves every query."""
+    return radius if type(radius) is float or np.shape(radius) != (1,) else np.ravel(radius)[0]
 
 
 class Nearest(DropIn):
@@ -62,6 +68,9 @@ class InRadius(DropIn):
         """
         index = self._index_for(X)
         refuse_masks_and_units(self.radius if radius is None else radius, "radius")
+        if radius is not None:
+            rows = self._row_labels if X is None else labels_of(X)
+            radius = one_or_many(in_order_of_rows(rows, radius, "radius", "X"))
         if index is None or (sort_results and not return_distance):
             return super().radius_neighbors(X, radius, return_distance, sort_results)
         if not return_distance:

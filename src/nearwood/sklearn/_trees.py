@@ -18,13 +18,23 @@ from sklearn.neighbors import KDTree as _TheirTree
 from sklearn.utils import check_array
 
 from nearwood._core.archive import Archive, check_version
+from nearwood._core.row_labels import in_order_of_rows, labels_of
 from nearwood._core.validate import as_numbers, as_radii, refuse_masks_and_units
 
 from .._core.archive import PlainState
 from .._indexes.rows import DEFAULT_HARDWARE, Index
 from ._estimator import check_order, columns_of
 from ._index import ragged
-from ._metrics import Metric, check_angles, check_latitude_is_first, index_for, only_nearwood_has, tree_has
+from ._metrics import (
+    Metric,
+    check_angles,
+    check_latitude_is_first,
+    check_parameter_order,
+    index_for,
+    only_nearwood_has,
+    tree_has,
+)
+from ._searching import one_or_many
 
 KIND, VERSION = "scikit-learn tree", 1
 _LEAST = 1e-140  # bandwidths from this to its inverse are within the tree's range, in any unit
@@ -52,6 +62,8 @@ class _Tree:
         for name, value in {"data": data, "sample_weight": sample_weight, **kwargs}.items():
             refuse_masks_and_units(value, name)
         check_latitude_is_first(data, metric)
+        check_parameter_order(data, kwargs)
+        sample_weight = in_order_of_rows(labels_of(data), sample_weight, "sample_weight", "data")
         self._points = check_array(data, dtype=(np.float64, np.float32), order="C", copy=True)
         check_angles(self._points, metric)
         self._weights = None if sample_weight is None else np.array(sample_weight, np.float64)
@@ -128,9 +140,10 @@ class _Tree:
         Each is an array of arrays, in order of row number or, with distances, nearest first.
         """
         index = self._index_for(queries := self._queries(X, r=r))
+        r = in_order_of_rows(labels_of(X), r, "r", "X")
         if index is None or (count_only if return_distance else sort_results):
             return self._theirs.query_radius(queries, r, return_distance, count_only, sort_results)
-        radii = as_radii(np.ravel(r)[0] if np.shape(r) == (1,) else r, len(queries), "r")
+        radii = as_radii(one_or_many(r), len(queries), "r")
         if count_only:
             return index.count_within(queries, radii)
         if not return_distance:
@@ -162,7 +175,7 @@ class _Tree:
         return self._weights is None or (self._weights.min() >= 0 and 0 < self.sum_weight < math.inf)
 
     def two_point_correlation(self, X: ArrayLike, r: ArrayLike, dualtree: bool = False) -> np.ndarray:
-        """For each radius, how many pairs of a row and a point are no farther apart."""
+        """For each radius, in the order given, how many pairs of a row and a point are no farther apart."""
         queries, radii = self._queries(X), np.atleast_1d(as_numbers(r, "r")).astype(np.float64)
         if radii.ndim != 1 or np.isnan(radii).any():
             raise ValueError("r must be a 1-dimensional array, without NaN")
