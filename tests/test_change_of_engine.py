@@ -139,6 +139,31 @@ def test_nothing_is_lost(mishap, to):
     in_a_fresh_process(mishap, to)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "inner_product"])
+@pytest.mark.parametrize("axes", [20, 96])
+def test_single_queries_build_no_whole_tree_that_is_not_kept(rng, monkeypatch, metric, axes):
+    points, sizes = rng.standard_normal((20_000, axes)), []
+    tree = KDTree(points, metric)
+    tree.nearest(rng.standard_normal((300, axes)), 5)
+    assert engine_of(tree) == "scan"
+    build = TreeIndex.__init__
+    monkeypatch.setattr(
+        TreeIndex, "__init__", lambda *args, **named: (sizes.append(len(args[1])), build(*args, **named))[1]
+    )
+    tree._store._version.chooser.patience = 1
+    for query in rng.standard_normal((1000, axes)):
+        tree.nearest(query, 5)
+    assert sizes and max(sizes) < len(points) / 7
+
+
+def test_single_queries_get_a_tree_that_suits_them(rng):
+    points = rng.standard_normal((20_000, 24))
+    tree = KDTree(points)
+    for point in points[:5000]:  # for the nearest to a stored point, boxes rule out nearly everything
+        tree.nearest(point)
+    assert engine_of(tree) == "tree"
+
+
 WHOLE_JOBS = {
     "density": lambda tree: tree.density(None, 0.3),
     "density of a step": lambda tree: tree.density(None, 3, "tophat"),

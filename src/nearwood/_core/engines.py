@@ -26,7 +26,8 @@ from .settings import Settings
 _ALWAYS_TREE, _TREE_FIRST = 6, 20  # dimensions up to which the scan is never tried, and not at first
 _FEW_POINTS, _FEW_COORDINATES = 256, 4096  # up to which the scan is not tried at first, and never
 _SAMPLE, _PROBES = 2048, 16
-_TRIAL_STRIDE, _CALLS_PER_TRIAL = 8, 2  # a trial tree has an eighth of the points, or costs about two calls
+_TRIAL_STRIDE = 8  # a trial tree has at most an eighth of the points
+_TRIAL_COST = 3e6  # and costs no more than this, which goes unnoticed, or than half of the call
 _LEAST_EVIDENCE = 4  # different queries that a trial tree must answer before a whole one is built
 _ROWS_PER_PROBE = 256  # so that probing adds a few percent at most
 _PROBED_NEIGHBOURS = 1 << 20  # a larger k gets fewer probes, as each writes a whole answer
@@ -182,7 +183,7 @@ class Chooser:
         # A whole tree would be a long wait, in several times the memory, so it is built only when it will
         # stay. Its boxes are smaller than a trial tree's, so it measures no greater share of its points.
         # For a call that is longer than the build, it is enough that it will probably measure less.
-        stride = max(_TRIAL_STRIDE, min(points // _SAMPLE, int(build_cost / call_cost / _CALLS_PER_TRIAL)))
+        stride = max(_TRIAL_STRIDE, int(build_cost / max(_TRIAL_COST, call_cost / 2)))
         trial = _trial_tree(index, metric, probes(), k, stride, settings.threads)
         passed = tree_over_scan(trial, 0.8 / (stride if call_cost < build_cost else stride**0.5)) == 1
         self.evidence = self.evidence + rows if passed else 0
