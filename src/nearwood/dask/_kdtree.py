@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.archive import Archive, check_version
-from .._core.columns import angles_among, names_of
+from .._core.columns import angles_among, latitude_longitude, names_of
 from .._core.limits import require_memory
 from .._core.plan import Planner
 from .._core.row_labels import in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
@@ -92,6 +92,7 @@ class KDTree:
             "workers": settings.workers or -1,
         }
         fields = {"options": options, "columns": self._names, "shuffled": self._order.shuffled}
+        fields["latitude_first"] = True
         arrays = {"points": points, "ids": self.ids} if self._has_own_ids else {"points": points}
         return Archive(_KIND, _VERSION, fields, dask.compute(arrays)[0])._asdict()
 
@@ -99,6 +100,13 @@ class KDTree:
         archive = Archive(**(state if "version" in state else dask_tree_state(state)))
         check_version(archive, _KIND, _VERSION, "the pickle")
         points, ids = archive.arrays["points"], archive.arrays.get("ids")
+        names, geographic = (
+            archive.fields["columns"] or (),
+            archive.fields["options"]["metric"] == "haversine",
+        )
+        by_position = geographic and "latitude_first" not in archive.fields and not latitude_longitude(names)
+        if by_position and angles_among(names) == (1, 0):  # release 0.2.0 did not know names such as ra, dec
+            points = points[:, ::-1]
         KDTree.__init__(self, points, ids=ids, **archive.fields["options"])
         self._order, self._names = RowOrder(archive.fields["shuffled"]), archive.fields["columns"]
 
