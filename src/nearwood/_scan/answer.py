@@ -52,6 +52,8 @@ from .sums import blocks_of, prepare_query
 from .sweep import Group, new_group, new_query_codes, sweep_alone, sweep_together
 
 MEASURED_PER_CALL = 200_000_000  #: coordinates that take well under a second
+_AXES_PER_OFFER = 16  # that take as long to measure as a point takes to fetch and collect
+_SLOWEST_NORM = 4  # times the usual cost. Such norms have no filter, so their points are all listed.
 MOST_IN_GROUP = 128  #: queries
 _LEAF_AND_EIGHT = LEAF + 8
 _MOST_LISTED = 1 << 21  # candidates in all of a group's lists
@@ -190,7 +192,7 @@ def answer_by_scan(
         return OUT_OF_RANGE
     # The farthest candidates may be beyond the radius, so there the k-th of a list bounds nothing.
     k = 0 if limited and sign_of(metric) < 0 else wanted(collector)
-    memory, budget, done = new_memory(), MEASURED_PER_CALL // batch.width, 0
+    memory, budget, done = new_memory(), MEASURED_PER_CALL // (batch.width + _AXES_PER_OFFER), 0
     swept = len(order) if listed is None else 0
     queries = new_query_codes(memory, codes, swept)
     scan = new_scan(memory, kind, sign_of(metric), rows, codes, issued, batch, queries)
@@ -207,7 +209,7 @@ def answer_by_scan(
             state = begin(collector, query, worst_key(metric, query))
             state = _measure_exactly(scan, metric, collector, state, query, numbers, leaf)
             finish(collector, state, metric, query)
-            budget -= len(numbers)
+            budget -= len(numbers) * _SLOWEST_NORM
         done += 1
     release(memory)
     return done

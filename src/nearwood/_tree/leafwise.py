@@ -36,7 +36,7 @@ from .index import TreeIndex
 from .layout import CHILD, Tree, assume_layout, child_at
 from .traverse import traverse
 
-_COORDINATES_PER_CALL = 1_000_000  # boxes times axes that take well under a second
+_COORDINATES_PER_CALL = 100_000  # boxes times axes that take well under a second, with the slowest norm
 _LEAVES_PER_THREAD = 32
 
 #: A NamedTuple with the methods below, and any of a collector's `with_room` and `tightens`.
