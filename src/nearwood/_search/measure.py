@@ -74,12 +74,25 @@ def _sides(boxes: Boxes, axis: int) -> tuple[Vector, Vector]:
     return convert(low, np.float64), convert(high, np.float64)
 
 
+@inline
+def _unless_a_point(boxes: Boxes, outward: float) -> Vector:
+    """A box around copies of one point has that point's very key, so a search can settle their ties."""
+    is_point = splat(True, FAN)
+    for axis in range(boxes.array.shape[1]):
+        low, high = _sides(boxes, axis)
+        is_point = is_point & (low == high)
+    return select(is_point, 0.0, splat(outward, FAN))
+
+
 class _NearSides(NamedTuple):
     boxes: Boxes
 
     def gaps(self, space: Space, point: np.ndarray, axis: int) -> Vector:
         low, high = _sides(self.boxes, axis)
         return least_gap(space, low, high, point, axis)
+
+    def outward_for(self, outward: float) -> Vector:
+        return _unless_a_point(self.boxes, outward)
 
 
 class _FarSides(NamedTuple):
@@ -88,6 +101,9 @@ class _FarSides(NamedTuple):
     def gaps(self, space: Space, point: np.ndarray, axis: int) -> Vector:
         low, high = _sides(self.boxes, axis)
         return greatest_gap(space, low, high, point, axis)
+
+    def outward_for(self, outward: float) -> Vector:
+        return _unless_a_point(self.boxes, outward)
 
 
 @by_type
@@ -103,6 +119,12 @@ def axes_of(block: Block) -> int:
 @by_type
 def present(block: Block) -> Vector:
     return block.boxes.counts > 0
+
+
+@by_type
+def outward_for(block: Block, outward: float) -> Vector | float:
+    """For a norm whose keys have an error: the way in which each lane's key must allow for it."""
+    return outward
 
 
 class Near(NamedTuple):
@@ -136,8 +158,8 @@ def _sum_over_axes(space: Space, norm: Norm, block: Block, point: np.ndarray, ou
     total = term(norm, gaps(block, space, point, 0))
     for axis in range(1, axes_of(block)):
         total = combine(norm, total, term(norm, gaps(block, space, point, axis)))
-    filled = present(block)
-    return hide_absent(norm, hide_absent(space, to_key(norm, total, outward), filled), filled)
+    keys, filled = to_key(norm, total, outward_for(block, outward)), present(block)
+    return hide_absent(norm, hide_absent(space, keys, filled), filled)
 
 
 @split_by(*_OF_NORMS)

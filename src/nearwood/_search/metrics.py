@@ -161,7 +161,7 @@ class AnyPower(NamedTuple):
         return greatest, select(gap > before, share * ratio + 1, share + ratio)
 
     def to_key(self, total: Any, outward: float) -> Vector:
-        return total[0] * power(total[1], 1 / self.p) * (1 + outward * 1e-10)
+        return total[0] * power(total[1], 1 / self.p) * (outward * 1e-10 + 1)
 
     def hide_absent(self, keys: Vector, present: Vector) -> Vector:
         return select(present, keys, math.inf)
