@@ -149,6 +149,8 @@ def test_a_value_that_the_narrow_type_lacks_is_kept(odd, rng):
 def test_copies_are_skipped_only_where_earlier_ones_serve(metric, rng):
     points = rng.integers(2, size=(1500, 40)) * (1 if metric == "hamming" else rng.random((1500, 40)))
     points[::2], points[1::8] = points[0], points[1]
+    if metric != "hamming":
+        points[(points == 0) & (rng.random(points.shape) < 0.5)] = -0.0
     queries, both = points[:4], scanned(points[:900], metric, sample=12)
     both.insert(points[900:])
     assert np.count_nonzero(index_of(both.tree).codes.terms[:, COPY_OF]) > 900

@@ -151,6 +151,12 @@ def test_k_means_follows_the_metric(nearwood, write, text, options):
     assert labels(nearwood("cluster", write("t.csv", text), "--clusters", 2, *options)) == [0, 0, 0, 1, 1]
 
 
+def test_the_typical_longitude_of_a_cluster_on_the_date_line(nearwood, write):
+    longitudes = (np.linspace(178, 182, 41) + 180) % 360 - 180
+    path = write("t.csv", [["lat", "lon"], *([row % 3 / 100, lon] for row, lon in enumerate(longitudes))])
+    assert "lon = -180" in nearwood("cluster", path, "--within", 50).err
+
+
 def test_each_cluster_is_described(nearwood, fruit):
     outcome = nearwood("cluster", "fruit.csv", "--ignore", "kind")
     assert labels(outcome) == [0, 1, 2] * 30 and "3 clusters, and 0 rows in none" in outcome.err

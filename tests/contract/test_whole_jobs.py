@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from nearwood import KDTree
 from nearwood._jobs.clusters import clusters
 from nearwood._jobs.density import log_mean_heights
+from nearwood._jobs.piles import without_copies
 from tests import generators, job_oracles
 from tests.generators import GENERATORS, queries_for
 from tests.oracle import EARTH_RADIUS_KM, Oracle
@@ -31,7 +33,8 @@ def check_jobs(tree, oracle, all_min_points=(1, 5)):
     sums, distances = job_oracles.all_pairs(oracle)
     for min_points in all_min_points:
         for neighbours in min_points, 40:
-            r = typical_radius(distances, neighbours) * (1 if oracle.exact else 1 + 1e-7)
+            r = typical_radius(distances, neighbours)
+            r = r if oracle.exact else r * (1 + 1e-7) + 1e-9
             assert_array_equal(
                 tree.clusters(r, min_points), job_oracles.clusters(distances, r, min_points)[0]
             )
@@ -93,6 +96,64 @@ def test_many_copies(build, rng, period):
     check_jobs(build(points, period=period), Oracle(points, period=period), (1, 2, 25, 200))
 
 
+PILED_METRICS = {"euclidean": {}, **METRICS}
+
+
+def with_piles(rng, name):
+    """Three piles among 300 points. The copies of the first are written in several ways."""
+    points = generators.places(rng, 300) if name == "haversine" else generators.uniform(rng, 300, 3)
+    spellings = {
+        "cosine": [[1, 0, 3], [2, -0.0, 6]],
+        "haversine": [[10, 180], [10, -180]],
+        "periodic": [[0, 0, 0.25], [1, -0.0, -0.25]],
+    }.get(name, [[0, 0, 0], [0, -0.0, 0]])
+    rows = rng.permutation(300)
+    points[rows[:100]], points[rows[100:130]] = rng.choice(spellings, 100), points[rows[130]]
+    points[rows[140:143]] = points[rows[143]]
+    return points
+
+
+@pytest.mark.parametrize("name", PILED_METRICS)
+def test_piles_count_as_their_points(build, rng, name):
+    points = with_piles(rng, name)
+    tree, oracle = build(points, **PILED_METRICS[name]), Oracle(points, **PILED_METRICS[name])
+    assert without_copies(tree._store.contents).piles.sizes.max() >= 100
+    check_jobs(tree, oracle, (1, 4, 120))
+    distances, weights = job_oracles.all_pairs(oracle)[1], rng.choice([0.0, 0.5, 2.0, -0.25], 300)
+    r = typical_radius(distances, 140) / 3
+    expected = job_oracles.clusters(distances, r, 4, weights)
+    assert_array_equal(clusters(tree._store, r, 4, weights), expected)
+    for kernel in "gaussian", "linear":
+        for queries, shares in (None, None), (points[:40], None), (points[:40], weights.clip(0)):
+            expected = job_oracles.log_mean_heights(oracle, queries, r, kernel, shares)
+            assert_allclose(log_mean_heights(tree._store, queries, r, kernel, shares), expected, 1e-9, 1e-9)
+        # A small batch meets each copy.
+        assert_array_equal(tree.density(points[:40], r, kernel)[:9], tree.density(points[:9], r, kernel))
+
+
+@pytest.mark.needs("updates")
+def test_a_density_sees_each_update_of_a_pile(build, rng):
+    points = with_piles(rng, "euclidean")
+    tree = build(points)
+    for update in lambda: None, lambda: tree.remove([3]), lambda: tree.upsert(np.zeros((9, 3)), range(9)):
+        update()
+        assert_array_equal(tree.density(None, 0.3), KDTree(tree.points()).density(None, 0.3))
+
+
+def test_piles_of_queries_get_the_answers_of_one(build, rng):
+    tree, few = build(with_piles(rng, "p=1.5"), "minkowski", p=1.5), with_piles(rng, "p=1.5")[:20]
+    rows = rng.integers(20, size=3000)
+    for ask in (
+        lambda queries: tree.nearest(queries, 3).ids,
+        lambda queries: tree.farthest(queries, 3).distances,
+        lambda queries: tree.count_within(queries, 0.3),
+        lambda queries: tree.density(queries, 0.1),
+    ):
+        assert_array_equal(ask(few[rows]), ask(few)[rows])
+        with pytest.raises(ValueError, match="row 3000"):
+            ask(np.vstack([few[rows], [0, np.nan, 0]]))
+
+
 def test_integers_beyond_float64_are_ranked_exactly(build, rng):
     points = generators.near_tied_integers(rng, 200, 3)
     tree, oracle = build(points), Oracle(points)
@@ -112,8 +173,6 @@ def test_results_follow_the_ids_after_updates(build, rng):
 
 
 def test_one_answer_at_any_thread_count_and_on_any_engine(build, rng):
-    from nearwood import KDTree
-
     points = np.concatenate([generators.clustered(rng, 4000, 2), generators.lattice(rng, 4000, 2) / 60])
     trees = KDTree(points, workers=1, algorithm="tree"), build(points, workers=5)
     one, other = (

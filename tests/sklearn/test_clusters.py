@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+from itertools import product
 from unittest import mock
 
 import numpy as np
@@ -132,6 +133,23 @@ def test_rows_that_are_not_finite_take_no_part():
     assert_array_equal(np.delete(model.labels_, odd), expected.labels_)
     assert by_first_row(np.delete(cut, odd)) == by_first_row(expected.dbscan_clustering(0.05))
     assert_array_equal([model.centroids_, model.medoids_], [expected.centroids_, expected.medoids_])
+
+
+def test_identical_rows_get_one_label(rng):
+    tables = [np.array([[1.0], [3], [0], [3], [-0.0], [2]]), *rng.integers(-3, 4, (30, 25, 2))]
+    for rows, metric in product(tables, ["euclidean", "cosine"]):
+        model = ours.HDBSCAN(2, min_samples=5, metric=metric).fit(rows)
+        firsts = (rows[:, None] == rows).all(axis=2).argmax(axis=1)
+        assert_array_equal(model.labels_, model.labels_[firsts])
+        assert_array_equal(model.probabilities_, model.probabilities_[firsts])
+
+
+@pytest.mark.parametrize(("longitude", "west"), [(179.9, -180), (359.9, 0), (0.1, 0)])
+def test_the_centroid_of_places_across_the_seam(rng, longitude, west):
+    places = np.vstack([rng.normal([-17, longitude], 0.3, (200, 2)), rng.normal([40, 90], 0.3, (200, 2))])
+    places[:, 1] = (places[:, 1] - west) % 360 + west
+    model = ours.HDBSCAN(50, metric="haversine", store_centers="centroid").fit(np.radians(places))
+    assert_allclose(np.degrees(model.centroids_), [[-17, longitude], [40, 90]], atol=0.07)
 
 
 def test_noise_alone_has_no_centres():

@@ -31,6 +31,9 @@ def with_gaps(rng, rows, share):
 TABLES = {
     "plain": lambda rng, shape: rng.standard_normal(shape),
     "ties": lambda rng, shape: rng.integers(3, size=shape) / 10,
+    "flags": lambda rng, shape: 1.0 * (rng.random(shape) < 0.2),
+    "piles": lambda rng, shape: rng.random((4, shape[1]))[rng.integers(4, size=shape[0])],
+    "timestamps": lambda rng, shape: rng.random(shape) * np.append(1e18, np.ones(shape[1] - 1)),
     "offset": lambda rng, shape: rng.random(shape) + 1e12,
     "two far clumps": lambda rng, shape: rng.random(shape) + 1e7 * rng.integers(2, size=(shape[0], 1)),
     "near ties": lambda rng, shape: rng.integers(3, size=shape) + 1e-9 * rng.random(shape),
@@ -104,6 +107,20 @@ def test_frames_keep_their_names_and_index(rng):
     frame = pd.DataFrame(with_gaps(rng, rng.random((30, 3)), 0.2), range(5, 35), list("abc"))
     mine, theirs = (kind().set_output(transform="pandas") for kind in (KNNImputer, impute.KNNImputer))
     pd.testing.assert_frame_equal(mine.fit_transform(frame), theirs.fit_transform(frame))
+
+
+@pytest.mark.parametrize("add_indicator", [False, True])
+def test_an_empty_column_that_is_kept_keeps_its_name(add_indicator):
+    frame = pd.DataFrame({"a": [1, np.nan, 3], "empty": np.nan, "c": [1.0, 2, 3]})
+    model = KNNImputer(keep_empty_features=True, add_indicator=add_indicator).set_output(transform="pandas")
+    indicators = ["missingindicator_a", "missingindicator_empty"] * add_indicator
+    assert list(model.fit_transform(frame)) == ["a", "empty", "c", *indicators]
+
+
+def test_more_neighbours_can_be_asked_for_after_a_fit_on_copies(rng):
+    rows = with_gaps(rng, TABLES["piles"](rng, (400, 2)), 0.2)
+    model = KNNImputer(n_neighbors=1).fit(rows).set_params(n_neighbors=30)
+    assert_allclose(model.transform(rows), filled_by_brute_force(rows, rows, 30))
 
 
 def test_values_whose_squares_overflow_are_refused():

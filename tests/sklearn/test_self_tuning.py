@@ -270,7 +270,7 @@ def test_many_copies_of_few_rows_are_searched_as_few(rng):
 
 def test_rows_that_collide_in_the_table_are_not_merged():
     found = unique_rows.UniqueRows(*np.empty((3, 4), np.int64))
-    unique_rows._group_rows(np.array([[1], [2], [1], [3]], np.uint64), np.zeros(1, np.int32), found)
+    unique_rows._group_rows(np.array([[1], [2], [1], [3]], np.uint64), np.zeros(1, np.int32), found, 0, 0)
     assert found.of_row.tolist() == [0, 1, 0, 2]
 
 

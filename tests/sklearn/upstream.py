@@ -25,6 +25,7 @@ DIFFERENCES = {
     "test_auto_algorithm*kd_tree]": "the private _fit_method does not name one of scikit-learn's trees",
     "test_auto_algorithm*-seuclidean-*": "the same, since this metric runs on nearwood too",
     "test_k_and_radius_neighbors_duplicates": "of identical rows, the earliest other one is the nearest",
+    "test_lof_duplicate_samples": "scores beside a pile of identical rows are right, so there is no warning",
     "test_predict_sparse_ball_kd_tree": "a sparse query is answered whatever the algorithm",
     **{
         f"test_*_tree_numerical_consistency*-{metric}]": "hits come in order of row number"

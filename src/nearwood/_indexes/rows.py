@@ -15,6 +15,7 @@ from .._core.validate import as_radii, as_workers
 from .._jobs.clusters import Clusters, clusters
 from .._jobs.density import log_mean_heights
 from .._jobs.histogram import histogram
+from .._jobs.piles import first_copies
 from .._jobs.radius import within
 from .._kdtree import KDTree
 from .._runtime.machine import default_workers
@@ -112,6 +113,10 @@ class Index:
     def spanning_tree(self, min_points: int) -> SpanningTree:
         distances, pairs = self.tree.spanning_tree(min_points)
         return SpanningTree(self._reported(distances), pairs)
+
+    def first_copies(self) -> np.ndarray:
+        """For each row, the first that is the same point to the metric."""
+        return first_copies(self.tree._store)
 
     def log_mean_heights(
         self, queries: np.ndarray, bandwidth: float, kernel: str, weights: np.ndarray | None

@@ -83,7 +83,7 @@ class CosineIndex(Index):
         return Clusters(labels, core)
 
     def spanning_tree(self, min_points: int) -> SpanningTree:
-        """Edges below 1 stay. The groups that they form hang on the first zero vector, as do the others."""
+        """Edges below 1 stay. The largest group that they form takes the others, then the zero vectors."""
         distances, pairs = whole = super().spanning_tree(min_points)
         if not len(self.zero_rows):
             return whole
@@ -92,15 +92,21 @@ class CosineIndex(Index):
         groups = connected_components(links, directed=False)[1]
         _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
         firsts = firsts[(-sizes).argsort(kind="stable")]  # so that stray rows do not gather into a cluster
-        lengths = np.ones(len(firsts) + len(self.zero_rows) - 1)
+        lengths = np.ones(len(firsts) + len(self.zero_rows))
         if (lacking := min_points - len(self.zero_rows)) > 1:  # a core distance may still be above 1
             cores = self.tree.nearest(self.tree.points(firsts), lacking).distances[:, -1]
             lengths[: len(firsts)] = cores.clip(1)
-        ends, order = np.append(self._rows_of(firsts), self.zero_rows[1:]), lengths.argsort(kind="stable")
-        spokes = np.column_stack([np.full(len(ends), self.zero_rows[0]), ends[order]])
+        order = lengths.argsort(kind="stable")
+        ends = np.append(self._rows_of(firsts), self.zero_rows)[order]
+        spokes = np.column_stack([np.full(len(ends) - 1, ends[0]), ends[1:]])
         return SpanningTree(
-            np.append(distances[short], lengths[order]), np.vstack([self._rows_of(pairs[short]), spokes])
+            np.append(distances[short], lengths[order[1:]]), np.vstack([self._rows_of(pairs[short]), spokes])
         )
+
+    def first_copies(self) -> np.ndarray:
+        firsts = np.full(len(self), self.zero_rows[0] if len(self.zero_rows) else 0)
+        firsts[~self._are_zero(None)] = self._rows_of(super().first_copies())
+        return firsts
 
     def _zero_vectors(self, points: np.ndarray) -> np.ndarray:
         return np.logical_not(points.any(axis=1))

@@ -6,15 +6,15 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from .._core.contents import Contents
 from .._core.queries import Limit
 from .._core.search import Search, new_search
-from .._core.store import Reading, Store
+from .._core.store import Reading
 from .._runtime.threads import in_parallel
 from .._search.answers import ROW_NUMBERS, Answers
 from .._search.forest import NO_EDGE, Lists
 from .._search.protocol import MISSING
 from .knn import plan_nearest
+from .piles import store_of
 
 _ROWS_PER_TASK = 512
 
@@ -26,13 +26,12 @@ def require_distances(reading: Reading, job: str) -> None:
 
 
 @contextmanager
-def own_search(reading: Reading, k: int, limit: Limit, numbers: np.ndarray | None = None) -> Iterator[Search]:
+def own_search(reading: Reading, k: int, limit: Limit, rows: np.ndarray | None = None) -> Iterator[Search]:
     """A search for the k nearest among all points, or these. A point's row, number and id are the same."""
-    contents, index = reading.contents, reading.contents.index
-    if numbers is not None or len(index) < index.issued:
-        points = index.given_points(index.numbers() if numbers is None else numbers)
-        renumbered = Contents(contents.settings, points, contents.dtype, contents.magnitude, ROW_NUMBERS)
-        with Store(renumbered).reading() as reading, own_search(reading, k, limit) as search:
+    index = reading.contents.index
+    if rows is not None or len(index) < index.issued:
+        renumbered = store_of(reading.contents, slice(None) if rows is None else rows)
+        with renumbered.reading() as reading, own_search(reading, k, limit) as search:
             yield search
         return
     search = new_search(reading, plan_nearest, k, None, limit)

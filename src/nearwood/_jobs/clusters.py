@@ -19,10 +19,12 @@ from .._search.conversions import reach_within
 from .._search.forest import NO_EDGE, Lists
 from .._search.protocol import NO_POINT
 from .._search.spaces import GREATEST_EXACT_INTEGER
+from .._search.unique_rows import UniqueRows
 from .._tree.index import TreeIndex
 from .._tree.leafwise import Leaves
 from .._tree.linking import AttachBorders, FindCores, LinkCores, new_links
 from .all_points import nearest_apart, nearest_lists, own_search, require_distances
+from .piles import query_piles
 from .radius import chunks_of, counts_of, plan_unordered_hits
 
 NOISE = -1
@@ -52,6 +54,13 @@ def _threshold(min_points: int, weights: np.ndarray | None, count: int) -> Thres
     return Threshold(
         math.ceil(math.ldexp(min_points, shift)), np.ceil(np.ldexp(weights, shift)).astype(np.int64)
     )
+
+
+def _for_piles(threshold: Threshold, piles: UniqueRows) -> Threshold:
+    """A pile weighs as much as its points."""
+    totals = np.zeros(len(piles.sizes), np.int64)
+    np.add.at(totals, piles.of_row, 1 if threshold.weights is None else threshold.weights)
+    return Threshold(threshold.needed, totals)
 
 
 def _by_walks(leaves: Leaves, reach: float, threshold: Threshold, parents: np.ndarray) -> np.ndarray:
@@ -85,6 +94,7 @@ def _cores_of(search: Search, threshold: Threshold, lists: Lists) -> np.ndarray:
     full = np.flatnonzero(listed[:, -1])
     if weights is not None:
         totals = weights + (weights[lists.numbers] * listed).sum(axis=1)
+        full = full if weights.min() < 0 else full[totals[full] < needed]
         totals[full] = _reduced_over_hits(search, full, np.add, weights)
     else:
         totals = 1 + listed.sum(axis=1)
@@ -116,12 +126,11 @@ def _by_searches(search: Search, threshold: Threshold, parents: np.ndarray) -> n
     return owners
 
 
-def _roots(search: Search, min_points: int, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def _roots(search: Search, threshold: Threshold) -> tuple[np.ndarray, np.ndarray]:
     """Those of the core points alone, and those of all points in clusters. Others have NO_POINT."""
     parents, metric = np.full(search.rows, NO_POINT), search.plan.metric
     if not search.rows:
         return parents, parents
-    threshold = _threshold(min_points, weights, search.rows)
     reach = reach_within(metric.norm, search.queries.batch.radius, search.plan.by_key)
     floats_do = search.queries.integer_rows is None or reach < GREATEST_EXACT_INTEGER
     if isinstance(search.engine, TreeIndex) and floats_do:
@@ -138,10 +147,16 @@ def clusters(store: Store, radius: float, min_points: int, weights: np.ndarray |
         listed = min(max(min_points - 1, _FEWEST_LISTED), _MOST_LISTED)
         contents = reading.contents
         require_room(len(contents.index), _BYTES_PER_POINT + 12 * contents.settings.geometry.axes)
+        threshold = _threshold(min_points, weights, len(contents.index))
         with own_search(reading, listed, Limit(radius)) as search:
-            parents, owners = _roots(search, min_points, weights)
-    del search  # its copy of the points would add to the peak
+            if (piles := query_piles(search)) is None:
+                parents, owners = _roots(search, threshold)
+        del search  # its copy of the points would add to the peak
+        if piles is not None:
+            with own_search(reading, listed, Limit(radius), piles.first_rows) as search:
+                parents, owners = _roots(search, _for_piles(threshold, piles))
     roots = np.flatnonzero(parents == np.arange(len(parents), dtype=np.int32))
     label_of_root = np.empty(len(parents) + 1, np.int64)
     label_of_root[roots], label_of_root[-1] = np.arange(len(roots)), NOISE
-    return Clusters(label_of_root.take(owners, mode="clip"), parents != NO_POINT)
+    rows = slice(None) if piles is None else piles.of_row
+    return Clusters(label_of_root.take(owners[rows], mode="clip"), parents[rows] != NO_POINT)

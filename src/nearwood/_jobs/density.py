@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .._core.engines import rebuilt_as
 from .._core.geometry import Geometry
 from .._core.limits import require_room
-from .._core.queries import Limit
+from .._core.queries import Limit, prepared_queries
 from .._core.search import Search, bound_search, new_search
 from .._core.store import Reading, Store
 from .._core.validate import as_choice, as_radii
@@ -22,6 +22,7 @@ from .._search.protocol import MISSING
 from .._tree.index import TreeIndex
 from .all_points import among, require_distances
 from .knn import best_of, plan_nearest
+from .piles import repeated_questions, without_copies
 from .radius import counts_of, plan_counts
 
 _COSINE_SERIES = [(-(math.pi**2) / 4) ** i / math.factorial(2 * i) for i in range(11, -1, -1)]
@@ -56,13 +57,15 @@ def _on_a_tree_if_wide(search: Search) -> Search:
     sample = search.part(np.arange(_SAMPLED_ROWS) * search.rows // _SAMPLED_ROWS)
     if counts_of(sample).mean() < _WIDE_SHARE * len(search.engine):
         return search
-    return search._replace(engine=rebuilt_as(search.contents.settings, "tree", search.engine), orders={})
+    tree = rebuilt_as(search.contents.settings, "tree", search.engine)
+    return search._replace(engine=tree, orders={})
 
 
 def _summed(
-    reading: Reading, search: Search, bump: Bump, bandwidth: float, weights: np.ndarray | None
-) -> np.ndarray:
-    """`search` is one for the nearest point, and `weights` are by point number."""
+    reading: Reading, search: Search, bump: Bump, bandwidth: float, weights: np.ndarray | None,
+    sizes: np.ndarray | None,
+) -> np.ndarray:  # fmt: skip
+    """`search` is one for the nearest point. `weights` and the `sizes` of piles are by point number."""
     if weights is not None:
         search = among(search, weights > 0)
     queries = search.queries
@@ -70,6 +73,8 @@ def _summed(
     if bump.halvings:
         found = best_of(search, 1, keyed=True)
         assert found.keys is not None and found.distances is not None
+        if sizes is not None and queries.batch.own is not None:  # the nearest is then a copy
+            found.keys[sizes > 1] = found.distances[sizes > 1] = 0
         nearest = np.where(found.ids == MISSING, 0, found.keys.view(np.float64))
         beyond = bandwidth * ((FRACTION_BITS + 2) / bump.halvings) ** (1 / bump.power)  # heights round to 0
         radii = (np.hypot if bump.power == 2 else np.add)(found.distances, beyond) * (1 + 1e-12)
@@ -77,11 +82,46 @@ def _summed(
     within: Batch = queries.batch._replace(radii=radii, by_key=False)
     collector = BumpSum(
         logs, bump, bandwidth**-bump.power, geometry.norm, isinstance(geometry.norm, Euclidean), nearest,
-        None if weights is None else weights.reshape(-1, 1),
+        *(None if column is None else column.reshape(-1, 1) for column in (weights, sizes)),
     )  # fmt: skip
     search = bound_search(reading, plan_counts(geometry, None), queries._replace(batch=within))
     _on_a_tree_if_wide(search).run(lambda: collector)
     return logs
+
+
+def _log_sums(
+    reading: Reading, search: Search, bump: Bump, bandwidth: float, shares: np.ndarray | None,
+    sizes: np.ndarray | None = None,
+) -> np.ndarray:  # fmt: skip
+    """Of the heights at each query, times the points' `shares` or else their `sizes`."""
+    search = search._replace(queries=search.queries._replace(integer_rows=None))  # heights are floats
+    index, weights = reading.contents.index, None
+    if piles := repeated_questions(search):
+        search = search.part(piles.first_rows)
+    if shares is not None:
+        weights, sizes = np.zeros(index.issued), None
+        weights[index.numbers()] = shares
+    logs = np.full(search.rows, -math.inf)
+    for band, size in _bands(weights):
+        logs = np.logaddexp(logs, _summed(reading, search, bump, bandwidth, band, sizes) + math.log(size))
+    return logs if piles is None else logs[piles.of_row]
+
+
+def _log_sums_by_pile(
+    reading: Reading, search: Search, bump: Bump, bandwidth: float, shares: np.ndarray | None
+) -> np.ndarray:
+    """A few queries are not worth a second index. Shares round by pile, so they take it in any batch."""
+    contents, few = reading.contents, shares is None and search.rows < _ROWS_WORTH_A_TREE
+    if few or (merged := without_copies(contents)) is None:
+        return _log_sums(reading, search, bump, bandwidth, shares)
+    (unique, piles), stored = merged, search.queries.batch.own is not None
+    unique.set_workers(contents.settings.workers)
+    shares = None if shares is None else np.bincount(piles.of_row, shares)
+    with unique.reading() as reading:
+        queries = prepared_queries(reading.contents, search.plan, None, Limit()) if stored else search.queries
+        search = bound_search(reading, search.plan, queries)
+        logs = _log_sums(reading, search, bump, bandwidth, shares, piles.sizes)
+    return logs[piles.of_row] if stored else logs
 
 
 def log_mean_heights(
@@ -101,15 +141,10 @@ def log_mean_heights(
             require_room(len(index), _BYTES_PER_QUERY + 8 * reading.contents.settings.geometry.axes)
         search = new_search(reading, plan_nearest, 1, queries, Limit())
         require_room(search.rows, _BYTES_PER_QUERY)
-        search = search._replace(queries=search.queries._replace(integer_rows=None))  # heights are floats
         if weights is not None:
-            shares, weights, count = weights / weights.max(), np.zeros(index.issued), 1
-            weights[index.numbers()] = shares / shares.sum()
-        logs = np.full(search.rows, -math.inf)
-        for band, size in _bands(weights):
-            logs = np.logaddexp(
-                logs, _summed(reading, search, bump, bandwidth, band) + math.log(size / count)
-            )
+            shares = weights / weights.max()
+            weights, count = shares / shares.sum(), 1
+        logs = _log_sums_by_pile(reading, search, bump, bandwidth, weights) - math.log(count)
     return logs.reshape(search.shape)[()]
 
 

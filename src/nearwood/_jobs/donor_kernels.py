@@ -13,6 +13,8 @@ from .._runtime.lanes import Vector, bits, either, load, lowest_bit, multiply_ad
 from .._runtime.views import row_of
 
 BLOCK = 64
+#: A column's slack is this share of the receiver's squared value. The other term covers underflow.
+SLACK_PER_SQUARE, LEAST_SLACK = np.float32(2e-11), np.float32(1e-30)
 
 
 class Blocks(NamedTuple):
@@ -28,9 +30,9 @@ class Receivers(NamedTuple):
     columns: np.ndarray  # (m, columns): those of each one's gaps, and then the others, both ascending
     first_gaps: np.ndarray  # (m + 1,) gaps are numbered along the rows
     values: np.ndarray  # (m, columns) float32, in the order of `columns`, and centred and scaled as in Blocks
-    #: Under the sweep's rounding, a key of x grows to less than `stretch * x + slacks[receiver]`.
+    #: Under the sweep's rounding, a squared gap of x grows to at most `stretch * x` plus its column's slack.
     stretch: float
-    slacks: np.ndarray
+    slacks: np.ndarray  # (m,) float32: the sum of all a receiver's slacks
 
 
 class Best(NamedTuple):
@@ -92,9 +94,22 @@ def _has_value(blocks: Blocks, block: int, column: int) -> Vector:
 
 
 @inline
-def _within(totals: Vector, shared: Vector, receivers: Receivers, receiver: int, key: float) -> int:
+def _within(totals: Vector, shared: Vector, slacks: Vector, receivers: Receivers, key: float) -> int:
     """A bit for each lane whose true key may be this or less. A lane that shares no column has none."""
-    return bits(totals < shared * np.float32(receivers.stretch * key + receivers.slacks[receiver]))
+    return bits((totals <= shared * np.float32(receivers.stretch * key) + slacks) & (shared > 0))
+
+
+@inline
+def _shared_slacks(blocks: Blocks, block: int, receivers: Receivers, receiver: int, gaps: int) -> Vector:
+    """Only over the columns that each donor has, since that of timestamps can dwarf all the others."""
+    slacks = splat(LEAST_SLACK, BLOCK)
+    for place in range(gaps, receivers.values.shape[1]):
+        value, has = (
+            receivers.values[receiver, place],
+            _has_value(blocks, block, receivers.columns[receiver, place]),
+        )
+        slacks = select(has, slacks + (SLACK_PER_SQUARE * value * value + LEAST_SLACK), slacks)
+    return slacks
 
 
 @inline
@@ -110,9 +125,12 @@ def _candidates(blocks: Blocks, block: int, receivers: Receivers, receiver: int,
         steps = load(blocks.values, (block, columns[place], 0), BLOCK) - receivers.values[receiver, place]
         totals = select(steps == steps, multiply_add(steps, steps, totals), totals)
     candidates = 0
-    if _within(totals, shared, receivers, receiver, worst):
+    if _within(totals, shared, splat(receivers.slacks[receiver], BLOCK), receivers, worst):
+        slacks = _shared_slacks(blocks, block, receivers, receiver, gaps)
         for gap in range(gaps):
-            near = _within(totals, shared, receivers, receiver, best.keys[first + gap, 0])
+            near = _within(totals, shared, slacks, receivers, best.keys[first + gap, 0])
+            if best.keys[first + gap, 0] == 0:  # none is nearer, so only an earlier row can win
+                near &= bits(load(blocks.rows, (block, 0), BLOCK) < best.rows[first + gap, 0])
             candidates |= near & bits(_has_value(blocks, block, columns[gap]))
     return candidates
 

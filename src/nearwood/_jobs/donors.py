@@ -19,14 +19,25 @@ from .._core.store import Store
 from .._core.validate import check_coordinates
 from .._runtime.threads import in_parallel
 from .._runtime.views import aligned_empty, as_kernel_array
-from .._search.unique_rows import UniqueRows, find_unique_rows
+from .._search.unique_rows import UniqueRows, find_piles, find_unique_rows
 from . import knn
-from .donor_kernels import BLOCK, Best, Blocks, Receivers, offer_blocks, offer_listed
+from .donor_kernels import (
+    BLOCK,
+    LEAST_SLACK,
+    SLACK_PER_SQUARE,
+    Best,
+    Blocks,
+    Receivers,
+    offer_blocks,
+    offer_listed,
+)
 
 #: With one pattern each, from which on a tree is the faster.
 MANY_DONORS, MANY_RECEIVERS = 4096, 512
 _LARGEST = 1e150  # as for a tree: squares must not overflow
-_FARTHEST_SWEPT = 1e15  # times the donors' spread, so that the sweep's sums fit a float32
+# In the sweep's units. Its sums must fit a float32, and so must flags beside times in nanoseconds.
+_SPREAD, _FARTHEST_SWEPT = 1e9, 1e15
+_LEAST_UNIT = 1e-140  # of the sweep, so that a gap whose square underflows is within the least slack
 _CENTRED_ROWS = 1024
 _RECEIVERS_PER_BLOCK, _STEPS_PER_CALL = 64, 1 << 30
 
@@ -49,6 +60,18 @@ def _checked(points: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     return as_kernel_array(points, np.float64)
 
 
+def _piles(points: np.ndarray) -> UniqueRows | None:
+    return find_piles(len(points), lambda rows: points.take(rows, axis=0))
+
+
+def _among_first_copies(points: np.ndarray, k: int) -> np.ndarray:
+    """The rows that have fewer than k copies before them. Ties go to the lower row, so no other can win."""
+    if (piles := _piles(points)) is None:
+        return np.arange(len(points))
+    starts = (piles.sizes.cumsum() - piles.sizes).repeat(piles.sizes)
+    return np.sort(piles.of_row.argsort(kind="stable")[np.arange(len(points)) - starts < k])
+
+
 class _Group(NamedTuple):
     rows: np.ndarray  #: ascending
     blocks: Blocks
@@ -58,20 +81,20 @@ class _Group(NamedTuple):
 class Donors:
     """The stored rows, which must have a value in every column between them. They must not change."""
 
-    def __init__(self, points: np.ndarray) -> None:
+    def __init__(self, points: np.ndarray, k: int) -> None:
         gaps = np.isnan(points)
-        self.points = _checked(points, gaps)
+        self.points, self.k = _checked(points, gaps), k
         sample = self.points[:: 1 + len(points) // _CENTRED_ROWS]
         middle = np.count_nonzero(sample == sample, axis=0) // 2
         self._centre = np.nan_to_num(np.sort(sample, axis=0)[middle, np.arange(len(middle))])
         spread = float(np.fmax.reduce(np.abs(self.points - self._centre), axis=None))
-        self._scale = 1 / max(spread, 1 / _LARGEST)
+        self._scale = 1 / max(spread / _SPREAD, _LEAST_UNIT)
 
-        common, rare = _common(_patterns(gaps), MANY_DONORS), np.ones(len(points), np.bool_)
+        able = _among_first_copies(self.points, k)
+        common = [able[rows] for rows in _common(_patterns(gaps[able]), MANY_DONORS)]
         self._groups = [_Group(rows, self._blocks(rows), gaps[rows[0]].copy()) for rows in common]
-        for rows in common:
-            rare[rows] = False
-        self._groups.append(_Group(rows := np.flatnonzero(rare), self._blocks(rows), None))
+        rare = np.setdiff1d(able, np.concatenate(common), assume_unique=True) if common else able
+        self._groups.append(_Group(rare, self._blocks(rare), None))
 
     def _swept(self, points: np.ndarray) -> np.ndarray:
         """Clipping brings a far receiver nearer to every donor, so it rules none out."""
@@ -93,12 +116,16 @@ class Donors:
         points, columns = _checked(points, gaps), np.logical_not(gaps).argsort(axis=1, kind="stable")
         values = np.take_along_axis(self._swept(points), columns, axis=1)
         stretch = (1.002 + 3e-7 * points.shape[1]) * self._scale**2
-        slacks = 2e-11 * np.nansum(np.square(values, dtype=np.float64), axis=1) + 1e-30
+        slacks = np.nansum(SLACK_PER_SQUARE * values * values + LEAST_SLACK, axis=1)
         return Receivers(points, columns, np.append(0, gaps.sum(axis=1).cumsum()), values, stretch, slacks)
 
-    def nearest(self, points: np.ndarray, k: int, threads: int) -> Neighbors:
+    def nearest(self, points: np.ndarray, threads: int) -> Neighbors:
         """The k nearest donors for each gap of these rows, in the order in which `np.isnan` marks them."""
-        gaps = np.isnan(points)
+        gaps, k = np.isnan(points), self.k
+        if (piles := _piles(points)) is not None:
+            places = gaps[piles.first_rows].cumsum().reshape(-1, points.shape[1]) - 1
+            found = self.nearest(points[piles.first_rows], threads)
+            return Neighbors(*(part[places[piles.of_row][gaps]] for part in found))
         receivers = self._receivers(points, gaps)
         shape = int(receivers.first_gaps[-1]), k
         require_memory(40 * shape[0] * k, f"{k:,} donors for {shape[0]:,} gaps", "ask for fewer neighbours")

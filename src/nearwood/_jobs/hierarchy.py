@@ -164,17 +164,23 @@ def _in_order_of_first_point(owners: np.ndarray, count: int) -> np.ndarray:
     return labels[owners]
 
 
-def flat_clusters(tree: Dendrogram, wanted: Selection) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's label, and how firmly it belongs, from 0 to 1. There must be two points or more."""
+def flat_clusters(
+    tree: Dendrogram, wanted: Selection, first_copies: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's label, and how firmly it belongs, from 0 to 1. There must be two points or more.
+
+    A copy's edge ties with others, which could part it from its first copy. So it goes wherever that goes.
+    """
     points = len(tree.distances) + 1
     min_size = int(min(wanted.min_size, points))
     room = 2 * (points // min_size)
     clusters = Condensed(*np.zeros((2, room), np.int64), *np.zeros((3, room)))
     homes, exits = np.zeros(len(tree.sizes), np.int64), np.empty(len(tree.sizes))
     count = condense(tree, min_size, clusters, homes, exits)
-    clusters, exits = Condensed(*(part[:count] for part in clusters)), exits[:points]
+    rows = slice(points) if first_copies is None else first_copies
+    clusters, exits = Condensed(*(part[:count] for part in clusters)), exits[rows]
     selected = _selected(clusters, wanted)
-    owners = selected[homes[:points]]
+    owners = selected[homes[rows]]
     if selected[_ROOT] == _ROOT:  # a single cluster has only its densest points
         owners[exits < (1 / wanted.epsilon if wanted.epsilon else clusters.deaths[_ROOT])] = NOISE
     deaths = clusters.deaths[owners]

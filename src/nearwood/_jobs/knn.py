@@ -1,8 +1,10 @@
 """The k nearest or farthest points."""
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.geometry import Geometry
+from .._core.limits import has_room
 from .._core.plan import Plan, Planner
 from .._core.queries import Limit
 from .._core.results import Neighbors
@@ -13,9 +15,9 @@ from .._search.answers import Answers
 from .._search.best import quickest_for
 from .._search.measure import Far
 from .._search.protocol import MADE_IN_KERNEL
-from .._search.unique_rows import UniqueRows, find_unique_rows
+from .piles import repeated_questions
 
-_ROWS_TRIED_FOR_REPEATS = 512
+_BYTES_PER_NEIGHBOUR = 24
 _WAY_OUT = "lower k, or ask for fewer queries at a time"
 
 
@@ -44,41 +46,21 @@ def best(
     return Neighbors(distances.reshape(shape), ids.reshape(shape))
 
 
-def _repeats(search: Search) -> UniqueRows | None:
-    """The unique queries, where the first rows of a large batch show many repeats."""
-    batch, rows = search.queries.batch, search.rows
-    if rows <= _ROWS_TRIED_FOR_REPEATS or batch.own is not None or batch.radii is not None:
-        return None
-    points = batch.points.reshape(rows, -1)
-    tried = find_unique_rows(points[: min(rows // 8, _ROWS_TRIED_FOR_REPEATS)])
-    return find_unique_rows(points) if len(tried.sizes) < 0.75 * len(tried.of_row) else None
-
-
-def _answer_each(search: Search, k: int, keyed: bool) -> Answers:
-    rows = search.rows
-    answers = search.new_answers(rows * k, f"{rows:,} x {k:,} neighbours", _WAY_OUT, keyed)
-    collector = search.engine.best_collector(k)(answers, k)
-    search.run(lambda: collector)
-    return answers
-
-
 def best_of(search: Search, k: int, keyed: bool = False) -> Answers:
-    """Flat answers, k to a row. Identical queries are answered once."""
-    unique = None if keyed else _repeats(search)
-    if unique is None:
-        return _answer_each(search, k, keyed)
-    answers = search.new_answers(search.rows * k, f"{search.rows:,} x {k:,} neighbours", _WAY_OUT)
-    try:
-        found = _answer_each(search.part(unique.first_rows), k, False)
-    except ValueError:
-        return _answer_each(search, k, False)  # to raise with the row's number among all queries
+    """Flat answers, k to a row."""
+    answers = search.new_answers(search.rows * k, f"{search.rows:,} x {k:,} neighbours", _WAY_OUT, keyed)
+    piles = repeated_questions(search)
+    if piles is None or not has_room(_BYTES_PER_NEIGHBOUR * k * (search.rows + len(piles.sizes))):
+        collector = search.engine.best_collector(k)(answers, k)
+        search.run(lambda: collector)
+        return answers
+    found = best_of(search.part(piles.first_rows), k, keyed)
 
     def spread(start: int, stop: int) -> None:
-        for source, target in (found.distances, answers.distances), (found.ids, answers.ids):
-            assert source is not None and target is not None
-            source.reshape(-1, k).take(
-                unique.of_row[start:stop], 0, target.reshape(-1, k)[start:stop], "clip"
-            )
+        for source, target in zip(found, answers, strict=True):
+            if isinstance(source, np.ndarray) and isinstance(target, np.ndarray):
+                rows = target.reshape(-1, k)[start:stop]
+                source.reshape(-1, k).take(piles.of_row[start:stop], 0, rows, "clip")
 
     in_parallel(spread, 0, search.rows, search.threads, 1 + 100_000 // k)
     return answers

@@ -19,7 +19,7 @@ _LEAST_REACH = 1e-10  # as in scikit-learn, so that a pile of identical points h
 class Crowding(NamedTuple):
     """Around each stored point."""
 
-    radii: np.ndarray  #: the distance to its k-th neighbour
+    radii: np.ndarray  #: the distance to its k-th neighbour, or in a pile to the k-th distinct one
     densities: np.ndarray
 
 
@@ -60,10 +60,9 @@ def _tables(near: Neighbors) -> tuple[np.ndarray, np.ndarray]:
     return as_kernel_array(near.ids, np.int64), as_kernel_array(near.distances, np.float64)
 
 
-def outlier_factors(near: Neighbors, threads: int = 1) -> tuple[np.ndarray, Crowding]:
+def outlier_factors(near: Neighbors, radii: np.ndarray, threads: int = 1) -> tuple[np.ndarray, Crowding]:
     """Each stored point's factor, from its nearest others: about 1 if it is usual, and more if it is odd."""
     ids, distances = _tables(near)
-    radii = distances[:, -1].copy()
     densities = _for_each_row(local_densities, radii, [ids, distances], threads)
     return _for_each_row(mean_densities, densities, [ids], threads) / densities, Crowding(radii, densities)
 

@@ -24,6 +24,7 @@ from .._runtime.threads import in_parallel
 from .._search.answers import Answers
 from .._search.protocol import MADE_IN_KERNEL, NOT_STORED
 from .._search.ranges import UNWRITTEN, Count, Within, copy_rows
+from .piles import repeated_questions
 
 SMALLER_RADIUS = "use a smaller radius, count_within to count them, or iter_within to take them in chunks"
 _SAMPLED_ROWS, _HIT_BYTES = 128, 16
@@ -116,13 +117,16 @@ def _with_own_queries(search: Search) -> Search:
 
 def counts_of(search: Search) -> np.ndarray:
     """Each row's hits. A pair counts at both ends."""
-    counts, batch = np.empty(search.rows, np.int64), search.queries.batch
-    if batch.own is None:
+    batch = search.queries.batch
+    if batch.own is not None:
+        # With nothing left out, whole subtrees are counted at once. A point is within any radius of itself.
+        counts = counts_of(search.with_batch(batch._replace(own=None, only_later=False)))
+        counts -= (batch.own != NOT_STORED) & (batch.allowed is None or batch.allowed[batch.own, 0] != 0)
+    elif piles := repeated_questions(search):
+        counts = counts_of(search.part(piles.first_rows))[piles.of_row]
+    else:
+        counts = np.empty(search.rows, np.int64)
         search.run(lambda: Count(counts))
-        return counts
-    # With nothing left out, whole subtrees can be counted at once. A point is within any radius of itself.
-    search.with_batch(batch._replace(own=None, only_later=False)).run(lambda: Count(counts))
-    counts -= (batch.own != NOT_STORED) & (batch.allowed is None or batch.allowed[batch.own, 0] != 0)
     return counts
 
 

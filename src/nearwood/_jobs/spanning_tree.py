@@ -25,19 +25,19 @@ from .._search.forest import (
     renew_edges,
     take_lists,
 )
+from .._search.index import Index
 from .._search.measure import Metric
 from .._search.spaces import Integers
-from .._search.unique_rows import find_unique_rows
 from .._tree.index import TreeIndex
 from .._tree.leafwise import Leaves
 from .._tree.lightest import FindLightest, Labels, label_boxes, new_labels
 from .all_points import nearest_apart, nearest_lists, own_search, require_distances
+from .piles import query_piles
 
 _SPARE_NEIGHBOURS = 3  # listed beyond those that set the core distance
 _SHORTEST_ON_A_TREE, _SHORTEST_IN_A_SCAN = 6, 15  # where searching again costs more
 _LONGEST_LIST, _NEIGHBOURS_AT_ONCE = 31, 1 << 22
 _POINTS_PER_THREAD = 16384
-_SAMPLED_POINTS, _SHARE_WITH_COPIES = 64, 0.35
 _BYTES_PER_POINT = 120  # beside its list and two copies of its coordinates
 _NOBODY = -1
 
@@ -53,11 +53,15 @@ def _core_keys(lists: Lists, rows: slice, sizes: np.ndarray | None, min_points: 
     return np.where(lacking > 0, lists.keys[np.arange(len(columns)), columns], 0)
 
 
+def _list_width(index: Index, min_points: int) -> int:
+    shortest = _SHORTEST_ON_A_TREE if isinstance(index, TreeIndex) else _SHORTEST_IN_A_SCAN
+    return min(max(min_points - 1 + _SPARE_NEIGHBOURS, shortest), _LONGEST_LIST, len(index) - 1)
+
+
 def _first_lists(search: Search, min_points: int, sizes: np.ndarray | None) -> tuple[Lists, np.ndarray]:
     """Each point's list, and its core key."""
-    count, on_a_tree = search.rows, isinstance(search.engine, TreeIndex)
-    needed, shortest = min(min_points, count) - 1, _SHORTEST_ON_A_TREE if on_a_tree else _SHORTEST_IN_A_SCAN
-    width = min(max(needed + _SPARE_NEIGHBOURS, shortest), _LONGEST_LIST, count - 1)
+    count, width = search.rows, _list_width(search.engine, min_points)
+    needed = min(min_points, count) - 1
     if needed <= width:
         lists = nearest_lists(search, width)
         return lists, _core_keys(lists, slice(None), sizes, min_points)
@@ -114,23 +118,17 @@ def _edges_of(search: Search, lists: Lists, cores: np.ndarray) -> Edges:
     return edges
 
 
-def _edges_with_copies(reading: Reading, search: Search, min_points: int) -> Edges | None:
-    """Span only the first of each point's copies, and hang the others on it. Gives None if they are few.
-
-    That is three times as fast on the colours of a photograph.
-    """
-    batch, sample = search.queries.batch, np.arange(0, search.rows, 1 + search.rows // _SAMPLED_POINTS)
-    if (nearest_lists(search.part(sample), 1).keys == 0).mean() < _SHARE_WITH_COPIES:
+def _edges_with_piles(reading: Reading, search: Search, min_points: int) -> Edges | None:
+    """Span only the first of each point's copies, and hang the others on it. Gives None if they are few."""
+    unique = query_piles(search)
+    if unique is None or len(firsts := unique.first_rows) == 1:
         return None
-    unique = find_unique_rows(batch.points.reshape(-1, batch.width) + 0.0)  # which turns -0 into 0
-    if len(firsts := unique.first_rows) == 1:
-        return None
-    with own_search(reading, search.plan.k, Limit(), reading.contents.index.numbers()[firsts]) as of_firsts:
+    with own_search(reading, search.plan.k, Limit(), firsts) as of_firsts:
         lists, cores = _first_lists(of_firsts, min_points, unique.sizes)
         if not lists.keys[:, 0].all():  # points that differ and yet coincide would tie with the copies
             return None
         weights, ends = _edges_of(of_firsts, lists, cores)
-    copies = np.flatnonzero(firsts[unique.of_row] != np.arange(search.rows))
+    copies = np.flatnonzero(unique.first_copies != np.arange(search.rows))
     copied = unique.of_row[copies]
     between_firsts = firsts[ends >> 32] << 32 | firsts[ends & 0xFFFFFFFF]
     return Edges(np.append(weights, cores[copied]), np.append(between_firsts, firsts[copied] << 32 | copies))
@@ -162,10 +160,10 @@ def spanning_tree(store: Store, min_points: int) -> SpanningTree:
             raise ValueError(f"min_points is {min_points:,}, but the tree has only {len(ids):,} points")
         if len(ids) < 2:
             return SpanningTree(np.empty(0), np.empty((0, 2), np.int64))
-        listed = min(max(min_points + _SPARE_NEIGHBOURS, _SHORTEST_ON_A_TREE), _LONGEST_LIST)
+        listed = _list_width(reading.contents.index, min_points)
         require_room(len(ids), _BYTES_PER_POINT + 16 * (listed + reading.contents.settings.geometry.axes))
         with own_search(reading, min(min_points + _SPARE_NEIGHBOURS, len(ids)), Limit()) as search:
-            edges = _edges_with_copies(reading, search, min_points)
+            edges = _edges_with_piles(reading, search, min_points)
             edges = edges or _edges_of(search, *_first_lists(search, min_points, None))
     edges = _in_distances(edges, _metric_of(search))
     order = _ascending(edges)

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._core.results import SpanningTree
 from .._jobs.hierarchy import NOISE, Selection, dendrogram_of, flat_clusters
+from .._jobs.piles import first_copies
 from .._kdtree import KDTree
 from .unlabelled import Features
 
@@ -116,7 +117,7 @@ def find_clusters(points: np.ndarray, metric: str, density: Density) -> np.ndarr
     if density.radius is not None:
         return _largest_first(tree.clusters(density.radius, density.min_points), density.min_size)
     edges = tree.spanning_tree(density.min_points)
-    labels, _ = flat_clusters(dendrogram_of(*edges), Selection(density.min_size))
+    labels, _ = flat_clusters(dendrogram_of(*edges), Selection(density.min_size), first_copies(tree._store))
     labels = _largest_first(labels, density.min_size)
     if labels.max() == NOISE or (density.is_default and _may_be_chance(points, tree, edges, labels)):
         return _largest_first(_one_cluster(points, tree), density.min_size)
@@ -139,7 +140,15 @@ def repeat_categories(labels: np.ndarray, codes: np.ndarray) -> bool:
     return clusters > 1 and is_one_to_one and np.sort(counts)[-clusters:].sum() >= _PURE * counts.sum()
 
 
-def traits(features: Features, labels: np.ndarray, clusters: int, count: int) -> list[list[tuple[int, int]]]:
+def _off_the_seam(places: np.ndarray) -> np.ndarray:
+    """With each longitude within half a turn of their mean direction, so that they have a median."""
+    middle = np.angle(np.exp(1j * np.radians(places[:, 1])).sum(), deg=True)
+    return np.column_stack([places[:, 0], places[:, 1] - 360 * np.rint((places[:, 1] - middle) / 360)])
+
+
+def traits(
+    features: Features, metric: str, labels: np.ndarray, clusters: int, count: int
+) -> list[list[tuple[int, int]]]:
     """For each of the first clusters, the columns that set it apart most, each with a row that is typical.
 
     One column tells it from the most similar of those clusters, and the others from the table as a whole.
@@ -148,6 +157,7 @@ def traits(features: Features, labels: np.ndarray, clusters: int, count: int) ->
     members = [rows[:: 1 + len(rows) // _SAMPLE_ROWS] for rows in members]
     is_number = np.bincount(features.sources)[features.sources] == 1
     samples = [features.points[rows] for rows in members]
+    samples = list(map(_off_the_seam, samples)) if metric == "haversine" else samples
     centres = np.array([np.where(is_number, np.median(some, axis=0), some.mean(axis=0)) for some in samples])
     overall, found = features.points.mean(axis=0), []
     for cluster, (rows, points, centre) in enumerate(zip(members, samples, centres, strict=True)):

@@ -14,11 +14,11 @@ import numpy as np
 
 from .._runtime.kernel import Kernel, as_int, inline, outline
 from .._runtime.lanes import bits, like, load, lowest_bit, positions
-from .._runtime.views import row_of, viewed_as
+from .._runtime.views import allocate, new_memory, on_stack, release, row_of
 from .._search.batch import Batch, excludes_points, mask_excluded
 from .._search.protocol import NOT_STORED, Query
 from .codes import BLOCK, COPY_OF, SLACK, PointCodes
-from .rows import StoredRows
+from .rows import AXES_AT_ONCE, StoredRows, read_rows
 
 HASH_BITS = 24  #: as many as a float32 term holds exactly
 _SLOTS = 512
@@ -36,25 +36,27 @@ def families_in(codes: PointCodes) -> int:
 
 
 @inline
-def _are_equal(rows: StoredRows, number: int, other: int) -> bool:
-    ours, theirs = (
-        viewed_as(row_of(rows.memory, number), np.int64),
-        viewed_as(row_of(rows.memory, other), np.int64),
-    )
+def _are_equal(rows: StoredRows, number: int, other: int, room: np.ndarray) -> bool:
+    """By value, as the metric sees them."""
+    numbers = on_stack(np.int32(0), 4)
+    numbers[0], numbers[1], numbers[2], numbers[3] = number, other, number, other
+    read_rows(rows.number_type, rows, numbers, 2, room, 2)
     differing = 0
-    for at in range(len(ours)):
-        differing |= ours[at] ^ theirs[at]
+    for at in range(0, len(room), 2 * AXES_AT_ONCE):
+        differing |= bits(load(room, at, AXES_AT_ONCE) != load(room, at + AXES_AT_ONCE, AXES_AT_ONCE))
     return differing == 0
 
 
 @Kernel
 def find_families(codes: PointCodes, rows: StoredRows, start: int, stop: int) -> None:
     """For these new rows, replace the hash in COPY_OF by the row's family, or by 0."""
+    memory = new_memory()
+    room = allocate(memory, 0.0, 2 * len(codes.centre))
     for number in range(start, stop):
         hashed = as_int(codes.terms[number // BLOCK, COPY_OF, number % BLOCK])
         slot, family = row_of(codes.recent, hashed % _SLOTS), 0
         held = slot[_VOTES] > 0 and slot[_NUMBER] < number  # an interrupted insert leaves later numbers
-        if held and slot[_HASH] == hashed and _are_equal(rows, number, slot[_NUMBER]):
+        if held and slot[_HASH] == hashed and _are_equal(rows, number, slot[_NUMBER], room):
             slot[_VOTES] = min(slot[_VOTES] + 1, _MOST_VOTES)
             if (
                 slot[_VOTES] >= _VOTES_FOR_FAMILY
@@ -68,6 +70,7 @@ def find_families(codes: PointCodes, rows: StoredRows, start: int, stop: int) ->
         else:
             slot[_HASH], slot[_NUMBER], slot[_VOTES], slot[_FAMILY] = hashed, number, 1, 0
         codes.terms[number // BLOCK, COPY_OF, number % BLOCK] = family
+    release(memory)
 
 
 @inline

@@ -16,6 +16,7 @@ from .._search.index import ISSUED, LIVE, REPLACED, Index, copied, in_one_step
 from .._search.measure import Metric, Near
 from .._search.metrics import Cosine
 from .._search.protocol import NOT_STORED, Collector, Norm, Space
+from .._search.unique_rows import find_unique_rows
 from .answer import MOST_IN_GROUP, SWEPT_ALONE, Stored, scan_rows
 from .codes import BLOCK, COPY_OF, POINT_TERMS, SLACK, PointCodes
 from .copies import find_families, follow_moves, new_table
@@ -74,8 +75,8 @@ def _frame(kind: Filter, norm: Norm, points: np.ndarray) -> tuple[np.ndarray, fl
     centre = np.zeros(-(-points.shape[1] // AXES_AT_ONCE) * AXES_AT_ONCE)
     if not len(points) or isinstance(kind, DifferingBits):
         return centre, 1.0, 1.0
-    distinct = {row.tobytes(): row for row in points[:: 1 + len(points) // _SAMPLE]}  # copies are skipped
-    sample = np.array(list(distinct.values()), np.float64)
+    sample = points[:: 1 + len(points) // _SAMPLE]
+    sample = sample[find_unique_rows(sample).first_rows].astype(np.float64)
     if isinstance(norm, Cosine):  # roughly will do
         sample /= np.abs(sample).max(axis=1, keepdims=True)
         sample /= np.linalg.norm(sample, axis=1, keepdims=True)

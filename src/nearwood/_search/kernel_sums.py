@@ -27,11 +27,13 @@ from .._runtime.lanes import (
 from .._runtime.powers import polynomial, power_of_two
 from .._runtime.views import on_stack
 from .measure import Metric
-from .protocol import LEAF, NO_POINT, Key, Norm, Query, to_distance
+from .protocol import LEAF, NO_POINT, NOT_STORED, Key, Norm, Query, to_distance
 
 FRACTION_BITS = 52
 _BITS_OF_ONE = int(np.float64(1).view(np.int64))
 _FRACTION = 2**FRACTION_BITS - 1
+_HALF_BITS = FRACTION_BITS // 2
+_LOW_HALF = 2**_HALF_BITS - 1
 
 
 class Bump(NamedTuple):
@@ -80,13 +82,15 @@ class BumpSum(NamedTuple):
     #: Under an endless bump, each row's least key. Heights are relative to its height, so none underflows.
     nearest: np.ndarray | None
     weights: np.ndarray | None  #: a column, by point number, from 0 to 1
+    sizes: np.ndarray | None  #: a column, by point number: how many copies each point stands for
 
     def tightens(self) -> bool:
         return False
 
     def begin(self, query: Query, worst: Key) -> _Summing:
         key = 0.0 if self.nearest is None else self.nearest[query.row]
-        return _Summing(worst, NO_POINT, last(_raised(self, splat(key, LEAF), 1 << LEAF - 1)), 0, 0)
+        own_copies = 0 if self.sizes is None or query.own == NOT_STORED else self.sizes[query.own, 0] - 1
+        return _Summing(worst, NO_POINT, last(_raised(self, splat(key, LEAF), 1 << LEAF - 1)), own_copies, 0)
 
     def offer(self, state: _Summing, query: Query, keys: Vector, numbers: Vector) -> _Summing:
         in_reach = keys <= query.reach
@@ -100,8 +104,13 @@ class BumpSum(NamedTuple):
         if self.weights is not None:
             heights = heights * gather(self.weights, min(numbers, len(self.weights) - 1), 0)
         steps = reinterpret(select(in_reach, heights, 0) + 1, np.int64) - _BITS_OF_ONE
-        fraction = state.fraction + lane_sum(steps)
-        whole = state.whole + (fraction >> FRACTION_BITS)
+        whole, fraction = state.whole, state.fraction
+        if self.sizes is not None:  # by halves, so that no product overflows
+            sizes = gather(self.sizes, min(numbers, len(self.sizes) - 1), 0)
+            high, steps = lane_sum((steps >> _HALF_BITS) * sizes), (steps & _LOW_HALF) * sizes
+            whole, fraction = whole + (high >> _HALF_BITS), fraction + ((high & _LOW_HALF) << _HALF_BITS)
+        fraction += lane_sum(steps)
+        whole += fraction >> FRACTION_BITS
         return _Summing(state.worst_key, NO_POINT, state.nearest, whole, fraction & _FRACTION)
 
     def finish(self, state: _Summing, metric: Metric, query: Query) -> None:

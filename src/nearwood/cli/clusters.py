@@ -80,7 +80,7 @@ def _advice(labels: np.ndarray, density: Density, space: Space) -> str | None:
 def _describe(table: Table, space: Space, labels: np.ndarray) -> None:
     sizes = np.bincount(labels[labels != NOISE])
     for cluster, typical in enumerate(
-        traits(space.features, labels, min(len(sizes), _MOST_DESCRIBED), _TRAITS)
+        traits(space.features, space.metric, labels, min(len(sizes), _MOST_DESCRIBED), _TRAITS)
     ):
         cells = [(space.columns[column], space.rows[row]) for column, row in typical]
         values = (

@@ -11,11 +11,13 @@ from sklearn.utils.validation import validate_data
 
 from nearwood import SpanningTree
 from nearwood._jobs.hierarchy import Dendrogram, Selection, dendrogram_of, flat_clusters
+from nearwood._search.unique_rows import find_unique_rows
 
 from ._drop_in import Table
 from ._metrics import Clusterer, usual_name
 
 _HAS_INFINITY, _HAS_NAN = -2, -3  # scikit-learn's labels for such rows
+_MEGABYTES_OF_DISTANCES = 4  # at a time
 _MERGE = np.dtype(
     [("left_node", np.intp), ("right_node", np.intp), ("value", float), ("cluster_size", np.intp)]
 )
@@ -68,7 +70,7 @@ class HDBSCAN(Clusterer, cluster.HDBSCAN):
             return False
         edges = index.spanning_tree(min_points)
         tree = dendrogram_of(*edges)
-        self.labels_, self.probabilities_ = flat_clusters(tree, self._selection())
+        self.labels_, self.probabilities_ = flat_clusters(tree, self._selection(), index.first_copies())
         if self.store_centers:
             self._find_centres(points.astype(np.float64, copy=False))
         if finite is not None:
@@ -106,10 +108,24 @@ class HDBSCAN(Clusterer, cluster.HDBSCAN):
         members = [(points[rows], self.probabilities_[rows]) for rows in np.split(order, starts)[1:]]
         shape = len(members), points.shape[1]
         if self.store_centers != "medoid":
-            self.centroids_ = np.reshape([np.average(rows, 0, weights) for rows, weights in members], shape)
+            self.centroids_ = np.reshape([self._centroid(rows, weights) for rows, weights in members], shape)
         if self.store_centers != "centroid":
             self.medoids_ = np.reshape([self._medoid(rows, weights) for rows, weights in members], shape)
 
+    def _centroid(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if self.metric != "haversine" or np.ptp(rows[:, 1]) <= np.pi:
+            return np.average(rows, 0, weights)
+        # Longitudes have no mean across their seam or around a pole, but the unit vectors do.
+        (latitudes, longitudes), west = rows.T, -np.pi if rows[:, 1].min() < 0 else 0
+        equatorial = np.average(np.cos(latitudes) * np.exp(1j * longitudes), 0, weights)
+        latitude = np.arctan2(np.average(np.sin(latitudes), 0, weights), abs(equatorial))
+        return np.array([latitude, (np.angle(equatorial) - west) % (2 * np.pi) + west])
+
     def _medoid(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        chunks = pairwise_distances_chunked(rows, metric=usual_name(self.metric), **self.metric_params or {})
+        unique, parameters = find_unique_rows(rows), self.metric_params or {}
+        rows, weights = rows[unique.first_rows], np.bincount(unique.of_row, weights)
+        chunks = pairwise_distances_chunked(
+            rows, metric=usual_name(self.metric), working_memory=_MEGABYTES_OF_DISTANCES + len(rows) / 2**17,
+            **parameters,
+        )  # fmt: skip
         return rows[np.concatenate([(distances * weights).sum(axis=1) for distances in chunks]).argmin()]

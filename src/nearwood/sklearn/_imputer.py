@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import impute
+from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearwood import Neighbors
@@ -40,7 +41,14 @@ class KNNImputer(Estimator, impute.KNNImputer):
 
     def _find_donors(self) -> None:
         searched = self._valid_mask.any() and self._is_nan_euclidean()
-        self._donors = Donors(self._with_nan(self._fit_X, self._mask_fit_X)) if searched else None
+        self._donors = self._new_donors() if searched else None
+
+    def _new_donors(self) -> Donors:
+        return Donors(self._with_nan(self._fit_X, self._mask_fit_X), self._k)
+
+    @property
+    def _k(self) -> int:
+        return min(self.n_neighbors, len(self._fit_X))
 
     def _is_nan_euclidean(self) -> bool:
         return self.metric == "nan_euclidean" and isinstance(self.missing_values, Real)
@@ -62,22 +70,29 @@ class KNNImputer(Estimator, impute.KNNImputer):
         )  # fmt: skip
         gaps = np.isnan(rows) if by_nan else rows == self.missing_values
         indicators = self._transform_indicator(gaps)
-        self._fill(rows, gaps, self._donors)
+        self._fill(rows, gaps, self._donors if self._donors.k == self._k else self._new_donors())
         if self.keep_empty_features:
             rows[:, ~self._valid_mask] = 0
         return self._concatenate_indicator(
             rows if self.keep_empty_features else rows.compress(self._valid_mask, axis=1), indicators
         )
 
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        """A name for each column that `transform` gives."""
+        if not self.keep_empty_features:
+            return super().get_feature_names_out(input_features)
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return np.append(names, self.indicator_.get_feature_names_out(names)) if self.add_indicator else names
+
     def _fill(self, rows: np.ndarray, gaps: np.ndarray, donors: Donors) -> None:
-        columns, k = np.flatnonzero(self._valid_mask), min(self.n_neighbors, len(donors.points))
+        columns, k = np.flatnonzero(self._valid_mask), donors.k
         counts = np.count_nonzero(gaps & self._valid_mask, axis=1)
         receivers = np.flatnonzero(counts)
         batches = counts[receivers].cumsum() * k // _DONORS_AT_ONCE
         for batch in np.split(receivers, np.flatnonzero(np.diff(batches)) + 1) if len(receivers) else []:
             points = self._with_nan(rows[batch], gaps[batch])
             receiver, column = np.nonzero(np.isnan(points))
-            near = donors.nearest(points, k, DEFAULT_HARDWARE.threads)
+            near = donors.nearest(points, DEFAULT_HARDWARE.threads)
             rows[batch[receiver], columns[column]] = self._means(donors.points, column, near)
 
     def _means(self, table: np.ndarray, columns: np.ndarray, near: Neighbors) -> np.ndarray:

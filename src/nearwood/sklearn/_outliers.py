@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 from sklearn import neighbors
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -16,9 +18,10 @@ from .._devices import hardware_for
 from ._drop_in import Table
 from ._metrics import Metric
 from ._searching import Nearest
+from ._unsupervised import NearestNeighbors
 
 _USUAL_LIMIT = 1.5  # the paper's factor, past which a row is an outlier
-_BESIDE_A_PILE = 1e7  # a factor that only a neighbour among more than k identical rows explains
+_BESIDE_A_PILE = 1e7  # a factor that only a neighbour among more than k almost identical rows explains
 
 
 def _scores_new_rows(model: "LocalOutlierFactor") -> bool:
@@ -64,7 +67,7 @@ class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
             warnings.warn(f"{message}. n_neighbors will be set to (n_samples - 1)", stacklevel=3)
         self.n_neighbors_ = max(min(self.n_neighbors, rows - 1), 1)
         near = Neighbors(*self.kneighbors(None, self.n_neighbors_))
-        factors, (self._radii, self._lrd) = outlier_factors(near, self._threads())
+        factors, (self._radii, self._lrd) = outlier_factors(near, self._radii_of(near), self._threads())
         self._distances_fit_X_ = self._typed_like(self._points, near.distances)
         self.negative_outlier_factor_ = scores = self._typed_like(self._points, -factors)
         by_share = self.contamination != "auto"
@@ -72,6 +75,31 @@ class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
         if factors.max() > _BESIDE_A_PILE and not self.novelty:
             message = "Duplicate values are leading to incorrect results. Increase the number of neighbors"
             warnings.warn(f"{message} for more accurate results.", stacklevel=3)
+
+    def _radii_of(self, near: Neighbors) -> np.ndarray:
+        """Each row's distance to its k-th neighbour. In a pile that is 0, so distinct rows count once there.
+
+        That is the paper's k-distinct distance. Copies are told by their distance, which serves any metric.
+        """
+        radii = near.distances[:, -1].astype(np.float64)
+        if radii.all() or self.metric == "precomputed" or self._lent:
+            return radii
+        copies = np.flatnonzero(near.distances[:, 0] == 0)
+        links = csr_array((np.ones(len(copies)), (copies, near.ids[copies, 0])), (len(radii), len(radii)))
+        places = connected_components(links, directed=False)[1]
+        firsts, piles = np.unique(places, return_index=True)[1], np.unique(places[radii == 0])
+        # Among few distinct rows the k-th may be an outlier, so a nearer one stands in, for its share of k.
+        if rank := min(self.n_neighbors_, len(firsts) // 2):
+            settings = {
+                name: getattr(self, name) for name in NearestNeighbors().get_params() if name != "radius"
+            }
+            distinct, of_places = (
+                NearestNeighbors(**settings).fit(self._points[firsts]),
+                np.zeros(len(firsts)),
+            )
+            of_places[piles] = distinct.kneighbors(self._points[firsts[piles]], rank + 1)[0][:, -1]
+            radii = np.where(radii == 0, of_places[places] * rank / self.n_neighbors_, radii)
+        return radii
 
     @available_if(_scores_new_rows)
     def score_samples(self, X: Table) -> np.ndarray:

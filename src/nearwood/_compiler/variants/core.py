@@ -52,6 +52,8 @@ def units() -> Iterator[Unit]:
             array("u8", 2),
             NUMBERS,
             unique_rows.UniqueRows(INTEGERS, INTEGERS, INTEGERS),
+            0,
+            0,
         ),
     )
     boxes = regions.Regions(array("f8", 4), NUMBER_TABLE, INTEGER_TABLE)

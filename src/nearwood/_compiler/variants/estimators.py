@@ -21,7 +21,7 @@ def units() -> Iterator[Unit]:
         variant(outliers.mean_densities, FLOATS, INTEGER_TABLE, FLOATS),
     )
     blocks = donors.Blocks(array("f4", 3), array("f4", 2), INTEGER_TABLE)
-    receivers = donors.Receivers(FLOAT_TABLE, INTEGER_TABLE, INTEGERS, array("f4", 2), 0.0, FLOATS)
+    receivers = donors.Receivers(FLOAT_TABLE, INTEGER_TABLE, INTEGERS, array("f4", 2), 0.0, array("f4"))
     best = donors.Best(FLOAT_TABLE, INTEGER_TABLE)
     yield (
         variant(donors.offer_listed, FLOAT_TABLE, INTEGER_TABLE, receivers, INTEGERS, best),

@@ -31,7 +31,17 @@ from .common import (
 )
 
 ANY_NORM, KEYS, KEY_TABLE = OneOf(*NORMS), array("u8"), array("u8", 2)
-BUMP_SUM = of(BumpSum, FLOATS, Bump(0, 0.0, FLOATS), 0.0, ANY_NORM, False, Optional("f8"), Optional("f8", 2))
+BUMP_SUM = of(
+    BumpSum,
+    FLOATS,
+    Bump(0, 0.0, FLOATS),
+    0.0,
+    ANY_NORM,
+    False,
+    Optional("f8"),
+    Optional("f8", 2),
+    Optional("i8", 2),
+)
 
 
 def units() -> Iterator[Unit]:
