@@ -21,79 +21,111 @@ from nearwood.sklearn import (
     LocalOutlierFactor,
 )
 
+PILES = 0.01, 0.1, 0.5
 
-def rows(n, d=3, shape=data.uniform):
-    return shape(np.random.default_rng(n), n, d)
+
+def rows(n, d=3, shape=data.uniform, pile=0):
+    """With about this share of the rows multiplied by 0, which gives them both 0.0 and -0.0."""
+    rng = np.random.default_rng(n)
+    points = shape(rng, n, d)
+    if pile:
+        points[rng.random(n) < pile] *= 0
+    return points
+
+
+def directions(rng, n, d):
+    """A pile at the origin is equally far from all of these, so no box rules any out."""
+    points = data.gaussian(rng, n, d)
+    return points / np.linalg.norm(points, axis=1, keepdims=True)
+
+
+def flags(rng, n, d):
+    return 1.0 * (rng.random((n, d)) < 0.5)
+
+
+def with_timestamps(rng, n, d):
+    return np.column_stack([1.7e9 + 1e8 * rng.random(n), data.gaussian(rng, n, d - 1)])
 
 
 def radius_for(n, hits):
     return (hits / n * 3 / (4 * np.pi)) ** (1 / 3)
 
 
-def build(n, shape=data.uniform, d=3):
-    return partial(nearwood.KDTree, rows(n, d, shape))
+def build(n, shape=data.uniform, d=3, pile=0):
+    return partial(nearwood.KDTree, rows(n, d, shape, pile))
 
 
-def nearest(n, shape=data.uniform, d=3, k=10):
-    return partial(nearwood.KDTree(rows(n, d, shape)).nearest, rows(n + 1, d, shape), k)
+def nearest(n, shape=data.uniform, d=3, k=10, pile=0, **metric):
+    return partial(nearwood.KDTree(rows(n, d, shape, pile), **metric).nearest, rows(n + 1, d, shape, pile), k)
 
 
-def within(n):
-    return partial(nearwood.KDTree(rows(n)).within, rows(n + 1), radius_for(n, 10))
+def from_the_centre(n, pile=0):
+    return partial(nearwood.KDTree(rows(n, 3, directions)).nearest, rows(n + 1, 3, directions, pile), 10)
+
+
+def within(n, pile=0):
+    return partial(nearwood.KDTree(rows(n, pile=pile)).within, rows(n + 1), radius_for(n, 10))
 
 
 def pairs(n):
     return partial(nearwood.KDTree(rows(n)).pairs_within, radius_for(n, 10))
 
 
-def count_all(n):
-    return partial(nearwood.KDTree(rows(n)).count_within, rows(n + 1), 2.0)
+def count_all(n, pile=0):
+    return partial(nearwood.KDTree(rows(n, pile=pile)).count_within, rows(n + 1, pile=pile), 2.0)
 
 
-def large_k(k):
-    return partial(nearwood.KDTree(rows(1_000_000)).nearest, rows(100), k)
+def large_k(k, pile=0):
+    return partial(nearwood.KDTree(rows(1_000_000, pile=pile)).nearest, rows(100), k)
 
 
-def scan(n):
+def scan(n, pile=0):
     return partial(
-        nearwood.KDTree(rows(n, 64, data.gaussian), algorithm="scan").nearest,
+        nearwood.KDTree(rows(n, 64, data.gaussian, pile), algorithm="scan").nearest,
         rows(500, 64, data.gaussian),
         10,
     )
 
 
-def clusters(n):
+def clusters(n, shape=data.uniform, r=0.03, pile=0):
     """The radius stays, so the pairs grow a hundredfold."""
-    return partial(nearwood.KDTree(rows(n)).clusters, 0.03, 10)
+    return partial(nearwood.KDTree(rows(n, 3, shape, pile)).clusters, r, 10)
 
 
-def spanning_tree(n):
-    return partial(nearwood.KDTree(rows(n, 3, data.clustered)).spanning_tree, 5)
+def spanning_tree(n, shape=data.clustered, pile=0):
+    return partial(nearwood.KDTree(rows(n, 3, shape, pile)).spanning_tree, 5)
 
 
-def density(n):
-    return partial(nearwood.KDTree(rows(n)).density, None, radius_for(n, 30), "epanechnikov")
+def density(n, pile=0):
+    return partial(nearwood.KDTree(rows(n, pile=pile)).density, None, radius_for(n, 30), "epanechnikov")
 
 
-def fit(n, estimator):
-    return partial(estimator().fit, rows(n, 3, data.clustered))
+def fit(n, estimator, pile=0):
+    return partial(estimator().fit, rows(n, 3, data.clustered, pile))
 
 
-def impute(n):
-    X = rows(n, 4)
+def impute(n, pile=0):
+    X = rows(n, 4, pile=pile)
     X[np.arange(0, n, 5), np.arange(0, n, 5) % 4] = np.nan
     return partial(KNNImputer().fit_transform, X)
 
 
-def vectors(n, metric):
-    points, queries = (rows(count, 256, data.gaussian).astype(np.float32) for count in (n, 200))
-    if metric == "hamming":
-        points, queries = points > 0, queries > 0
+def impute_scattered(n, shape):
+    X = rows(n, 10, shape)
+    X[np.random.default_rng(0).random(X.shape) < 0.1] = np.nan
+    return partial(KNNImputer().fit_transform, X)
+
+
+def vectors(n, metric, pile=0):
+    points, queries = rows(n, 256, data.gaussian, pile), rows(200, 256, data.gaussian)
+    points, queries = (
+        table > 0 if metric == "hamming" else table.astype(np.float32) for table in (points, queries)
+    )
     return partial(nearwood.KDTree(points, metric, algorithm="scan").nearest, queries, 10)
 
 
-def upsert(n):
-    points, ids = rows(n), np.random.default_rng(0).permutation(n) * 1_000_003
+def upsert(n, pile=0):
+    points, ids = rows(n, pile=pile), np.random.default_rng(0).permutation(n) * 1_000_003
 
     def run():
         tree = nearwood.KDTree(points, ids=ids)
@@ -103,8 +135,8 @@ def upsert(n):
     return run
 
 
-def grow_and_empty(n):
-    points = rows(n, 3, data.drifting)
+def grow_and_empty(n, pile=0):
+    points = rows(n, 3, data.drifting, pile)
 
     def run():
         tree = nearwood.KDTree(points[:0])
@@ -114,8 +146,8 @@ def grow_and_empty(n):
     return run
 
 
-def save_and_load(n):
-    tree = nearwood.KDTree(rows(n))
+def save_and_load(n, pile=0):
+    tree = nearwood.KDTree(rows(n, pile=pile))
 
     def run():
         with tempfile.TemporaryDirectory() as folder:
@@ -125,23 +157,29 @@ def save_and_load(n):
     return run
 
 
-def classify(n, estimator):
-    X = rows(n, 4)
+def classify(n, estimator, pile=0):
+    X = rows(n, 4, pile=pile)
     return lambda: estimator().fit(X, X[:, 0] > X[:, 1]).predict(X)
 
 
 @cache
-def costs(job, size):
+def costs(job, size, pile):
     """(seconds, peak bytes)"""
-    call = job(size)
+    call = job(size, pile=pile) if pile else job(size)
     call()
     return best_time(call), traced(call)[1]
 
 
-def growth(job, usual, which):
+def growth(job, usual, which, pile=0):
     usual = scaled(usual, least=2000)
-    small, large = costs(job, usual), costs(job, 10 * usual)
+    small, large = costs(job, usual, pile), costs(job, 10 * usual, pile)
     return Result(large[which] / small[which], f"{short(usual)} to {short(10 * usual)}")
+
+
+def growth_with_piles(job, usual, which):
+    results = {pile: growth(job, usual, which, pile) for pile in PILES}
+    worst = max(results, key=lambda pile: results[pile].value)
+    return Result(results[worst].value, f"{results[worst].size}, worst at {worst:.0%}")
 
 
 group = Group(
@@ -149,10 +187,11 @@ group = Group(
     "Ten times the size",
     "Points and queries both grow, unless the row says otherwise. n log n would give about 12x, and the "
     "larger job also leaves the CPU's caches. A quadratic step would give 100x. Memory is the peak that "
-    "`tracemalloc` sees.",
+    "`tracemalloc` sees. A row with a pile gives the worst of three runs, in which 1%, 10% and 50% of the "
+    "points are equal. `pairs_within` has none, since its answer would be quadratic.",
     order=47,
 )
-for name, label, job, usual in [
+JOBS = [
     ("build", "Build", build, 1_000_000),
     ("build-zeros", "Build, 98% zeros", partial(build, shape=data.sparse, d=8), 200_000),
     ("nearest", "`nearest`, k=10", nearest, 300_000),
@@ -181,6 +220,32 @@ for name, label, job, usual in [
     ("saving", "Save and load", save_and_load, 500_000),
     ("classify", "Fit and predict", partial(classify, estimator=KNeighborsClassifier), 100_000),
     ("tune", "Tune and predict", partial(classify, estimator=KNeighborsClassifierCV), 20_000),
-]:
-    group.add(f"{name}-time", f"{label}: time", growth, job, usual, 0, target=at_most(20, "x"))
-    group.add(f"{name}-memory", f"{label}: memory", growth, job, usual, 1, target=at_most(11, "x"))
+]
+ONLY_PLAIN = {"build-zeros", "nearest-zeros", "pairs"}
+ONLY_PILED = [
+    ("minkowski", "`nearest`, p=1.5", partial(nearest, metric="minkowski", p=1.5), 100_000),
+    ("centre", "`nearest`, queries at a sphere's centre", from_the_centre, 100_000),
+    ("clusters-sphere", "`clusters`, unit vectors", partial(clusters, shape=directions, r=0.99), 100_000),
+    ("spanning-sphere", "`spanning_tree`, unit vectors", partial(spanning_tree, shape=directions), 100_000),
+]
+piled = [
+    (f"{name}-pile", f"{label}, with a pile", *rest)
+    for name, label, *rest in JOBS + ONLY_PILED
+    if name not in ONLY_PLAIN
+]
+for measure, jobs in (growth, JOBS), (growth_with_piles, piled):
+    for name, label, job, usual in jobs:
+        group.add(f"{name}-time", f"{label}: time", measure, job, usual, 0, target=at_most(20, "x"))
+        group.add(f"{name}-memory", f"{label}: memory", measure, job, usual, 1, target=at_most(11, "x"))
+
+
+def beside_gaussian(shape):
+    """Scattered gaps make most pairs of rows meet, so this job is quadratic on any data."""
+    size = scaled(30_000, least=2000)
+    ours, usual = (best_time(impute_scattered(size, each)) for each in (shape, data.gaussian))
+    return Result(ours / usual, f"{short(size)} x 10")
+
+
+for name, shape in ("flags", flags), ("timestamps", with_timestamps):
+    label = f"`KNNImputer` on {name}: time over that on Gaussian data of one size"
+    group.add(f"impute-{name}", label, beside_gaussian, shape, target=at_most(2, "x"))
