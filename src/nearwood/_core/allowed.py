@@ -16,6 +16,11 @@ _FEW_FOR_A_SCAN = 256  # points, whose tree takes less to build than a scan's co
 _SWEEPS_PER_BUILD = 300  # queries that sweep a row in the time that copying and encoding it takes
 
 
+def batch_flags(by_number: np.ndarray) -> np.ndarray:
+    """As a batch takes them: a column of bytes, with a last 0 for empty lanes."""
+    return np.append(by_number, False).view(np.uint8).reshape(-1, 1)
+
+
 class Allowed:
     def __init__(self, contents: Contents, allowed: ArrayLike) -> None:
         self._contents, self._chosen = contents, as_allowed(allowed, len(contents.index), contents.in_order)
@@ -27,14 +32,13 @@ class Allowed:
         self.index: TreeIndex | None = None  #: of just these points, once skipping the others has proved slow
 
     def flags(self) -> np.ndarray:
-        """As a batch takes them."""
         index = self._contents.index
-        flags = np.zeros(index.issued + 1, np.bool_)
+        flags = np.zeros(index.issued, np.bool_)
         if self._is_mask:
-            flags[:-1][slice(None) if len(index) == index.issued else index.numbers()] = self._chosen
+            flags[slice(None) if len(index) == index.issued else index.numbers()] = self._chosen
         else:
             flags[self._chosen] = True
-        return flags.view(np.uint8).reshape(-1, 1)
+        return batch_flags(flags)
 
     def are_few(self, queries: int) -> bool:
         """Whether indexing them takes less than these queries would spend on the other points."""

@@ -5,7 +5,8 @@ contents. It never waits or locks: the store sees to it that nobody is reading.
 """
 
 import copy
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +23,8 @@ from .limits import MAX_ID, MAX_POINTS
 from .row_labels import NO_LABELS, in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
 from .settings import Settings, settings_for
 from .validate import as_numbers, as_own_ids, check_table_shape, refuse_repeats, unknown_id
+
+Made = TypeVar("Made")
 
 _FLOAT32_INTEGERS = 2**24
 _MOST_NUMBERS = int(NO_POINT)
@@ -62,7 +65,7 @@ class Contents:
         self._set_magnitude(magnitude)
         engine, storage = first_engine(settings, points), storage_for(dtype, magnitude)
         self.index = build_index(settings, engine, points, roomy, storage=storage)
-        self._of_originals: tuple[list[int], Index | None] = [], None
+        self._kept: tuple[list[int], dict[str, Any]] = [], {}  #: and the version that they were made from
 
     def _set_magnitude(self, magnitude: float) -> None:
         #: The size up to which a whole query's float keys are exact.
@@ -86,7 +89,7 @@ class Contents:
 
     @property
     def nbytes(self) -> int:
-        parts = self.index, self.id_map.table, self.own_ids, self.index.originals, self._of_originals[1]
+        parts = self.index, self.id_map.table, self.own_ids, self.index.originals, *self._kept[1].values()
         return sum(part.nbytes for part in parts if part is not None)
 
     @property
@@ -126,16 +129,23 @@ class Contents:
         points = self.index.given_points(numbers).astype(self.dtype, copy=False)
         return points[:, ::-1].copy() if self.settings.longitude_first else points
 
+    def kept(self, name: str, make: Callable[[], Made]) -> Made:
+        """What `make` gives, which is None or has `nbytes`. It serves until the next update."""
+        version, kept = self._kept
+        kept = kept if version == self.index.version else {}
+        if name not in kept:
+            kept = kept | {name: make()}
+            self._kept = self.index.version, kept
+        return kept[name]
+
     def index_of_originals(self) -> Index:
-        """An index of the given coordinates. One that has to be built is kept until the next update."""
-        if self.settings.geometry.embedder is None:
-            return self.index
-        version, index = self._of_originals
-        if index is None or version != self.index.version:
+        """An index of the given coordinates."""
+
+        def build() -> Index:
             numbers = self.index.numbers()
-            index = TreeIndex(self.index.given_points(numbers), False, self.settings.threads, numbers=numbers)
-            self._of_originals = self.index.version, index
-        return index
+            return TreeIndex(self.index.given_points(numbers), False, self.settings.threads, numbers=numbers)
+
+        return self.index if self.settings.geometry.embedder is None else self.kept("originals", build)
 
     # ---- Updates. Each gives the contents that result: these, changed in one step, or new ones.
 

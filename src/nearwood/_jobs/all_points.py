@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from .._core.allowed import batch_flags
 from .._core.queries import Limit
 from .._core.search import Search, new_search
 from .._core.store import Reading
@@ -45,8 +46,7 @@ def own_search(reading: Reading, k: int, limit: Limit, rows: np.ndarray | None =
 
 def among(search: Search, chosen: np.ndarray) -> Search:
     """The search for only the points whose numbers are flagged. Unlike `allowed`, it keeps their numbers."""
-    flags = np.append(chosen, False).view(np.uint8).reshape(-1, 1)
-    return search.with_batch(search.queries.batch._replace(allowed=flags))
+    return search.with_batch(search.queries.batch._replace(allowed=batch_flags(chosen)))
 
 
 def nearest_lists(search: Search, k: int) -> Lists:

@@ -57,7 +57,7 @@ def _on_a_tree_if_wide(search: Search) -> Search:
     sample = search.part(np.arange(_SAMPLED_ROWS) * search.rows // _SAMPLED_ROWS)
     if counts_of(sample).mean() < _WIDE_SHARE * len(search.engine):
         return search
-    tree = rebuilt_as(search.contents.settings, "tree", search.engine)
+    tree = search.contents.kept("tree", lambda: rebuilt_as(search.contents.settings, "tree", search.engine))
     return search._replace(engine=tree, orders={})
 
 

@@ -61,11 +61,11 @@ class WithoutCopies(NamedTuple):
 
 
 def without_copies(contents: Contents) -> WithoutCopies | None:
-    """The unique points, if there are piles of them."""
+    """The unique points, if there are piles of them. They are kept for the next call."""
 
     def make() -> WithoutCopies | None:
         index, numbers = contents.index, contents.index.numbers()
         piles = find_piles(len(numbers), lambda rows: index.points(numbers[rows]))
         return None if piles is None else WithoutCopies(store_of(contents, piles.first_rows), piles)
 
-    return make()
+    return contents.kept("without copies", make)
