@@ -198,10 +198,7 @@ def _checked(
     if result == _OUT_OF_RANGE:
         raise ValueError("query has a coordinate that is NaN, infinite or outside the supported range")
     if result == _REFUSED:
-        raise ValueError(
-            "query is a zero vector under cosine, no latitude and longitude under haversine, or no bits "
-            "under hamming"
-        )
+        raise ValueError("query is a point that the metric does not take; tree.nearest(query) says why")
     return result
 
 

@@ -1,7 +1,7 @@
 """A batch of queries as the kernels take it, and the rules that hide points from them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -85,9 +85,23 @@ def excludes_points(batch: Batch) -> bool:
 
 
 @inline
+def is_left_out(numbers: Any, own: Any, only_later: bool) -> Any:
+    """Whether a stored point, as a query, must not find these. For numbers, vectors and arrays alike."""
+    return (numbers <= own) & (numbers >= (0 if only_later else own))
+
+
+def own_hits(own: Any, allowed: Any) -> Any:
+    """For counts that left nothing out: which of these queries counted itself, as any radius does.
+
+    `allowed` is None, or has a flag for each point number.
+    """
+    return (own != NOT_STORED) & (allowed is None or allowed[own].reshape(-1) != 0)
+
+
+@inline
 def mask_excluded(batch: Batch, query: Query, keys: Vector, numbers: Vector) -> Vector:
     """`keys`, with those of the points that this query must not see made infinite."""
-    hidden = (numbers <= query.own) & (numbers >= (0 if batch.only_later else query.own))
+    hidden = is_left_out(numbers, query.own, batch.only_later)
     if batch.allowed is not None:
         hidden = hidden | (gather(batch.allowed, min(numbers, len(batch.allowed) - 1), 0) == 0)
     return select(hidden, infinity(keys), keys) if bits(hidden) else keys

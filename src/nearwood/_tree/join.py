@@ -12,7 +12,7 @@ import numpy as np
 from .._runtime.kernel import Kernel, as_int, inline
 from .._runtime.lanes import Vector, append, bits, count_bits, gather, load, positions, select, store
 from .._runtime.views import allocate, new_memory, release, row_of
-from .._search.batch import Batch, mask_excluded, reach_for
+from .._search.batch import Batch, is_left_out, mask_excluded, reach_for
 from .._search.candidates import Candidates, new_candidates, sort_by_number
 from .._search.measure import Metric, Points, point_keys
 from .._search.protocol import (
@@ -47,7 +47,7 @@ class Nearby(NamedTuple):
         return False
 
     def offer(self, state: Progress, query: Query, keys: Vector, numbers: Vector) -> Progress:
-        hits = bits(keys <= query.reach) & bits(numbers > query.own)
+        hits = bits(keys <= query.reach) & ~bits(is_left_out(numbers, query.own, True))
         append(self.candidates.numbers, state.size, numbers, hits)
         size = state.size + count_bits(hits)
         full = size > len(self.blocks) * LEAF  # which ends the search

@@ -11,6 +11,7 @@ import cupy as cp
 import numpy as np
 from numba import cuda
 
+from .._search.batch import is_left_out
 from ._build import Tree, sample_of
 from ._codes import NEAR_TERM, POINT_TILE, encode, list_survivors, threshold
 from ._collect import COUNT, Collector, Counts, Queries, Ranking, best, precedes
@@ -61,7 +62,8 @@ def _kernels(metric: Metric, collector: Collector) -> tuple[Kernel, Kernel]:
                 key = keys[index, slot]
                 if key <= state.key:
                     number = numbers[survivors[index, slot]]
-                    if precedes(key, number, state.key, state.number) and number != first_own + row:
+                    hidden = is_left_out(number, first_own + row, False)
+                    if precedes(key, number, state.key, state.number) and not hidden:
                         state = offer(store, state, key, number)
             counts[index] = 0
             limits[0, index], limits[1, index] = threshold(terms, index, state.key, scale, far)

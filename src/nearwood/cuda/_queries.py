@@ -10,6 +10,7 @@ from .._core.columns import column_order
 from .._core.results import Hits, Neighbors
 from .._core.row_labels import in_order_of_rows, labels_of
 from .._core.validate import as_allowed, as_radii, check_coordinates, rows_in
+from .._search.batch import own_hits
 from .._search.protocol import MISSING
 from ._arrays import NUMPY, Library, checked_numbers, in_library, new_results
 from ._collect import MOST_SHARED, NO_OWN, Counts, Queries, Ranking
@@ -163,7 +164,7 @@ class Search:
             for index, metric, queries, rows in self._groups(part, far=False, hide_own=False):
                 index.answer(metric, queries, rows, Counts(counts[part]))
         if self.given is None:
-            counts -= 1 if self.allowed is None else self.allowed
+            counts -= own_hits(cp.arange(self.rows), self.allowed)
         return counts
 
     def hits(self) -> Hits:

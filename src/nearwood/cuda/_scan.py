@@ -6,6 +6,7 @@ import cupy as cp
 import numpy as np
 from numba import cuda
 
+from .._search.batch import is_left_out
 from .._search.protocol import MISSING
 from ._build import Tree, as_sortable
 from ._collect import Counts, Queries, Ranking
@@ -26,7 +27,8 @@ def _kernels(metric: Metric) -> tuple[Kernel, Kernel]:
             place, index = item // len(rows), item % len(rows)
             row, position = rows[index], by_id[place]
             key = point_key(tree.points, position, points[row], reaches[row])
-            wanted = key <= worst_key(reaches[row]) and tree.numbers[position] != first_own + row
+            hidden = is_left_out(tree.numbers[position], first_own + row, False)
+            wanted = key <= worst_key(reaches[row]) and not hidden
             keys[index, place] = key if wanted else beyond()
 
     @cuda.jit

@@ -12,7 +12,7 @@ from numba import types
 from numba.cuda.extending import overload
 from numba.cuda.libdevice import dadd_rn, double_as_longlong, longlong_as_double
 
-from .._search import integers, measure, protocol, spaces
+from .._search import batch, integers, measure, protocol, spaces
 
 Function = Callable[..., Any]
 
@@ -56,5 +56,6 @@ _by_type(
 _by_type(protocol.key_with_ordinal, lambda space, ordinal: longlong_as_double(np.int64(ordinal)))
 _compile_as(protocol.combine, _combine)
 _compile_as(spaces._integer_gap, lambda *_: _integer_gap)
+_compile_as(batch.is_left_out, lambda *_: batch.is_left_out)
 _compile_as(measure.reach_of, lambda *_: measure.reach_of)
 _compile_as(integers.needs_integer_keys, lambda *_: integers.needs_integer_keys)

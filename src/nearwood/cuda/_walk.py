@@ -15,6 +15,7 @@ import cupy as cp
 import numpy as np
 from numba import cuda, types
 
+from .._search.batch import is_left_out
 from .._search.protocol import NO_POINT
 from ._build import LEAF, Splits, Tree, descendants, find_homes
 from ._collect import (
@@ -96,7 +97,7 @@ def _kernel(metric: Metric, collector: Collector, team: bool) -> Kernel:
             position = start + np.int64(cuda.ffs(candidates)) - 1
             candidates = np.uint32(candidates & candidates - 1)
             key, number = point_key(points, position, point, reach), numbers[np.uint64(position)]
-            if precedes(key, number, state.key, state.number) & (number != own):
+            if precedes(key, number, state.key, state.number) & (not is_left_out(number, own, False)):
                 state = offer(store, state, key, number)
         return state
 
