@@ -150,6 +150,13 @@ def test_places_written_another_way_are_the_same(nearwood, write, way, berlin):
         assert float(distance) == pytest.approx(1316.6, abs=0.1)
 
 
+@pytest.mark.parametrize("options", [[], ["--columns", "ra,dec"]])
+def test_angles_on_the_sky_are_found_by_name(nearwood, write, options):
+    stars = write("stars.csv", "name,ra,dec,mag\nA,10.5,60.5,1.5\nB,10.5,61.5,7.5\n")
+    distance = nearwood("neighbors", stars, *HAVERSINE, *options).rows[0]["distance"]
+    assert float(distance) == pytest.approx(111.195, abs=1e-3)
+
+
 def test_columns_name_the_latitude_first(nearwood, write):
     cities = write("cities.csv", "name,X,Y\nLondon,-0.13,51.51\nParis,2.35,48.86\n")
     distance = nearwood("neighbors", cities, *HAVERSINE, "--columns", "y,x").rows[0]["distance"]

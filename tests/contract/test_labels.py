@@ -1,5 +1,7 @@
 """A series is matched by its index, and a mistaken call is told its cure."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,6 +27,16 @@ def allowed_places(tree, mask):
 def test_a_mask_from_the_table_of_the_points_marks_their_rows(build, table):
     tree = build(table[AXES])
     assert allowed_places(tree, table.open) == allowed_places(tree, table.open[::-1]) == [0, 1, 5]
+
+
+@needs("allowed", "saving")
+@pytest.mark.parametrize("table", [TABLE.iloc[MIXED], BY_NAME], ids=["shuffled", "named"])
+def test_a_saved_tree_takes_a_mask_from_its_table_only_in_the_same_order(build, table, tmp_path):
+    (tree := build(table[AXES])).save(tmp_path / "tree")
+    tree = pickle.loads(pickle.dumps(tree.load(tmp_path / "tree")))
+    assert allowed_places(tree, table.open) == [0, 1, 5]
+    with pytest.raises(ValueError, match="to go by position"):
+        allowed_places(tree, table.open[::-1])
 
 
 @needs("allowed", "own_ids", "updates")

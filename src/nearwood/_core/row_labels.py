@@ -4,6 +4,8 @@
 the two readings differ, a series is refused.
 """
 
+import sys
+import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,8 +17,12 @@ from .vectors import is_from
 class RowLabels(NamedTuple):
     """What a tree knows of the table that its points came in."""
 
-    labels: Any = None  #: that table's, unless they are the ids
-    are_ids: bool = False
+    are_ids: bool = False  #: whether that table's labels are the ids
+    digest: int | None = None  #: of other labels, which is all that a saved tree keeps of them
+    labels: Any = None  #: or those labels
+
+    def saved(self) -> tuple[bool, int | None]:
+        return self.are_ids, self.digest if self.labels is None else _digest(self.labels)
 
 
 NO_LABELS = RowLabels()
@@ -31,6 +37,10 @@ def labels_of(data: Any) -> Any:
     return data.indexes.get(data.dims[0]) if is_from(data, "xarray", "DataArray") and data.ndim else None
 
 
+def _digest(labels: Any) -> int:
+    return zlib.crc32(sys.modules["pandas"].util.hash_pandas_object(labels).to_numpy())
+
+
 def _are_default(labels: Any) -> bool:
     counting = labels.dtype.kind in "iu" and labels.is_monotonic_increasing and labels.is_unique
     return not len(labels) or (counting and labels[0] == 0 and labels[-1] == len(labels) - 1)
@@ -42,7 +52,7 @@ def row_labels_for(points: Any, given_ids: Any = None, ids: Any = None) -> RowLa
     if labels is None:
         return NO_LABELS
     are_ids = _are_default(labels) if ids is None else np.array_equal(labels, ids)
-    return RowLabels(None if are_ids else labels, are_ids)
+    return RowLabels(are_ids, None, None if are_ids else labels)
 
 
 def _unclear(name: str, target: str, cure: str) -> ValueError:
@@ -79,13 +89,16 @@ def in_order_of_ids(
     if (labels := labels_of(values)) is None:
         return values
     default, as_many, own = _are_default(labels), len(labels) == count, next_id is None
-    if default and as_many and next_id == count and built.labels is None:
+    if default and as_many and next_id == count and built.labels is built.digest is None:
         return values
     stored = ids()
     places = labels.get_indexer(stored) if labels.is_unique else np.array([-1])
     holds_ids = (places >= 0).all() and (own or (labels.dtype.kind in "iu" and labels.max() < next_id))
     agree = holds_ids and as_many and (places == np.arange(count)).all()
-    if (table := built.labels) is not None and labels.name == table.name and labels.isin(table).all():
+    table = labels if built.digest is not None and built.digest == _digest(labels) else built.labels
+    if table is None and built.digest is not None and not (own and holds_ids):
+        raise _unclear(name, f"the {count:,} ids", "tree.ids")
+    if table is not None and labels.name == table.name and labels.isin(table).all():
         if as_many and len(table) == count and (agree or not (own and holds_ids)):
             return in_order_of_rows(table, values, name, "points")
     elif holds_ids:

@@ -8,6 +8,7 @@ from .columns import angles_among
 from .contents import Contents
 from .ids import mapped
 from .limits import MAX_ID
+from .row_labels import RowLabels
 from .settings import settings_for
 from .store import Store
 from .validate import as_numbers, as_own_ids, check_coordinates, check_table_shape
@@ -28,6 +29,7 @@ def _archive_of(contents: Contents) -> Archive:
         "next_id": contents.next_id,
         "columns": settings.columns,
         "longitude_first": settings.longitude_first,
+        "row_labels": settings.rows.saved(),
     }
     return Archive(KIND, VERSION, fields, {"points": contents.points(), "ids": contents.ids()})
 
@@ -53,7 +55,8 @@ def _contents_of(archive: Archive, name: str) -> Contents:
             # Release 0.2.0 took names such as ra and dec by position. They stand if they can be right.
             swapped = bool((abs(points[:, 1]) <= 90).all())
             columns = columns if swapped else None
-        settings = settings._replace(columns=columns, longitude_first=swapped)
+        rows = RowLabels(*fields.get("row_labels", ())[:2])
+        settings = settings._replace(columns=columns, longitude_first=swapped, rows=rows)
         magnitude = check_coordinates(points, "points", geometry.limit)
         if not geometry.geographic:  # version 1 took any longitude
             geometry.check_accepted(points, "points")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from .._core.columns import latitude_longitude
+from .._core.columns import angles_among, latitude_longitude
 from .column_names import axis_named
 from .roles import could_number_rows, holds_codes, is_named_id, numbers_rows
 from .tables.forms import Form, notation_of, read_column, read_like
@@ -60,6 +60,8 @@ def axes_on_globe(
 ) -> list[int]:
     if axes := on_globe(table, candidates, are_chosen):
         return axes
+    if found := angles_among([table.names[column] for column in candidates]):
+        return [candidates[at] for at in found]
     if are_chosen and len(candidates) == 2:
         return candidates
     raise InputError(

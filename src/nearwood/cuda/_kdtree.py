@@ -11,6 +11,7 @@ import numpy as np
 from .._core.archive import Archive, check_version
 from .._core.columns import names_of
 from .._core.results import Hits, Neighbors
+from .._core.row_labels import RowLabels
 from .._core.validate import as_count, as_ids, as_one_id
 from ._arrays import NUMPY, device_of, in_library, library_of, on_host, working_on
 from ._contents import Contents
@@ -129,7 +130,8 @@ class KDTree:
         """The points and settings. Loading rebuilds the tree, on the current GPU."""
         with working_on(self._device, NUMPY):
             points = cp.asnumpy(self._contents.given_points(slice(None)))
-        fields = {"metric": self.metric, "library": self._library, "columns": self._contents.names}
+        fields: dict[str, Any] = {"metric": self.metric, "library": self._library}
+        fields |= {"columns": self._contents.names, "row_labels": self._contents.rows.saved()}
         return Archive(_KIND, _VERSION, fields, {"points": points})._asdict()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -138,6 +140,7 @@ class KDTree:
             state = state["fields"] | state["arrays"]
         KDTree.__init__(self, state["points"], state["metric"])
         self._library, self._contents.names = state["library"], state.get("columns")
+        self._contents.rows = RowLabels(*state.get("row_labels", ()))
 
 
 KDTree.__module__ = "nearwood.cuda"  # pickles name the public place, so private modules can move

@@ -12,7 +12,7 @@ from .._core.archive import Archive, check_version
 from .._core.columns import angles_among, latitude_longitude, names_of
 from .._core.limits import require_memory
 from .._core.plan import Planner
-from .._core.row_labels import in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
+from .._core.row_labels import RowLabels, in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
 from .._core.settings import settings_for
 from .._core.validate import as_count, as_ids, as_one_id, unknown_id
 from .._jobs.knn import plan_farthest, plan_nearest
@@ -91,8 +91,8 @@ class KDTree:
             "algorithm": settings.algorithm,
             "workers": settings.workers or -1,
         }
-        fields = {"options": options, "columns": self._names, "shuffled": self._order.shuffled}
-        fields["latitude_first"] = True
+        fields: dict[str, Any] = {"options": options, "columns": self._names}
+        fields |= {"shuffled": self._order.shuffled, "latitude_first": True, "row_labels": self._rows.saved()}
         arrays = {"points": points, "ids": self.ids} if self._has_own_ids else {"points": points}
         return Archive(_KIND, _VERSION, fields, dask.compute(arrays)[0])._asdict()
 
@@ -109,6 +109,7 @@ class KDTree:
             points = points[:, ::-1]
         KDTree.__init__(self, points, ids=ids, **archive.fields["options"])
         self._order, self._names = RowOrder(archive.fields["shuffled"]), archive.fields["columns"]
+        self._rows = RowLabels(*archive.fields.get("row_labels", ()))
 
     # ---- Queries
 
