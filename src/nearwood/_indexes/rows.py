@@ -19,6 +19,7 @@ from .._jobs.piles import first_copies
 from .._jobs.radius import within
 from .._kdtree import KDTree
 from .._runtime.machine import default_workers
+from .._search.batch import is_left_out
 from .._search.conversions import reach_within
 from .._search.histogram import Weights
 from .._search.metrics import Euclidean
@@ -170,7 +171,7 @@ def in_order_of_row(hits: Hits, rows: int) -> Hits:
 
 def is_other_row(rows: np.ndarray, own_rows: np.ndarray | int) -> np.ndarray:
     """Leaves a stored row out of its own answer, where that answer is not the tree's."""
-    return rows != own_rows
+    return ~is_left_out(rows, own_rows, False)
 
 
 def queries_of(hits: Hits) -> np.ndarray:

@@ -22,7 +22,8 @@ from .._core.search import Search, new_search
 from .._core.store import Store
 from .._runtime.threads import in_parallel
 from .._search.answers import Answers
-from .._search.protocol import MADE_IN_KERNEL, NOT_STORED
+from .._search.batch import own_hits
+from .._search.protocol import MADE_IN_KERNEL
 from .._search.ranges import UNWRITTEN, Count, Within, copy_rows
 from .piles import repeated_questions
 
@@ -121,7 +122,7 @@ def counts_of(search: Search) -> np.ndarray:
     if batch.own is not None:
         # With nothing left out, whole subtrees are counted at once. A point is within any radius of itself.
         counts = counts_of(search.with_batch(batch._replace(own=None, only_later=False)))
-        counts -= (batch.own != NOT_STORED) & (batch.allowed is None or batch.allowed[batch.own, 0] != 0)
+        counts -= own_hits(batch.own, batch.allowed)
     elif piles := repeated_questions(search):
         counts = counts_of(search.part(piles.first_rows))[piles.of_row]
     else:

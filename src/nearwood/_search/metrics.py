@@ -1,4 +1,4 @@
-"""The metrics. To add one, write its norm here under `@metric`; every engine and adapter then takes it.
+"""The metrics. To add one, write its norm here under `@metric`. No other file lists them.
 
 A norm is a NamedTuple with those methods of `protocol` in which it differs from Manhattan. One that measures
 something other than the given coordinates has `embed`. One that does not take every point has `accepts`,
@@ -22,12 +22,18 @@ EARTH_RADIUS_KM = 6371.0088
 GREATEST_WHOLE_POWER = 4
 
 #: What makes the norm for each `metric=`. Only Minkowski's takes an argument, p.
-NORMS: dict[str, Callable[..., Norm]] = {}
+ALL_NORMS = ChainMap[str, Callable[..., Norm]]({}, {})
+#: Those with a space of their own, and those that measure differences. The GPU and the estimators need that.
+_IN_OWN_SPACES, NORMS = ALL_NORMS.maps
 Maker = TypeVar("Maker", bound=Callable[..., Norm])
 
 
 def metric(name: str) -> Callable[[Maker], Maker]:
-    return lambda maker: NORMS.setdefault(name, maker)  # type: ignore[return-value]
+    def register(maker: Maker) -> Maker:
+        (_IN_OWN_SPACES if hasattr(maker, "space_under") else NORMS)[name] = maker
+        return maker
+
+    return register
 
 
 @metric("manhattan")
@@ -179,6 +185,7 @@ def minkowski(p: float) -> Norm:
 _LEAST_PRODUCT_BITS, _ZERO_PRODUCT_BITS = (int(np.float64(x).view(np.int64)) for x in (2.0**-600, 1.0))
 
 
+@metric("inner_product")
 class InnerProduct(NamedTuple):
     """The total is minus the product, so that the largest product has the least key."""
 
@@ -226,6 +233,7 @@ def _fits_bits(given: np.ndarray, column_bits: int) -> bool:
     return fits
 
 
+@metric("hamming")
 class Hamming(NamedTuple):
     """How many bits differ. Each column is one bit, and points are measured and stored as words of them."""
 
@@ -248,6 +256,7 @@ class Hamming(NamedTuple):
         return min(gap, 1.0)
 
 
+@metric("packed_hamming")
 class PackedHamming(NamedTuple):
     """The same, where each column is a byte."""
 
@@ -263,12 +272,6 @@ class PackedHamming(NamedTuple):
 
     def accepts(self, given: np.ndarray) -> bool:
         return _fits_bits(given, 8)
-
-
-#: All that a tree on the CPU takes. The three more do not measure differences, so adapters must opt in.
-ALL_NORMS = ChainMap[str, Callable[..., Norm]](
-    {"inner_product": InnerProduct, "hamming": Hamming, "packed_hamming": PackedHamming}, NORMS
-)
 
 
 def sums_like(norm: Norm, *others: type) -> bool:
