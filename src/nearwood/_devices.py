@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ._core.validate import as_choice
-from ._indexes.rows import Hardware
+from ._indexes.hardware import Hardware
 from ._runtime.machine import default_workers
 
 

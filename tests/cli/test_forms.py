@@ -10,9 +10,9 @@ import pytest
 import xlsxwriter
 from python_calamine import CalamineWorkbook
 
-from nearwood.cli.tables.forms import notation_of, read_column, read_like
-from nearwood.cli.tables.table import Table
-from nearwood.cli.terminal import InputError
+from nearwood._tables.forms import notation_of, read_column, read_like
+from nearwood._tables.wording import InputError
+from nearwood.cli.tables.file_table import FileTable
 
 NEAREST = "-k", 1, "--metric", "euclidean", "--test-size", 0
 DAY = 19_753  # 31 January 2024
@@ -21,7 +21,7 @@ DAY = 19_753  # 31 January 2024
 def table_of(text):
     """From a name and its cells."""
     name, *cells = text.split("|")
-    return Table("table", [name], [pa.array(cells)], np.arange(2, len(cells) + 2))
+    return FileTable("table", [name], [pa.array(cells)], np.arange(2, len(cells) + 2))
 
 
 def column_of(text):

@@ -15,11 +15,11 @@ import pytest
 
 from nearwood._core import archive as _archive
 from nearwood._learn.model_file import VERSION
+from nearwood._tables.wording import InputError
 from nearwood.cli.study import prepare
+from nearwood.cli.tables.file_table import FileFormat
 from nearwood.cli.tables.reading import read_table
 from nearwood.cli.tables.selection import Selection
-from nearwood.cli.tables.table import Reading
-from nearwood.cli.terminal import InputError
 from tests.cli.test_reading import SAME_TABLE, npy
 
 ROUNDS = int(os.environ.get("NEARWOOD_FUZZ_ROUNDS", 200))
@@ -87,7 +87,7 @@ def test_damaged_tables(write):
         rng = random.Random(seed)
         sample = rng.choice(SAMPLES)
         content = damaged_inside(sample, rng) if sample[:2] == b"PK" and seed % 4 else damaged(sample, rng)
-        reading = Reading(
+        reading = FileFormat(
             rng.choice([None, "utf-8"]), rng.choice([None, None, ","]), rng.choice([None, None, True, False])
         )
         try:

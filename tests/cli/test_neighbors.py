@@ -314,3 +314,26 @@ def test_output_follows_the_input_s_decimal_mark_and_encoding(nearwood, write, t
     expected = "query;rank;neighbor;distance\nKöln;1;Gießen;1,5\nGießen;1;Köln;1,5\n"
     assert (tmp_path / "out.csv").read_bytes() == expected.encode("utf-8-sig")
     assert nearwood("neighbors", points).out == expected.replace(",", ".").replace(";", ",")
+
+
+@pytest.mark.parametrize("vector", ["[{}, {}]", "[{} {}]"])
+def test_a_column_of_written_vectors_is_measured(nearwood, write, vector):
+    rows = [["a", 900, (1, 0.1)], ["b", 5, (0.9, 0.1)], ["c", 901, (0, 1)], ["d", 6, (0.1, 1)]]
+    table = write(
+        "t.csv", [["title", "tokens", "embedding"], *([*row[:2], vector.format(*row[2])] for row in rows)]
+    )
+    outcome = nearwood("neighbors", table, "--metric", "cosine", "-k", 1)
+    assert [row["neighbor"] for row in outcome.rows] == list("badc") and "Not used: tokens" in outcome.err
+    clustered = nearwood("cluster", table, "--within", 0.5, "--min-points", 2).rows
+    assert [row["cluster"] for row in clustered] == list("0011")
+    assert list(clustered[0]) == ["title", "tokens", "embedding", "cluster"]
+    assert len(nearwood("outliers", table, "--columns", "embedding").rows) == 4
+
+
+@pytest.mark.parametrize("point", ["POINT ({} {})", "SRID=4326;Point({} {})", "POINT Z ({} {} 30)"])
+@pytest.mark.parametrize("options", [(), ("--metric", "haversine"), ("--columns", "geometry")])
+def test_points_in_well_known_text_are_places(nearwood, write, point, options):
+    cities = [["Paris", 4, point.format(2.35, 48.86)], ["Brussels", 30, point.format(4.35, 50.85)]]
+    table = write("t.csv", [["name", "bays", "geometry"], *cities])
+    first = nearwood("neighbors", table, "-k", 1, *options).rows[0]
+    assert (first["neighbor"], round(float(first["distance"]))) == ("Brussels", 264)

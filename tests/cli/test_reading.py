@@ -15,9 +15,11 @@ import pyarrow.parquet
 import pytest
 import xlsxwriter
 
+from nearwood._tables.forms import read_column
+from nearwood._tables.wording import InputError
+from nearwood.cli.tables.arrow_cells import as_text
+from nearwood.cli.tables.file_table import FileFormat
 from nearwood.cli.tables.reading import read_table
-from nearwood.cli.tables.table import Reading
-from nearwood.cli.terminal import InputError
 
 NAMES = ["size", "mass", "kind"]
 ROWS = [
@@ -47,7 +49,7 @@ def values_of(table):
     def values(column):
         if table.is_numeric(column):
             return table.numbers(column).tolist()
-        codes, keys, *_ = table.categories(column)
+        codes, keys, *_ = read_column(table, column, "text").values
         return [keys[code] for code in codes]
 
     return [values(column) for column in range(len(table.names))]
@@ -55,7 +57,7 @@ def values_of(table):
 
 @pytest.fixture
 def read(write):
-    return lambda content, **options: read_table(write("table", content), Reading(**options))
+    return lambda content, **options: read_table(write("table", content), FileFormat(**options))
 
 
 def workbook(sheets, corner=(0, 0)):
@@ -241,13 +243,13 @@ def test_headers_and_rows_of_small_tables(read, text, names, rows):
 )
 def test_encodings_are_detected_and_printed(read, capsys, encoding, words):
     table = read(joined([[words[0], "n"], *([word, "1"] for word in words[1:] * 5)]).encode(encoding))
-    assert [table.names[0], *table.text(0).to_pylist()[:3]] == words
+    assert [table.names[0], *as_text(table.columns[0]).to_pylist()[:3]] == words
     assert table.encoding in capsys.readouterr().err
 
 
 def test_an_accent_far_into_a_file_is_decoded(read):
     table = read("name,n\n" + "plain,1\n" * 40_000 + "Málaga,2\n")
-    assert table.text(0)[-1].as_py() == "Málaga"
+    assert as_text(table.columns[0])[-1].as_py() == "Málaga"
 
 
 @pytest.mark.parametrize(
@@ -365,17 +367,17 @@ def test_codes_and_counts_with_words_are_text(read):
 )
 def test_spellings_of_categories(read, cells, categories):
     table = read([["n", "code"], *([1, cell] for cell in cells.split("|") * 3)])
-    assert len(table.categories(1).keys) == categories
+    assert len(read_column(table, 1, "text").values.keys) == categories
 
 
 def test_a_workbook_keeps_its_types_and_offers_its_sheets(write):
     path = write(
         "book.xlsx", workbook({"First": TYPED, "Second": [["x", "ok"], [3.751, True], [950, False]]})
     )
-    table = read_table(f"{path}:second", Reading(decimal=","))
+    table = read_table(f"{path}:second", FileFormat(decimal=","))
     assert values_of(table) == [[3.751, 950], ["yes", "no"]]
     with pytest.raises(InputError, match='Did you mean "Second"'):
-        read_table(f"{path}:Secund", Reading())
+        read_table(f"{path}:Secund", FileFormat())
 
 
 def test_a_merged_cell_holds_for_each_of_its_rows(read):
@@ -423,7 +425,7 @@ def test_parquet_extensions_records_and_maps(read, capsys):
         )
     )
     assert table.names == ["id", "image 1", "image 2", "at.x", "at.y 1", "at.y 2", "lap"]
-    assert [table.text(column).to_pylist() for column in range(7)] == [
+    assert [as_text(table.columns[column]).to_pylist() for column in range(7)] == [
         [str(each) for each in ids],
         *(["0", "2"], ["1", "3"], ["1", "4"], ["2", ""], ["3", ""], ["0:01:30.5", ""]),
     ]
@@ -432,12 +434,12 @@ def test_parquet_extensions_records_and_maps(read, capsys):
 
 def test_json_keeps_the_text_of_dates(read):
     table = read('{"x": 1, "day": "2024-01-31"}\n{"x": 2}\n')
-    assert (table.names, table.text(1).to_pylist()) == (["x", "day"], ["2024-01-31", ""])
+    assert (table.names, as_text(table.columns[1]).to_pylist()) == (["x", "day"], ["2024-01-31", ""])
 
 
 def test_a_long_cell_among_cells_of_several_lines(read):
     table = read([["x", "text"], [1, "two\nlines"], [2, "a" * 140_000], [3, "b"]])
-    assert (table.lines.tolist(), len(table.text(1)[1].as_py())) == ([2, 4, 5], 140_000)
+    assert (table.lines.tolist(), len(as_text(table.columns[1])[1].as_py())) == ([2, 4, 5], 140_000)
 
 
 @pytest.mark.parametrize("dtype", ["<f2", ">f8", "u1"])
@@ -462,7 +464,7 @@ def test_sizes_past_the_limits_are_refused_before_they_are_allocated(read, tmp_p
     with open(tmp_path / "huge.csv", "wb") as sparse:
         sparse.truncate(2_000_000_001)
     with pytest.raises(InputError, match="over 2 GB"):
-        read_table(str(tmp_path / "huge.csv"), Reading())
+        read_table(str(tmp_path / "huge.csv"), FileFormat())
 
 
 def test_a_zip_of_something_else_is_named(read):

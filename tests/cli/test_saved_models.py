@@ -1,6 +1,7 @@
 """Models that earlier releases saved. Beside each are rows to predict, and the answers given then."""
 
 import csv
+import re
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,9 @@ def test_version_1_answers_as_it_did(nearwood, name):
     for row in rows:
         if "probability" not in row:
             row["prediction"] = float(row["prediction"])
-    assert rows == expected
+    for row, old in zip(rows, expected, strict=True):
+        row["neighbors"] = re.sub(r" \([\d.]+%\)", "", row["neighbors"])  # that release gave no shares
+        assert {name: row[name] for name in old} == old
 
 
 def test_version_1_finds_its_columns_in_any_order(nearwood, write):

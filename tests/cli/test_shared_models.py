@@ -115,9 +115,10 @@ def test_python_reads_times_of_two_parts_as_the_command_did(nearwood, write):
     nearwood("regress", write("train.csv", [["start", "load"], *rows]), *options)
     model = KNeighborsRegressorCV.load("model")
     assert_allclose(model.predict(pd.DataFrame({"start": ["14:30", "3:20", None]}))[:2], [14.5, 3.5])
-    for cells in [datetime.time(14, 30)], pd.to_timedelta(["14h"]), ["3:20", "14:30:00"]:
-        with pytest.raises(ValueError, match=r"14.*, but the model was fitted on times of two parts"):
-            model.predict(pd.DataFrame({"start": cells}))
+    for cells in [datetime.time(14, 30)], pd.to_timedelta(["14.5h"]), ["3:20", "14:30:00"]:
+        assert_allclose(model.predict(pd.DataFrame({"start": cells}))[-1], 14.5)
+    with pytest.raises(ValueError, match="is in h:mm:ss, but in training it is in mm:ss"):
+        model.predict(pd.DataFrame({"start": ["0:10:00"]}))  # ten minutes, or 600 seconds
 
 
 def test_an_old_pickle_can_be_saved(tmp_path):
@@ -152,3 +153,38 @@ def test_damaged_models_of_the_present_version(nearwood, fruit, write):
         assert outcome.error if outcome.status else len(outcome.rows) == 2, seed
         statuses.add(outcome.status)
     assert statuses == {0, 1}
+
+
+def typed_by_hand(rng, rows=150):
+    return pd.DataFrame(
+        {
+            "customer number": np.arange(rows) + 1000,
+            "price": [f"${price:,.2f}" for price in rng.integers(5, 3000, rows)],
+            "member": rng.choice(["y", "Yes", "N", "no", ""], rows),
+            "arrival": [f"{hour}:{minute:02}" for hour, minute in rng.integers(1, 24, (rows, 2))],
+            "paid": rng.choice(["TRUE", "FALSE"], rows),
+            "weight": [f"{weight:.1f} kg".replace(".", ",") for weight in rng.uniform(1, 9, rows)],
+            "place": [f"POINT ({east:.2f} {north:.2f})" for east, north in rng.uniform(-9, 9, (rows, 2))],
+            "tip": rng.gamma(2, size=rows).round(2),
+        }
+    )
+
+
+@pytest.mark.parametrize("dtype", [None, str])
+def test_a_file_and_its_frame_give_the_same_model(nearwood, rng, dtype):
+    typed_by_hand(rng).to_csv("train.csv", index=False)
+    assert nearwood("regress", "train.csv", "--test-size", 0, "--save", "model").status == 0
+    frame, saved = pd.read_csv("train.csv", dtype=dtype), KNeighborsRegressorCV.load("model")
+    model = KNeighborsRegressorCV().fit(frame.drop(columns="tip"), frame["tip"].astype(float))
+    assert model.prepared_names_ == saved.prepared_names_ and len(model.prepared_names_) == 10
+    assert_array_equal(model.predict(frame), saved.predict(frame))
+
+
+def test_voters_are_rows_of_the_table_as_given(nearwood, rng):
+    frame = pd.DataFrame({"a": rng.random(60), "cost": rng.random(60)})
+    frame.loc[::3, "cost"] = np.nan
+    frame.to_csv("train.csv", index=False)
+    nearwood("regress", "train.csv", "--test-size", 0, "--save", "model")
+    model = KNeighborsRegressorCV.load("model")
+    costs = [voters.shares @ frame["cost"].to_numpy()[voters.rows] for voters in model.voters(frame)]
+    assert_allclose(costs, model.predict(frame))

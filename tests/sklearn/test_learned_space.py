@@ -18,7 +18,7 @@ from nearwood._learn.model import Model
 from nearwood._learn.row_groups import RowGroups
 from nearwood._learn.space import descent, mapping, network, products, ramps, training
 from nearwood._learn.space.mixing import best_shares
-from nearwood._learn.votes.index import Rows
+from nearwood._learn.targets import Rows
 from nearwood.sklearn import KNeighborsClassifierCV as Classifier
 from nearwood.sklearn import KNeighborsRegressorCV as Regressor
 

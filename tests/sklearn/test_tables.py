@@ -51,7 +51,6 @@ FORMS = {
     "polars": as_polars,
     "arrow types": lambda frame: as_arrow(frame).to_pandas(types_mapper=pd.ArrowDtype),
     "objects": lambda frame: frame.astype({name: object for name in frame if name != "grade"}),
-    "zoned": lambda frame: frame.assign(day=frame["day"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
     "dates as text": lambda frame: frame.assign(day=frame["day"].dt.strftime("%Y-%m-%d %H:%M")),
     "month first": lambda frame: frame.assign(day=frame["day"].dt.strftime("%m/%d/%Y %I:%M:%S %p")),
     "day first": lambda frame: frame.assign(day=frame["day"].dt.strftime("%d-%m-%Y %H:%M")),
@@ -69,6 +68,19 @@ def test_every_form_of_a_table_gives_the_same_model(form):
         assert_allclose(fitted.predict(rows), expected.predict(frame))
 
 
+@pytest.mark.parametrize("form", [lambda frame: frame, as_arrow, as_polars, lambda frame: frame.astype(str)])
+def test_times_with_a_zone_compare_only_with_others_that_have_one(form):
+    frame, y = mixed_table()
+    in_utc = frame.assign(day=frame["day"].dt.tz_localize("UTC"))
+    in_tokyo = in_utc.assign(day=in_utc["day"].dt.tz_convert("Asia/Tokyo"))
+    naive, zoned = (KNeighborsRegressorCV(**QUICK).fit(rows, y) for rows in (frame, in_utc))
+    assert_allclose(zoned.predict(form(in_tokyo)), naive.predict(frame))
+    with pytest.raises(ValueError, match="'day' of X has a time zone, but in training it had none"):
+        naive.predict(form(in_tokyo))
+    with pytest.raises(ValueError, match="'day' of X has no time zone, but in training it had one"):
+        zoned.predict(form(frame))
+
+
 def test_each_feature_has_a_name_a_kind_and_a_source():
     frame, y = mixed_table()
     model = KNeighborsRegressorCV(**QUICK).fit(frame, y)
@@ -77,8 +89,8 @@ def test_each_feature_has_a_name_a_kind_and_a_source():
         for at in range(8)
     ]
     number, flag = ["number"], ["flag"]
-    assert kinds == [number, number, flag * 4, flag * 4, ["target"], flag, number + ["cycle"] * 6, number]
-    assert {"colour = NA", "colour: missing", "grade = 10", "day: week sine"} < set(model.prepared_names_)
+    assert kinds == [number, number, flag * 3, flag * 4, ["target"], flag, number + ["cycle"] * 6, number]
+    assert {"colour = Red", "colour: missing", "grade = 10", "day: week sine"} < set(model.prepared_names_)
 
 
 def test_columns_are_matched_by_name():
@@ -87,7 +99,7 @@ def test_columns_are_matched_by_name():
     assert_array_equal(model.predict(frame.iloc[:, ::-1].assign(y=y)), model.predict(frame))
     with pytest.raises(ValueError, match=r"lacks the columns \['town'\]"):
         model.predict(frame.rename(columns={"town": "city"}))
-    with pytest.raises(ValueError, match="several columns of one name"):
+    with pytest.raises(ValueError, match='2 columns named "size"'):
         model.predict(pd.concat([frame, frame["size"]], axis=1))
 
 
@@ -104,7 +116,7 @@ def test_one_row_or_an_empty_column_is_read_as_in_training():
     ("column", "cell", "message"),
     [
         ("size", "big", "'size' of X holds 'big'.*fitted on numbers"),
-        ("size", np.inf, "'size' of X has infinity in row 0"),
+        ("size", np.inf, "'size' of X holds 'inf' in row 0"),
         ("size", datetime.date(2020, 1, 1), "fitted on numbers"),
         ("day", 18_000, "fitted on dates"),
         ("day", "1/2/2020", "such as 2024-12-31"),
@@ -122,7 +134,7 @@ def test_a_cell_of_the_wrong_type_is_named(column, cell, message):
 def test_a_stray_word_does_not_turn_a_column_into_categories(pattern):
     cells, model = [pattern.format(day) for day in range(1, 30)], KNeighborsRegressorCV(**QUICK)
     assert model.fit(pd.DataFrame({"a": [*cells, "?"]}), range(30)).prepared_names_[0] == "a"
-    with pytest.raises(ValueError, match="'a' of X holds 'unknown' among"):
+    with pytest.raises(ValueError, match=r"'a' of X holds 'unknown' in row 29.*make it categorical"):
         model.fit(pd.DataFrame({"a": [*cells, "unknown"]}), range(30))
 
 
@@ -130,7 +142,7 @@ def test_the_order_of_day_and_month_is_remembered_and_never_guessed():
     days = pd.date_range("2020-01-01", periods=60)
     frame, model = pd.DataFrame({"day": days.strftime("%d/%m/%Y")}), KNeighborsRegressorCV(**QUICK)
     assert model.fit(frame, range(60)).predict(frame[1:2]) == model.predict(pd.DataFrame({"day": days[1:2]}))
-    with pytest.raises(ValueError, match="day or their month first"):
+    with pytest.raises(ValueError, match="day or its month first"):
         model.fit(frame[:12], range(12))
 
 
@@ -153,7 +165,7 @@ def test_durations_are_read_as_a_csv_file_holds_them(as_text):
     expected = model.fit(typed, range(40)).predict(typed)
     assert_array_equal(model.predict(written), expected)
     assert_array_equal(model.fit(written, range(40)).predict(typed), expected)
-    with pytest.raises(ValueError, match=r"'14:30'.*such as 1:02:03"):
+    with pytest.raises(ValueError, match="'lap' of X is in mm:ss, but in training it is in h:mm:ss"):
         model.predict(pd.DataFrame({"lap": ["14:30"]}))
 
 
@@ -253,3 +265,73 @@ def test_weights_may_be_given_by_column():
 def test_unusable_times_are_refused(times):
     with pytest.raises(ValueError, match="times"):
         KNeighborsRegressorCV(**QUICK).fit(*mixed_table(), times=times)
+
+
+def test_rows_as_dicts_go_by_name():
+    frame, y = mixed_table()
+    model, some = KNeighborsRegressorCV(**QUICK).fit(frame, y), frame.iloc[:9, ::-1]
+    expected = model.predict(some)
+    assert_allclose(model.predict(some.to_dict("records")), expected)
+    assert_allclose(model.predict(some.to_dict("list")), expected)
+    assert_allclose(model.predict(some.iloc[0].to_dict()), expected[:1])
+    assert_allclose(clone(model).fit(frame.to_dict("series"), y).predict(some), expected)
+    with pytest.raises(ValueError, match="lacks the columns"):
+        model.predict({"size": 1.0})
+
+
+def test_types_that_numpy_lacks_are_read():
+    polars, numbers = pytest.importorskip("polars"), np.arange(40)
+    words, seconds = [f"w{number % 3}" for number in numbers], numbers * 600
+    plain = pd.DataFrame({"n": numbers, "w": words, "t": pd.to_timedelta(seconds, "s")})
+    clock = pa.array(seconds * 10**9 + 1, pa.time64("ns"))
+    arrow = pa.table({"n": numbers, "w": pa.array(words, pa.string_view()), "t": clock})
+    wide = polars.from_arrow(arrow).with_columns(polars.col("n").cast(polars.Int128))
+    expected = KNeighborsRegressorCV(**QUICK).fit(plain, numbers).predict(plain)
+    for table in arrow, wide, arrow.to_pandas(types_mapper=pd.ArrowDtype):
+        assert_allclose(KNeighborsRegressorCV(**QUICK).fit(table, numbers).predict(plain), expected)
+
+
+@pytest.mark.parametrize("dtype", [object, float, "string", "category"])
+def test_a_column_that_was_empty_in_training_is_ignored(dtype):
+    frame, y = mixed_table()
+    model = KNeighborsRegressorCV(**QUICK).fit(frame.assign(note=pd.Series([None] * 120, dtype=dtype)), y)
+    assert model.dropped_columns_ == {"note": "empty"}
+    assert_array_equal(model.predict(frame.assign(note="late")), clone(model).fit(frame, y).predict(frame))
+
+
+def test_a_dropped_column_keeps_its_place_in_every_list(rng):
+    frame = pd.DataFrame({"id": np.arange(90), "a": rng.random(90), "one": 1, "b": rng.random(90)})
+    model = KNeighborsRegressorCV(**QUICK | {"column_weights": [5, 2, 7, 3]}).fit(
+        frame, frame["a"] * frame["b"]
+    )
+    assert model.prepared_names_ == ["id: not used", "a", "one: not used", "b"]
+    assert model.column_weights_.tolist() == model.best_params_["column_weights"] == [0, 2, 0, 3]
+    assert (model.feature_importances_ > 0).tolist() == [False, True, False, True]
+    assert model.set_params(keep=["id"]).fit(frame, frame["a"] * frame["b"]).prepared_names_[0] == "id"
+
+
+def test_python_is_told_of_a_column_that_gives_the_label_away():
+    frame, y = mixed_table()
+    with pytest.warns(UserWarning, match="'refund' alone gives y away"):
+        KNeighborsRegressorCV(**QUICK).fit(frame.assign(refund=y * 3), y)
+
+
+def test_python_keeps_the_rows_of_a_repeated_id_together(rng):
+    patients = np.arange(400) // 4
+    frame = pd.DataFrame(
+        rng.normal(size=(100, 3))[patients] + rng.normal(size=(400, 3)) / 5, columns=list("abc")
+    )
+    model = KNeighborsClassifierCV(**QUICK | {"n_neighbors": [3]})
+    model.fit(frame.assign(patient_id=patients), (rng.random(100) < 0.5)[patients])
+    assert model.group_column_ == "patient_id" and model.best_score_ < 0.62
+
+
+@pytest.mark.parametrize("written", [list, np.array, str, lambda vector: str(np.array(vector))])
+def test_a_column_of_vectors_is_one_column(rng, written):
+    vectors = rng.normal(size=(60, 4)).round(3)
+    frame = pd.DataFrame({"v": list(map(written, vectors.tolist())), "idle": rng.random(60)})
+    flat = np.column_stack([frame["idle"], vectors])
+    model, expected = (KNeighborsRegressorCV(**QUICK).fit(X, vectors.sum(axis=1)) for X in (frame, flat))
+    assert_allclose(model.predict(frame), expected.predict(flat))
+    assert model.feature_importances_.shape == (2,) and model.feature_importances_[0] > 0.9
+    assert np.isfinite(model.predict({"v": None, "idle": 0.5})).all()

@@ -1,8 +1,7 @@
 """A tree of a table's rows on the chosen device, which answers with row numbers."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,41 +10,19 @@ from scipy.sparse import csr_array
 from .._core.geometry import geometry_of
 from .._core.results import Hits, Neighbors, SpanningTree
 from .._core.store import Store
-from .._core.validate import as_radii, as_workers
+from .._core.validate import as_radii
 from .._jobs.clusters import Clusters, clusters
 from .._jobs.density import log_mean_heights
 from .._jobs.histogram import histogram
 from .._jobs.piles import first_copies
 from .._jobs.radius import within
-from .._kdtree import KDTree
-from .._runtime.machine import default_workers
 from .._search.batch import is_left_out
 from .._search.conversions import reach_within
 from .._search.histogram import Weights
 from .._search.metrics import Euclidean
+from .hardware import Hardware
 
 Radii: TypeAlias = Any  #: one number, or an array with one for each query
-
-
-class Hardware(NamedTuple):
-    workers: int | None = None
-    gpu_tree: Callable[..., Any] | None = None  #: the class of trees, if they are to be on a GPU
-
-    @property
-    def device(self) -> str:
-        return "cpu" if self.gpu_tree is None else "cuda"
-
-    @property
-    def threads(self) -> int:
-        return as_workers(self.workers) or default_workers()
-
-    def new_tree(self, points: np.ndarray, metric: str, p: float | None = None) -> KDTree:
-        if self.gpu_tree is not None:
-            return self.gpu_tree(points, metric)
-        return KDTree(points, metric, p=p, workers=self.workers)
-
-
-DEFAULT_HARDWARE = Hardware()
 
 
 class Index:

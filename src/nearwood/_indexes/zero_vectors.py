@@ -10,7 +10,8 @@ from .._core.results import Hits, Neighbors, SpanningTree
 from .._core.validate import as_radii
 from .._jobs.clusters import NOISE, Clusters
 from .._search.protocol import NOT_STORED
-from .rows import Hardware, Index, in_order_of_row, is_other_row, queries_of
+from .hardware import Hardware
+from .rows import Index, in_order_of_row, is_other_row, queries_of
 
 
 class CosineIndex(Index):

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._core.archive import PlainState
-from .._indexes.rows import Hardware
+from .._indexes.hardware import Hardware
 from .._search.protocol import NOT_STORED
 from .checks import as_positive, record_from
 from .space.mapping import Space
+from .targets import Rows
 from .votes.counting import TIE
-from .votes.index import RESULTS_AT_ONCE, Rows, Tally, VoteIndex, weights_by_distance
+from .votes.index import RESULTS_AT_ONCE, Tally, VoteIndex, weights_by_distance
 from .votes.rules import Weights
 
 

@@ -17,7 +17,8 @@ from .space.mapping import Space
 from .space.mixing import best_shares, prior_share
 from .space.recipes import plan_for
 from .space.training import Learner, RelatedRows, train_together
-from .votes.index import Rows, VoteIndex
+from .targets import Rows
+from .votes.index import VoteIndex
 
 #: Scores the predictions for some training rows.
 Score = Callable[[np.ndarray, np.ndarray], float]

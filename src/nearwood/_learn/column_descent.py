@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._indexes.rows import Hardware, is_other_row
+from .._indexes.hardware import Hardware
+from .._indexes.rows import is_other_row
 from .._indexes.zero_vectors import row_index
 from .trials import ScaledFold
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._indexes.rows import Hardware
+from .._indexes.hardware import Hardware
 from .column_descent import affordable_rows, descend_weights
 from .folds import Fold
+from .targets import Rows
 from .trials import ScaledFold, Trial
-from .votes.index import Rows
 from .votes.rules import Weights
 
 _FACTOR, _FINE_FACTOR = 4.0, 2.0

@@ -3,7 +3,8 @@
 import numpy as np
 
 from .._search.unique_rows import UniqueRows, find_unique_rows
-from .columns import Categories, Columns
+from .._tables.columns import Columns
+from .._tables.spelling import Categories
 
 _BY_CHANCE = 0.1  # copies of a row that independent columns would give
 

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._tables.columns import Columns
+from .._tables.schema import Schema
 from .checks import as_weights
-from .columns import Columns
 from .row_groups import RowGroups
 from .targets import Label, Targets
 
 
 class Examples(NamedTuple):
+    schema: Schema
     columns: Columns
     y: np.ndarray  #: places among `label.classes`, or numbers as (n,) or (n, outputs)
     label: Label
@@ -20,9 +22,12 @@ class Examples(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Examples":
         weights = None if self.sample_weight is None else self.sample_weight[rows]
-        return Examples(
-            self.columns.take(rows), self.y[rows], self.label, weights, self.row_groups.take(rows)
-        )
+        columns, row_groups = self.columns.take(rows), self.row_groups.take(rows)
+        return self._replace(columns=columns, y=self.y[rows], sample_weight=weights, row_groups=row_groups)
+
+    @property
+    def labelled_rows(self) -> np.ndarray:
+        return np.arange(len(self.y)) if self.sample_weight is None else np.flatnonzero(self.sample_weight)
 
     @property
     def targets(self) -> Targets:

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .columns import TYPES, Categories, Values
-from .frames import numbers_of
-from .spelling import EXACT, Spelling, category_key
+from .._tables.columns import NOTATIONS, Values
+from .._tables.spelling import Categories, Spelling, category_key
 
 MOST_ONE_HOT = 20  #: text with more values is replaced by the mean label of each
 _OFTEN_BLANK = 0.25  # from this share on, that a value is missing is a feature of its own
@@ -32,18 +31,16 @@ class NumberEncoding:
     high: float
     marks_gaps: bool = False
     cycles: tuple[str, ...] = ()
-    #: A few new rows may not show whether the day or the month comes first. For durations, see `Columns`.
-    date_order: str = ""
 
     @classmethod
-    def fit(cls, name: str, type: str, values: np.ndarray, date_order: str = "") -> "NumberEncoding":
+    def fit(cls, name: str, type: str, values: np.ndarray) -> "NumberEncoding":
         known = values[~np.isnan(values)]
         marks_gaps = len(known) <= (1 - _OFTEN_BLANK) * len(values)
         if not len(known):
             return cls(name, type, 0.0, 0.0, 0.0)
         cycles = _cycles_in(known) if type == "date" else ()
         median = 2 * float(np.median(known / 2))  # the sum of the middle two could overflow
-        return cls(name, type, median, float(known.min()), float(known.max()), marks_gaps, cycles, date_order)
+        return cls(name, type, median, float(known.min()), float(known.max()), marks_gaps, cycles)
 
     @property
     def kinds(self) -> list[str]:
@@ -56,8 +53,7 @@ class NumberEncoding:
         return [self.name, *waves] + [f"{self.name}: missing"] * self.marks_gaps
 
     def encode(self, values: Values) -> np.ndarray:
-        if isinstance(values, Categories):  # as a file holds booleans
-            values = numbers_of(values.keys, self.type, f"column {self.name!r:.60}")[values.codes]
+        assert isinstance(values, np.ndarray)
         blank = np.isnan(values)
         features = [np.where(blank, self.fill, values)]
         for period in map(_CYCLES.__getitem__, self.cycles):
@@ -90,15 +86,17 @@ class TextEncoding:
     method: str  #: "one-hot" or "target"
     keys: list[str]
     table: np.ndarray
-    spelling: Spelling = EXACT
+    spelling: Spelling
+    shown: list[str]  #: the usual spelling of each key, where features are named by them
     type: str = field(default="text", init=False)
 
     @classmethod
     def one_hot(cls, name: str, values: Categories) -> "TextEncoding":
         """Equally common values are in order of appearance, so that their names play no part."""
         codes, firsts, counts = np.unique(values.codes, return_index=True, return_counts=True)
-        keys = [values.keys[code] for code in codes[np.lexsort((firsts, -counts))[:MOST_ONE_HOT]]]
-        return cls(name, "one-hot", keys, np.eye(len(keys) + 1, len(keys)), values.spelling)
+        codes = codes[np.lexsort((firsts, -counts))[:MOST_ONE_HOT]]
+        keys, shown = [values.keys[code] for code in codes], [values.spellings[code][0] for code in codes]
+        return cls(name, "one-hot", keys, np.eye(len(keys) + 1, len(keys)), values.spelling, shown)
 
     @property
     def kinds(self) -> list[str]:
@@ -108,7 +106,10 @@ class TextEncoding:
     def feature_names(self) -> list[str]:
         if self.method == "target":
             return [f"{self.name}: mean label {at + 1}" for at in range(self.table.shape[1])]
-        return [f"{self.name} = {key}" if key else f"{self.name}: missing" for key in self.keys]
+        return [
+            f"{self.name} = {text}" if key else f"{self.name}: missing"
+            for key, text in zip(self.keys, self.shown, strict=True)
+        ]
 
     @cached_property
     def _row_of(self) -> dict[str, int]:
@@ -154,9 +155,9 @@ def restore_encoding(state: dict[str, Any]) -> Encoding:
         keys, table = list(map(str, state["keys"])), np.asarray(state["table"], np.float64)
         fits = table.ndim == 2 and table.size and len(table) == len(keys) + 1 and np.isfinite(table).all()
         if fits and state["method"] in ("one-hot", "target"):
-            return TextEncoding(name, state["method"], keys, table, Spelling.from_saved(state["spelling"]))
-    elif kind in TYPES and np.isfinite(state["fill"]) and set(state["cycles"]) <= set(_CYCLES):
+            spelling, shown = Spelling.from_saved(state["spelling"]), list(map(str, state.get("shown", keys)))
+            return TextEncoding(name, state["method"], keys, table, spelling, shown)
+    elif kind in NOTATIONS and np.isfinite(state["fill"]) and set(state["cycles"]) <= set(_CYCLES):
         fill, low, high = (float(state[part]) for part in ("fill", "low", "high"))
-        cycles, order = tuple(state["cycles"]), str(state.get("date_order", ""))
-        return NumberEncoding(name, kind, fill, low, high, bool(state["marks_gaps"]), cycles, order)
+        return NumberEncoding(name, kind, fill, low, high, bool(state["marks_gaps"]), tuple(state["cycles"]))
     raise ValueError("a column is of no known kind")

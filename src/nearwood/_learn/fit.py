@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 
 from .._core.archive import PlainState
-from .._core.columns import Names
-from .._indexes.rows import Hardware
+from .._indexes.hardware import Hardware
 from .blend import Blend
 from .blending import Blender
 from .examples import Examples
@@ -15,33 +14,34 @@ from .folds import Fold, sampled, tuning_folds
 from .model import Model
 from .options import Options, as_column_mask
 from .predictor import Numbering, Predictor
-from .preparation import TrainingTable
+from .preparation import FeatureListing, TrainingTable
 from .progress import Progress, stage, unreported
 from .scaling import fit_scaling, unit_for
 from .scoring import Scorer
-from .targets import Amounts, Classes, Targets
+from .study import Findings
+from .targets import Amounts, Classes, Rows, Targets
 from .tuning import Search, Tuning
-from .votes.index import Rows
 
 _TUNING_SHARE = 0.3  # of the progress shown, where spaces are learned after it
 
 
 def fit(
     examples: Examples,
-    names: Names | None,
+    findings: Findings,
     options: Options,
     hardware: Hardware,
     progress: Progress = unreported,
 ) -> Model:
-    predictor, search = _Fit(examples, names, options, hardware).run(progress)
-    return Model(predictor, examples.label, names, options, search)
+    """`study.py` gives the examples and the findings."""
+    predictor, search = _Fit(examples, options, hardware).run(progress)
+    return Model(examples.schema, predictor, examples.label, options, findings, search)
 
 
 class _Fit:
     """One predictor in the making."""
 
-    def __init__(self, examples: Examples, names: Names | None, options: Options, hardware: Hardware) -> None:
-        self.examples, self.names, self.options, self.hardware = examples, names, options, hardware
+    def __init__(self, examples: Examples, options: Options, hardware: Hardware) -> None:
+        self.examples, self.options, self.hardware = examples, options, hardware
         self.seed, self.weights = options.draw_seed(), examples.vote_weights(options.class_weight)
         self.kept = np.flatnonzero(self.weights)  #: the rows that take part
 
@@ -52,9 +52,8 @@ class _Fit:
         # 1. Turn the columns into features, and the targets into what the rows vote for.
         table, given, coding = self._prepare()
         rows, preparation = given if len(kept) == len(given.points) else given.take(kept), table.preparation
-        unscaled = as_column_mask(options.unscaled, len(preparation.encodings), self.names)[
-            preparation.sources
-        ]
+        listing = FeatureListing(examples.schema, preparation)
+        unscaled = as_column_mask(options.unscaled, examples.schema.inputs, "unscaled")[listing.inputs]
         unscaled |= preparation.unscaled
 
         # 2. Split the rows, keeping related ones together.
@@ -89,7 +88,7 @@ class _Fit:
 
     def _prepare(self) -> tuple[TrainingTable, Rows, Classes | Amounts]:
         """The rows include those that take no part."""
-        columns, y, label, _, row_groups = self.examples
+        _, columns, y, label, _, row_groups = self.examples
         targets, class_count = self.examples.targets
         if label.classes is None:
             amounts = Amounts(unit_for(np.ptp(targets, axis=0)), y.shape[1:])
@@ -121,7 +120,9 @@ class _Fit:
         progress: Progress,
     ) -> tuple[PlainState, Search | None]:
         options, rows, rng = self.options, scorer.rows, np.random.RandomState(self.seed)
-        grid = options.grid(rows, options.fixed_column_weights(self.names, table.preparation.sources))
+        grid = options.grid(
+            rows, options.fixed_column_weights(FeatureListing(self.examples.schema, table.preparation))
+        )
         if not options.tunes:
             grid = grid.within_reach(len(rows.points) - options.learns_spaces, len(rows.points))
             return grid.settings(options.learns_spaces)[0], None

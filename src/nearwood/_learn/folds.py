@@ -12,8 +12,7 @@ from .._core.validate import refuse_masks_and_units
 from .._search.unique_rows import fingerprints
 from .checks import TooFew, as_positive
 from .row_groups import RowGroups
-from .targets import Targets
-from .votes.index import Rows
+from .targets import Rows, Targets
 
 Split = tuple[np.ndarray, np.ndarray]  #: training rows and test rows
 

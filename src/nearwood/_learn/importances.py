@@ -4,19 +4,19 @@ import numpy as np
 
 from .blend import Blend
 from .column_weights import most_telling_first
-from .votes.index import Rows
+from .targets import Rows
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 1000
 _ALONE = 60
 _WORK = 4e9  # rows asked x training rows x features x columns
 
 
-def importances(blend: Blend, sources: np.ndarray) -> np.ndarray:
+def importances(blend: Blend, sources: np.ndarray, column_count: int) -> np.ndarray:
     """A share for each column, given each feature's. They sum to 1, unless no column matters.
 
     A sample of training rows is predicted, each by the other rows and in the spaces that never saw it.
     """
-    rows, rng, rises = blend.rows, np.random.default_rng(0), np.zeros(sources[-1] + 1)
+    rows, rng, rises = blend.rows, np.random.default_rng(0), np.zeros(column_count)
     if blend.plain.k >= len(rows.points):  # every row votes, whatever its columns hold
         return rises
     unseen = np.any([learned.unseen for learned in blend.spaces] or [rows.weights > 0], axis=0)
@@ -40,7 +40,7 @@ def importances(blend: Blend, sources: np.ndarray) -> np.ndarray:
 
 def _batches(rows: Rows, sources: np.ndarray) -> list[np.ndarray]:
     """Each column alone. In a wide table, those that say least by themselves are shuffled together."""
-    columns = np.arange(sources[-1] + 1)
+    columns = np.unique(sources)
     if len(columns) <= 2 * _ALONE:
         return list(columns[:, None])
     ranked = np.fromiter(dict.fromkeys(sources[most_telling_first(rows)].tolist()), np.int64)

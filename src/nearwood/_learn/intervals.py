@@ -13,7 +13,8 @@ import numpy as np
 from .._core.archive import PlainState
 from .blend import Blend
 from .checks import TooFew
-from .votes.index import Rows, VoteIndex
+from .targets import Rows
+from .votes.index import VoteIndex
 
 _NEIGHBOURS, _LEFT_OUT_ROWS = 24, 3000
 _FLOOR = 0.25  # of the mean spread, added to each: a few neighbours can agree by chance

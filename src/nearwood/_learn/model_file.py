@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._core import archive
-from .._indexes.rows import Hardware
+from .._indexes.hardware import Hardware
 from .model import Model
 from .old_models import model_of_file_1, state_of_estimator_1
 

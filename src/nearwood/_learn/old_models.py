@@ -1,29 +1,29 @@
 """Opens the models that earlier releases saved. tests/released holds such files."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from .._core.archive import Archive, PlainState
-from .._core.columns import Names
-from .._indexes.rows import Hardware
-from .columns import Columns
-from .examples import Examples
+from .._indexes.hardware import Hardware
+from .._tables.columns import Form
+from .._tables.duration_text import THREE_PARTS
+from .._tables.schema import Schema
+from .._tables.spelling import Spelling
 from .features import Encoding, NumberEncoding, encoding_state, restore_encoding
 from .fit import fit
 from .model import Model
 from .options import Options
 from .preparation import Preparation
-from .spelling import Spelling
+from .row_groups import RowGroups
+from .study import Given, study_matrix
 from .targets import Label, typed_classes
 
 
 def state_of_estimator_1(attributes: PlainState, fitted: PlainState) -> PlainState:
     """A model's state, from version 1 of an estimator's. Model files of version 2 hold that too."""
-    settings, names = attributes["best_params_"], fitted.get("columns")
-    predictor = (
+    settings = attributes["best_params_"]
+    predictor: PlainState = (
         {"blend": None, "residuals": None} | fitted | {"settings": settings, "names": fitted.get("classes")}
     )
     predictor |= {"voter_rows": fitted["kept"], "other_points": fitted["weightless_points"]}
@@ -31,21 +31,56 @@ def state_of_estimator_1(attributes: PlainState, fitted: PlainState) -> PlainSta
         renamed = {"inverse_temperatures": blend["heats"], "temperature_shares": blend["heat_shares"]}
         predictor["blend"] = blend | renamed
     if "encodings" not in fitted:  # all columns were numbers
-        names = tuple(attributes["feature_names_in_"]) if "feature_names_in_" in attributes else None
         offsets, factors = fitted["offsets"], fitted["factors"]
         columns = (fitted["points"] / np.where(factors > 0, factors, 1) + offsets).T
-        named = zip(names or map(str, range(len(offsets))), columns, strict=True)
+        named = zip(attributes.get("feature_names_in_", map(str, range(len(offsets)))), columns, strict=True)
         predictor["encodings"] = [encoding_state(NumberEncoding.fit(name, "number", v)) for name, v in named]
-    options = {name: attributes[name] for name in Options._fields if name in attributes}
+    classes, encodings = fitted.get("classes"), list(map(restore_encoding, predictor["encodings"]))
+    if fitted.get("source"):
+        schema, source = _schema_of_command(fitted["source"], encodings, classes)
+    else:
+        forms, names = list(map(_form_of_frame, predictor["encodings"])), [each.name for each in encodings]
+        schema, source = Schema.of_numbers(names, list(range(len(names))))._replace(forms=forms), None
     return {
-        "options": options,
+        "options": {name: attributes[name] for name in Options._fields if name in attributes},
+        "schema": schema._asdict(),
         "predictor": predictor,
-        "label": Label(fitted.get("classes"), fitted.get("target_columns"), fitted.get("origin"))._asdict(),
-        "names": names,
+        "label": Label(classes, fitted.get("target_columns"), fitted.get("origin"))._asdict(),
+        "findings": {"dropped": {}},
         "search": (attributes["best_score_"], attributes["n_scored_rows_"])
         if "best_score_" in attributes
         else None,
-        "source": fitted.get("source"),
+        "source": source,
+    }
+
+
+def _form_of_frame(encoding: PlainState) -> Form:
+    if encoding["type"] == "text":
+        return Form("text", spelling=Spelling.from_saved(encoding["spelling"]))
+    unit = THREE_PARTS if encoding["type"] == "duration" else encoding.get("date_order", "")
+    return Form(encoding["type"], unit, encoding["low"], encoding["high"])
+
+
+def _schema_of_command(
+    source: PlainState, encodings: list[Encoding], classes: np.ndarray | None
+) -> tuple[Schema, PlainState]:
+    """It kept the reading of columns itself, and listed the classes in order of appearance."""
+    old, spelt = source["schema"], source["schema"]["classes"]
+    # In version 1, units were taken off unread, and case always counted in short codes.
+    forms = old.get("forms") or [
+        Form("text" if each.type == "text" else "number", None) for each in encodings
+    ]
+    inputs = [old["layout"][column] for column in old["used"]]
+    schema = Schema(old["layout"], old["label"], inputs, old["used"], list(range(len(inputs))), forms)
+    if classes is not None:
+        spelling_of_class = dict(zip(typed_classes(spelt).tolist(), spelt, strict=True))
+        spelt = [spelling_of_class[name] for name in classes.tolist()]
+    label_form = old.get("label_form") or Form("text" if spelt else "number", None).saved()
+    return schema, {
+        "lines": source["lines"],
+        "row_word": old["row_word"],
+        "classes": spelt,
+        "label_form": label_form,
     }
 
 
@@ -72,18 +107,16 @@ def model_of_file_1(saved: Archive, hardware: Hardware) -> Model:
         raise ValueError("its parts do not agree")
     if schema["classes"]:
         classes, y = np.unique(typed_classes(schema["classes"])[y], return_inverse=True)
-    examples = Examples(Columns.of_matrix(np.array(points, np.float64)), y, Label(classes))
-    model = fit(examples, None, Options(**settings, unscaled=preparation.unscaled), hardware)
-    predictor, names = (
-        replace(model.predictor, preparation=preparation),
-        file_column_names([each.name for each in encodings]),
+    study = study_matrix(np.array(points, np.float64), Given(y, Label(classes), None, RowGroups()))
+    model = fit(study.examples, study.findings, Options(**settings, unscaled=preparation.unscaled), hardware)
+    new_schema, source = _schema_of_command({"schema": schema, "lines": lines}, encodings, classes)
+    return replace(
+        model,
+        schema=Schema.from_state(new_schema._asdict()),
+        predictor=replace(model.predictor, preparation=preparation),
+        options=Options(**settings),
+        source=source,
     )
-    return Model(predictor, model.label, names, Options(**settings), None, {"schema": schema, "lines": lines})
-
-
-def file_column_names(names: Sequence[str]) -> Names | None:
-    """The command calls the columns of a file without a header "column 1" and so on."""
-    return None if all(re.fullmatch(r"column \d+", name) for name in names) else tuple(names)
 
 
 def _encoding_of_file_1(feature: PlainState, values: np.ndarray) -> Encoding:

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.archive import PlainState
-from .._core.columns import Names, column_order
+from .._core.columns import column_order
 from .._core.validate import as_choice
 from .._search.metrics import NORMS
 from .checks import TooFew, as_positive, as_weights
 from .folds import CrossValidation
+from .preparation import FeatureListing
 from .scaling import SCALINGS
-from .votes.index import Rows
+from .targets import Rows
 from .votes.rules import Weights, square_root_rule
 
 T = TypeVar("T")
@@ -64,6 +65,7 @@ class Options(NamedTuple):
     weights: Weights | Sequence[Weights] = WEIGHTINGS
     column_weights: str | ArrayLike | None = "auto"
     unscaled: ArrayLike | None = None
+    keep: ArrayLike | None = None
     learn_space: bool | str = "auto"
     class_weight: Mapping[object, float] | str | None = None
     cv: CrossValidation = None
@@ -121,16 +123,16 @@ class Options(NamedTuple):
             column_weights,
         )
 
-    def fixed_column_weights(self, names: Names | None, sources: np.ndarray) -> np.ndarray | None:
-        """One for each feature, if the user gave them. `sources` has the column of each feature."""
+    def fixed_column_weights(self, listing: FeatureListing) -> np.ndarray | None:
+        """One for each feature, if the user gave them."""
         if isinstance(self.column_weights, str):
             as_choice(self.column_weights, ("auto",), "column_weights")
         if isinstance(self.column_weights, str | None):
             return None
-        given = in_column_order(self.column_weights, names, "column_weights")
-        if np.shape(given) == sources.shape:  # one for each feature, as in `best_params_`
-            return as_weights(given, len(sources), "column_weights")
-        return as_weights(given, sources.max() + 1, "column_weights")[sources]
+        given = in_column_order(self.column_weights, listing.column_names, "column_weights")
+        if np.shape(given) == (len(listing),):  # one for each feature, as in `best_params_`
+            return as_weights(given, len(listing), "column_weights")[listing.places]
+        return as_weights(given, len(listing.column_names), "column_weights")[listing.inputs]
 
     def most_scored(self, rows: Rows) -> int:
         most = self.max_scored_rows
@@ -175,23 +177,23 @@ def as_weighting(value: object, name: str) -> Weights:
     return value if callable(value) else str(as_choice(value, ("uniform", "distance"), name))
 
 
-def as_column_mask(columns: Any, count: int, names: Names | None) -> np.ndarray:
+def as_column_mask(columns: Any, names: list[str], name: str) -> np.ndarray:
     """From column numbers, column names or a boolean mask."""
-    mask = np.zeros(count, np.bool_)
+    mask = np.zeros(count := len(names), np.bool_)
     chosen = [] if columns is None else list(columns) if is_list(columns) or np.ndim(columns) else [columns]
     if len(chosen) == count and all(isinstance(column, bool | np.bool_) for column in chosen):
-        return np.array(in_column_order(columns, names, "unscaled"), np.bool_).reshape(count)
+        return np.array(in_column_order(columns, names, name), np.bool_).reshape(count)
     for column in chosen:
-        if isinstance(column, str) and names is not None and column in names:
+        if isinstance(column, str) and column in names:
             mask[np.array(names) == column] = True
         elif isinstance(column, Integral) and not isinstance(column, bool) and -count <= int(column) < count:
             mask[int(column)] = True
         else:
-            raise ValueError(f"unscaled has {column!r:.60}, which is not one of the {count} columns of X")
+            raise ValueError(f"{name} has {column!r:.60}, which is not one of the {count} columns of X")
     return mask
 
 
-def in_column_order(value: Any, names: Names | None, name: str) -> Any:
+def in_column_order(value: Any, names: list[str], name: str) -> Any:
     """A pandas Series with an entry for each column goes by its index."""
-    order = column_order(names, value, name) if names else None
+    order = column_order(tuple(names), value, name)
     return value if order is None else value.iloc[order]

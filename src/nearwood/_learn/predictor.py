@@ -1,26 +1,23 @@
 """From typed columns to predictions: the features, their scaling, and the blend of votes."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._core.archive import PlainState
 from .._core.limits import result_arrays
-from .._indexes.rows import Hardware
+from .._indexes.hardware import Hardware
 from .._search.protocol import NOT_STORED
 from .blend import Blend
 from .checks import as_positive, record_from
 from .features import encoding_state, restore_encoding
-from .importances import importances
 from .intervals import Residuals, blend_spreads, left_out_residuals
 from .options import as_weighting
 from .preparation import Preparation
 from .scaling import Scaling
-from .targets import Amounts, Classes
+from .targets import Amounts, Classes, Rows
 from .voters import Voters, list_voters
-from .votes.index import Rows
 
 
 class Queries(NamedTuple):
@@ -99,10 +96,6 @@ class Predictor:
     def targets_of(self, rows: np.ndarray) -> np.ndarray:
         """Of training rows that vote."""
         return self.coding.restored(self.blend.rows.targets[self.numbering.voter_rows.searchsorted(rows)])
-
-    @cached_property
-    def importances(self) -> np.ndarray:
-        return importances(self.blend, self.preparation.sources)
 
     # ---- Files and pickles
 

@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from .._core.limits import result_arrays
-from .columns import Categories, Columns
+from .._tables.columns import Columns
+from .._tables.schema import Schema
+from .._tables.spelling import Categories
 from .features import CYCLE, MOST_ONE_HOT, TARGET, Encoding, NumberEncoding, TextEncoding
 from .folds import Recoding, encoding_splits
-from .frames import Reading
 from .row_groups import RowGroups
 from .target_encoding import encode_targets
 from .targets import Targets
@@ -28,9 +29,6 @@ class Preparation:
         self.sources = np.arange(len(kinds)).repeat(list(map(len, kinds)))
         ends = np.cumsum(list(map(len, kinds))).tolist()
         self.spans = list(map(slice, [0, *ends], ends))  #: each column's features
-        self.readings = [
-            Reading(e.type, e.date_order if isinstance(e, NumberEncoding) else "") for e in encodings
-        ]
 
     @cached_property
     def unscaled(self) -> np.ndarray:
@@ -74,11 +72,9 @@ class TrainingTable:
         self._codes: list[np.ndarray] = []
         encodings: list[Encoding] = []
         crossed = []
-        for name, kind, values in zip(learning.names, learning.types, learning.values, strict=True):
+        for name, form, values in learning:
             if not isinstance(values, Categories):
-                encodings.append(
-                    NumberEncoding.fit(name, kind, values, columns.date_orders.get(len(encodings), ""))
-                )
+                encodings.append(NumberEncoding.fit(name, form.notation, values))
                 continue
             present, codes = np.unique(values.codes, return_inverse=True)
             if len(present) <= MOST_ONE_HOT or targets.class_count > _MOST_ENCODED_CLASSES:
@@ -87,7 +83,7 @@ class TrainingTable:
             folds = encoding_splits(len(kept), self._row_groups, seed)
             table, of_rows = encode_targets(codes, len(present), self._targets, folds)
             keys = [values.keys[code] for code in present.tolist()]
-            encodings.append(TextEncoding(name, "target", keys, table, values.spelling))
+            encodings.append(TextEncoding(name, "target", keys, table, values.spelling, []))
             self._codes.append(codes)
             crossed.append(of_rows)
         self.preparation = Preparation(encodings)
@@ -107,3 +103,29 @@ class TrainingTable:
             parts.append(table[codes])
             parts[-1][train] = crossed
         return Recoding(self._encoded, np.hstack(parts))
+
+
+class FeatureListing:
+    """The features as users see them listed: every column has a place, even one that is not used."""
+
+    def __init__(self, schema: Schema, preparation: Preparation) -> None:
+        self.column_names, self._preparation = schema.inputs, preparation
+        self.inputs = np.array(schema.origins)[preparation.sources]  #: for each feature, its column
+        self._unused = np.setdiff1d(np.arange(len(schema.inputs)), self.inputs)
+        self._order = np.append(self.inputs, self._unused).argsort(kind="stable")
+        self.places = self._order.argsort()[: len(self.inputs)]  #: of each feature in the list
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    @property
+    def names(self) -> list[str]:
+        names = [name for encoding in self._preparation.encodings for name in encoding.feature_names]
+        names += [f"{self.column_names[column]}: not used" for column in self._unused]
+        return [names[at] for at in self._order]
+
+    def listed(self, weights: Sequence[float] | None) -> np.ndarray:
+        """A weight for each place, from one for each feature."""
+        listed = np.zeros(len(self))
+        listed[self.places] = 1 if weights is None else weights
+        return listed

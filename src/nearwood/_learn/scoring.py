@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
 from .options import Scoring
-from .targets import Amounts, Classes
+from .targets import Amounts, Classes, Rows
 from .trials import Trial
-from .votes.index import RESULTS_AT_ONCE, Rows
+from .votes.index import RESULTS_AT_ONCE
 from .votes.rules import Weights
 
 _SCORES_OF_CONFUSION = "balanced_accuracy", "f1", "jaccard", "matthews_corrcoef", "precision", "recall"

@@ -32,6 +32,18 @@ class Targets(NamedTuple):
         return Targets(firsts.argsort(kind="stable").argsort()[self.values], self.class_count)
 
 
+class Rows(NamedTuple):
+    """Training rows. Of classes tied in every other way, the one with the lower number wins."""
+
+    points: np.ndarray
+    targets: np.ndarray  # (n,) class numbers, or (n, outputs) values
+    weights: np.ndarray  # all positive
+    class_count: int  # 0 for regression
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(self.points[rows], self.targets[rows], self.weights[rows], self.class_count)
+
+
 def _first_rows(places: np.ndarray, class_count: int) -> np.ndarray:
     firsts = np.full(class_count, len(places))
     np.minimum.at(firsts, places, np.arange(len(places)))

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .._indexes.rows import Hardware
+from .._indexes.hardware import Hardware
 from .folds import Fold
 from .scaling import fit_scaling
-from .votes.index import RESULTS_AT_ONCE, Rows, Tally, VoteIndex
+from .targets import Rows
+from .votes.index import RESULTS_AT_ONCE, Tally, VoteIndex
 from .votes.rules import Weights
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.archive import PlainState
-from .._indexes.rows import Hardware
+from .._indexes.hardware import Hardware
 from .column_weights import Comparison, learn_column_weights
 from .folds import Fold
 from .options import Grid, Options
@@ -102,9 +102,6 @@ class Tuning:
         means = self.scores.mean(axis=1)
         costs = self.errors if self.by_brier else np.where(np.isnan(means), np.inf, -means)
         results: PlainState = {"params": self.settings}
-        for name in self.settings[0]:
-            values = (setting[name] for setting in self.settings)
-            results[f"param_{name}"] = np.fromiter(values, int if name == "n_neighbors" else object)
         results |= {f"split{fold}_test_score": scores for fold, scores in enumerate(self.scores.T)}
         if self.scorer.rows.class_count:
             results["mean_test_brier_score"] = self.errors

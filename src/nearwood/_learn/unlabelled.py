@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kdtree import KDTree
-from .columns import Categories, Columns
+from .._tables.columns import Columns
+from .._tables.spelling import Categories
 from .features import FLAG, NumberEncoding, TextEncoding
 from .preparation import Preparation
 from .scaling import fit_scaling
@@ -62,8 +63,8 @@ def features_of(columns: Columns, scaling: str) -> Features:
         [
             TextEncoding.one_hot(name, values)
             if isinstance(values, Categories)
-            else NumberEncoding.fit(name, kind, values)
-            for name, kind, values in zip(columns.names, columns.types, columns.values, strict=True)
+            else NumberEncoding.fit(name, form.notation, values)
+            for name, form, values in columns
         ]
     )
     points = preparation.encode(columns)

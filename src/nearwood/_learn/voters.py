@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._indexes.rows import Hardware
+from .._indexes.hardware import Hardware
 from .._indexes.zero_vectors import row_index
 from .blend import Blend, in_pieces
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._learn.scores import Outcomes
 from .pictures import drawing, short
 from .report import (
     Report,
@@ -15,7 +16,6 @@ from .report import (
     tuning_name,
     tuning_score_name,
 )
-from .scores import Trial
 
 _MOST_DOTS = 5000
 _MOST_NAMED_CLASSES = 40
@@ -77,19 +77,24 @@ def _draw_calibration(axes: Any, report: Report) -> None:
     axes.legend(loc="best")
 
 
-def _draw_residuals(axes: Any, report: Report, trial: Trial) -> None:
-    rows = np.random.default_rng(0).permutation(len(trial.actual))[:_MOST_DOTS]
-    predicted, label = trial.predicted[rows], short(report["label"], 40)
+def _draw_residuals(axes: Any, report: Report, outcomes: Outcomes) -> None:
+    rows = np.random.default_rng(0).permutation(len(outcomes.actual))[:_MOST_DOTS]
+    predicted, label = outcomes.predicted[rows], short(report["label"], 40)
     many = len(rows) > 500
     axes.scatter(
-        predicted, trial.actual[rows] - predicted, 8 if many else 24, _BLUE, alpha=0.3 if many else 0.7, lw=0
+        predicted,
+        outcomes.actual[rows] - predicted,
+        8 if many else 24,
+        _BLUE,
+        alpha=0.3 if many else 0.7,
+        lw=0,
     )
     axes.axhline(0, color=_ORANGE)
     axes.set(title="Residuals of test rows", xlabel=f"Predicted {label}", ylabel="Actual minus predicted")
     axes.grid(alpha=0.3)
 
 
-def draw(report: Report, trials: list[Trial], path: Path) -> None:
+def draw(report: Report, splits: list[Outcomes], path: Path) -> None:
     panels = 1 + sum(report.get(key) is not None for key in ("confusion", "mae", "calibration"))
     with drawing(path, (6.5 * panels, 5.6)) as figure:
         axes = figure.subplots(1, panels, squeeze=False)[0]
@@ -97,11 +102,11 @@ def draw(report: Report, trials: list[Trial], path: Path) -> None:
         if report.get("confusion"):
             _draw_confusion(axes[1], report)
         elif "mae" in report:
-            _draw_residuals(axes[1], report, trials[0])
+            _draw_residuals(axes[1], report, splits[0])
         if report.get("calibration"):
             _draw_calibration(axes[2], report)
         title = f"Predicting {short(report['label'], 40)}"
-        if trials:
+        if splits:
             score, baseline = (shown_score(report, report[key]) for key in ("score", "baseline"))
             title += f". {score_name(report)} {score} on test rows, baseline {baseline}"
         if later := report["later"]:

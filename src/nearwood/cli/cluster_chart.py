@@ -7,12 +7,12 @@ import numpy as np
 
 from .._learn.clustering import NOISE
 from .._learn.unlabelled import principal_plane
-from .column_names import axis_named
+from .._tables.column_names import axis_named
 from .coordinates import on_globe
 from .pictures import drawing, short
 from .spaces import Space
+from .tables.file_table import FileTable
 from .tables.given_rows import heading
-from .tables.table import Table
 
 _MOST_DOTS = 200_000
 _MOST_NAMED = 10
@@ -31,7 +31,7 @@ def _map(axes: Any, latitudes: np.ndarray, longitudes: np.ndarray) -> tuple[np.n
     return eastward if np.ptp(eastward) < np.ptp(centred) / 2 else centred, latitudes
 
 
-def _places(axes: Any, table: Table, space: Space) -> tuple[np.ndarray, np.ndarray]:
+def _places(axes: Any, table: FileTable, space: Space) -> tuple[np.ndarray, np.ndarray]:
     """Where each row is drawn. This also names the axes."""
     names = [short(heading(table, column), 40) for column in space.columns]
     points = space.features.points
@@ -63,7 +63,7 @@ def _places(axes: Any, table: Table, space: Space) -> tuple[np.ndarray, np.ndarr
     return places[:, 0], places[:, 1]
 
 
-def draw_clusters(table: Table, space: Space, labels: np.ndarray, title: str, path: Path) -> None:
+def draw_clusters(table: FileTable, space: Space, labels: np.ndarray, title: str, path: Path) -> None:
     from matplotlib import colormaps
 
     # Each of the largest clusters has a strong colour, and the rest share pale ones. Grey is for noise.

@@ -8,18 +8,19 @@ import numpy as np
 import pyarrow as pa
 
 from .._learn.clustering import NOISE, Density, find_clusters, k_means, repeat_categories, traits, usual_reach
-from .._learn.columns import Categories
+from .._tables.spelling import Categories
+from .._tables.wording import InputError, counted, quoted, shortened
 from .cluster_chart import draw_clusters
 from .guesses import note_dropped
 from .pictures import check_can_draw
 from .settings import check_distance
 from .spaces import Measuring, Space, space_of
+from .tables.file_table import FileFormat, FileTable
 from .tables.given_rows import GivenRows, added_names, pieces
 from .tables.reading import read_table
 from .tables.selection import Selection
-from .tables.table import Reading, Table
 from .tables.writing import Output, check_paths
-from .terminal import InputError, announce_compiling, counted, note, progress, quoted, shortened
+from .terminal import announce_compiling, note, progress
 
 _MOST_DESCRIBED, _TRAITS = 10, 3
 _MOSTLY_NOISE, _MOSTLY_ONE = 0.75, 0.9
@@ -33,7 +34,7 @@ class Wanted(NamedTuple):
     clusters: int | None
 
 
-def _without_earlier_results(table: Table, selection: Selection) -> Selection:
+def _without_earlier_results(table: FileTable, selection: Selection) -> Selection:
     """Trying other settings on an output must not measure the cluster numbers that it holds."""
     wanted = table.find_all([*selection.columns, *selection.keep, *selection.categories, *selection.ignore])
     earlier = [n for c, n in enumerate(table.names) if _EARLIER_RESULT.fullmatch(n) and c not in wanted]
@@ -77,7 +78,7 @@ def _advice(labels: np.ndarray, density: Density, space: Space) -> str | None:
     return None
 
 
-def _describe(table: Table, space: Space, labels: np.ndarray) -> None:
+def _describe(table: FileTable, space: Space, labels: np.ndarray) -> None:
     sizes = np.bincount(labels[labels != NOISE])
     for cluster, typical in enumerate(
         traits(space.features, space.metric, labels, min(len(sizes), _MOST_DESCRIBED), _TRAITS)
@@ -94,7 +95,7 @@ def _describe(table: Table, space: Space, labels: np.ndarray) -> None:
         )
 
 
-def _write(table: Table, rows: np.ndarray, labels: np.ndarray, output: Output) -> None:
+def _write(table: FileTable, rows: np.ndarray, labels: np.ndarray, output: Output) -> None:
     """A row that was skipped has an empty cell."""
     by_row, given = np.full(len(table), NOISE - 1), GivenRows(table, output)
     by_row[rows] = labels
@@ -104,7 +105,7 @@ def _write(table: Table, rows: np.ndarray, labels: np.ndarray, output: Output) -
 
 
 def cluster(
-    source: str, reading: Reading, selection: Selection, measuring: Measuring, wanted: Wanted,
+    source: str, reading: FileFormat, selection: Selection, measuring: Measuring, wanted: Wanted,
     output_file: Path | None, plot: Path | None,
 ) -> None:  # fmt: skip
     output, measuring = Output(output_file), measuring.checked()
@@ -120,7 +121,7 @@ def cluster(
         check_can_draw(plot)
     check_paths([source], [output.path, plot])
     output.follow(table := read_table(source, reading))
-    output.check_fits(len(table), len(table.names) + 1)
+    output.check_fits(len(table), table.given_width + 1)
     announce_compiling()
     selection = _without_earlier_results(table, selection)
     space = space_of(table, selection, measuring, has_radius=wanted.within is not None)

@@ -68,18 +68,18 @@ _learning_options = options.together(
 def _learn(classify: bool, train: str, seed: int, plain: bool, device: str, **given: Any) -> None:
     from .learning import Results, Scoring, learn
     from .predictions import Extras
-    from .settings import estimator_parameters
+    from .settings import learning_options
+    from .tables.file_table import FileFormat
     from .tables.selection import Selection
-    from .tables.table import Reading
 
-    tuning = (given[name] for name in ("k", "metric", "scaling", "weights", "weigh", "balanced"))
+    tuning = {name: given[name] for name in ("k", "metric", "scaling", "weights", "weigh", "balanced")}
     learn(
         classify,
         train,
-        _filled(Reading, given),
+        _filled(FileFormat, given),
         _filled(Selection, given),
-        estimator_parameters(*tuning)
-        | {"random_state": seed, "device": device, "learn_space": False if plain else "auto"},
+        learning_options(**tuning, plain=plain, seed=seed),
+        device,
         _filled(Scoring, given | {"seed": seed}),
         _filled(Results, given | {"extras": _filled(Extras, given)}),
     )
@@ -108,9 +108,9 @@ def _regress(**given: Any) -> None:
 def _predict(model: Path, file: str, output: Path | None, device: str, **given: Any) -> None:
     """Predict the rows of a table with a saved model."""
     from .predictions import Extras, predict_with_saved
-    from .tables.table import Reading
+    from .tables.file_table import FileFormat
 
-    predict_with_saved(model, file, _filled(Reading, given), output, _filled(Extras, given), device)
+    predict_with_saved(model, file, _filled(FileFormat, given), output, _filled(Extras, given), device)
 
 
 @app.command("neighbors")
@@ -134,13 +134,13 @@ def _neighbors(points: str, queries: str | None, output: Path | None, **given: A
     """List the nearest or farthest rows to each row."""
     from .neighbors import Queries, Question, list_neighbors
     from .spaces import Measuring
+    from .tables.file_table import FileFormat
     from .tables.selection import Selection
-    from .tables.table import Reading
 
     list_neighbors(
         points,
         Queries(queries, given["query_id"], given["query_columns"]),
-        _filled(Reading, given),
+        _filled(FileFormat, given),
         _filled(Selection, given),
         _filled(Question, given | _filled(Measuring, given).checked()._asdict()),
         output,
@@ -177,12 +177,12 @@ def _cluster(table: str, output: Path | None, plot: Path | None, **given: Any) -
     """
     from .clusters import Wanted, cluster
     from .spaces import Measuring
+    from .tables.file_table import FileFormat
     from .tables.selection import Selection
-    from .tables.table import Reading
 
     cluster(
         table,
-        _filled(Reading, given),
+        _filled(FileFormat, given),
         _filled(Selection, given),
         _filled(Measuring, given),
         _filled(Wanted, given),
@@ -211,12 +211,12 @@ def _outliers(table: str, output: Path | None, **given: Any) -> None:
     """Rank the rows, oddest first, or find labels that look wrong."""
     from .outliers import Asking, rank_outliers
     from .spaces import Measuring
+    from .tables.file_table import FileFormat
     from .tables.selection import Selection
-    from .tables.table import Reading
 
     rank_outliers(
         table,
-        _filled(Reading, given),
+        _filled(FileFormat, given),
         _filled(Selection, given),
         _filled(Measuring, given),
         _filled(Asking, given),

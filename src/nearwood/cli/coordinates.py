@@ -1,17 +1,19 @@
 """Which columns of a table are coordinates, and their values as points."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
 from .._core.columns import angles_among, latitude_longitude
-from .column_names import axis_named
-from .roles import could_number_rows, holds_codes, is_named_id, numbers_rows
-from .tables.forms import Form, notation_of, read_column, read_like
+from .._tables.column_names import axis_named
+from .._tables.columns import Form
+from .._tables.forms import notation_of, read_column, read_like
+from .._tables.roles import could_number_rows, holds_codes, is_named_id, numbers_rows
+from .._tables.wording import InputError, counted, listed, quoted
+from .tables.file_table import FileTable
 from .tables.selection import Selection
-from .tables.table import Table
-from .terminal import InputError, counted, listed, note, quoted
+from .terminal import note
 
 METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "haversine"]
 _ADVICE = "Correct it, or --ignore the column."
@@ -25,7 +27,7 @@ class Located(NamedTuple):
     forms: list[Form]
 
 
-def _is_id(table: Table, column: int) -> bool:
+def _is_id(table: FileTable, column: int) -> bool:
     values = table.numbers(column, _ADVICE)
     return (
         numbers_rows(table, column, values)
@@ -34,14 +36,14 @@ def _is_id(table: Table, column: int) -> bool:
     )
 
 
-def is_coordinate(table: Table, column: int) -> bool:
+def is_coordinate(table: FileTable, column: int) -> bool:
     notation = notation_of(table, column)
     if column in table.declared.unused or notation != "number":
         return notation == "angle"
     return not (_is_id(table, column) or np.isnan(table.numbers(column)).all())
 
 
-def on_globe(table: Table, columns: list[int], are_chosen: bool = False) -> list[int] | None:
+def on_globe(table: FileTable, columns: list[int], are_chosen: bool = False) -> list[int] | None:
     """The latitude and the longitude, where their names or their hemispheres tell."""
     columns = [c for c in columns if are_chosen or notation_of(table, c, on_globe=True) != "text"]
     # Of two names one is enough, unless the other column is there only by chance.
@@ -56,7 +58,7 @@ def on_globe(table: Table, columns: list[int], are_chosen: bool = False) -> list
 
 
 def axes_on_globe(
-    table: Table, candidates: list[int], are_chosen: bool, option: str = "--columns"
+    table: FileTable, candidates: list[int], are_chosen: bool, option: str = "--columns"
 ) -> list[int]:
     if axes := on_globe(table, candidates, are_chosen):
         return axes
@@ -70,28 +72,39 @@ def axes_on_globe(
     )
 
 
-def naming_column(table: Table, unused: list[int]) -> int | None:
+def naming_column(table: FileTable, unused: list[int]) -> int | None:
     """The first text or id column whose values are distinct."""
     naming = (c for c in unused if not table.is_numeric(c) or table.has_words(c) or _is_id(table, c))
-    return next((c for c in naming if len(pc.unique(table.text(c))) == len(table)), None)
+    return next((c for c in naming if len(table.cells[c].distinct.texts) == len(table)), None)
 
 
-def default_metric(table: Table, selection: Selection) -> str:
+def lone_vector(table: FileTable, selection: Selection, candidates: list[int]) -> list[int]:
+    """The items of a table's only vector. Numbers beside an embedding describe it, and would drown it."""
+    vectors = [items for items in table.vectors.values() if set(items) <= set(candidates)]
+    return vectors[0] if len(vectors) == 1 and not (selection.columns or selection.keep) else []
+
+
+def note_unused(table: FileTable, candidates: list[int], used: Collection[int | None]) -> None:
+    if names := dict.fromkeys(table.wholes[column] for column in candidates if column not in used):
+        note(f"Not used: {listed(names)}")
+
+
+def default_metric(table: FileTable, selection: Selection) -> str:
     """Unscaled degrees compare with no other column, so a table with places goes by those unless told."""
     candidates = selection.candidates(table, None)
-    has_others = selection.keep or (selection.columns and len(candidates) > 2)
+    has_others = selection.keep or (selection.columns and len({table.wholes[c] for c in candidates}) > 2)
     return "haversine" if not has_others and on_globe(table, candidates) else "euclidean"
 
 
-def choose_axes(table: Table, selection: Selection, metric: str) -> tuple[list[int], int | None]:
+def choose_axes(table: FileTable, selection: Selection, metric: str) -> tuple[list[int], int | None]:
     """The coordinates, and the column that names the rows."""
     id_column = None if selection.special is None else table.find(selection.special)
     axes = candidates = selection.candidates(table, id_column)
     if metric == "haversine":
         axes = axes_on_globe(table, candidates, bool(selection.columns))
     elif not selection.columns:
-        kept = table.find_all(selection.keep)
-        axes = [column for column in candidates if column in kept or is_coordinate(table, column)]
+        kept, vector = table.find_all(selection.keep), lone_vector(table, selection, candidates)
+        axes = vector or [column for column in candidates if column in kept or is_coordinate(table, column)]
         for column in (c for c in axes if c not in kept and table.is_plain(c) and len(axes) > 2):
             name = table.names[column]
             if len(table) >= 10 and could_number_rows(table, column, table.numbers(column)):
@@ -101,8 +114,7 @@ def choose_axes(table: Table, selection: Selection, metric: str) -> tuple[list[i
     unused = sorted(set(candidates) - set(axes))
     if id_column is None:
         id_column = naming_column(table, unused)
-    if left_out := [table.names[column] for column in unused if column != id_column]:
-        note(f"Not used: {listed(left_out)}")
+    note_unused(table, unused, [id_column])
     return axes, id_column
 
 
@@ -115,14 +127,14 @@ def distance_unit(forms: list[Form], metric: str) -> str:
     return str(units.pop()) if is_plain and len(units) == 1 and "%" not in str(units) else ""
 
 
-def note_distance(table: Table, axes: list[int], points: Located, metric: str, ending: str = "") -> None:
+def note_distance(table: FileTable, axes: list[int], points: Located, metric: str, ending: str = "") -> None:
     unit, names = distance_unit(points.forms, metric), listed(table.names[column] for column in axes)
     note(f"Measuring {metric} distance{unit and f' in {unit}'} over {names}{ending}")
     if metric != "haversine" and on_globe(table, axes):
         note("Degrees of latitude and longitude are not equally long. For kilometres, add --metric haversine")
 
 
-def note_ruling_column(table: Table, axes: list[int], points: Located, metric: str) -> None:
+def note_ruling_column(table: FileTable, axes: list[int], points: Located, metric: str) -> None:
     """Grams beside centimetres would decide every answer, and nothing in the output shows it."""
     names = [table.names[column] for column in axes]
     if len(axes) < 2 or metric == "haversine" or all(map(axis_named, names)) or on_globe(table, axes):
@@ -135,7 +147,7 @@ def note_ruling_column(table: Table, axes: list[int], points: Located, metric: s
         )
 
 
-def _same_axes(queries: Table, points: Table, axes: list[int], metric: str) -> list[int] | None:
+def _same_axes(queries: FileTable, points: FileTable, axes: list[int], metric: str) -> list[int] | None:
     """Where other names stand for the same axes, as `lng` does for `longitude` and `store_x` for `X`."""
     columns = [*range(len(queries.names))]
     ours = axes if metric == "haversine" else on_globe(points, axes) if len(axes) == 2 else None
@@ -147,7 +159,12 @@ def _same_axes(queries: Table, points: Table, axes: list[int], metric: str) -> l
 
 
 def query_axes(
-    queries: Table, columns: list[int], points: Table, axes: list[int], id_column: int | None, metric: str
+    queries: FileTable,
+    columns: list[int],
+    points: FileTable,
+    axes: list[int],
+    id_column: int | None,
+    metric: str,
 ) -> list[int]:
     """The queries' columns for these of the points: the `columns` chosen, or else their counterparts."""
     names = [points.names[column] for column in axes]
@@ -166,7 +183,7 @@ def query_axes(
         ) from None
 
 
-def rows_without(table: Table, columns: list[int], missing: np.ndarray, what: str) -> np.ndarray:
+def rows_without(table: FileTable, columns: list[int], missing: np.ndarray, what: str) -> np.ndarray:
     """The rows that are not `missing` a value in these columns. The others are counted in a note."""
     if missing.all():
         names = listed(table.names[column] for column in columns)
@@ -178,7 +195,7 @@ def rows_without(table: Table, columns: list[int], missing: np.ndarray, what: st
 
 
 def _located(
-    table: Table,
+    table: FileTable,
     axes: list[int],
     columns: list[np.ndarray],
     forms: list[Form],
@@ -210,7 +227,7 @@ def _located(
 
 
 def read_queries(
-    table: Table, axes: list[int], forms: list[Form], source: str, metric: str, skip_missing: bool
+    table: FileTable, axes: list[int], forms: list[Form], source: str, metric: str, skip_missing: bool
 ) -> Located:
     """Points in the same units as those of `source`."""
     columns = [
@@ -219,13 +236,13 @@ def read_queries(
     return _located(table, axes, columns, forms, metric, skip_missing)
 
 
-def read_points(table: Table, axes: list[int], metric: str, skip_missing: bool) -> Located:
+def read_points(table: FileTable, axes: list[int], metric: str, skip_missing: bool) -> Located:
     if metric == "haversine":
         forms = [Form("angle", unit) for _, _, unit in _GLOBE]
         return read_queries(table, axes, forms, "haversine distance", metric, skip_missing)
     notations = (notation_of(table, column) for column in axes)
     columns = [
-        read_column(table, column, "number" if notation == "text" else notation, _ADVICE)
+        read_column(table, column, "number" if notation in ("text", "boolean") else notation, _ADVICE)
         for column, notation in zip(axes, notations, strict=True)
     ]
     with_units = [column for column in columns if column.form.notation == "number" and column.form.unit]

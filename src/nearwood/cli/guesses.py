@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from .._learn.columns import Categories, Columns
 from .._learn.features import Encoding, NumberEncoding, TextEncoding
-from .terminal import counted, listed, note, quoted
+from .._tables.columns import Columns
+from .._tables.spelling import Categories
+from .._tables.wording import counted, listed, quoted
+from .terminal import note
 
 
 def note_guesses(

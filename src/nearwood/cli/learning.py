@@ -2,23 +2,31 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from .._learn.evaluation import Evaluation
+from .._learn.examples import Examples
+from .._learn.model import Model
+from .._learn.model_file import save_model
+from .._learn.options import Options
+from .._learn.scores import Outcomes, summarise, try_on
+from .._tables.spelling import Categories
+from .._tables.wording import InputError
 from . import charts
-from .evaluation import Evaluation
 from .guesses import note_guesses
-from .model import FileExamples, FileModel
+from .model_facts import facts_of, settings_of
+from .models import Fitter, wording_too_few
 from .pictures import check_can_draw
 from .predictions import Extras, Predictions
 from .report import Report, print_report
-from .scores import Trial, summarise, try_on
-from .study import Study, prepare
+from .study import ROW_ORDER, FileStudy, prepare
+from .tables.file_table import FileFormat
 from .tables.reading import read_table
 from .tables.selection import Selection
-from .tables.table import Reading
 from .tables.writing import Output, check_paths
-from .terminal import InputError, announce_compiling, note
+from .terminal import announce_compiling, naming_failures, note
 
 _TEST_SIZE = 0.3
 
@@ -51,17 +59,18 @@ def _check_options(scoring: Scoring, results: Results) -> None:
 
 
 def _evaluate(
-    study: Study, test: FileExamples | None, parameters: dict[str, Any], scoring: Scoring
-) -> tuple[FileModel, list[Trial], Report]:
+    prepared: FileStudy, test: Examples | None, fit: Fitter, scoring: Scoring
+) -> tuple[Model, list[Outcomes], Report]:
     """The first model fitted, how each did on its test rows, and the scores that stand beside theirs."""
-    share = _TEST_SIZE if scoring.test_size is None else scoring.test_size
+    share, examples = _TEST_SIZE if scoring.test_size is None else scoring.test_size, prepared.study.examples
     if test is not None or not share:
-        examples = study.examples(study.roles.used)
-        model = FileModel.fit(study.schema(study.roles.used), examples, parameters, "Tuning")
-        return model, [] if test is None else [try_on(model, examples, test)], {"later": None, "doubts": {}}
-    evaluation = Evaluation(study, parameters, share, scoring.seed)
-    model, trials = evaluation.repeated(scoring.repeats)
-    return model, trials, {"later": evaluation.on_later_rows(), "doubts": evaluation.doubts(trials[0])}
+        model, train = fit(examples, "Tuning"), examples.take(examples.labelled_rows)
+        return model, [] if test is None else [try_on(model, train, test)], {"later": None, "doubts": {}}
+    evaluation = Evaluation(prepared.study, fit, prepared.source.classes, share, scoring.seed)
+    model, splits = evaluation.repeated(scoring.repeats)
+    if later := evaluation.on_later_rows():
+        later["time"] = later["time"] or ROW_ORDER
+    return model, splits, {"later": later, "doubts": evaluation.doubts(splits[0])}
 
 
 def _show(report: Report, predictions: Predictions | None, as_json: bool) -> None:
@@ -76,63 +85,72 @@ def _show(report: Report, predictions: Predictions | None, as_json: bool) -> Non
 
 
 def learn(
-    classify: bool, source: str, reading: Reading, selection: Selection, parameters: dict[str, Any],
+    classify: bool, train: str, reading: FileFormat, selection: Selection, options: Options, device: str,
     scoring: Scoring, results: Results,
 ) -> None:  # fmt: skip
     results.extras.check(classify)
     _check_options(scoring, results)
-    if "class_weight" in parameters and not classify:
+    if options.class_weight and not classify:
         raise InputError("--balanced is for classes. Leave it out, or use nearwood classify.")
     output = Output(results.output)
-    check_paths([source, scoring.test, results.predict], [output.path, results.save, results.plot])
+    check_paths([train, scoring.test, results.predict], [output.path, results.save, results.plot])
     if selection.time and (scoring.repeats or 1) > 1:
         raise InputError("--time gives only one split. Leave out --repeats.")
-    table = read_table(source, reading)
-    study = prepare(table, selection, classify)
-    schema, examples = study.schema(study.roles.used), study.examples(study.roles.used)
-    note_guesses(table.name, examples.inputs)
+    table = read_table(train, reading)
+    prepared = prepare(table, selection, classify)
+    (examples, findings, *_), labels, source = prepared[:3]
+    note_guesses(table.name, examples.columns.take(labels.rows))
     del table  # its text is most of the memory in use
 
     # The other tables come next, so that a missing column or a bad cell is found before any tuning.
-    reading, test, labels = study.reading_alike(reading), None, study.labels
+    keys = (
+        key for values in examples.columns.values if isinstance(values, Categories) for key in values.keys
+    )
+    reading, test = reading.beside(examples.schema.layout, [*labels.classes, *keys]), None
     if scoring.test is not None:
-        test, labels = study.test_examples(test_table := read_table(scoring.test, reading))
-        note_guesses(test_table.name, test.inputs)
+        test, labels = prepared.test_examples(test_table := read_table(scoring.test, reading))
+        note_guesses(test_table.name, test.columns)
     asked = None if results.predict is None else read_table(results.predict, reading)
-    inputs = None if asked is None else schema.inputs_of(asked)
+    inputs = None if asked is None else examples.schema.read(asked)
 
     announce_compiling()
-    model, trials, other_scores = _evaluate(study, test, parameters, scoring)
+    fit, rows = Fitter(findings, options, device), len(examples.labelled_rows)
+    with wording_too_few():
+        model, splits, other_scores = _evaluate(prepared, test, fit, scoring)
+    is_final = model.row_count == len(examples.y)
     report: Report = {
         "task": "classify" if classify else "regress",
-        "label": study.layout[study.label],
-        "rows": len(examples.targets),
-        "unlabelled_rows": study.unlabelled,
-        "training_rows": len(model.lines),
-        "splits": len(trials),
-        "group": study.group,
-        "time": study.time,
-        "balanced": "class_weight" in parameters,
-        **summarise(trials, list(labels.classes.values())),
+        "label": prepared.label_name,
+        "rows": rows,
+        "unlabelled_rows": len(examples.y) - rows,
+        "training_rows": rows if is_final else model.row_count,
+        "splits": len(splits),
+        "group": findings.group,
+        "time": prepared.time,
+        "balanced": options.class_weight is not None,
+        **summarise(splits, list(labels.classes.values())),
         **other_scores,
-        "giveaways": study.giveaways,
-        "settings": model.settings,
-        "importances": model.importances,
-        "score_by_k": model.score_by_k,
-        "columns": model.treatments,
-        "dropped": study.roles.dropped,
+        "giveaways": list(findings.giveaways),
+        **facts_of(model),
+        "dropped": findings.dropped,
     }
-    if (asked is not None or results.save) and len(model.lines) < report["rows"]:
-        model = FileModel.fit(schema, examples, parameters, "Tuning on all rows")
-        report["final_settings"] = model.settings
+    if (asked is not None or results.save) and not is_final:
+        model = fit(examples, "Tuning on all rows")
+        report["final_settings"] = settings_of(model)
 
     # Files come first, so that a closed pipe cannot cost them.
-    predictions = Predictions(model, asked, inputs, results.extras) if asked and inputs is not None else None
+    predictions = (
+        Predictions(model, source, asked, inputs, results.extras) if asked and inputs is not None else None
+    )
     if results.save:
-        model.save(results.save)
+        with naming_failures(results.save):
+            save_model(
+                replace(model, source=source._asdict() | {"label_form": source.label_form.saved()}),
+                results.save,
+            )
         note(f"Saved the model to {results.save}")
     if results.plot:
-        charts.draw(report, trials, results.plot)
+        charts.draw(report, splits, results.plot)
         note(f"Drew {results.plot}")
     if predictions and output.path:
         predictions.write(output)

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._devices import hardware_for
 from .._learn.unlabelled import scaled_alike
+from .._tables.wording import InputError, listed, quoted
 from .coordinates import (
     Located,
     choose_axes,
@@ -19,13 +21,13 @@ from .coordinates import (
     read_queries,
 )
 from .pairs import Found, JoinedPairs, NamedPairs, Pairs
-from .settings import check_distance, new_tree
+from .settings import check_distance
 from .spaces import SCALED_UNITS
+from .tables.file_table import FileFormat, FileTable
 from .tables.reading import read_table
 from .tables.selection import Selection
-from .tables.table import Reading, Table
 from .tables.writing import Output, check_paths
-from .terminal import InputError, announce_compiling, listed, note, quoted
+from .terminal import announce_compiling, note
 
 _DEFAULT_K = 5
 _CHUNK = 500_000  # rows of output
@@ -72,7 +74,7 @@ def _all_within(tree: Any, queries: np.ndarray | None, question: Question) -> It
         yield Found(rows, np.diff(hits.offsets), hits.ids, hits.distances)
 
 
-def _naming(table: Table, id_column: int | None, question: Question) -> str:
+def _naming(table: FileTable, id_column: int | None, question: Question) -> str:
     if question.join:
         return ""
     return "; rows are " + (
@@ -81,7 +83,7 @@ def _naming(table: Table, id_column: int | None, question: Question) -> str:
 
 
 def _query_id(
-    asked: Table, axes: list[int], table: Table, id_column: int | None, ignore: Sequence[str]
+    asked: FileTable, axes: list[int], table: FileTable, id_column: int | None, ignore: Sequence[str]
 ) -> int | None:
     """The counterpart of the points' id, or else the queries' own."""
     if id_column is not None:
@@ -94,7 +96,12 @@ def _query_id(
 
 
 def _read(
-    source: str, second: Queries, reading: Reading, selection: Selection, question: Question, output: Output
+    source: str,
+    second: Queries,
+    reading: FileFormat,
+    selection: Selection,
+    question: Question,
+    output: Output,
 ) -> tuple[Located, Located, str, Pairs]:
     """Points, queries and the metric. The tables are let go, since their text takes most of the memory."""
     table = asked = read_table(source, reading)
@@ -136,7 +143,7 @@ def _read(
 
 
 def list_neighbors(
-    source: str, second: Queries, reading: Reading, selection: Selection, question: Question,
+    source: str, second: Queries, reading: FileFormat, selection: Selection, question: Question,
     output_file: Path | None,
 ) -> None:  # fmt: skip
     output, own = Output(output_file), second.file is None
@@ -147,7 +154,7 @@ def list_neighbors(
     points, queries, metric, pairs = _read(source, second, reading, selection, question, output)
 
     announce_compiling()
-    tree, count = new_tree(points.values, metric, question.device), len(points.values)
+    tree, count = hardware_for(question.device).new_tree(points.values, metric), len(points.values)
     if question.k is None and question.within is not None and not question.farthest:
         found = _all_within(tree, None if own else queries.values, question)
     else:

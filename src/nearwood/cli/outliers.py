@@ -7,15 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from .._devices import hardware_for
 from .._learn.oddness import odd_columns, oddness
+from .._tables.wording import InputError, counted
 from .ranking import Ranking, write_ranked
-from .settings import estimator_parameters, new_tree
+from .settings import learning_options
 from .spaces import Measuring, space_of
+from .tables.file_table import FileFormat, FileTable
 from .tables.reading import read_table
 from .tables.selection import Selection
-from .tables.table import Reading, Table
 from .tables.writing import Output, check_paths
-from .terminal import InputError, announce_compiling, counted, note, progress
+from .terminal import announce_compiling, note, progress
 
 _DEFAULT_K = 10
 _PROGRESS_STEPS = 1000
@@ -30,7 +32,7 @@ class Asking(NamedTuple):
     device: str
 
 
-def _cells_at(table: Table, rows: np.ndarray, columns: np.ndarray, decimal: str) -> pa.Array:
+def _cells_at(table: FileTable, rows: np.ndarray, columns: np.ndarray, decimal: str) -> pa.Array:
     order = np.argsort(columns, kind="stable")
     parts = [
         table.with_decimal_mark(column, decimal).take(rows[columns == column]).cast(pa.string())
@@ -40,7 +42,7 @@ def _cells_at(table: Table, rows: np.ndarray, columns: np.ndarray, decimal: str)
 
 
 def _odd_rows(
-    table: Table, selection: Selection, measuring: Measuring, asking: Asking, output: Output
+    table: FileTable, selection: Selection, measuring: Measuring, asking: Asking, output: Output
 ) -> Ranking:
     if len(table) < 3:
         raise InputError(f"{table.name} has too few rows for one to stand out. Add more.")
@@ -49,7 +51,7 @@ def _odd_rows(
         found = oddness(
             space.features.points,
             asking.k or _DEFAULT_K,
-            partial(new_tree, metric=space.metric, device=asking.device),
+            partial(hardware_for(asking.device).new_tree, metric=space.metric),
             lambda share: show(int(share * _PROGRESS_STEPS)),
         )
     odd = counted(int((found.scores > _CLEARLY_ODD).sum()), "row")
@@ -68,7 +70,7 @@ def _odd_rows(
 
 
 def rank_outliers(
-    source: str, reading: Reading, selection: Selection, measuring: Measuring, asking: Asking,
+    source: str, reading: FileFormat, selection: Selection, measuring: Measuring, asking: Asking,
     output_file: Path | None,
 ) -> None:  # fmt: skip
     output = Output(output_file)
@@ -80,8 +82,9 @@ def rank_outliers(
         if measuring.skip_missing:
             raise InputError("With --label, missing numbers are always filled in. Leave out --skip-missing.")
         k = asking.k and str(asking.k)
-        parameters = estimator_parameters(k or None, measuring.metric, measuring.scaling, None, None, False)
-        parameters |= {"device": asking.device, "learn_space": False if asking.plain else "auto"}
+        options = learning_options(
+            k or None, measuring.metric, measuring.scaling, None, None, False, asking.plain
+        )
     check_paths([source], [output.path])
     output.follow(table := read_table(source, reading))
     announce_compiling()
@@ -90,5 +93,5 @@ def rank_outliers(
     else:
         from .disputes import disputed_rows  # only this needs scikit-learn, which is slow to import
 
-        ranking = disputed_rows(table, selection, asking.task, parameters)
+        ranking = disputed_rows(table, selection, asking.task, options, asking.device)
     write_ranked(table, ranking, asking.top, output)

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from .._tables.wording import counted
+from .tables.file_table import FileTable
 from .tables.given_rows import GivenRows, added_names, pieces
-from .tables.table import Table
-from .tables.writing import Batches, Columns, Output
-from .terminal import counted, note, progress
+from .tables.writing import Batch, Batches, Output
+from .terminal import note, progress
 
 
 class Found(NamedTuple):
@@ -35,7 +36,7 @@ class Pairs(ABC):
     _query_count: int  #: the rows of the queries' table, skipped ones included
 
     @abstractmethod
-    def _columns(self, found: Found) -> Iterator[Columns]:
+    def _columns(self, found: Found) -> Iterator[Batch]:
         """Here queries and ids are rows of the tables."""
 
     def batches(
@@ -57,9 +58,14 @@ class Pairs(ABC):
 
 class NamedPairs(Pairs):
     def __init__(
-        self, queries: Table, query_id: int | None, points: Table, point_id: int | None, output: Output
+        self,
+        queries: FileTable,
+        query_id: int | None,
+        points: FileTable,
+        point_id: int | None,
+        output: Output,
     ) -> None:
-        def names_of(table: Table, column: int | None) -> pa.Array:
+        def names_of(table: FileTable, column: int | None) -> pa.Array:
             return (
                 pa.array(np.arange(1, len(table) + 1)) if column is None else output.cells_of(table, column)
             )
@@ -68,7 +74,7 @@ class NamedPairs(Pairs):
         self._points = names_of(points, point_id)
         self._queries = self._points if queries is points else names_of(queries, query_id)
 
-    def _columns(self, found: Found) -> Iterator[Columns]:
+    def _columns(self, found: Found) -> Iterator[Batch]:
         queries, points = self._queries.take(found.query_of_each), self._points.take(found.ids)
         yield [queries, pa.array(found.ranks), points, pa.array(found.distances)]
 
@@ -76,14 +82,14 @@ class NamedPairs(Pairs):
 class JoinedPairs(Pairs):
     """A left join: a query without neighbours keeps its row, with the other cells empty."""
 
-    def __init__(self, queries: Table, points: Table, output: Output) -> None:
+    def __init__(self, queries: FileTable, points: FileTable, output: Output) -> None:
         self._points = GivenRows(points, output)
         self._queries = self._points if queries is points else GivenRows(queries, output)
         added = ["rank", "distance", *(f"neighbor_{name}" for name in self._points.names)]
         self.names = [*self._queries.names, *added_names(self._queries.names, added)]
         self._query_count = len(queries)
 
-    def _columns(self, found: Found) -> Iterator[Columns]:
+    def _columns(self, found: Found) -> Iterator[Batch]:
         padded = found._replace(counts=found.counts.clip(1))
         queries, is_pair = padded.query_of_each, (found.counts > 0).repeat(padded.counts)
 

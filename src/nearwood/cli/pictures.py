@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from .._runtime.files import replacing
-from .terminal import InputError, naming_failures, note, printable
+from .._tables.wording import InputError
+from .terminal import naming_failures, note, printable
 
 _FORMATS = ".png", ".svg", ".pdf"
 # Matplotlib's own font has no Chinese, Japanese or Korean, but takes missing letters from the next one.

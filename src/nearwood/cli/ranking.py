@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from .tables.file_table import FileTable
 from .tables.given_rows import GivenRows, added_names, pieces
-from .tables.table import Table
 from .tables.writing import Batches, Output
 from .terminal import note
 
@@ -22,7 +22,7 @@ class Ranking(NamedTuple):
     details: Callable[[np.ndarray], dict[str, pa.Array]]
 
 
-def write_ranked(table: Table, ranking: Ranking, top: int | None, output: Output) -> None:
+def write_ranked(table: FileTable, ranking: Ranking, top: int | None, output: Output) -> None:
     """Rows without a score come last."""
     if top is None and output.is_terminal and len(table) > _ROWS_ON_A_TERMINAL:
         top = _ROWS_ON_A_TERMINAL

@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .terminal import counted, listed, printable, quoted
+from .._tables.wording import counted, listed, quoted
+from .terminal import printable
 
 Report = dict[str, Any]
 
@@ -21,6 +22,7 @@ _SCALINGS = {"zscore": "z-score scaling", "minmax": "min-max scaling", "none": "
 _BLEND_PARTS = {"learned": "neighbours in learned spaces", "plain": "plain KNN", "prior": "prior"}
 _KINDS = {
     "number": "numbers",
+    "boolean": "true or false",
     "angle": "angles",
     "duration": "times",
     "date": "dates",

@@ -1,11 +1,12 @@
-"""Checks options, and turns them into a tree or the estimators' parameters."""
+"""Checks options, and turns them into the options of a fit."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import nearwood
+from .._tables.wording import InputError, quoted, suggestion
 
-from .terminal import InputError, quoted, suggestion
+if TYPE_CHECKING:
+    from .._learn.options import Options
 
 CHOICES = {
     "metric": ["euclidean", "manhattan", "cosine", "chebyshev"],
@@ -27,10 +28,6 @@ def check_distance(within: float | None) -> None:
         raise InputError("--within takes a distance of 0 or more.")
 
 
-def new_tree(points: Any, metric: str, device: str) -> Any:
-    return (nearwood.cuda if device == "cuda" else nearwood).KDTree(points, metric)
-
-
 def _values_of_k(given: str) -> list[int] | str:
     if given.lower() in ("sqrt", "auto"):
         return given.lower()
@@ -40,11 +37,13 @@ def _values_of_k(given: str) -> list[int] | str:
     return sorted(set(map(int, parts)))
 
 
-def estimator_parameters(
+def learning_options(
     k: str | None, metric: str | None, scaling: str | None, weights: str | None, weigh: bool | None,
-    balanced: bool,
-) -> dict[str, Any]:  # fmt: skip
-    parameters: dict[str, Any] = {"n_neighbors": _values_of_k(k or "auto")}
+    balanced: bool, plain: bool, seed: int = 0,
+) -> "Options":  # fmt: skip
+    from .._learn.options import Options  # the commands that learn nothing start sooner without it
+
+    parameters: dict[str, Any] = {"n_neighbors": _values_of_k(k or "auto"), "random_state": seed}
     for option, given in ("metric", metric), ("scaling", scaling), ("weights", weights):
         if given is not None:
             words = (one_of(option, word, CHOICES[option]) for word in given.split(","))
@@ -53,4 +52,6 @@ def estimator_parameters(
         parameters["class_weight"] = "balanced"
     if weigh is None:  # column weights would rescale what the user has fixed
         weigh = len(parameters.get("scaling", CHOICES["scaling"])) > 1
-    return parameters | {"column_weights": "auto" if weigh else None}
+    return Options(
+        **parameters, column_weights="auto" if weigh else None, learn_space=False if plain else "auto"
+    )

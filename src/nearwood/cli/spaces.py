@@ -6,27 +6,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._learn.columns import Categories
 from .._learn.unlabelled import Features, features_of, have_like_spreads
-from .column_names import axis_named
+from .._tables.column_names import axis_named
+from .._tables.columns import Column, Columns
+from .._tables.roles import unlabelled_roles
+from .._tables.spelling import Categories
+from .._tables.wording import InputError, listed, quoted
 from .coordinates import (
     METRICS,
     axes_on_globe,
     distance_unit,
     is_coordinate,
+    lone_vector,
     note_distance,
+    note_unused,
     on_globe,
     read_points,
     rows_without,
 )
 from .guesses import note_dropped, note_guesses
-from .roles import unlabelled_roles
-from .schema import typed_columns
 from .settings import CHOICES, one_of
-from .tables.forms import Column
+from .tables.file_table import FileTable
 from .tables.selection import Selection
-from .tables.table import Table
-from .terminal import InputError, listed, note, quoted
+from .terminal import note
 
 SCALED_UNITS = {"zscore": "standard deviations", "minmax": "shares of each column's range", "none": ""}
 
@@ -55,7 +57,7 @@ class Space(NamedTuple):
     prepared: list[Column]  #: the values behind the features; empty where the points are coordinates
 
 
-def _located_by(table: Table, numbers: list[int]) -> list[int]:
+def _located_by(table: FileTable, numbers: list[int]) -> list[int]:
     """Those of the columns whose names say that they give a place: on the globe, or by x and y."""
     if globe := on_globe(table, numbers):
         return globe
@@ -70,7 +72,7 @@ def _are_one_vector(used: Sequence[Column], metric: str | None) -> bool:
     return metric == "cosine" or (len(stems) == 1 and have_like_spreads(values))
 
 
-def _coordinates(table: Table, axes: list[int], metric: str, skip_missing: bool) -> Space:
+def _coordinates(table: FileTable, axes: list[int], metric: str, skip_missing: bool) -> Space:
     points = read_points(table, axes, metric, skip_missing)
     note_distance(table, axes, points, metric, ", without scaling" * (metric != "haversine"))
     unit = distance_unit(points.forms, metric) or f"the units of {listed((table.names[c] for c in axes), 3)}"
@@ -78,27 +80,26 @@ def _coordinates(table: Table, axes: list[int], metric: str, skip_missing: bool)
     return Space(Features.of_coordinates(points.values), points.rows, axes, metric, unit, [])
 
 
-def _prepared(table: Table, used: dict[int, Column], metric: str, scaling: str, skip_missing: bool) -> Space:
-    inputs, rows = typed_columns(*map(list, zip(*used.values(), strict=True))), np.arange(len(table))
+def _prepared(
+    table: FileTable, used: dict[int, Column], metric: str, scaling: str, skip_missing: bool
+) -> Space:
+    inputs, rows = Columns.of(used.values()), np.arange(len(table))
     if skip_missing:
         gaps = [np.isnan(values) for values in inputs.values if not isinstance(values, Categories)]
         rows = rows_without(table, list(used), np.any([rows < 0, *gaps], axis=0), "with missing numbers")
         inputs = inputs.take(rows)
     note_guesses(table.name, inputs, filling="are filled in from similar rows")
-    texts = [name for name, kind in zip(inputs.names, inputs.types, strict=True) if kind == "text"]
+    texts = [name for name, form, _ in inputs if form.notation == "text"]
     numbers = [name for name in inputs.names if name not in texts]
     unit = SCALED_UNITS[scaling]
     parts = [f"{listed(numbers)}, {f'in {unit}' if unit else 'without scaling'}"] * bool(numbers)
     parts += [f"the categories of {listed(texts)}"] * bool(texts)
     note(f"Measuring {metric} distance over {'; and over '.join(parts)}")
-    prepared = [
-        column._replace(values=values) for column, values in zip(used.values(), inputs.values, strict=True)
-    ]
     unit = "cosine distance" if metric == "cosine" else unit or "the columns' own units"
-    return Space(features_of(inputs, scaling), rows, list(used), metric, unit, prepared)
+    return Space(features_of(inputs, scaling), rows, list(used), metric, unit, list(inputs))
 
 
-def _place_among_others(table: Table, place: list[int], has_radius: bool) -> None:
+def _place_among_others(table: FileTable, place: list[int], has_radius: bool) -> None:
     names = ",".join(table.names[column] for column in place)
     option = "--metric haversine" if on_globe(table, place) else f"--columns {quoted(names)}"
     if has_radius:
@@ -109,23 +110,24 @@ def _place_among_others(table: Table, place: list[int], has_radius: bool) -> Non
     note(f"To go by place alone, add {option}")
 
 
-def space_of(table: Table, selection: Selection, measuring: Measuring, has_radius: bool = False) -> Space:
+def space_of(table: FileTable, selection: Selection, measuring: Measuring, has_radius: bool = False) -> Space:
     """With `has_radius`, the user has a unit in mind, so a table that leaves it open is refused."""
     metric, scaling, skip_missing = measuring
-    candidates, as_text = selection.candidates(table, None), set(table.find_all(selection.categories))
-    kept = {*table.find_all(selection.keep), *(candidates if selection.columns else ())}
+    candidates, kept, _, as_text, _ = choices = selection.choices(table, None)
+    if vector := lone_vector(table, selection, candidates):
+        note_unused(table, candidates, vector)
+        choices = choices._replace(candidates=(candidates := vector))
     if metric == "haversine":
         place = wanted = axes_on_globe(table, candidates, bool(selection.columns))
     else:
         wanted = [c for c in candidates if c in kept | as_text or is_coordinate(table, c)]
         place = _located_by(table, [column for column in wanted if column not in as_text])
     if place and len(place) == len(wanted) and scaling in (None, "none"):
-        if unused := [table.names[column] for column in candidates if column not in place]:
-            note(f"Not used: {listed(unused)}")
+        note_unused(table, candidates, place)
         metric = metric or ("haversine" if on_globe(table, place) else "euclidean")
         return _coordinates(table, place, metric, skip_missing)
 
-    roles = unlabelled_roles(table, candidates, kept, set(table.find_all(selection.keep)), as_text)
+    roles = unlabelled_roles(table, choices)
     if not roles.used:
         raise InputError(f"{table.name} has no column to measure.{roles.reasons} Add some, or use --keep.")
     note_dropped(roles.dropped)

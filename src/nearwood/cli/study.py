@@ -1,121 +1,86 @@
-"""A training table made ready to learn from: its labels, its features, and what ties its rows together."""
+"""A training file made ready to learn from, as the options ask."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from .._learn.columns import Categories
+from .._learn.examples import Examples
 from .._learn.row_groups import RowGroups
+from .._learn.study import Given, Study, study_table
+from .._tables.forms import times_in_order
+from .._tables.spelling import category_key
+from .._tables.wording import InputError, counted, quoted
 from .labels import Labels, labels_like, read_labels
-from .model import FileExamples
-from .roles import Roles, Wishes, assign_roles, group_numbers, repeated_id
-from .schema import Schema, typed_columns
-from .signals import Series, find_series, giveaways
-from .tables.forms import Column, times_in_order
+from .models import Source
+from .tables.file_table import FileTable
 from .tables.selection import Selection
-from .tables.table import Reading, Table
-from .terminal import InputError, counted, note, quoted
+from .terminal import note
 
 ROW_ORDER, NO_GROUPS = "rows", "none"  #: for --time and --group, unless a column has the name
 
 
-@dataclass
-class Study:
-    layout: list[str]
-    row_word: str
-    lines: np.ndarray  #: of the rows with a label
-    unlabelled: int
-    label: int
+class FileStudy(NamedTuple):
+    study: Study
     labels: Labels
-    roles: Roles
-    row_groups: RowGroups
-    group: str | None  #: the name of the column
+    source: Source
+    time: str | None  #: what --time named
     group_keys: frozenset[str]
-    time: str | None
-    series: Series | None  #: one that was found, where no time was named
-    giveaways: list[str]
 
-    def schema(self, used: dict[int, Column]) -> Schema:
-        classes, forms = list(self.labels.classes.values()), [column.form for column in used.values()]
-        return Schema(self.layout, self.label, list(used), classes, self.row_word, forms, self.labels.form)
+    @property
+    def label_name(self) -> str:
+        schema = self.study.examples.schema
+        return schema.layout[schema.label or 0]
 
-    def examples(self, used: dict[int, Column]) -> FileExamples:
-        inputs = typed_columns(*map(list, zip(*used.values(), strict=True)))
-        return FileExamples(inputs.take(self.labels.rows), self.labels.targets, self.lines, self.row_groups)
-
-    def reading_alike(self, reading: Reading) -> Reading:
-        texts = (c.values for c in self.roles.used.values() if isinstance(c.values, Categories))
-        return reading.beside(self.layout, [*self.labels.classes, *(key for t in texts for key in t.keys)])
-
-    def test_examples(self, table: Table) -> tuple[FileExamples, Labels]:
+    def test_examples(self, table: FileTable) -> tuple[Examples, Labels]:
         """The labels also list the classes that only these rows have."""
-        schema = self.schema(self.roles.used)
-        *columns, answers = table.counterparts(self.layout, [*schema.used, self.label], None, "training")
-        labels = labels_like(table, answers, self.labels)
-        group = table.named(self.group) if self.group else None
-        if group is not None and (shared := self.group_keys.intersection(table.categories(group).keys)):
+        schema, name = self.study.examples.schema, self.study.findings.group
+        assert schema.label is not None
+        *columns, answers = table.counterparts(schema.layout, [*schema.used, schema.label], None, "training")
+        labels, group = labels_like(table, answers, self.labels), table.named(name) if name else None
+        if group is not None and (shared := self.group_keys & _keys(table, group)):
             values = f"{counted(len(shared), 'value')} of {quoted(table.names[group])}"
             note(f"{table.name}: shares {values} with training, so new ones may score worse")
-        inputs = schema.inputs_of(table, columns).take(labels.rows)
-        return FileExamples(inputs, labels.targets, table.lines[labels.rows], RowGroups()), labels
+        return Examples(schema, schema.read(table, columns), labels.y, labels.label).take(labels.rows), labels
 
 
-def _column_or(table: Table, wanted: str | None, word: str) -> int | None:
+def _keys(table: FileTable, column: int | None) -> frozenset[str]:
+    return frozenset(() if column is None else map(category_key, table.cells[column].texts)) - {""}
+
+
+def _column_or(table: FileTable, wanted: str | None, word: str) -> int | None:
     is_word = wanted is not None and wanted.lower() == word and table.named(wanted) is None
     return None if wanted is None or is_word else table.find(wanted)
 
 
-def _times(table: Table, column: int | None, labels: Labels) -> np.ndarray:
+def _times(table: FileTable, column: int | None, labels: Labels) -> np.ndarray:
     if column is None:
-        return labels.rows
-    times = times_in_order(table, column, "Correct it, or name another --time.")[labels.rows]
-    if (blank := np.isnan(times)).any():
+        return np.arange(len(table))
+    times = times_in_order(table, column, "Correct it, or name another --time.")
+    if (blank := np.isnan(times[labels.rows])).any():
         raise table.problem(labels.rows[blank.argmax()], column, "is no time. Fill it in, or delete the row.")
-    return times
+    return np.where(np.isnan(times), np.nanmin(times), times)
 
 
-def prepare(table: Table, selection: Selection, classify: bool) -> Study:
+def prepare(table: FileTable, selection: Selection, classify: bool) -> FileStudy:
     declared = table.declared.label
     label = table.find(selection.special or "-1") if selection.special or declared is None else declared
     if not selection.special and declared is None:
         note(f"The label is the last column, {quoted(table.names[label])}. For another, add --label COL")
-    as_written, as_text = set(table.find_all(selection.keep)), set(table.find_all(selection.categories))
-    labels = read_labels(table, label, classify, label in as_written)
+    choices = selection.choices(table, label)
+    labels = read_labels(table, label, classify, label in choices.as_written)
     if len(labels.rows) < 2:
         raise InputError(f"{table.name} has only one row with a label. Add more.")
-    candidates = selection.candidates(table, label)
     group, time = _column_or(table, selection.group, NO_GROUPS), _column_or(table, selection.time, ROW_ORDER)
-    for option, columns in ("--columns", candidates), ("--group", [group]), ("--time", [time]):
+    for option, columns in ("--columns", choices.candidates), ("--group", [group]), ("--time", [time]):
         if label in columns:
             raise InputError(f"{quoted(table.names[label])} is the label, so it cannot also be in {option}.")
-    kept = as_written | set(candidates if selection.columns else ())
 
-    # An id or a date ties rows together even where it is no feature.
-    others = [column for column in range(len(table.names)) if column != label]
-    if selection.group is None:
-        group = repeated_id(table, [c for c in others if c not in kept | as_text and c != time], labels)
-    roles = assign_roles(
-        table, Wishes(candidates, kept, as_written, as_text, bool(selection.group)), labels, group
+    row_groups = RowGroups(times=None if selection.time is None else _times(table, time, labels))
+    given = Given(
+        labels.y, labels.label, labels.weights, row_groups, label, group, time, selection.group is None
     )
-    if not roles.used:
-        raise InputError(f"{table.name} has no column to learn from.{roles.reasons} Add some, or use --keep.")
-    row_groups = RowGroups(
-        None if group is None else group_numbers(table, group)[labels.rows],
-        None if selection.time is None else _times(table, time, labels),
-    )
-    used = list(roles.used.values())
-    return Study(
-        layout=table.names,
-        row_word=table.row_word,
-        lines=table.lines[labels.rows],
-        unlabelled=len(table) - len(labels.rows),
-        label=label,
-        labels=labels,
-        roles=roles,
-        row_groups=row_groups,
-        group=None if group is None else table.names[group],
-        group_keys=frozenset(() if group is None else table.categories(group).keys) - {""},
-        time=selection.time and (ROW_ORDER if time is None else table.names[time]),
-        series=None if selection.time else find_series(table, others, used, labels, group is not None),
-        giveaways=giveaways(used, labels, row_groups.groups),
-    )
+    study = study_table(table, choices, given)
+    source = Source(table.lines, table.row_word, list(labels.classes.values()), labels.form)
+    time_name = selection.time and (ROW_ORDER if time is None else table.names[time])
+    group = None if study.findings.group is None else table.names.index(study.findings.group)
+    return FileStudy(study, labels, source, time_name, _keys(table, group))

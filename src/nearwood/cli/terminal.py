@@ -1,45 +1,19 @@
-"""Notes, errors and progress. They go to standard error, so that results can be piped."""
+"""Notes and progress. They go to standard error, so that results can be piped."""
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 from pathlib import Path
+
+from .._tables.wording import InputError
 
 #: Characters that a terminal would obey, or that reorder the text around them.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-class InputError(ValueError):
-    """Something that the user can put right. The message says what and how."""
-
-
 def printable(text: str) -> str:
     return _CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), text)
-
-
-def shortened(text: str) -> str:
-    return text if len(text) <= 50 else f"{text[:47]}..."
-
-
-def quoted(text: str) -> str:
-    return f'"{shortened(text)}"'
-
-
-def listed(items: Iterable[object], most: int = 8) -> str:
-    words = [str(item) for item in items]
-    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def suggestion(wanted: str, choices: list[str]) -> str:
-    if close := get_close_matches(wanted, choices, 1):
-        return f"Did you mean {quoted(close[0])}?"
-    return f"Choose from {listed(map(quoted, choices))}."
 
 
 def note(message: str) -> None:

@@ -14,7 +14,7 @@ from nearwood import Neighbors
 from nearwood._jobs.donors import Donors
 
 from .._core.archive import PlainState
-from .._indexes.rows import DEFAULT_HARDWARE
+from .._indexes.hardware import DEFAULT_HARDWARE
 from .._learn.votes.rules import neighbour_weights, weighted_mean
 from ._estimator import Estimator
 

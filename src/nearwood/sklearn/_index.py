@@ -7,7 +7,8 @@ from nearwood._core.results import rows_of
 from nearwood._jobs.linear_map import mapped
 from nearwood._search.metrics import EARTH_RADIUS_KM
 
-from .._indexes.rows import Hardware, Index, Radii
+from .._indexes.hardware import Hardware
+from .._indexes.rows import Index, Radii
 from .._indexes.zero_vectors import CosineIndex
 
 

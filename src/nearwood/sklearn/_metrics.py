@@ -16,7 +16,8 @@ from nearwood._core.validate import place_of
 from nearwood._search.metrics import NORMS
 
 from .._devices import hardware_for
-from .._indexes.rows import Hardware, Index
+from .._indexes.hardware import Hardware
+from .._indexes.rows import Index
 from ._estimator import Estimator
 from ._index import MappedIndex, are_bits, new_index
 

@@ -1,9 +1,11 @@
 """What the self-tuning classifier and regressor share. Each holds one fitted model, and asks it."""
 
 import os
-from collections import Counter
+import re
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
-from typing import Self
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,35 +15,40 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.archive import FilePath, PlainState
-from .._core.columns import are_numbered
 from .._core.validate import refuse_masks_and_units
 from .._devices import hardware_for
 from .._learn.checks import as_positive, as_weights
-from .._learn.columns import Columns
-from .._learn.examples import Examples
 from .._learn.fit import fit
-from .._learn.frames import read_columns, read_series, refuse_gaps, series_of
 from .._learn.model import Model
 from .._learn.model_file import load_model, save_model
 from .._learn.old_models import state_of_estimator_1
-from .._learn.options import Options
+from .._learn.options import Options, as_column_mask
 from .._learn.progress import Progress, unreported
 from .._learn.row_groups import RowGroups
+from .._learn.study import Given, Study, study_matrix, study_table
 from .._learn.targets import Label
 from .._learn.voters import Voters
-from ._estimator import Predictor, columns_of
+from .._tables.column_names import are_made_up, unique_names
+from .._tables.columns import Columns
+from .._tables.forms import times_in_order
+from .._tables.frames import refuse_gaps, table_of, table_of_series
+from .._tables.roles import ColumnChoices
+from .._tables.table import Table
+from .._tables.wording import listed
+from ._estimator import Predictor, check_order
 
-#: An array, or a pandas, Polars or Arrow table.
-Table = ArrayLike
+#: An array, a pandas, Polars or Arrow table, a dict of columns, or rows as dicts.
+Frame = ArrayLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
-_SEARCH_RESULTS = "best_score_", "n_scored_rows_", "best_index_", "cv_results_"  # the fields of a `Search`
+_OPTIONAL = "feature_names_in_", "best_score_", "n_scored_rows_", "best_index_", "cv_results_"
 
 
 class SelfTuning(Predictor):
     _REBUILT = ("_model",)
 
     _model: Model
-    learn_space: bool | str = "auto"  # the value for pickles of nearwood 0.1, which lack it
+    learn_space: bool | str = "auto"  # these are the values for older pickles, which lack them
+    keep: ArrayLike | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -55,7 +62,7 @@ class SelfTuning(Predictor):
 
     def fit(
         self,
-        X: Table,
+        X: Frame,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
@@ -74,33 +81,50 @@ class SelfTuning(Predictor):
             self._start_fit(X)
             self._start_targets(y)
             refuse_gaps(y, "y", "leave such rows out")
-            if (series := series_of(X)) is None:
-                columns = Columns.of_matrix(self._as_matrix(X))
-            else:
-                columns = read_columns(series, self._columns or list(map(str, range(len(series)))))
-            validate_data(self, X, y, skip_check_array=True)
-            count = len(columns)
-            targets, label = self._read_targets(y, count)
-            weights = None if sample_weight is None else as_weights(sample_weight, count, "sample_weight")
-            examples = Examples(columns, targets, label, weights, self._row_groups(groups, times, count))
             options = Options(
                 **{name: getattr(self, name) for name in Options._fields if hasattr(self, name)}
             )
-            hardware = hardware_for(self.device, self.n_jobs)
-            self._hold(fit(examples, self._columns, options, hardware, progress or unreported))
+            hardware, table = hardware_for(self.device, self.n_jobs), table_of(X)
+            rows = self._as_matrix(X) if table is None else table
+            targets, label = self._read_targets(y, count := len(rows))
+            weights = None if sample_weight is None else as_weights(sample_weight, count, "sample_weight")
+            given = Given(targets, label, weights, self._row_groups(groups, times, count))
+            study = study_matrix(rows, given) if isinstance(rows, np.ndarray) else self._study(rows, given)
+            self._hold(fit(study.examples, study.findings, options, hardware, progress or unreported))
         return self
 
+    def _study(self, table: Table, given: Given) -> Study:
+        table.names = unique_names(table.names)
+        masks = [as_column_mask(getattr(self, name), table.names, name) for name in ("keep", "unscaled")]
+        table.unpack_vectors()
+        as_written, unscaled = (set(table.with_items(np.flatnonzero(mask).tolist())) for mask in masks)
+        choices = ColumnChoices(table.with_items(range(table.given_width)), as_written | unscaled, as_written)
+        # A splitter says itself which rows stay together.
+        study = study_table(table, choices, given._replace(finds_groups=isinstance(self.cv, Integral | None)))
+        if study.findings.giveaways and table.has_header and len(choices.candidates) > 1:
+            table.note(
+                f"{listed(map(repr, study.findings.giveaways))} alone gives y away; "
+                "drop it from X if new rows will not have it"
+            )
+        return study
+
     def _hold(self, model: Model) -> None:
-        self._model, self._columns = model, model.names
-        self._target_columns, self._origin = model.label.outputs, model.label.origin
+        self._model, self._target_columns, self._origin = model, model.label.outputs, model.label.origin
         self.best_params_, self.n_neighbors_ = model.settings, model.settings["n_neighbors"]
         self.column_weights_, self.n_samples_fit_ = model.column_weights, model.row_count
+        self.n_features_in_ = len(inputs := model.schema.inputs)
         if model.label.classes is not None:
             self.classes_ = model.label.classes
-        for name, value in zip_longest(_SEARCH_RESULTS, model.search or ()):
+        names = (
+            None
+            if all(re.fullmatch(r"(?:column )?\d+", name) for name in inputs)
+            else np.array(inputs, object)
+        )
+        search = (*model.search[:3], model.search_results) if model.search else ()
+        for name, value in zip_longest(_OPTIONAL, (names, *search)):
             self.__dict__.pop(name, None) if value is None else setattr(self, name, value)
 
-    def _as_matrix(self, X: ArrayLike) -> np.ndarray:
+    def _as_matrix(self, X: Frame) -> np.ndarray:
         options = {"dtype": np.float64, "order": "C", "ensure_all_finite": "allow-nan"}
         return check_array(X, **options, estimator=self, input_name="X")
 
@@ -109,8 +133,10 @@ class SelfTuning(Predictor):
         for name, value in ("groups", groups), ("times", times):
             if value is not None and np.shape(value)[:1] != (row_count,):
                 raise ValueError(f"{name} must have one entry for each of the {row_count} rows of X")
-        moments = None if times is None else read_series(times, "times")[1]
-        if moments is not None and (not isinstance(moments, np.ndarray) or np.isnan(moments).any()):
+        moments = (
+            None if times is None else times_in_order(table_of_series([times], ["times"]), 0, "Correct it.")
+        )
+        if moments is not None and np.isnan(moments).any():
             raise ValueError("times must be numbers or dates, without gaps")
         if moments is None and isinstance(self.cv, TimeSeriesSplit):
             moments = np.arange(row_count)
@@ -123,50 +149,28 @@ class SelfTuning(Predictor):
             moments,
         )
 
-    def _prepared(self, X: Table | None) -> np.ndarray | None:
-        """The features of new rows."""
-        check_is_fitted(self, "best_params_")
+    def _read(self, X: Frame | None) -> Columns | None:
+        model = self._fitted
         if X is None:
             return None
-        preparation = self._model.predictor.preparation
         refuse_masks_and_units(X, "X")
-        if preparation.fills is not None and self._is_small_and_plain(X):
-            return np.asarray(X, np.float64)
-        series = series_of(X)
-        if series is not None and (places := self._places_by_name(X)) is not None:
-            series = [series[place] for place in places]
-        else:
-            matrix = self._as_matrix(X) if series is None else None
-            self._check_rows(X)
+        if self._is_small_and_plain(X):
+            return model.read(np.asarray(X, np.float64))
+        if (table := table_of(X)) is None:
+            matrix = self._as_matrix(X)
             validate_data(self, X, reset=False, skip_check_array=True)
-            if matrix is not None and preparation.fills is not None:
-                return preparation.filled(matrix)
-            series = series if matrix is None else list(matrix.T)
-        names = [encoding.name for encoding in preparation.encodings]
-        return preparation.encode(read_columns(series or [], names, preparation.readings))
-
-    def _places_by_name(self, X: object) -> list[int] | None:
-        """Where `X` has each training column. None if the columns must go by position."""
-        fitted, given = self._columns, columns_of(X)
-        if not fitted or not given:
-            return None
-        if given == fitted:
-            return list(range(len(fitted)))
-        numbered = are_numbered(fitted), are_numbered(given)
-        if numbered[0] and len(given) != len(fitted):  # the column too many may be anywhere
-            return None
-        counts = Counter(given)
-        missing = [name for name in fitted if name not in counts]
-        if missing and (any(numbered) or not hasattr(self, "feature_names_in_")):
-            return None
-        if missing:
-            raise ValueError(
-                f"X lacks the columns {missing!s:.200}, which it had in fit; it has {list(given)!s:.200}"
-            )
-        if len(set(fitted)) < len(fitted) or any(counts[name] > 1 for name in fitted):
-            raise ValueError("X has several columns of one name, so they cannot be matched; rename them")
-        place_of = {name: place for place, name in enumerate(given)}
-        return [place_of[name] for name in fitted]
+            return model.read(matrix)
+        inputs, has_names = model.schema.inputs, hasattr(self, "feature_names_in_")
+        if unique_names(table.names) == inputs:
+            table = model.schema.named_in_order(table)
+        elif set(inputs) <= set(table.names) and (len(inputs) == len(table.names) or not are_made_up(inputs)):
+            table.has_header = True  # numbers move with their columns too
+        elif not (has_names and table.has_header):
+            check_order(tuple(inputs), X, "X")
+            validate_data(self, X, reset=False, skip_check_array=True)
+            table = model.schema.named_in_order(table)
+        table.unpack_vectors()
+        return model.read(table)
 
     # ---- Results
 
@@ -178,7 +182,17 @@ class SelfTuning(Predictor):
     @property
     def prepared_names_(self) -> list[str]:
         """The name of each feature that the columns became, in the order of `column_weights_`."""
-        return self._fitted.feature_names
+        return self._fitted.listing.names
+
+    @property
+    def dropped_columns_(self) -> dict[str, str]:
+        """The columns that the model does not use, such as ids, each with the reason."""
+        return dict(self._fitted.findings.dropped)
+
+    @property
+    def group_column_(self) -> str | None:
+        """The id that repeats, and whose rows were kept together in every split."""
+        return self._fitted.findings.group
 
     @property
     def blend_(self) -> dict[str, float]:
@@ -188,26 +202,26 @@ class SelfTuning(Predictor):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the rise in squared error, when one column at a time is shuffled."""
-        return self._fitted.importances
+        return self._fitted.importances.copy()
 
-    def predict(self, X: Table | None) -> np.ndarray:
+    def predict(self, X: Frame | None) -> np.ndarray:
         """The winning class, or the mean target, of each row's voters.
 
         With None, it answers for each training row with that row left out.
         """
-        return self._fitted.predict(self._prepared(X))
+        return self._fitted.predict(self._read(X))
 
-    def voters(self, X: Table | None = None) -> list[Voters]:
+    def voters(self, X: Frame | None = None) -> list[Voters]:
         """For each row of `X`, the training rows that voted, and the shares that give its prediction.
 
         In textbook KNN these are the k nearest and any tied with the k-th, nearest first. With learned spaces
         they are the neighbours in all spaces, largest share first. Distances are always between scaled and
         weighted rows. Without `X`, each training row is left out in turn.
         """
-        return self._fitted.voters(self._prepared(X))
+        return self._fitted.voters(self._read(X))
 
     def kneighbors(
-        self, X: Table | None = None, n_neighbors: int | None = None, return_distance: bool = True
+        self, X: Frame | None = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:
         """Exactly `n_neighbors` nearest training rows for each row of `X`, as `distances, rows`.
 
@@ -215,7 +229,7 @@ class SelfTuning(Predictor):
         """
         model = self._fitted
         k = self.n_neighbors_ if n_neighbors is None else as_positive(n_neighbors, "n_neighbors")
-        distances, rows = model.neighbours(self._prepared(X), k)
+        distances, rows = model.neighbours(self._read(X), k)
         return (distances, rows) if return_distance else rows
 
     # ---- Files and pickles
@@ -233,9 +247,6 @@ class SelfTuning(Predictor):
             raise ValueError(f"{os.fspath(path)} holds a {other.lower()}; use KNeighbors{other}CV.load")
         options = {name: value for name, value in model.chosen_options.items() if hasattr(estimator, name)}
         estimator.set_params(**options, device=device, n_jobs=n_jobs)._hold(model)
-        estimator.n_features_in_ = len(model.predictor.preparation.encodings)
-        if model.names and not are_numbered(model.names):
-            estimator.feature_names_in_ = np.array(model.names, object)
         return estimator
 
     def _fitted_state(self) -> PlainState:
@@ -244,4 +255,3 @@ class SelfTuning(Predictor):
     def _restore(self, fitted: PlainState) -> None:
         state = fitted["model"] if "model" in fitted else state_of_estimator_1(self.__dict__, fitted)
         self._model = Model.from_state(state, hardware_for(self.device, self.n_jobs))
-        self._columns = self._model.names

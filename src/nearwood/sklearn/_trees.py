@@ -22,7 +22,8 @@ from nearwood._core.row_labels import in_order_of_rows, labels_of
 from nearwood._core.validate import as_numbers, as_radii, refuse_masks_and_units
 
 from .._core.archive import PlainState
-from .._indexes.rows import DEFAULT_HARDWARE, Index
+from .._indexes.hardware import DEFAULT_HARDWARE
+from .._indexes.rows import Index
 from ._estimator import check_order, columns_of
 from ._index import ragged
 from ._metrics import (

@@ -15,7 +15,7 @@ from .._learn.targets import Label
 from .._learn.time_targets import origin_for, time_since
 from .._learn.votes.rules import Weights
 from ._labels import numbered
-from ._self_tuning import SelfTuning, Table
+from ._self_tuning import Frame, SelfTuning
 
 
 class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
@@ -46,6 +46,8 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
         Multiplies the scaled columns. "auto" learns weights, and keeps them if their gain is beyond noise.
     unscaled : column numbers, column names or a boolean mask, optional
         Columns that `scaling` leaves alone, such as one-hot codes.
+    keep : column numbers, column names or a boolean mask, optional
+        Columns to use though they look like ids or are constant.
     learn_space : "auto" or bool, default="auto"
         Whether to blend in learned spaces and a prior. "auto" does if the first four parameters are at their
         defaults and `column_weights` is not given as numbers.
@@ -85,6 +87,7 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
         weights: Weights | Sequence[Weights] = WEIGHTINGS,
         column_weights: str | ArrayLike | None = "auto",
         unscaled: ArrayLike | None = None,
+        keep: ArrayLike | None = None,
         learn_space: bool | str = "auto",
         class_weight: Mapping[object, float] | str | None = None,
         cv: CrossValidation = None,
@@ -96,7 +99,7 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
     ) -> None:
         self.n_neighbors, self.scaling, self.metric, self.weights = n_neighbors, scaling, metric, weights
         self.column_weights, self.unscaled, self.class_weight = column_weights, unscaled, class_weight
-        self.learn_space = learn_space
+        self.keep, self.learn_space = keep, learn_space
         self.cv, self.scoring, self.max_scored_rows = cv, scoring, max_scored_rows
         self.random_state, self.n_jobs, self.device = random_state, n_jobs, device
 
@@ -107,9 +110,9 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
         classes, places = found or np.unique(names, return_inverse=True)
         return places, Label(classes, self._target_columns)
 
-    def predict_proba(self, X: Table | None) -> np.ndarray:
+    def predict_proba(self, X: Frame | None) -> np.ndarray:
         """Each class's share of the vote, in the order of `classes_`. The largest is that of `predict`."""
-        return self._fitted.probabilities(self._prepared(X))
+        return self._fitted.probabilities(self._read(X))
 
     @property
     def class_prior_(self) -> np.ndarray:
@@ -135,6 +138,7 @@ class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEs
         weights: Weights | Sequence[Weights] = WEIGHTINGS,
         column_weights: str | ArrayLike | None = "auto",
         unscaled: ArrayLike | None = None,
+        keep: ArrayLike | None = None,
         learn_space: bool | str = "auto",
         cv: CrossValidation = None,
         scoring: Scoring = None,
@@ -145,7 +149,7 @@ class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEs
     ) -> None:
         self.n_neighbors, self.scaling, self.metric, self.weights = n_neighbors, scaling, metric, weights
         self.column_weights, self.unscaled = column_weights, unscaled
-        self.learn_space = learn_space
+        self.keep, self.learn_space = keep, learn_space
         self.cv, self.scoring, self.max_scored_rows = cv, scoring, max_scored_rows
         self.random_state, self.n_jobs, self.device = random_state, n_jobs, device
 
@@ -155,10 +159,10 @@ class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEs
         values = check_array(values, dtype=np.float64, order="C", ensure_2d=False, input_name="y")
         return values, Label(None, self._target_columns, origin)
 
-    def predict_interval(self, X: Table | None, coverage: float = 0.9) -> np.ndarray:
+    def predict_interval(self, X: Frame | None, coverage: float = 0.9) -> np.ndarray:
         """For each row, bounds that hold its target with probability `coverage`, as (rows, 2): lower, upper.
 
         With several outputs the shape is (rows, outputs, 2). The coverage holds on average, over rows like
         those that were held out in `fit`. Intervals are wider where the neighbours' targets disagree.
         """
-        return self._fitted.intervals(self._prepared(X), coverage)
+        return self._fitted.intervals(self._read(X), coverage)

@@ -12,28 +12,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.limits import require_memory
-from ..._indexes.rows import Hardware, is_other_row
+from ..._indexes.hardware import Hardware
+from ..._indexes.rows import is_other_row
 from ..._indexes.zero_vectors import row_index
 from ..._search.protocol import NOT_STORED
 from ..._search.unique_rows import UniqueRows, find_unique_rows
+from ..targets import Rows
 from .counting import ClassVotes, Neighbourhoods, TargetVotes, average, count_votes, find_ends
 from .rules import Weights, neighbour_weights
 
 RESULTS_AT_ONCE = _CELLS_PER_SEARCH = 1 << 21
 _FIRST_QUERIES = 256
 _UNIFORM = np.empty((0, 0))
-
-
-class Rows(NamedTuple):
-    """Training rows. Of classes tied in every other way, the one with the lower number wins."""
-
-    points: np.ndarray
-    targets: np.ndarray  # (n,) class numbers, or (n, outputs) values
-    weights: np.ndarray  # all positive
-    class_count: int  # 0 for regression
-
-    def take(self, rows: np.ndarray) -> "Rows":
-        return Rows(self.points[rows], self.targets[rows], self.weights[rows], self.class_count)
 
 
 class Tally(NamedTuple):

@@ -1,1 +1,1 @@
-"""Tables as people save them: `reading.read_table` gives a `Table`, and `writing.Output` takes rows."""
+"""Tables as people save them: `reading.read_table` gives a `FileTable`, and `writing.Output` takes rows."""

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from ..terminal import InputError
-from .table import Declared
+from ..._tables.table import Declared
+from ..._tables.wording import InputError
 
 _ARFF = re.compile(r"(?:\s++|%.*+)*+@relation\s", re.IGNORECASE)
 _QUOTED = r"""'(?:\\.|[^'\\\n])*+'|"(?:\\.|[^"\\\n])*+\""""

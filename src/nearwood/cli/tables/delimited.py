@@ -15,13 +15,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ..terminal import InputError
-from .cells import looks_numeric
+from ..._tables.column_names import unique_names
+from ..._tables.numerals import looks_numeric
+from ..._tables.wording import InputError
 from .declarations import Declaration, declaration_in
+from .file_table import MAX_BYTES, FileFormat, FileTable, check_size
 from .grid import Grid, wrong_width
 from .header import HEAD_ROWS
-from .layout import find_table, unique_names
-from .table import MAX_BYTES, Reading, Table, check_size
+from .layout import find_table
 
 _SEPARATORS = "\t;|,\uff0c"  # on a tie the first wins, since commas are also decimal marks
 _HEAD_CHARACTERS = 1 << 22
@@ -169,17 +170,19 @@ def _parse(name: str, text: str, separator: str, width: int) -> Grid:
     )
 
 
-def _read_declared(name: str, declaration: Declaration) -> Table:
+def _read_declared(name: str, declaration: Declaration) -> FileTable:
     """Where a file declares its columns, nothing is left to guess."""
     names, declared, text, separator = declaration
     grid = _parse(name, text, separator, len(names))
     if grid.ragged:
         raise grid.wrong_width(min(grid.ragged))
     grid.trim()
-    return Table(name, unique_names(names), grid.columns, grid.lines, True, separator, declared=declared)
+    table = FileTable(name, unique_names(names), grid.columns, grid.lines, True, separator)
+    table.declared = declared
+    return table
 
 
-def _read_plain(name: str, text: str, reading: Reading) -> Table:
+def _read_plain(name: str, text: str, reading: FileFormat) -> FileTable:
     if text.startswith("# "):  # as NumPy writes a header
         text = re.sub(r"\A(?:# .*\n)+", lambda lines: re.sub("(?m)^# ", "", lines[0]), text)
     if re.match(r"(?:[(\[][^()\[\]\n]*[)\]],?\n){2}", text[:100_000]):  # points typed as (1, 2)
@@ -197,7 +200,7 @@ def _read_plain(name: str, text: str, reading: Reading) -> Table:
     return find_table(_parse(name, text, separator, width), reading)[0]
 
 
-def read_delimited(name: str, data: bytes, reading: Reading) -> Table:
+def read_delimited(name: str, data: bytes, reading: FileFormat) -> FileTable:
     text, encoding = _decode(name, data, reading.encoding)
     text = text.removeprefix("\ufeff")
     if "\r" in text:

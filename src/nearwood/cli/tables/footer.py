@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._learn.spelling import category_key
-from ..terminal import InputError, quoted
-from .cells import is_word, looks_numeric, numerals, plain_numbers
+from ..._tables.numerals import Numerals, is_word, looks_numeric, plain_numbers
+from ..._tables.spelling import category_key
+from ..._tables.wording import InputError, quoted
+from .arrow_cells import ArrowCells
+from .file_table import FileFormat
 from .grid import Grid, Row
-from .table import Reading
 
 Statistic = Callable[[np.ndarray], float]
 
@@ -38,11 +39,11 @@ def _statistic_named(word: str) -> Statistic | None:
 
 def _equals(statistic: Statistic, above: pa.Array, cell: str) -> bool:
     """Whether the cell is that statistic of the cells above, to the digits that it shows."""
-    column = pa.concat_arrays([above, pa.array([cell])])
+    column = ArrowCells(pa.concat_arrays([above, pa.array([cell])]))
     if (values := plain_numbers(column)) is not None:
         readings = [values]
     else:
-        scan = numerals(column)
+        scan = Numerals(column)
         readings = [scan.values(mark) for mark in ".," if (scan.fits[mark] | scan.blank).all()]
     for values in readings:
         if np.count_nonzero(rest := values[:-1][np.isfinite(values[:-1])]) > 1:
@@ -60,7 +61,7 @@ def _matches(grid: Grid, row: Row, statistic: Statistic, rows_above: int) -> Ite
     return (_equals(statistic, column[:rows_above], cell) for column, cell in cells if looks_numeric(cell))
 
 
-def _heading(grid: Grid, row: Row, reading: Reading) -> tuple[int, Statistic] | None:
+def _heading(grid: Grid, row: Row, reading: FileFormat) -> tuple[int, Statistic] | None:
     """Where the row's first word is, if it names a statistic and is not also a category."""
     at = next((column for column, cell in enumerate(row.cells) if is_word(cell)), None)
     if at is None or (statistic := _statistic_named(row.cells[at])) is None:
@@ -69,7 +70,7 @@ def _heading(grid: Grid, row: Row, reading: Reading) -> tuple[int, Statistic] | 
     return None if repeats or category_key(row.cells[at]) in reading.categories else (at, statistic)
 
 
-def _is_summary(grid: Grid, rows: list[Row], reading: Reading) -> bool:
+def _is_summary(grid: Grid, rows: list[Row], reading: FileFormat) -> bool:
     """Whether the first of these last rows is sure to sum up those above it.
 
     A row that could be data needs more evidence, and most of all in a table that asks for answers.
@@ -88,7 +89,7 @@ def _is_summary(grid: Grid, rows: list[Row], reading: Reading) -> bool:
     return any(matches) and (among_numbers or (telling and all(matches)))
 
 
-def _take_summaries(grid: Grid, reading: Reading) -> list[int]:
+def _take_summaries(grid: Grid, reading: FileFormat) -> list[int]:
     tail = grid.rows(slice(-_TAIL_ROWS, None))[1:]
     headed = len(list(takewhile(lambda row: _heading(grid, row, reading), reversed(tail))))
     for count in range(min(headed or 1, len(tail)), 0, -1):
@@ -114,7 +115,7 @@ def _is_note(grid: Grid, row: Row, above: list[Row], set_apart: bool) -> bool:
     return lone and (set_apart or is_long) and (is_prose or among_numbers)
 
 
-def _take_notes(grid: Grid, reading: Reading) -> list[int]:
+def _take_notes(grid: Grid, reading: FileFormat) -> list[int]:
     ragged = [Row(line, cells) for line, cells in grid.ragged.items()]
     tail, skipped = sorted([*grid.rows(slice(-_TAIL_ROWS, None)), *ragged])[-_TAIL_ROWS:], []
     apart = max((later.line for earlier, later in pairwise(tail) if later.line > earlier.line + 1), default=0)
@@ -130,7 +131,7 @@ def _take_notes(grid: Grid, reading: Reading) -> list[int]:
     return skipped
 
 
-def take_footer(grid: Grid, reading: Reading) -> list[int]:
+def take_footer(grid: Grid, reading: FileFormat) -> list[int]:
     """Removes totals and notes below the data, and gives their lines."""
     skipped = _take_notes(grid, reading) + _take_summaries(grid, reading)
     for row in grid.rows(slice(-2, None))[1:] if reading.names is None else ():
@@ -143,7 +144,7 @@ def take_footer(grid: Grid, reading: Reading) -> list[int]:
     return skipped
 
 
-def refuse_subtotals(grid: Grid, reading: Reading) -> None:
+def refuse_subtotals(grid: Grid, reading: FileFormat) -> None:
     """A row headed "Total" that sums those before it is no data, and there will be more like it."""
     at = pc.index(pc.match_substring_regex(grid.columns[0], f"(?i)^(?:{_TOTAL}):?$"), True).as_py()
     for row in grid.rows(slice(at, at + 1)) if 0 < at < len(grid.lines) - 1 else ():

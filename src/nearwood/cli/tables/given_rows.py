@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .table import Table
-from .units import split_unit
-from .writing import Columns, Output
+from ..._tables.units import split_unit
+from .file_table import FileTable
+from .writing import Batch, Output
 
 _PIECE_BYTES = 1 << 24
 _CELL_BYTES = 12  # of a number, or beside a text
@@ -25,7 +25,7 @@ def added_names(given: Iterable[str], added: Iterable[str]) -> list[str]:
     return names
 
 
-def heading(table: Table, column: int) -> str:
+def heading(table: FileTable, column: int) -> str:
     """The output has one header row, so a unit from the row below the names joins its name."""
     name, unit = table.names[column], table.stated_unit(column)
     return f"{name} ({unit})" if unit and not split_unit(name)[1] else name
@@ -34,8 +34,8 @@ def heading(table: Table, column: int) -> str:
 class GivenRows:
     """The cells as they were, but for a decimal mark other than the output's."""
 
-    def __init__(self, table: Table, output: Output) -> None:
-        columns = range(len(table.names))
+    def __init__(self, table: FileTable, output: Output) -> None:
+        columns = range(table.given_width)
         self.names = [heading(table, column) for column in columns]
         self._columns = [
             table.typed(column) if output.has_types else table.with_decimal_mark(column, output.decimal)
@@ -46,7 +46,7 @@ class GivenRows:
             if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
                 self.sizes += pc.binary_length(cells).fill_null(0).to_numpy()
 
-    def take(self, rows: slice | np.ndarray | pa.Array) -> Columns:
+    def take(self, rows: slice | np.ndarray | pa.Array) -> Batch:
         """A null gives a row of empty cells."""
         return [cells[rows] if isinstance(rows, slice) else cells.take(rows) for cells in self._columns]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..terminal import InputError, counted
+from ..._tables.wording import InputError, counted
 
 _PADDING = " \t\n\0\ufeff\u00a0\u200b\u3000"
 

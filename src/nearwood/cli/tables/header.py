@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from ..._learn.spelling import BLANKS, category_key
-from ..terminal import InputError, listed
-from .cells import NO_NUMBER, is_word, looks_numeric, name_key
+from ..._tables.cells import BLANKS, NO_NUMBER
+from ..._tables.column_names import name_key
+from ..._tables.numerals import is_word, looks_numeric
+from ..._tables.spelling import category_key
+from ..._tables.units import split_unit
+from ..._tables.wording import InputError, listed
+from .file_table import FileFormat
 from .grid import Grid, Row
-from .table import Reading
-from .units import split_unit
 
 HEAD_ROWS = 150  #: the header is looked for in these
 _YEAR = re.compile(r"(?:19|20)\d\d")
@@ -131,7 +133,7 @@ def _likeliest_names(head: _Head, above: list[Row]) -> Row | None:
     return max(rows, key=lambda row: (len(set(row.filled)), row.line >= max(gaps, default=0)), default=None)
 
 
-def _find_header(grid: Grid, head: _Head, reading: Reading) -> tuple[Row | None, int]:
+def _find_header(grid: Grid, head: _Head, reading: FileFormat) -> tuple[Row | None, int]:
     """The row of names, if there is one, and the line of the first full row otherwise."""
     full, known = [row for row in head.rows if head.is_full(row)], set(map(_stem, reading.names or ()))
     for row in full[:10] if known else ():
@@ -175,7 +177,7 @@ class Header(NamedTuple):
     skipped: list[int]  #: the lines removed, apart from that of the names
 
 
-def take_header(grid: Grid, reading: Reading) -> Header:
+def take_header(grid: Grid, reading: FileFormat) -> Header:
     """Removes the rows above the data."""
     head = _Head(grid, reading.categories)
     names, top = _find_header(grid, head, reading)

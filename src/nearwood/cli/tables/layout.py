@@ -1,26 +1,17 @@
 """Finds the table among a file's rows: below any title, header and units, and above any totals and notes."""
 
-from collections import Counter
-
 import pyarrow.compute as pc
 
-from ..terminal import InputError, listed, note
+from ..._tables.column_names import default_names, unique_names
+from ..._tables.wording import InputError, listed
+from ..terminal import note
+from .file_table import FileFormat, FileTable
 from .footer import refuse_subtotals, take_footer
 from .grid import Grid
 from .header import take_header
-from .table import Reading, Table, default_names
 
 
-def unique_names(names: list[str]) -> list[str]:
-    seen: Counter[str] = Counter()
-    unique = []
-    for name in names:
-        seen[name] += 1
-        unique.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return unique
-
-
-def find_table(grid: Grid, reading: Reading) -> tuple[Table, list[int]]:
+def find_table(grid: Grid, reading: FileFormat) -> tuple[FileTable, list[int]]:
     """The table, and the grid's position of each of its columns."""
     grid.trim()
     if not len(grid.lines):
@@ -51,6 +42,6 @@ def find_table(grid: Grid, reading: Reading) -> tuple[Table, list[int]]:
             [" ".join(names[at].split()) or title for at, title in zip(kept, titles, strict=True)]
         )
     columns = [grid.columns[at] for at in kept]
-    table = Table(grid.name, titles, columns, grid.lines, bool(names), grid.separator)
+    table = FileTable(grid.name, titles, columns, grid.lines, bool(names), grid.separator)
     table.units_row = units and [units[at] for at in kept]
     return table, kept

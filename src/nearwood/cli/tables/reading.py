@@ -9,8 +9,9 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from ..terminal import InputError, counted, note, progress
-from .table import MAX_BYTES, Reading, Table
+from ..._tables.wording import InputError, counted
+from ..terminal import note, progress
+from .file_table import MAX_BYTES, FileFormat, FileTable
 from .typed_files import read_json, read_npy, read_parquet
 
 WORKBOOK_STARTS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -63,7 +64,7 @@ def _unpacked(name: str, data: bytes) -> bytes:
         raise InputError(f"{name} is damaged ({error!s:.80}). Compress it again.") from None
 
 
-def _read(name: str, data: bytes, sheet: str | None, reading: Reading) -> Table:
+def _read(name: str, data: bytes, sheet: str | None, reading: FileFormat) -> FileTable:
     for magic, what in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise InputError(f"{name} is {what}")
@@ -98,7 +99,7 @@ def _read(name: str, data: bytes, sheet: str | None, reading: Reading) -> Table:
         raise InputError(f"{name} is damaged ({error!s:.80}). Save it again.") from None
 
 
-def read_table(source: str, reading: Reading) -> Table:
+def read_table(source: str, reading: FileFormat) -> FileTable:
     path, sheet = split_sheet(source)
     name = "standard input" if path == "-" else os.path.basename(path)
     data = _content(name, path)
@@ -107,9 +108,10 @@ def read_table(source: str, reading: Reading) -> Table:
     if not len(table) or not table.names:
         raise InputError(f"{name} is empty.")
     table.decimal = reading.decimal
+    table.unpack_vectors()
     facts = [
         counted(len(table), "row"),
-        counted(len(table.names), "column"),
+        counted(table.given_width, "column"),
         table.encoding,
         table.separator and _SEPARATOR_NAMES[table.separator],
         table.decimal_mark == "," and "decimal commas",

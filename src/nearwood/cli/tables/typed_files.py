@@ -10,10 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..terminal import InputError, note, quoted
-from .notations import duration_text
+from ..._tables.column_names import default_names
+from ..._tables.duration_text import duration_text
+from ..._tables.table import Declared
+from ..._tables.wording import InputError, quoted
+from ..terminal import note
+from .file_table import FileTable, check_size
 from .pandas_files import with_index_first, with_periods_as_text
-from .table import Declared, Table, check_size, default_names
 
 #: Arrow computes on few of the types on the left.
 _USUAL_TYPES = {pa.string_view(): pa.string(), pa.large_string(): pa.string(), pa.float16(): pa.float32()}
@@ -55,24 +58,24 @@ def _vector_length(column: pa.Array) -> int:
     return lengths[0].as_py() if len(lengths) == 1 else 0
 
 
-def _from_arrow(name: str, stored: pa.Table) -> Table:
+def _from_arrow(name: str, stored: pa.Table) -> FileTable:
     stored.validate(full=True)
-    table = Table(name, [], [], np.arange(1, len(stored) + 1))
+    table = FileTable(name, [], [], np.arange(1, len(stored) + 1))
     for field, chunks in zip(stored.schema, stored.columns, strict=True):
-        for title, column in _flattened(
-            name, field.name, with_periods_as_text(field, chunks.combine_chunks())
-        ):
-            check_size(name, len(stored), len(table.names) + 1)
+        first, whole = len(table.names), with_periods_as_text(field, chunks.combine_chunks())
+        for title, column in _flattened(name, field.name, whole):
             table.stored[len(table.names)] = column
             if pa.types.is_duration(column.type):  # as text, Arrow would give a count without its unit
                 spans = column.cast(pa.duration("us"), safe=False).to_pylist()
                 column = pa.array(["" if s is None else duration_text(s) for s in spans], pa.string())
-            table.names.append(title)
-            table.columns.append(column)
+            table.add(title, column)
+        items = list(range(first, len(table.names)))
+        if _vector_length(whole) and items and all(table.cells[item].typed for item in items):
+            table.vectors[field.name] = items
     return table
 
 
-def read_parquet(name: str, data: bytes) -> Table:
+def read_parquet(name: str, data: bytes) -> FileTable:
     import pyarrow.parquet
 
     file = pyarrow.parquet.ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="us")
@@ -108,7 +111,7 @@ def _rewritten(data: bytes, number: Callable[[bytes], bytes]) -> bytes:
     return _TEXT_OR_NUMBER.sub(lambda found: number(found[1]) if found[1] else found[0], data)
 
 
-def read_json(name: str, data: bytes) -> Table:
+def read_json(name: str, data: bytes) -> FileTable:
     """A record on each line, or a list of records."""
     import pyarrow.json
 
@@ -141,7 +144,7 @@ def read_json(name: str, data: bytes) -> Table:
     return _from_arrow(name, stored)
 
 
-def read_npy(name: str, data: bytes) -> Table:
+def read_npy(name: str, data: bytes) -> FileTable:
     file, npy = io.BytesIO(data), np.lib.format
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     shape, by_column, dtype = read_header(file)
@@ -161,4 +164,4 @@ def read_npy(name: str, data: bytes) -> Table:
     for column in columns:
         column.validate(full=True)
     names = list(dtype.names or default_names(len(columns)))
-    return Table(name, names, columns, np.arange(1, len(array) + 1), has_header=bool(fields))
+    return FileTable(name, names, columns, np.arange(1, len(array) + 1), has_header=bool(fields))

@@ -20,12 +20,13 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from ..terminal import InputError, listed, note, quoted, suggestion
+from ..._tables.duration_text import duration_text
+from ..._tables.wording import InputError, listed, quoted, suggestion
+from ..terminal import note
+from .file_table import MAX_BYTES, FileFormat, FileTable, check_size
 from .grid import Grid
 from .layout import find_table
-from .notations import duration_text
 from .reading import WORKBOOK_STARTS
-from .table import MAX_BYTES, Reading, Table, check_size
 
 MAX_SHEET_CELLS = 50_000_000
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]{0,80}?\br="([A-Z]{1,7})(\d{1,10})"[^<>/]*>')
@@ -162,7 +163,7 @@ def check_replaceable(path: Path) -> None:
         )
 
 
-def read_workbook(name: str, data: bytes, sheet_name: str | None, reading: Reading) -> Table:
+def read_workbook(name: str, data: bytes, sheet_name: str | None, reading: FileFormat) -> FileTable:
     try:
         ods_merged = _survey(name, data)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))

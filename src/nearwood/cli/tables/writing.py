@@ -18,13 +18,15 @@ import pyarrow.compute as pc
 from ..._runtime.files import replacing
 from ..._runtime.machine import default_workers
 from ..._runtime.threads import in_parallel
-from ..terminal import InputError, counted, naming_failures, note
-from .cells import NUMBER, matching
+from ..._tables.numerals import NUMBER
+from ..._tables.wording import InputError, counted
+from ..terminal import naming_failures, note
+from .arrow_cells import matches
+from .file_table import FileTable
 from .reading import split_sheet
-from .table import Table
 
-Columns = list[pa.Array]
-Batches = Generator[Columns, None, None]
+Batch = list[pa.Array]
+Batches = Generator[Batch, None, None]
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
 _ROWS_PER_RUN = 16_384
@@ -80,7 +82,7 @@ class Output:
         #: If so, a progress bar would be drawn among the rows.
         self.is_terminal = self.path is None and sys.stdout.isatty()
 
-    def follow(self, *tables: Table) -> None:
+    def follow(self, *tables: FileTable) -> None:
         """Write a file the way that these were written, so that the same spreadsheet program opens it."""
         if self.path is None:  # programs that read a pipe expect one dialect
             return
@@ -89,7 +91,7 @@ class Output:
             self.separator = ";"
         self.byte_order_mark = any(table.encoding not in (None, "ascii", "utf-8") for table in tables)
 
-    def cells_of(self, table: Table, column: int) -> pa.Array:
+    def cells_of(self, table: FileTable, column: int) -> pa.Array:
         return table.typed(column) if self.has_types else table.columns[column]
 
     def check_fits(self, rows: int, columns: int) -> None:
@@ -103,7 +105,7 @@ class Output:
         with closing(batches):  # so that its progress bar is gone before any error is shown
             self._write(names, batches)
 
-    def _write(self, names: list[str], batches: Iterable[Columns]) -> None:
+    def _write(self, names: list[str], batches: Iterable[Batch]) -> None:
         if self.path is None:
             sys.stdout.flush()
             self._write_text(sys.stdout.buffer, names, batches)
@@ -133,7 +135,7 @@ class Output:
             text = pc.if_else(special, enclosed, text)
         return text
 
-    def _runs_of_lines(self, batch: Columns) -> list[pa.Buffer]:
+    def _runs_of_lines(self, batch: Batch) -> list[pa.Buffer]:
         """Arrow formats on one thread. With two, a job that lists many neighbours is 1.4x as fast."""
         runs: dict[int, pa.Buffer] = {}
 
@@ -146,7 +148,7 @@ class Output:
         in_parallel(format_run, 0, -(-len(batch[0]) // _ROWS_PER_RUN), default_workers())
         return [runs[run] for run in sorted(runs)]
 
-    def _write_text(self, file: BinaryIO, names: list[str], batches: Iterable[Columns]) -> int:
+    def _write_text(self, file: BinaryIO, names: list[str], batches: Iterable[Batch]) -> int:
         header = self.separator.join(self._fields(pa.array(names)).to_pylist())
         file.write(f"{header}\n".encode("utf-8-sig" if self.byte_order_mark else "utf-8"))
         rows = 0
@@ -156,7 +158,7 @@ class Output:
             rows += len(batch[0])
         return rows
 
-    def _write_parquet(self, file: BinaryIO, names: list[str], batches: Iterable[Columns]) -> int:
+    def _write_parquet(self, file: BinaryIO, names: list[str], batches: Iterable[Batch]) -> int:
         import pyarrow.parquet
 
         tables, rows = (pa.table(batch, names) for batch in batches), 0
@@ -167,7 +169,7 @@ class Output:
                 rows += len(table)
         return rows
 
-    def _write_sheet(self, file: BinaryIO, names: list[str], batches: Iterable[Columns]) -> int:
+    def _write_sheet(self, file: BinaryIO, names: list[str], batches: Iterable[Batch]) -> int:
         import xlsxwriter
 
         content, row = io.BytesIO(), 0
@@ -220,9 +222,9 @@ def _are_numbers(text: pa.Array, content: bytes) -> bool:
 
 
 def _without_formulas(text: pa.Array) -> pa.Array:
-    if not (formulas := matching(text, r"(?s)\s*[=+\-@].+")).any():
+    if not (formulas := matches(text, r"(?s)\s*[=+\-@].+")).any():
         return text
-    formulas &= ~matching(text, rf"[+-]?[$€£¥₹]?{NUMBER} ?[%€]?|-+")
+    formulas &= ~matches(text, rf"[+-]?[$€£¥₹]?{NUMBER} ?[%€]?|-+")
     return pc.if_else(pa.array(formulas), pc.binary_join_element_wise("'", text, ""), text)
 
 

@@ -1,10 +1,13 @@
 """What a column's name says that it holds."""
 
 import re
+import unicodedata
+from collections import Counter
 from enum import IntEnum
 from functools import cache
 
-from .tables.units import split_unit
+from .._core.columns import are_numbered
+from .units import split_unit
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+|#")
 #: As pandas, R and Spark head the row index that they save.
@@ -80,3 +83,27 @@ def naming(name: str) -> Naming:
     if re.fullmatch(_OTHER_ID, words):
         return Naming.ID
     return Naming.NUMBER if re.fullmatch(_NUMBERED, words) else Naming.NOTHING
+
+
+def name_key(name: str) -> str:
+    """The same for `Body mass (g)`, `body_mass_g` and `BodyMassG`."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\s_.()\[\]-]+", "", folded) or folded
+
+
+def default_names(count: int) -> list[str]:
+    return [f"column {position + 1}" for position in range(count)]
+
+
+def unique_names(names: list[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in names:
+        seen[name] += 1
+        unique.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return unique
+
+
+def are_made_up(names: list[str]) -> bool:
+    """As for a file without a header, or for an array."""
+    return names == default_names(len(names)) or are_numbered(tuple(names))

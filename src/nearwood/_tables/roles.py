@@ -4,34 +4,39 @@ A column's shape alone never drops it: hours rise by one, and a ticked box is mo
 or a place as well. A column that leaves a doubt is listed, so that its effect on the score can be measured.
 """
 
+import re
+from collections.abc import Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from .._learn.columns import Categories
-from .column_names import Naming, names_time, naming
-from .labels import Labels
-from .tables.cells import matching
-from .tables.forms import Column, notation_of, read_column
-from .tables.table import Table, default_names
-from .terminal import InputError, quoted
+from .cells import matching
+from .column_names import Naming, default_names, names_time, naming
+from .columns import Column
+from .forms import notation_of, read_column
+from .spelling import Categories, categories_of, spelling_of
+from .table import Table
+from .wording import InputError, quoted
 
-_ADVICE = "Correct it, or name the column in --ignore or --categories."
 _DISTINCT = 0.9  # of an id's values
 _FEWEST_GROUPS = {Naming.ID: 5, Naming.PERSON: 3}  # fewer are more likely categories
 
 
-class Wishes(NamedTuple):
-    """What the user has settled."""
+class ColumnChoices(NamedTuple):
+    """What the user has settled about the columns."""
 
     candidates: list[int]
-    kept: set[int]  #: never dropped
-    as_written: set[int]  #: short codes are not merged
-    as_text: set[int]
-    named_group: bool
+    kept: Set[int] = frozenset()  #: never dropped
+    as_written: Set[int] = frozenset()  #: short codes are not merged
+    as_text: Set[int] = frozenset()
+    drops_bad_dates: bool = False  #: in place of an error, where a report will show it
+
+
+class KnownLabels(NamedTuple):
+    rows: np.ndarray  #: those that have a label
+    values: np.ndarray  #: for each of them, a number or a class number
+    class_count: int  #: 0 for numbers
 
 
 @dataclass
@@ -62,14 +67,17 @@ def _is_numbering(values: np.ndarray) -> bool:
 
 
 def _naming(table: Table, column: int) -> Naming:
+    if table.wholes[column] != table.names[column]:  # an item of a vector
+        return Naming.NOTHING
     if table.has_header and column == 0 and table.names[:1] == default_names(1):
         return Naming.SAVED_INDEX  # a header with no name for its first column
     return naming(table.names[column])
 
 
 def _repeats(table: Table, column: int, values: np.ndarray, share: float = _DISTINCT) -> bool:
-    cells = table.text(column).filter(~np.isnan(values))  # as floats, long ids would be rounded
-    return pc.count_distinct(cells).as_py() <= share * len(cells)
+    known = ~np.isnan(values)
+    ids = values if np.nanmax(np.abs(values)) < 2**53 else table.cells[column].codes  # floats round long ids
+    return len(np.unique(ids[known])) <= share * known.sum()
 
 
 def numbers_rows(table: Table, column: int, values: np.ndarray) -> bool:
@@ -90,11 +98,13 @@ def is_named_id(table: Table, column: int, values: np.ndarray) -> bool:
 
 def holds_codes(table: Table, column: int) -> bool:
     """Whether numbers are padded with zeros, as postal codes are. Times and bearings have fewer digits."""
-    cells = table.columns[column]
-    if not (table.is_plain(column) and pa.types.is_string(cells.type)):
+    cells = table.cells[column]
+    if cells.typed is not None or not table.is_plain(column):
         return False
-    is_whole = _whole_numbers(table.numbers(column, _ADVICE)) is not None
-    return is_whole and bool(matching(cells.filter(pc.starts_with(cells, "0")), r"0\d{4,}").any())
+    if _whole_numbers(values := table.numbers(column, table.STRAY_CURE)) is None:
+        return False
+    smallest = np.argsort(values)[:: 1 + len(values) // 1000][:100]  # padding shows on these
+    return bool(matching(cells.at(smallest), r"0\d{4,}").any())
 
 
 def could_number_rows(table: Table, column: int, values: np.ndarray) -> bool:
@@ -104,13 +114,15 @@ def could_number_rows(table: Table, column: int, values: np.ndarray) -> bool:
     return (column == 0 and bool((np.diff(known) > 0).all())) or counts_rows(known) or _is_numbering(known)
 
 
-def _follows_classes(values: np.ndarray, labels: Labels) -> bool:
+def _follows_classes(values: np.ndarray, labels: KnownLabels) -> bool:
     """Whether the classes come in one block each, as in a table that was sorted and then numbered."""
-    in_order = labels.targets[np.argsort(values[labels.rows])]
-    return np.count_nonzero(np.diff(in_order)) == len(labels.classes) - 1
+    in_order = labels.values[np.argsort(values[labels.rows])]
+    return np.count_nonzero(np.diff(in_order)) == labels.class_count - 1
 
 
-def _reason_for_numbers(table: Table, position: int, column: Column, labels: Labels | None) -> str | None:
+def _reason_for_numbers(
+    table: Table, position: int, column: Column, labels: KnownLabels | None
+) -> str | None:
     assert isinstance(column.values, np.ndarray)
     if column.form.notation == "number" and numbers_rows(table, position, column.values):
         return "identifies the rows"
@@ -127,7 +139,7 @@ def _reason_for_text(table: Table, position: int, column: Column) -> str | None:
     if (
         table.is_plain(position)
         and _naming(table, position)
-        and counts_rows(table.numbers(position, _ADVICE))
+        and counts_rows(table.numbers(position, table.STRAY_CURE))
     ):
         return "identifies the rows"  # an id that starts again
     rows, values = len(column.values.codes), sum(map(bool, column.values.keys))
@@ -136,17 +148,17 @@ def _reason_for_text(table: Table, position: int, column: Column) -> str | None:
     return None
 
 
-def _read(table: Table, position: int, wishes: Wishes) -> Column | str:
+def _read(table: Table, position: int, choices: ColumnChoices) -> Column | str:
     """The column, or the reason why it says nothing."""
-    notation = "text" if position in wishes.as_text else notation_of(table, position)
+    notation = "text" if position in choices.as_text else notation_of(table, position)
     if _naming(table, position) >= Naming.ID and notation == "number" and table.has_words(position):
         notation = "text"  # 17, 18, 18b
     try:
-        column = read_column(table, position, notation, _ADVICE, position in wishes.as_written)
+        column = read_column(table, position, notation, table.STRAY_CURE, position in choices.as_written)
     except InputError as error:
-        if notation != "date" or position in wishes.kept:
+        if notation != "date" or position in choices.kept or not choices.drops_bad_dates:
             raise
-        return f"dates that cannot be read ({str(error).removesuffix(_ADVICE).strip()})"
+        return f"dates that cannot be read ({str(error).removesuffix(table.STRAY_CURE).strip()})"
     values = column.values
     if isinstance(values, Categories):
         is_constant, is_empty = len(values.keys) == 1, values.keys == [""]
@@ -156,59 +168,61 @@ def _read(table: Table, position: int, wishes: Wishes) -> Column | str:
         is_id = notation == "number" and is_named_id(table, position, values)
         if is_tick or (is_id and not is_constant and _repeats(table, position, values)):
             return read_column(table, position, "text")
-    if is_constant and position not in wishes.kept:
+    if is_constant and position not in choices.kept:
         return "empty" if is_empty else "the same in every row"
     return column
 
 
 def group_numbers(table: Table, column: int) -> np.ndarray:
     """The same number for rows with the same value, in order of appearance. A blank cell stands alone."""
-    codes, keys, *_ = table.categories(column)
+    codes, keys, *_ = categories_of(cells := table.cells[column], spelling_of(cells))
     if not keys[0]:
         codes = np.where(codes == 0, len(keys) + np.arange(len(codes)), codes)
     _, firsts, codes = np.unique(codes, return_index=True, return_inverse=True)
     return firsts[codes]
 
 
-def _groups_rows(table: Table, column: int, labels: Labels) -> bool:
-    cells = table.text(column)
-    if (distinct := pc.count_distinct(cells).as_py()) == len(table):
+def _groups_rows(table: Table, column: int, labels: KnownLabels) -> bool:
+    cells = table.cells[column]
+    if (distinct := len(cells.distinct.texts)) == len(table):
         return False
     notation = notation_of(table, column)
     if notation == "number" and not table.has_words(column):
-        if _whole_numbers(table.numbers(column, _ADVICE)) is None:
+        if _whole_numbers(table.numbers(column, table.STRAY_CURE)) is None:
             return False
-    elif distinct <= 10 and not pc.any(pc.match_substring_regex(cells, r"\d")).as_py():
+    elif distinct <= 10 and not re.search(r"\d", "".join(cells.texts)):
         return False  # such as the subjects of a school
     groups = group_numbers(table, column)[labels.rows]
     sizes = np.bincount(groups)
     if sizes.max() == 1 or np.count_nonzero(sizes) < _FEWEST_GROUPS[_naming(table, column)]:
         return False
-    classes = len(labels.classes)  # an id of the class itself would leave no class on both sides
-    return not classes or len(np.unique(groups * classes + labels.targets)) > classes
+    classes = labels.class_count  # an id of the class itself would leave no class on both sides
+    return not classes or len(np.unique(groups * classes + labels.values)) > classes
 
 
-def repeated_id(table: Table, columns: list[int], labels: Labels) -> int | None:
+def repeated_id(table: Table, columns: list[int], labels: KnownLabels) -> int | None:
     """The column that groups the rows. A person's id comes before any other."""
     named = [column for column in columns if _naming(table, column) in _FEWEST_GROUPS]
     named.sort(key=lambda column: -_naming(table, column))
     return next((column for column in named if _groups_rows(table, column, labels)), None)
 
 
-def assign_roles(table: Table, wishes: Wishes, labels: Labels | None, group: int | None) -> Roles:
+def assign_roles(
+    table: Table, choices: ColumnChoices, labels: KnownLabels | None, group: int | None
+) -> Roles:
     roles = Roles()
-    for position in wishes.candidates:
-        column, reason = _read(table, position, wishes), None
+    for position in choices.candidates:
+        column, reason = _read(table, position, choices), None
         if isinstance(column, str):
             roles.dropped[table.names[position]] = column
             continue
-        if position in wishes.kept:
+        if position in choices.kept:
             in_doubt = False
         elif position in table.declared.unused:
             reason, in_doubt = "the file marks it as no feature", False
         elif position == group:
             reason = "groups the rows"  # a shop's id is a fair feature for more rows of the same shops
-            in_doubt = not wishes.named_group and _naming(table, position) == Naming.ID
+            in_doubt = _naming(table, position) == Naming.ID
         elif isinstance(column.values, Categories):
             reason = _reason_for_text(table, position, column)
             in_doubt = bool(reason) and len(column.values.keys) < _DISTINCT * len(table)
@@ -235,29 +249,30 @@ def _reason_without_labels(table: Table, column: int) -> str | None:
         return "the file marks it as the label"
     notation = notation_of(table, column)
     if notation == "text" or (notation == "number" and holds_codes(table, column)):
-        values = pc.count_distinct(table.text(column)).as_py()
+        values = len(table.cells[column].distinct.texts)
         if values == len(table) > 1 or 2 * values > max(len(table), 20):
             return "identifies the rows"
     if _naming(table, column) in _FEWEST_GROUPS and (
         notation == "text"
         or (
             notation == "number"
-            and (table.has_words(column) or is_named_id(table, column, table.numbers(column, _ADVICE)))
+            and (
+                table.has_words(column) or is_named_id(table, column, table.numbers(column, table.STRAY_CURE))
+            )
         )
     ):
         return "an id"
     return None
 
 
-def unlabelled_roles(
-    table: Table, candidates: list[int], kept: set[int], as_written: set[int], as_text: set[int]
-) -> Roles:
+def unlabelled_roles(table: Table, choices: ColumnChoices) -> Roles:
     """Without a label, nothing would learn to discount an id, so those that repeat are dropped too."""
-    reasons = {
-        c: why for c in candidates if c not in kept | as_text and (why := _reason_without_labels(table, c))
-    }
-    others = [column for column in candidates if column not in reasons]
+    open_columns = (column for column in choices.candidates if column not in choices.kept | choices.as_text)
+    reasons = {column: why for column in open_columns if (why := _reason_without_labels(table, column))}
+    others = [column for column in choices.candidates if column not in reasons]
     codes = {c for c in others if notation_of(table, c) == "number" and holds_codes(table, c)}
-    roles = assign_roles(table, Wishes(others, kept, as_written, as_text | codes, False), None, None)
+    roles = assign_roles(
+        table, choices._replace(candidates=others, as_text=choices.as_text | codes), None, None
+    )
     roles.dropped = {table.names[column]: why for column, why in reasons.items()} | roles.dropped
     return roles

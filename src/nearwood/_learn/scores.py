@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import mean_absolute_error, r2_score, roc_auc_score, root_mean_squared_error
 
-from .model import MOST_PROBABILITIES, FileExamples, FileModel
+from .._search.unique_rows import fingerprints
+from .examples import Examples
+from .model import Model
 
+MOST_PROBABILITIES = 100  #: with more classes, only the winner's is given
 _LARGEST_MATRIX = 1000
 _CALIBRATION_BINS = 10
 
 
-class Trial(NamedTuple):
+class Outcomes(NamedTuple):
     """For each test row."""
 
     actual: np.ndarray
@@ -24,22 +27,19 @@ class Trial(NamedTuple):
     probabilities: np.ndarray  #: a column for each class, or none if they are too many
 
 
-def _hashes(model: FileModel, examples: FileExamples) -> list[int]:
-    points = model.preparation.encode(examples.inputs)
-    return [hash(row.tobytes()) for row in points + 0.0]  # adding zero makes -0.0 the same as 0.0
-
-
-def try_on(model: FileModel, train: FileExamples, test: FileExamples) -> Trial:
-    classes = model.schema.classes
-    trivial = np.bincount(train.targets).argmax() if classes else train.targets.mean()
+def try_on(model: Model, train: Examples, test: Examples) -> Outcomes:
+    """The classes of `test` start with the model's."""
+    classes = model.label.classes
+    trivial = train.y.mean() if classes is None else np.bincount(train.y).argmax()
     # The model's own points will not do: their target encodings are cross-fitted.
-    has_twin = np.isin(_hashes(model, test), _hashes(model, train))
-    if 0 < len(classes) <= MOST_PROBABILITIES:
-        predicted = (probabilities := model.probabilities(test.inputs)).argmax(axis=1)
+    new, old = (fingerprints(model.predictor.preparation.encode(each.columns)) for each in (test, train))
+    has_twin = np.isin(new, old)
+    if classes is not None and len(classes) <= MOST_PROBABILITIES:
+        predicted = (probabilities := model.probabilities(test.columns)).argmax(axis=1)
     else:
-        predicted, probabilities = model.model.predict(test.inputs), np.empty((len(has_twin), 0))
-        predicted = model.places_of(predicted) if classes else predicted
-    return Trial(test.targets, predicted, np.full(len(has_twin), trivial), has_twin, probabilities)
+        predicted, probabilities = model.predict(test.columns), np.empty((len(has_twin), 0))
+        predicted = predicted if classes is None else classes.searchsorted(predicted)
+    return Outcomes(test.y, predicted, np.full(len(has_twin), trivial), has_twin, probabilities)
 
 
 def _mean_score(
@@ -65,16 +65,16 @@ def _mean(scores: Iterable[float | None]) -> float | None:
     return float(np.mean(known)) if known else None
 
 
-def _roc_auc(trial: Trial, place: int) -> float | None:
+def _roc_auc(outcomes: Outcomes, place: int) -> float | None:
     """Of one class against the rest."""
-    belongs = trial.actual == place
-    if place >= trial.probabilities.shape[1] or belongs.all() or not belongs.any():
+    belongs = outcomes.actual == place
+    if place >= outcomes.probabilities.shape[1] or belongs.all() or not belongs.any():
         return None
     # Rounded, since the winner of a tied vote has a lead of one bit.
-    return float(roc_auc_score(belongs, trial.probabilities[:, place].round(12)))
+    return float(roc_auc_score(belongs, outcomes.probabilities[:, place].round(12)))
 
 
-def _calibration(pooled: Trial, classes: list[str]) -> dict[str, Any] | None:
+def _calibration(pooled: Outcomes, classes: list[str]) -> dict[str, Any] | None:
     """How often it came true, by probability: of the rarer of two classes, or else of the winner."""
     if not pooled.probabilities.size:
         return None
@@ -95,7 +95,7 @@ def _calibration(pooled: Trial, classes: list[str]) -> dict[str, Any] | None:
     }
 
 
-def _by_class(trials: list[Trial], pooled: Trial, classes: list[str]) -> dict[str, Any]:
+def _by_class(splits: list[Outcomes], pooled: Outcomes, classes: list[str]) -> dict[str, Any]:
     actual, predicted, guesses = pooled.actual, pooled.predicted, Counter(pooled.predicted.tolist())
     pairs, totals = Counter(zip(actual.tolist(), predicted.tolist(), strict=True)), Counter(actual.tolist())
     mistaken = {truth: guess for (truth, guess), _ in reversed(pairs.most_common()) if truth != guess}
@@ -106,7 +106,7 @@ def _by_class(trials: list[Trial], pooled: Trial, classes: list[str]) -> dict[st
             "rows": totals[at],
             "recall": pairs[at, at] / totals[at] if totals[at] else None,
             "precision": pairs[at, at] / guesses[at] if guesses[at] else None,
-            "roc_auc": _mean(_roc_auc(trial, at) for trial in trials),
+            "roc_auc": _mean(_roc_auc(outcomes, at) for outcomes in splits),
             "mistaken_for": classes[mistaken[at]] if at in mistaken else None,
         }
         for at in places
@@ -122,23 +122,27 @@ def _by_class(trials: list[Trial], pooled: Trial, classes: list[str]) -> dict[st
     }
 
 
-def summarise(trials: list[Trial], classes: list[str]) -> dict[str, Any]:
-    """Scores are means over the trials. Counts and errors pool their rows."""
-    if not trials:
+def summarise(splits: list[Outcomes], classes: list[str]) -> dict[str, Any]:
+    """Scores are means over the splits. Counts and errors pool their rows."""
+    if not splits:
         return {"score": None}
     classify = bool(classes)
-    actual, predicted, trivial, has_twin, _ = pooled = Trial(*map(np.concatenate, zip(*trials, strict=True)))
-    score, scores = _mean_score([(trial.actual, trial.predicted) for trial in trials], classify)
-    novel = [(trial.actual[~trial.has_twin], trial.predicted[~trial.has_twin]) for trial in trials]
+    actual, predicted, trivial, has_twin, _ = pooled = Outcomes(
+        *map(np.concatenate, zip(*splits, strict=True))
+    )
+    score, scores = _mean_score([(outcomes.actual, outcomes.predicted) for outcomes in splits], classify)
+    novel = [
+        (outcomes.actual[~outcomes.has_twin], outcomes.predicted[~outcomes.has_twin]) for outcomes in splits
+    ]
     summary = {
         "score": score,
         "scores": scores,
-        "baseline": _mean_score([(trial.actual, trial.trivial) for trial in trials], classify)[0],
-        "test_rows": len(trials[0].actual),
+        "baseline": _mean_score([(outcomes.actual, outcomes.trivial) for outcomes in splits], classify)[0],
+        "test_rows": len(splits[0].actual),
         "twins": {"share": float(has_twin.mean()), "score_without": _mean_score(novel, classify)[0]},
     }
     if classify:
-        return summary | {"commonest": classes[trivial[0]]} | _by_class(trials, pooled, classes)
+        return summary | {"commonest": classes[trivial[0]]} | _by_class(splits, pooled, classes)
     errors = {"mae": mean_absolute_error, "rmse": root_mean_squared_error}
     for name, error in errors.items():
         summary |= {name: float(error(actual, predicted)), f"baseline_{name}": float(error(actual, trivial))}

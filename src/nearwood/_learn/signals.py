@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._learn.columns import Categories, Values
-from .column_names import names_moment, names_time
-from .labels import Labels
-from .roles import counts_rows
-from .tables.forms import Column, notation_of, times_in_order
-from .tables.table import Table
-from .terminal import InputError
+from .._tables.column_names import names_moment, names_time
+from .._tables.columns import Column, Values
+from .._tables.forms import notation_of, times_in_order
+from .._tables.roles import KnownLabels, counts_rows
+from .._tables.spelling import Categories
+from .._tables.table import Table
+from .._tables.wording import InputError
 
 _FEWEST_ROWS = 30
 _MOST_ROWS = 5000  # more would not change the answer
@@ -37,7 +37,7 @@ def _beyond_chance(rows: int) -> float:
     return max(0.05, 3.5 / rows**0.5)
 
 
-def strength(values: Values, labels: Labels, groups: np.ndarray | None = None) -> float:
+def strength(values: Values, labels: KnownLabels, groups: np.ndarray | None = None) -> float:
     """The share of the label's spread that these values alone explain, or 0 if that could be chance."""
     # Shuffled, so that rows with equal values stand in no telling order.
     sample = np.random.default_rng(0).permutation(len(labels.rows))[:_MOST_ROWS]
@@ -45,29 +45,29 @@ def strength(values: Values, labels: Labels, groups: np.ndarray | None = None) -
         sample = sample[np.sort(np.unique(groups[sample], return_index=True)[1])]
     keys = (values.codes if isinstance(values, Categories) else values)[labels.rows[sample]]
     order = np.argsort(keys, kind="stable")
-    keys, targets = keys[order], labels.targets[sample[order]]
+    keys, targets = keys[order], labels.values[sample[order]]
     pairs = np.flatnonzero(
         keys[1:] == keys[:-1] if isinstance(values, Categories) else np.ones(len(keys) - 1)
     )
     if len(pairs) < max(10, len(keys) // 4):
         return 0.0
     # Numbers that part the classes perfectly still have a change between each class and the next.
-    borders = 0 if isinstance(values, Categories) else min(len(labels.classes) - 1, len(pairs) // 10)
-    found = _likeness(targets[pairs], targets[pairs + 1], bool(labels.classes), borders)
+    borders = 0 if isinstance(values, Categories) else min(labels.class_count - 1, len(pairs) // 10)
+    found = _likeness(targets[pairs], targets[pairs + 1], labels.class_count > 0, borders)
     return found if found > _beyond_chance(len(pairs)) else 0.0
 
 
-def giveaways(columns: list[Column], labels: Labels, groups: np.ndarray | None) -> list[str]:
+def giveaways(columns: list[Column], labels: KnownLabels, groups: np.ndarray | None) -> list[str]:
     """The columns that each predict the label almost without fault."""
-    others = len(labels.rows) - (np.bincount(labels.targets).max() if labels.classes else 0)
+    others = len(labels.rows) - (np.bincount(labels.values).max() if labels.class_count else 0)
     if len(labels.rows) < _FEWEST_ROWS or others < 10:
         return []
     return [column.name for column in columns if strength(column.values, labels, groups) >= _GIVEAWAY]
 
 
-class Series(NamedTuple):
+class TimeOrder(NamedTuple):
     column: str | None  #: None for the order of the rows
-    times: np.ndarray  #: of the rows with a label
+    times: np.ndarray  #: of every row
 
 
 def _runs_one_way(times: np.ndarray, share: float) -> bool:
@@ -75,7 +75,7 @@ def _runs_one_way(times: np.ndarray, share: float) -> bool:
     return bool(max((steps > 0).sum(), (steps < 0).sum()) >= share * np.count_nonzero(steps) > 0)
 
 
-def _dated_series(table: Table, column: int, labels: Labels) -> Series | None:
+def _dated_series(table: Table, column: int, labels: KnownLabels) -> TimeOrder | None:
     name = table.names[column]
     is_moment = names_moment(name) or notation_of(table, column) == "date"
     if not (is_moment or names_time(name)):
@@ -89,16 +89,18 @@ def _dated_series(table: Table, column: int, labels: Labels) -> Series | None:
         return None
     # Several series may follow each other, or the rows may have been shuffled.
     in_series = _runs_one_way(times, 0.85 if is_moment else 1)
-    return Series(name, times) if in_series or (is_moment and strength(all_times, labels) > 0.2) else None
-
-
-def _rows_form_a_series(columns: list[Column], labels: Labels) -> bool:
-    """Each row is like the one before it, and not because the table is sorted by its label."""
-    targets = labels.targets
-    is_sorted = np.count_nonzero(np.diff(targets)) < len(labels.classes) or (
-        not labels.classes and _runs_one_way(targets, 1)
+    return (
+        TimeOrder(name, all_times) if in_series or (is_moment and strength(all_times, labels) > 0.2) else None
     )
-    alike = _likeness(targets[:-1], targets[1:], bool(labels.classes))
+
+
+def _rows_form_a_series(columns: list[Column], labels: KnownLabels) -> bool:
+    """Each row is like the one before it, and not because the table is sorted by its label."""
+    targets = labels.values
+    is_sorted = np.count_nonzero(np.diff(targets)) < labels.class_count or (
+        not labels.class_count and _runs_one_way(targets, 1)
+    )
+    alike = _likeness(targets[:-1], targets[1:], labels.class_count > 0)
     if is_sorted or alike < max(0.3, _beyond_chance(len(targets))):
         return False
     numbers = {c.name: c.values[~np.isnan(c.values)] for c in columns if isinstance(c.values, np.ndarray)}
@@ -109,8 +111,8 @@ def _rows_form_a_series(columns: list[Column], labels: Labels) -> bool:
 
 
 def find_series(
-    table: Table, candidates: list[int], used: list[Column], labels: Labels, is_grouped: bool
-) -> Series | None:
+    table: Table, candidates: list[int], used: list[Column], labels: KnownLabels, is_grouped: bool
+) -> TimeOrder | None:
     """The order in time of the rows, if they show one."""
     if len(labels.rows) < _FEWEST_ROWS:
         return None
@@ -118,4 +120,8 @@ def find_series(
         if series := _dated_series(table, column, labels):
             return series
     # The rows of a group follow each other too, and are already kept together.
-    return Series(None, labels.rows) if not is_grouped and _rows_form_a_series(used, labels) else None
+    return (
+        TimeOrder(None, np.arange(len(table)))
+        if not is_grouped and _rows_form_a_series(used, labels)
+        else None
+    )

@@ -1,14 +1,16 @@
-"""Which texts in a column are one category, and which stand for no value."""
+"""Which texts are one category. A model saves the rule, so that every table is read as its own was."""
 
 import re
+import unicodedata
 from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from ..._learn.columns import Categories
-from ..._learn.spelling import Spelling, category_key
+from .cells import BLANKS, Cells
 
+_WHOLE_WITH_POINT = re.compile(r"-?\d{1,15}(?:\.0{1,2}|\.0{4,}|(?:\.\d+)?e[+-]\d\d?)")
 #: Short forms count only in a column that holds nothing but one family's words.
 _FAMILIES = (
     {"y": "yes", "true": "yes", "n": "no", "false": "no"},
@@ -17,6 +19,41 @@ _FAMILIES = (
 )
 _REGIONS = {"EMEA", "APAC", "LATAM", "ASIA"}
 _MOST_CODES = 1000
+
+
+def category_key(cell: str, case_counts: bool = False) -> str:
+    """The same for spellings of one category, and empty for no value."""
+    text = " ".join(unicodedata.normalize("NFKC", cell).replace("\0", "").split())
+    folded = text.casefold().removesuffix(".")
+    if folded in BLANKS:
+        return ""
+    if _WHOLE_WITH_POINT.fullmatch(folded):
+        return f"{float(folded):.15g}"
+    return text if case_counts and len(folded) <= 2 and folded not in ("no", "ok") else folded
+
+
+class Spelling(NamedTuple):
+    case_counts: bool = True  #: in codes of one or two letters
+    codes: tuple[str, ...] = ()  #: cells such as NA that are values here
+    synonyms: tuple[tuple[str, str], ...] = ()  #: pairs of keys, such as y and yes
+    exact: bool = False  #: every text is its own key, as in a model that nearwood 0.2 fitted on a frame
+
+    def key(self, text: str) -> str:
+        key = text if self.exact or text in self.codes else category_key(text, self.case_counts)
+        return next((full for short, full in self.synonyms if short == key), key)
+
+    @classmethod
+    def from_saved(cls, saved: Sequence[Any]) -> "Spelling":
+        case_counts, codes, synonyms, exact = saved
+        pairs = tuple((str(short), str(full)) for short, full in synonyms)
+        return cls(bool(case_counts), tuple(map(str, codes)), pairs, bool(exact))
+
+
+class Categories(NamedTuple):
+    codes: np.ndarray  #: for each row, an index into the lists
+    keys: list[str]  #: sorted; the empty key stands for no value
+    spellings: list[list[str]]  #: of each, the commonest first
+    spelling: Spelling  #: the rule that gave the keys
 
 
 def _family_of(keys: set[str]) -> dict[str, str]:
@@ -47,19 +84,18 @@ def _codes(values: set[str]) -> tuple[str, ...]:
     return ()
 
 
-def spelling_of(cells: pa.Array) -> Spelling:
-    distinct, counts = (part[:_MOST_CODES].to_pylist() for part in cells.value_counts().flatten())
-    filled = Counter(
-        {cell: count for cell, count in zip(distinct, counts, strict=True) if category_key(cell)}
-    )
+def spelling_of(cells: Cells) -> Spelling:
+    distinct, filled = cells.texts[:_MOST_CODES], Counter[str]()
+    for cell, count in zip(distinct, np.bincount(cells.codes).tolist(), strict=False):
+        if category_key(cell):
+            filled[cell] += count
     case_counts = _case_counts(filled)
     synonyms = () if case_counts else tuple(_family_of(set(map(category_key, filled))).items())
     return Spelling(case_counts, tuple(code for code in _codes(set(filled)) if code in distinct), synonyms)
 
 
-def categories_of(cells: pa.Array, spelling: Spelling) -> Categories:
-    encoded = cells.dictionary_encode()
-    texts, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+def categories_of(cells: Cells, spelling: Spelling) -> Categories:
+    codes, texts = cells.distinct if spelling.exact else (cells.codes, cells.texts)
     text_keys = list(map(spelling.key, texts))
     keys = sorted(set(text_keys))
     code_of = {key: code for code, key in enumerate(keys)}

@@ -1,12 +1,10 @@
-"""Reads angles, and writes durations."""
+"""Angles that are written as text."""
 
-import datetime
+from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 
-from ..._learn.duration_text import THREE_PARTS
-from ..._learn.text_parts import Parts
+from .text_parts import Parts
 
 _DECIMAL = r"\d{1,3}(?:[.,]\d+)?"
 _HEMISPHERE = "(?:north|south|east|west|[nsew])?"
@@ -17,9 +15,9 @@ _ANGLE = (
 )
 
 
-def angles(cells: pa.Array) -> tuple[np.ndarray, set[str]]:
+def angles(cells: Sequence[str]) -> tuple[np.ndarray, set[str]]:
     """Signed degrees, or NaN, from `6.26 W` or `53°21'N`, and the first letters of the hemispheres named."""
-    parts = Parts(cells.to_pylist(), _ANGLE)
+    parts = Parts(cells, _ANGLE)
     minutes, seconds = parts.number("minutes"), parts.number("seconds")
     degrees = parts.number("degrees") + minutes / 60 + seconds / 3600
     negative = parts.starts("before", "sw") | parts.starts("after", "sw") | parts.starts("sign", "-\u2212")
@@ -27,10 +25,3 @@ def angles(cells: pa.Array) -> tuple[np.ndarray, set[str]]:
     valid = parts.matched & (signs < 2) & (np.maximum(minutes, seconds) <= 60)
     words = {word for side in ("before", "after") for word in parts.texts(side)}
     return np.where(valid, np.where(negative, -degrees, degrees), np.nan), {w[0].upper() for w in words}
-
-
-def duration_text(value: float | datetime.timedelta, unit: str = THREE_PARTS, digits: int = 6) -> str:
-    seconds = value.total_seconds() if isinstance(value, datetime.timedelta) else value
-    minutes, rest = divmod(round(abs(seconds), digits), 60)
-    start = f"{minutes // 60:.0f}:{minutes % 60:02.0f}" if unit == THREE_PARTS else f"{minutes:.0f}"
-    return f"{'-' if seconds < 0 else ''}{start}:{rest:09.6f}".rstrip("0").removesuffix(".")

@@ -23,6 +23,7 @@ _DAYS = (
     _DAY_AND_MONTH,
 )
 _COMPACT = re.compile(r"(\d{8}[Tt]\d\d)(\d\d)(\d\d)?(.*)")
+_ENDS_IN_ZONE = re.compile(r"(?i):\d\d(?:[.,]\d+)?(?: ?[ap]\.?m\.?)? ?(?:z|utc|gmt|[+-]\d\d:?(?:\d\d)?)$")
 _FIRSTS_OF_MONTHS = {DAY_FIRST: r"0?1[-/]", MONTH_FIRST: r"\d\d?[-/]0?1[-/]"}
 
 
@@ -65,6 +66,11 @@ def dates(cells: Sequence[str | None], or_serials: bool = True) -> dict[str, np.
             midnights = _days_of(year, day, month) if swapped else _days_of(year, month, day)
             days[left] = (midnights * _SECONDS_A_DAY + seconds) / _SECONDS_A_DAY  # rounds as NumPy's dates do
     return readings
+
+
+def have_zones(cells: Sequence[str]) -> bool:
+    """Whether any of these times says which zone it is in."""
+    return any(_ENDS_IN_ZONE.search(_with_colons(cell) or "") for cell in cells)
 
 
 def date_order(cells: Sequence[str | None], readings: dict[str, np.ndarray], known: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 
 #: Each unit's usual sign, and its other spellings in lower case.
 _SPELLINGS = {
@@ -42,7 +42,6 @@ _SPELLINGS = {
     "€": "eur|euros?",
     "£": "gbp",
 }
-#: Suits both `re` and Arrow.
 UNIT_WORD = f"(?i:{'|'.join(_SPELLINGS.values())})"
 _OTHERS = "[kmM]?(?:Wh?|V|J|Pa|Hz)|[kMGT]B|K|N|bar|psi|kcal|m/s|m?mol/[lL]|m?g/d?[lL]|[¥₹元]"
 _BRACKETED = re.compile(r"(.*\S)\s*[(\[](?:in )?([^()\[\]]{1,15})[)\]]")
@@ -60,6 +59,7 @@ def unit_named(spelling: str) -> str:
     return next((unit for unit, others in _SPELLINGS.items() if re.fullmatch(others, folded)), folded)
 
 
+@lru_cache(maxsize=4096)
 def split_unit(name: str) -> tuple[str, str]:
     """`weight` and `kg` for `weight (kg)`. Other words in brackets are part of the name."""
     found = len(name) < 200 and (_BRACKETED.fullmatch(name) or _SUFFIXED.fullmatch(name))

@@ -1,5 +1,6 @@
 """Durations and times of day that are written as text."""
 
+import datetime
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,3 +26,10 @@ def durations(cells: Sequence[str | None]) -> tuple[np.ndarray, str]:
         sixtieths *= 60 if is_hours and not parts.has("fraction")[short].any() else 1
     values = np.where(long, seconds, sixtieths) * np.where(parts.has("sign"), -1, 1)
     return np.where(parts.matched, values, np.nan), THREE_PARTS if long.any() else TWO_PARTS
+
+
+def duration_text(value: float | datetime.timedelta, unit: str = THREE_PARTS, digits: int = 6) -> str:
+    seconds = value.total_seconds() if isinstance(value, datetime.timedelta) else value
+    minutes, rest = divmod(round(abs(seconds), digits), 60)
+    start = f"{minutes // 60:.0f}:{minutes % 60:02.0f}" if unit == THREE_PARTS else f"{minutes:.0f}"
+    return f"{'-' if seconds < 0 else ''}{start}:{rest:09.6f}".rstrip("0").removesuffix(".")

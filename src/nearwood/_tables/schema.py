@@ -1,0 +1,81 @@
+"""What a model remembers of its training table, so that it can read another table the same way."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.archive import PlainState
+from .columns import Column, Columns, Form
+from .forms import read_like
+from .frames import table_of_series
+from .table import Table
+
+
+class Schema(NamedTuple):
+    layout: list[str]  #: the name of every column
+    label: int | None  #: None if the label came apart from the table
+    inputs: list[str]  #: the columns that the model was offered, with a vector as one
+    used: list[int]  #: places in `layout`
+    origins: list[int]  #: for each of those, its place in `inputs`
+    forms: list[Form]
+
+    @classmethod
+    def of(cls, table: Table, label: int | None, candidates: list[int], used: dict[int, Column]) -> "Schema":
+        place_of = {name: at for at, name in enumerate(dict.fromkeys(table.wholes[c] for c in candidates))}
+        origins, forms = [place_of[table.wholes[c]] for c in used], [column.form for column in used.values()]
+        return cls(table.names, label, list(place_of), list(used), origins, forms)
+
+    @classmethod
+    def of_numbers(cls, names: list[str], used: list[int]) -> "Schema":
+        return cls(names, None, names, used, used, [Form("number")] * len(used))
+
+    @property
+    def used_names(self) -> list[str]:
+        return [self.layout[column] for column in self.used]
+
+    def read(self, table: Table, columns: list[int] | None = None) -> Columns:
+        """The table's values for the columns used. By default, its columns are matched to ours."""
+        knows_units = all(form.unit is not None for form in self.forms)
+        columns = columns or table.counterparts(self.layout, self.used, self.label, "training", knows_units)
+        values = [
+            read_like(
+                table, column, form, "training", f"The model was fitted on {form.notation}s. Correct it."
+            )
+            for column, form in zip(columns, self.forms, strict=True)
+        ]
+        return Columns([table.names[column] for column in columns], self.forms, values)
+
+    def read_matrix(self, matrix: np.ndarray) -> Columns:
+        """From floats with a column for each of `inputs`."""
+        if len(set(self.origins)) < len(self.origins) or any(
+            form.notation != "number" for form in self.forms
+        ):
+            return self.read(self.named_in_order(table_of_series(list(matrix.T), None)))
+        used = matrix if len(self.origins) == matrix.shape[1] else matrix[:, self.origins]
+        return Columns(self.used_names, self.forms, used.T)
+
+    def named_in_order(self, table: Table) -> Table:
+        """For a table whose columns are `inputs`, whatever it calls them."""
+        return replace(table, names=self.inputs[:], has_header=True)
+
+    def state(self) -> PlainState:
+        return self._asdict() | {"forms": [form.saved() for form in self.forms]}
+
+    @classmethod
+    def from_state(cls, state: PlainState) -> "Schema":
+        """Checks the state, since it may come from a file."""
+        schema = cls(**state)._replace(forms=list(map(Form.from_saved, state["forms"])))
+        layout, label, inputs, used, origins, forms = schema
+        positions = used if label is None else [label, *used]
+        agree = (
+            all(isinstance(part, list) for part in (layout, inputs, used, origins))
+            and all(type(place) is int and 0 <= place < len(layout) for place in positions)
+            and all(type(place) is int and 0 <= place < len(inputs) for place in origins)
+            and len(set(positions)) == len(positions)
+            and len(used) == len(origins) == len(forms)
+            and "".join([".", *layout, *inputs]).encode()
+        )
+        if not agree:
+            raise ValueError("its parts do not agree")
+        return schema

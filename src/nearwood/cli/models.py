@@ -1,0 +1,84 @@
+"""Fits, saves and loads the model for a command, with what the command knows of the training file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from .._devices import hardware_for
+from .._learn.checks import TooFew, record_from
+from .._learn.examples import Examples
+from .._learn.fit import fit
+from .._learn.model import Model
+from .._learn.model_file import DAMAGE, load_model
+from .._learn.options import Options
+from .._learn.study import Findings
+from .._tables.columns import Form
+from .._tables.wording import InputError
+from .terminal import progress
+
+_PROGRESS_STEPS = 1000
+
+
+class Source(NamedTuple):
+    lines: np.ndarray  #: of the training rows
+    row_word: str
+    classes: list[str]  #: as the file spelt them, in the model's order; empty for a numeric label
+    label_form: Form
+
+
+def source_of(model: Model) -> Source:
+    """The rows of a model from Python are numbered from 1."""
+    classes = [] if model.label.classes is None else list(map(str, model.label.classes))
+    if model.source is None:
+        return Source(
+            np.arange(1, model.row_count + 1), "row", classes, Form("text" if classes else "number")
+        )
+    source = record_from(Source, model.source)
+    if source.lines.shape != (model.row_count,) or len(source.classes) != len(classes):
+        raise ValueError("its parts do not agree")
+    "".join([source.row_word, *source.classes]).encode()  # all must be text that can be written
+    return source._replace(label_form=Form.from_saved(source.label_form))
+
+
+@dataclass
+class Fitter:
+    findings: Findings
+    options: Options
+    device: str
+
+    def __call__(self, examples: Examples, caption: str) -> Model:
+        with progress(caption, _PROGRESS_STEPS) as show:
+            hardware = hardware_for(self.device)
+            return fit(
+                examples,
+                self.findings,
+                self.options,
+                hardware,
+                lambda share: show(int(share * _PROGRESS_STEPS)),
+            )
+
+
+@contextmanager
+def wording_too_few() -> Iterator[None]:
+    try:
+        yield
+    except TooFew as error:
+        cures = {"groups": "See --group.", "times": "See --time."}
+        cure = cures.get(error.things, "Add rows, lower --k, or hold none out with --test-size 0.")
+        raise InputError(f"There are too few {error.things}: {error}. {cure}") from None
+
+
+def load(path: Path, device: str) -> tuple[Model, Source]:
+    hardware = hardware_for(device)
+    try:
+        model = load_model(path, hardware)
+    except ValueError as error:
+        raise InputError(f"{error}. Name first a model that classify or regress wrote with --save.") from None
+    try:
+        return model, source_of(model)
+    except DAMAGE as error:
+        raise InputError(f"{path} is damaged ({error!r:.100}). Save the model again.") from None
