@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-pytest.register_assert_rewrite("tests.checked", "tests.invariants")
+pytest.register_assert_rewrite("tests.helpers.checked", "tests.helpers.invariants")
 
 
 @pytest.fixture

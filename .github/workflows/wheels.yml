@@ -74,4 +74,4 @@ jobs:
           apk add py3-hypothesis py3-psutil py3-pytest py3-scikit-learn
           python3 -m venv --system-site-packages /tmp/venv
           /tmp/venv/bin/pip install dist/*.whl
-          /tmp/venv/bin/python -m pytest tests/installed tests/test_abi.py tests/test_relay.py
+          /tmp/venv/bin/python -m pytest tests/installed tests/runtime/test_abi.py tests/core/test_relay.py

@@ -6,7 +6,7 @@ from sklearn.cluster import DBSCAN, HDBSCAN, KMeans
 from sklearn.datasets import load_wine, make_circles
 from sklearn.metrics.pairwise import haversine_distances
 
-from nearwood.cli.tables import given_rows, writing
+from nearwood.cli.files import given_rows, writing
 from tests.cli.test_join import read_back
 
 EARTH_KM = 6371.0088

@@ -12,7 +12,7 @@ from python_calamine import CalamineWorkbook
 
 from nearwood._tables.forms import notation_of, read_column, read_like
 from nearwood._tables.wording import InputError
-from nearwood.cli.tables.file_table import FileTable
+from nearwood.cli.files.file_table import FileTable
 
 NEAREST = "-k", 1, "--metric", "euclidean", "--test-size", 0
 DAY = 19_753  # 31 January 2024

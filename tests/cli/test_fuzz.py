@@ -16,10 +16,10 @@ import pytest
 from nearwood._core import archive as _archive
 from nearwood._learn.model_file import VERSION
 from nearwood._tables.wording import InputError
+from nearwood.cli.files.file_table import FileFormat
+from nearwood.cli.files.reading import read_table
+from nearwood.cli.files.selection import Selection
 from nearwood.cli.study import prepare
-from nearwood.cli.tables.file_table import FileFormat
-from nearwood.cli.tables.reading import read_table
-from nearwood.cli.tables.selection import Selection
 from tests.cli.test_reading import SAME_TABLE, npy
 
 ROUNDS = int(os.environ.get("NEARWOOD_FUZZ_ROUNDS", 200))

@@ -7,8 +7,8 @@ import pyarrow.parquet
 import pytest
 from python_calamine import CalamineWorkbook
 
-from nearwood.cli import neighbors
-from nearwood.cli.tables import given_rows
+from nearwood.cli.commands import neighbors
+from nearwood.cli.files import given_rows
 from tests.cli.test_neighbors import HAVERSINE, TRICKY, brute_force, numbers
 
 STORES = "name,lat,lon\nBoston,42.36,-71.06\nChicago,41.88,-87.63\nDenver,39.74,-104.99\n"

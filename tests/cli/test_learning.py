@@ -8,7 +8,7 @@ from PIL import Image
 from nearwood._learn.folds import report_split
 from nearwood._learn.row_groups import RowGroups
 from nearwood._learn.targets import Targets
-from nearwood.cli import predictions
+from nearwood.cli.commands import predictions
 
 PLAIN = "--metric", "euclidean", "--scaling", "none", "--weights", "uniform"
 NEW_FRUIT = [

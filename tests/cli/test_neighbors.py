@@ -7,7 +7,7 @@ import pytest
 import xlsxwriter
 from python_calamine import CalamineWorkbook
 
-from nearwood.cli import neighbors
+from nearwood.cli.commands import neighbors
 from tests.cuda.devices import has_gpu
 
 HAVERSINE = ["--metric", "haversine"]
@@ -331,7 +331,9 @@ def test_a_column_of_written_vectors_is_measured(nearwood, write, vector):
 
 
 @pytest.mark.parametrize("point", ["POINT ({} {})", "SRID=4326;Point({} {})", "POINT Z ({} {} 30)"])
-@pytest.mark.parametrize("options", [(), ("--metric", "haversine"), ("--columns", "geometry")])
+@pytest.mark.parametrize(
+    "options", [(), ("--metric", "haversine"), ("--columns", "geometry", "--id", "name")]
+)
 def test_points_in_well_known_text_are_places(nearwood, write, point, options):
     cities = [["Paris", 4, point.format(2.35, 48.86)], ["Brussels", 30, point.format(4.35, 50.85)]]
     table = write("t.csv", [["name", "bays", "geometry"], *cities])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_iris
 
-from nearwood._learn import oddness
-from nearwood.cli.tables import given_rows
+from nearwood._learn.unsupervised import oddness
+from nearwood.cli.files import given_rows
 from tests.cli.test_join import read_back
 
 

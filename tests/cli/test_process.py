@@ -11,7 +11,7 @@ import pytest
 from nearwood import __version__
 from nearwood._runtime.library import compile_listeners
 from nearwood.cli.terminal import announce_compiling
-from tests.processes import PATIENCE_SECONDS
+from tests.helpers.processes import PATIENCE_SECONDS
 
 NEARWOOD = sys.executable, "-m", "nearwood"
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's devices and signals")

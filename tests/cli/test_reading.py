@@ -17,9 +17,9 @@ import xlsxwriter
 
 from nearwood._tables.forms import read_column
 from nearwood._tables.wording import InputError
-from nearwood.cli.tables.arrow_cells import as_text
-from nearwood.cli.tables.file_table import FileFormat
-from nearwood.cli.tables.reading import read_table
+from nearwood.cli.files.arrow_cells import as_text
+from nearwood.cli.files.file_table import FileFormat
+from nearwood.cli.files.reading import read_table
 
 NAMES = ["size", "mass", "kind"]
 ROWS = [

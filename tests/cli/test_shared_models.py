@@ -17,7 +17,7 @@ from nearwood.sklearn import KNeighborsClassifierCV, KNeighborsRegressorCV
 from tests.cli.test_fuzz import altered
 from tests.cli.test_saved_models import VERSION_1
 from tests.released.questions import FILES, load
-from tests.sklearn.test_tables import QUICK, as_arrow, mixed_table
+from tests.tables.test_frames import QUICK, as_arrow, mixed_table
 
 FRAME, Y = mixed_table()
 LABELS = {

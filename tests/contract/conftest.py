@@ -4,8 +4,8 @@ from functools import partial
 
 import pytest
 
-from tests.checked import Checked
 from tests.contract.engines import CAPABILITIES, ENGINES
+from tests.helpers.checked import Checked
 
 
 @pytest.fixture(params=ENGINES)

@@ -9,8 +9,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from tests.generators import FLOAT32_GENERATORS, GENERATORS, own_ids, queries_for, radii_for
-from tests.invariants import check
+from tests.helpers.generators import FLOAT32_GENERATORS, GENERATORS, own_ids, queries_for, radii_for
+from tests.helpers.invariants import check
 
 names = st.sampled_from(sorted(FLOAT32_GENERATORS.keys() - {"halving"}))
 sizes = st.sampled_from([0, 1, 2, 31, 33, 100, 300, 2500])

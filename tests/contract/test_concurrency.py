@@ -1,4 +1,4 @@
-"""Threads, fork and Ctrl-C. tests/test_change_of_engine.py has those that meet a change of engine."""
+"""Threads, fork and Ctrl-C. tests/core/test_change_of_engine.py has those that meet a change of engine."""
 
 import gc
 import os
@@ -13,14 +13,14 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from nearwood import KDTree
-from tests import generators
-from tests.checked import Checked
 from tests.contract.engines import ENGINES
-from tests.generators import own_ids
-from tests.invariants import check
-from tests.oracle import Oracle
-from tests.private import engine_of
-from tests.processes import in_a_fresh_process
+from tests.helpers import generators
+from tests.helpers.checked import Checked
+from tests.helpers.generators import own_ids
+from tests.helpers.invariants import check
+from tests.helpers.oracle import Oracle
+from tests.helpers.private import engine_of
+from tests.helpers.processes import in_a_fresh_process
 
 needs = pytest.mark.needs
 

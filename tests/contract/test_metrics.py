@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests import generators
-from tests.generators import GENERATORS, near_copies, near_tied_integers, queries_for, radii_for
-from tests.oracle import EARTH_RADIUS_KM
+from tests.helpers import generators
+from tests.helpers.generators import GENERATORS, near_copies, near_tied_integers, queries_for, radii_for
+from tests.helpers.oracle import EARTH_RADIUS_KM
 
 needs = pytest.mark.needs
 

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nearwood
-from tests import generators
-from tests.generators import FLOAT32_GENERATORS, GENERATORS, queries_for, radii_for
-from tests.oracle import MISSING
+from tests.helpers import generators
+from tests.helpers.generators import FLOAT32_GENERATORS, GENERATORS, queries_for, radii_for
+from tests.helpers.oracle import MISSING
 
 needs = pytest.mark.needs
 both_ways = pytest.mark.parametrize("search", ["nearest", pytest.param("farthest", marks=needs("farthest"))])

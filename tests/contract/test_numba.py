@@ -16,11 +16,11 @@ from numpy.testing import assert_array_equal
 from nearwood import KDTree
 from nearwood import numba as search
 from nearwood._compiler.sources import package_digest
-from tests import generators
-from tests.generators import queries_for, radii_for
-from tests.oracle import Oracle
-from tests.private import index_of
-from tests.processes import in_a_fresh_process
+from tests.helpers import generators
+from tests.helpers.generators import queries_for, radii_for
+from tests.helpers.oracle import Oracle
+from tests.helpers.private import index_of
+from tests.helpers.processes import in_a_fresh_process
 
 needs = pytest.mark.needs
 

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from nearwood import MISSING
-from tests import generators
-from tests.generators import own_ids
-from tests.invariants import check
+from tests.helpers import generators
+from tests.helpers.generators import own_ids
+from tests.helpers.invariants import check
 
 needs = pytest.mark.needs
 

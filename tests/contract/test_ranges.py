@@ -7,8 +7,8 @@ import psutil
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests import generators
-from tests.generators import GENERATORS, queries_for, radii_for
+from tests.helpers import generators
+from tests.helpers.generators import GENERATORS, queries_for, radii_for
 
 needs = pytest.mark.needs
 pytestmark = needs("ranges")

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests import generators
-from tests.generators import GENERATORS, queries_for
-from tests.invariants import check
+from tests.helpers import generators
+from tests.helpers.generators import GENERATORS, queries_for
+from tests.helpers.invariants import check
 
 needs = pytest.mark.needs
 pytestmark = needs("updates")

@@ -8,9 +8,9 @@ from nearwood import KDTree
 from nearwood._jobs.clusters import clusters
 from nearwood._jobs.density import log_mean_heights
 from nearwood._jobs.piles import without_copies
-from tests import generators, job_oracles
-from tests.generators import GENERATORS, queries_for
-from tests.oracle import EARTH_RADIUS_KM, Oracle
+from tests.helpers import generators, job_oracles
+from tests.helpers.generators import GENERATORS, queries_for
+from tests.helpers.oracle import EARTH_RADIUS_KM, Oracle
 
 pytestmark = pytest.mark.needs("whole_jobs")
 KERNELS = list(job_oracles.LOG_HEIGHTS)

@@ -2,8 +2,8 @@ from functools import partial
 
 import pytest
 
-from tests.checked import Checked
 from tests.cuda.devices import has_gpu, is_simulated
+from tests.helpers.checked import Checked
 
 
 def pytest_runtest_setup(item):

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests import generators
-from tests.dressed import DRESSES
-from tests.generators import GENERATORS, near_tied_integers, queries_for, radii_for
+from tests.helpers import generators
+from tests.helpers.dressed import DRESSES
+from tests.helpers.generators import GENERATORS, near_tied_integers, queries_for, radii_for
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from numpy.testing import assert_array_equal
 
 import nearwood
 from nearwood.cli.running import run
-from tests import generators
-from tests.generators import GENERATORS, queries_for, radii_for
+from tests.helpers import generators
+from tests.helpers.generators import GENERATORS, queries_for, radii_for
 
 pytestmark = pytest.mark.gpu
 

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nearwood
 from nearwood.dask import KDTree, _graph
 from tests.dask.eager import computed
-from tests.dressed import DRESSES
+from tests.helpers.dressed import DRESSES
 
 RNG = np.random.default_rng(0)
 PLACES = pd.DataFrame({"key": RNG.permutation(600), "x": RNG.random(600), "y": RNG.random(600)})

@@ -16,9 +16,9 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import nearwood
 from nearwood.dask import KDTree, _partition, _searches
-from tests import generators
-from tests.checked import Checked
 from tests.dask.eager import Eager, always_routed, assert_same
+from tests.helpers import generators
+from tests.helpers.checked import Checked
 
 
 @pytest.fixture(autouse=True)

@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nearwood.scipy
 from nearwood.scipy import KDTree, cKDTree
-from tests import generators
-from tests.dressed import DRESSES
+from tests.helpers import generators
+from tests.helpers.dressed import DRESSES
 
 
 def assert_same(ours, theirs):

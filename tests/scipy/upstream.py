@@ -3,7 +3,7 @@
 import scipy.spatial
 
 import nearwood.scipy
-from tests.upstream import run
+from tests.helpers.upstream import run
 
 NODES = "reads the nodes of SciPy's tree"
 EXPECTED_FAILURES = {

@@ -18,8 +18,8 @@ from sklearn.metrics import adjusted_rand_score, pairwise_distances
 from sklearn.utils.estimator_checks import check_estimator
 
 import nearwood.sklearn as ours
+from tests.jobs.test_hierarchy import by_first_row
 from tests.released.test_released import globals_in
-from tests.test_hierarchy import by_first_row
 
 pytestmark = pytest.mark.filterwarnings("ignore:The default value of `copy`")
 

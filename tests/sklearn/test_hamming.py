@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from sklearn import cluster, neighbors
 
 import nearwood.sklearn as ours
+from tests.jobs.test_hierarchy import by_first_row
 from tests.sklearn.test_clusters import assert_same_dbscan, both
-from tests.test_hierarchy import by_first_row
 
 each_width = pytest.mark.parametrize("columns", [7, 49, 300])
 

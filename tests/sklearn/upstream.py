@@ -12,7 +12,7 @@ from sklearn import cluster, impute, neighbors
 from sklearn.neighbors import _ball_tree, _kd_tree
 
 import nearwood.sklearn as ours
-from tests.upstream import run
+from tests.helpers.upstream import run
 
 FILES = {
     "neighbors": "neighbors graph neighbors_pipeline lof kde neighbors_tree kd_tree ball_tree",

@@ -11,8 +11,8 @@ from .._tables.columns import Form
 from .._tables.forms import notation_of, read_column, read_like
 from .._tables.roles import could_number_rows, holds_codes, is_named_id, numbers_rows
 from .._tables.wording import InputError, counted, listed, quoted
-from .tables.file_table import FileTable
-from .tables.selection import Selection
+from .files.file_table import FileTable
+from .files.selection import Selection
 from .terminal import note
 
 METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "haversine"]
@@ -62,7 +62,7 @@ def axes_on_globe(
 ) -> list[int]:
     if axes := on_globe(table, candidates, are_chosen):
         return axes
-    if found := angles_among([table.names[column] for column in candidates]):
+    if found := angles_among([*(table.names[column] for column in candidates), "", ""]):  # takes both names
         return [candidates[at] for at in found]
     if are_chosen and len(candidates) == 2:
         return candidates

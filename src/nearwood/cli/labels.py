@@ -9,7 +9,7 @@ from .._tables.columns import Form
 from .._tables.forms import notation_of, read_column, read_like
 from .._tables.spelling import Spelling, categories_of, category_key, spelling_of
 from .._tables.wording import InputError, counted, listed, quoted
-from .tables.file_table import FileTable
+from .files.file_table import FileTable
 from .terminal import note
 
 MAX_CLASSES = 10_000

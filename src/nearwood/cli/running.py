@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from .commands import app
+from .app import app
 from .terminal import note
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._learn.unlabelled import Features, features_of, have_like_spreads
+from .._learn.unsupervised.features import Features, features_of, have_like_spreads
 from .._tables.column_names import axis_named
 from .._tables.columns import Column, Columns
 from .._tables.roles import unlabelled_roles
@@ -24,10 +24,10 @@ from .coordinates import (
     read_points,
     rows_without,
 )
-from .guesses import note_dropped, note_guesses
+from .files.file_table import FileTable
+from .files.selection import Selection
+from .reports.guesses import note_dropped, note_guesses
 from .settings import CHOICES, one_of
-from .tables.file_table import FileTable
-from .tables.selection import Selection
 from .terminal import note
 
 SCALED_UNITS = {"zscore": "standard deviations", "minmax": "shares of each column's range", "none": ""}

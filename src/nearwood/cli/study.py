@@ -10,10 +10,10 @@ from .._learn.study import Given, Study, study_table
 from .._tables.forms import times_in_order
 from .._tables.spelling import category_key
 from .._tables.wording import InputError, counted, quoted
+from .files.file_table import FileTable
+from .files.selection import Selection
 from .labels import Labels, labels_like, read_labels
 from .models import Source
-from .tables.file_table import FileTable
-from .tables.selection import Selection
 from .terminal import note
 
 ROW_ORDER, NO_GROUPS = "rows", "none"  #: for --time and --group, unless a column has the name

@@ -1,0 +1,224 @@
+"""The commands and their options. Each imports its work when it runs, so that --help is quick.
+
+The work takes its options in groups, which are NamedTuples with fields named as the options are.
+"""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from click import argument
+
+from .. import __version__
+from . import options
+from .options import COUNT, DISTANCE, PATH, TABLE, Whole, flag, option
+
+Group = TypeVar("Group")
+
+
+def _filled(group: type[Group], given: dict[str, Any]) -> Group:
+    """A field for which the command has no option keeps its default."""
+    return group(**{name: given[name] for name in group.__annotations__ if name in given})
+
+
+class _InGivenOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InGivenOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(__version__, message="nearwood %(version)s")
+def app() -> None:
+    """Predictions, nearest neighbours, clusters and outliers from a table.
+
+    Start with: nearwood classify table.csv --label COLUMN
+    """
+
+
+_learning_options = options.together(
+    argument("train", help=f"Rows with known answers: {TABLE}"),
+    option("--label special", "COL", "What to predict: a name, or a position from 1. Default: the last."),
+    options.columns,
+    options.categories,
+    option("--predict", "FILE", "Predict the rows of this table."),
+    options.predictions,
+    option("--save", "MODEL", "Save the model for nearwood predict.", PATH),
+    option("--plot", "PNG", "Draw the report to a .png, .svg or .pdf.", PATH),
+    flag("--json as_json", "Give the report as JSON."),
+    option("--test", "FILE", "Score on this table instead of a split."),
+    option("--test-size", "SHARE", "The share of rows to hold out; 0 for none. Default: 0.3.", float),
+    option("--group", "COL", "Keep rows of one value together. Default: a repeated id; or none."),
+    option("--time", "COL", "Score and tune on later rows. Use rows for the file's order."),
+    option("--repeats", "N", "Average over this many splits.", Whole(1, 1000)),
+    option("--seed", "N", "Seeds the splits.", Whole(0, 10**9), default=0),
+    option("--k -k", "K", "A number, a list such as 3,5,7, or sqrt."),
+    option("--metric", "LIST", "Of euclidean, manhattan, cosine, chebyshev."),
+    option("--scaling", "LIST", "Of zscore, minmax, none."),
+    option("--weights", "LIST", "Of uniform, distance."),
+    flag("--weigh/--no-weigh", "Learn column weights. Default: unless --scaling is fixed.", default=None),
+    options.plain,
+    flag("--balanced", "Give every class the same weight, so that rare ones are found."),
+    options.reading,
+    options.device,
+)
+
+
+def _learn(classify: bool, train: str, seed: int, plain: bool, device: str, **given: Any) -> None:
+    from .commands.learning import Results, Scoring, learn
+    from .commands.predictions import Extras
+    from .files.file_table import FileFormat
+    from .files.selection import Selection
+    from .settings import learning_options
+
+    tuning = {name: given[name] for name in ("k", "metric", "scaling", "weights", "weigh", "balanced")}
+    learn(
+        classify,
+        train,
+        _filled(FileFormat, given),
+        _filled(Selection, given),
+        learning_options(**tuning, plain=plain, seed=seed),
+        device,
+        _filled(Scoring, given | {"seed": seed}),
+        _filled(Results, given | {"extras": _filled(Extras, given)}),
+    )
+
+
+@app.command("classify")
+@_learning_options
+def _classify(**given: Any) -> None:
+    """Learn to predict a class, and report the score."""
+    _learn(True, **given)
+
+
+@app.command("regress")
+@_learning_options
+def _regress(**given: Any) -> None:
+    """Learn to predict a number, and report the score."""
+    _learn(False, **given)
+
+
+@app.command("predict")
+@argument("model", type=PATH, help="A file from classify or regress with --save.")
+@argument("file", help=f"The rows to predict: {TABLE}")
+@options.predictions
+@options.reading
+@options.device
+def _predict(model: Path, file: str, output: Path | None, device: str, **given: Any) -> None:
+    """Predict the rows of a table with a saved model."""
+    from .commands.predictions import Extras, predict_with_saved
+    from .files.file_table import FileFormat
+
+    predict_with_saved(model, file, _filled(FileFormat, given), output, _filled(Extras, given), device)
+
+
+@app.command("neighbors")
+@argument("points", help=f"The rows to search: {TABLE}")
+@argument("queries", required=False, help="The rows to find neighbours for. Default: each of POINTS.")
+@option("--k -k", "N", "How many. Default: 5, or all that are --within.", COUNT)
+@flag("--farthest", "Find the farthest rows instead.")
+@option("--within", "R", "Only rows at this distance or less.", DISTANCE)
+@options.metric
+@option("--scaling", "S", "zscore or minmax, so that every column counts alike. Default: none.")
+@options.columns
+@option("--id special", "COL", "Name the rows by this column.")
+@option("--query-id", "COL", "The same for QUERIES, if its column has another name.")
+@option("--query-columns", "COLS", "The coordinates in QUERIES, if they have other names.", multiple=True)
+@flag("--join", "Write each query's row beside all of its neighbour's columns.")
+@options.skip_missing
+@options.output
+@options.reading
+@options.device
+def _neighbors(points: str, queries: str | None, output: Path | None, **given: Any) -> None:
+    """List the nearest or farthest rows to each row."""
+    from .commands.neighbors import Queries, Question, list_neighbors
+    from .files.file_table import FileFormat
+    from .files.selection import Selection
+    from .spaces import Measuring
+
+    list_neighbors(
+        points,
+        Queries(queries, given["query_id"], given["query_columns"]),
+        _filled(FileFormat, given),
+        _filled(Selection, given),
+        _filled(Question, given | _filled(Measuring, given).checked()._asdict()),
+        output,
+    )
+
+
+@app.command("cluster")
+@argument("table", help=TABLE)
+@option(
+    "--within",
+    "R",
+    "Chain rows this close (DBSCAN). In km for latitude and longitude, in their own units for x, y and z, "
+    "and in standard deviations for other tables. Default: find dense groups (HDBSCAN).",
+    DISTANCE,
+)
+@option(
+    "--min-points", "N", "How many rows close together, itself included, make a row dense. Default: 5.", COUNT
+)
+@option(
+    "--min-size",
+    "N",
+    "The fewest rows in a cluster. Default: the square root of all; any with --within.",
+    COUNT,
+)
+@option("--clusters", "N", "Divide all rows into this many (k-means), if they form no dense groups.", COUNT)
+@options.output
+@option("--plot", "PNG", "Draw the clusters to a .png, .svg or .pdf.", PATH)
+@options.measuring
+@options.reading
+def _cluster(table: str, output: Path | None, plot: Path | None, **given: Any) -> None:
+    """Add a column that numbers groups of similar rows.
+
+    It finds the number of groups itself. For more lower --min-size, for fewer raise it, or give --clusters.
+    """
+    from .commands.clusters import Wanted, cluster
+    from .files.file_table import FileFormat
+    from .files.selection import Selection
+    from .spaces import Measuring
+
+    cluster(
+        table,
+        _filled(FileFormat, given),
+        _filled(Selection, given),
+        _filled(Measuring, given),
+        _filled(Wanted, given),
+        output,
+        plot,
+    )
+
+
+@app.command("outliers")
+@argument("table", help=TABLE)
+@option("--label special", "COL", "Rank the rows whose neighbours dispute this column instead.")
+@option("--top", "N", "Write only this many. Default: all; 20 on a terminal.", COUNT)
+@options.output
+@option("--k -k", "N", "Neighbours to compare with. Default: 10; tuned for --label.", COUNT)
+@options.measuring
+@option(
+    "--task",
+    "classify|regress",
+    "Whether --label holds classes or amounts.",
+    click.Choice(["classify", "regress"]),
+)
+@options.plain
+@options.reading
+@options.device
+def _outliers(table: str, output: Path | None, **given: Any) -> None:
+    """Rank the rows, oddest first, or find labels that look wrong."""
+    from .commands.outliers import Asking, rank_outliers
+    from .files.file_table import FileFormat
+    from .files.selection import Selection
+    from .spaces import Measuring
+
+    rank_outliers(
+        table,
+        _filled(FileFormat, given),
+        _filled(Selection, given),
+        _filled(Measuring, given),
+        _filled(Asking, given),
+        output,
+    )

@@ -1,0 +1,165 @@
+"""The `neighbors` command: a row for each query and neighbour, written as they are found."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._devices import hardware_for
+from ..._learn.unsupervised.features import scaled_alike
+from ..._tables.wording import InputError, listed, quoted
+from ..coordinates import (
+    Located,
+    choose_axes,
+    default_metric,
+    naming_column,
+    note_distance,
+    note_ruling_column,
+    query_axes,
+    read_points,
+    read_queries,
+)
+from ..files.file_table import FileFormat, FileTable
+from ..files.reading import read_table
+from ..files.selection import Selection
+from ..files.writing import Output, check_paths
+from ..reports.pairs import Found, JoinedPairs, NamedPairs, Pairs
+from ..settings import check_distance
+from ..spaces import SCALED_UNITS
+from ..terminal import announce_compiling, note
+
+_DEFAULT_K = 5
+_CHUNK = 500_000  # rows of output
+
+
+class Question(NamedTuple):
+    k: int | None
+    farthest: bool
+    within: float | None
+    metric: str | None  #: None leaves the choice to the table
+    scaling: str | None
+    device: str
+    join: bool
+    skip_missing: bool
+
+
+class Queries(NamedTuple):
+    """The second table, and the user's words for those of its columns that have names of their own."""
+
+    file: str | None
+    id_column: str | None
+    columns: Sequence[str]
+
+
+def _best(tree: Any, queries: np.ndarray, own: bool, k: int, question: Question) -> Iterator[Found]:
+    search, step = tree.farthest if question.farthest else tree.nearest, 1 + _CHUNK // (k + 1)
+    for start in range(0, len(queries), step):
+        rows = slice(start, min(start + step, len(queries)))
+        best = search(queries[rows], k + own, max_distance=question.within)
+        keep = best.found
+        if own:  # among equal points, a row may come anywhere in its own list, or not at all
+            keep &= best.ids != np.arange(rows.start, rows.stop)[:, None]
+            keep[:, -1] &= ~keep.all(axis=1)
+        yield Found(rows, keep.sum(axis=1), best.ids[keep], best.distances[keep])
+
+
+def _all_within(tree: Any, queries: np.ndarray | None, question: Question) -> Iterator[Found]:
+    if question.device == "cpu":
+        chunks = tree.iter_within(queries, question.within, max_hits=_CHUNK)
+    else:
+        hits = tree.within(queries, question.within)
+        chunks = [(slice(0, len(hits)), hits)]
+    for rows, hits in chunks:
+        yield Found(rows, np.diff(hits.offsets), hits.ids, hits.distances)
+
+
+def _naming(table: FileTable, id_column: int | None, question: Question) -> str:
+    if question.join:
+        return ""
+    return "; rows are " + (
+        "numbered from 1" if id_column is None else f"named by {quoted(table.names[id_column])}"
+    )
+
+
+def _query_id(
+    asked: FileTable, axes: list[int], table: FileTable, id_column: int | None, ignore: Sequence[str]
+) -> int | None:
+    """The counterpart of the points' id, or else the queries' own."""
+    if id_column is not None:
+        same_layout = len(asked.names) == len(table.names) and not (asked.has_header and table.has_header)
+        counterpart = id_column if same_layout else asked.named(table.names[id_column])
+        if counterpart is not None and counterpart not in axes:
+            return counterpart
+    taken = {*axes, *(asked.named(table.names[column]) for column in table.find_all(ignore))}
+    return naming_column(asked, [column for column in range(len(asked.names)) if column not in taken])
+
+
+def _read(
+    source: str,
+    second: Queries,
+    reading: FileFormat,
+    selection: Selection,
+    question: Question,
+    output: Output,
+) -> tuple[Located, Located, str, Pairs]:
+    """Points, queries and the metric. The tables are let go, since their text takes most of the memory."""
+    table = asked = read_table(source, reading)
+    scaled_unit, skips = SCALED_UNITS[scaling := question.scaling or "none"], question.skip_missing
+    metric = question.metric or ("euclidean" if scaled_unit else default_metric(table, selection))
+    axes, id_column = choose_axes(table, selection, metric)
+    points = queries = read_points(table, axes, metric, skips)
+    if scaled_unit:
+        names = listed(table.names[column] for column in axes)
+        note(
+            f"Measuring {metric} distance over {names}, in {scaled_unit}{_naming(table, id_column, question)}"
+        )
+    else:
+        note_distance(table, axes, points, metric, _naming(table, id_column, question))
+        note_ruling_column(table, axes, points, metric)
+    query_id = id_column
+    if second.file is not None:
+        asked = read_table(second.file, reading.beside(table.names, ()))
+        chosen = asked.find_all(second.columns)
+        if question.metric is None and sorted(axes, key=selection.candidates(table, None).index) != axes:
+            chosen.reverse()  # they follow the first table, whose longitude comes first
+        asked_axes = query_axes(asked, chosen, table, axes, id_column, metric)
+        if second.id_column is None:
+            query_id = _query_id(asked, asked_axes, table, id_column, selection.ignore)
+        else:
+            query_id = asked.find(second.id_column)
+        queries = read_queries(asked, asked_axes, points.forms, table.name, metric, skips)
+        note(
+            f"Querying with {listed(asked.names[c] for c in asked_axes)}{_naming(asked, query_id, question)}"
+        )
+    if scaled_unit:
+        values = scaled_alike(points.values, queries.values, scaling)
+        points, queries = points._replace(values=values[0]), queries._replace(values=values[1])
+    if question.join:
+        output.follow(asked, table)
+        return points, queries, metric, JoinedPairs(asked, table, output)
+    output.follow(table)
+    return points, queries, metric, NamedPairs(asked, query_id, table, id_column, output)
+
+
+def list_neighbors(
+    source: str, second: Queries, reading: FileFormat, selection: Selection, question: Question,
+    output_file: Path | None,
+) -> None:  # fmt: skip
+    output, own = Output(output_file), second.file is None
+    check_distance(question.within)
+    if own and (second.id_column or second.columns):
+        raise InputError("--query-id and --query-columns are for a second table. Add it, or leave them out.")
+    check_paths([source, second.file], [output.path])
+    points, queries, metric, pairs = _read(source, second, reading, selection, question, output)
+
+    announce_compiling()
+    tree, count = hardware_for(question.device).new_tree(points.values, metric), len(points.values)
+    if question.k is None and question.within is not None and not question.farthest:
+        found = _all_within(tree, None if own else queries.values, question)
+    else:
+        k = question.k or (_DEFAULT_K if question.within is None else count)
+        k = max(1, min(k, count - own))
+        output.check_fits(len(queries.rows) * k if question.within is None else 0, len(pairs.names))
+        found = _best(tree, queries.values, own, k, question)
+    output.write(pairs.names, pairs.batches(found, queries.rows, points.rows, not output.is_terminal))

@@ -1,0 +1,125 @@
+"""A table's rows, with a model's predictions beside them."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..._learn.checks import TooFew
+from ..._learn.model import Model
+from ..._learn.scores import MOST_PROBABILITIES, reading_order
+from ..._tables.columns import Columns
+from ..._tables.wording import InputError
+from ..files.arrow_cells import as_text
+from ..files.file_table import FileFormat, FileTable
+from ..files.given_rows import added_names
+from ..files.reading import read_table
+from ..files.writing import Batch, Batches, Output, check_paths
+from ..models import Source, load
+from ..reports.explanations import explanations, label_text
+from ..reports.guesses import note_guesses, note_outliers
+from ..terminal import announce_compiling, note, progress
+
+_CHUNK_CELLS = 5_000_000
+
+
+class Extras(NamedTuple):
+    """What to add to the predictions."""
+
+    explain: bool
+    interval: float | None  #: the coverage
+
+    def check(self, classify: bool) -> None:
+        if self.interval is not None and classify:
+            raise InputError("--interval is for numbers. Leave it out: classes get probabilities.")
+        if self.interval is not None and not 0 < self.interval < 1:
+            raise InputError("--interval is a share between 0 and 1, such as 0.9.")
+
+
+def _number_columns(model: Model, source: Source, name: str, predicted: np.ndarray) -> dict[str, pa.Array]:
+    outputs = predicted.reshape(len(predicted), -1).T
+    targets = model.label.outputs or range(1, len(outputs) + 1)
+    are_text = source.label_form.notation == "duration" or outputs.dtype.kind != "f"
+    return {
+        f"{name}_{target}" if len(outputs) > 1 else name: pa.array(
+            [label_text(source, value) for value in values] if are_text else np.ascontiguousarray(values)
+        )
+        for target, values in zip(targets, outputs, strict=True)
+    }
+
+
+def _interval_columns(
+    model: Model, source: Source, inputs: Columns, coverage: float | None
+) -> dict[str, pa.Array]:
+    if coverage is None:
+        return {}
+    try:
+        bounds = model.intervals(inputs, coverage)
+    except TooFew as error:
+        raise InputError(f"--interval cannot be given: {error}.") from None
+    return _number_columns(model, source, "lower", bounds[..., 0]) | _number_columns(
+        model, source, "upper", bounds[..., 1]
+    )
+
+
+def predicted_columns(model: Model, source: Source, inputs: Columns, extras: Extras) -> dict[str, pa.Array]:
+    voters = {"neighbors": pa.array(explanations(model, source, inputs))} if extras.explain else {}
+    if not (classes := source.classes):
+        numbers = _number_columns(model, source, "prediction", model.predict(inputs))
+        return numbers | _interval_columns(model, source, inputs, extras.interval) | voters
+    shares = model.probabilities(inputs)
+    winners, rounded = pa.array(classes).take(shares.argmax(axis=1)), shares.round(6)
+    shares = np.where(rounded > 0, rounded, shares)  # what is unlikely must not read as impossible
+    shown = reading_order(classes) if len(classes) <= MOST_PROBABILITIES else []
+    each = {f"probability_{classes[place]}": pa.array(shares[:, place]) for place in shown}
+    return {"prediction": winners, "probability": pa.array(shares.max(axis=1))} | voters | each
+
+
+class Predictions:
+    def __init__(
+        self, model: Model, source: Source, table: FileTable, inputs: Columns, extras: Extras
+    ) -> None:
+        self.model, self.source, self.table, self.extras, self.inputs = model, source, table, extras, inputs
+        note_guesses(table.name, inputs, model.predictor.preparation.encodings)
+        note_outliers(table.name, inputs, model.predictor.preparation.encodings)
+        if len(source.classes) > MOST_PROBABILITIES:
+            note(f"With over {MOST_PROBABILITIES} classes, only the winner's probability is given")
+        added = predicted_columns(model, source, inputs.take(slice(1)), extras)
+        self.names = [*table.given_names, *added_names(table.given_names, added)]
+
+    def batches(self, given: Batch, bar: bool = True) -> Batches:
+        width = len(self.model.predictor.preparation.kinds) + 2 * len(self.source.classes) + len(given)
+        # With ties, every training row may vote.
+        step = 1 + _CHUNK_CELLS // (
+            width + (max(len(self.source.lines) // 10, 1000) if self.extras.explain else 0)
+        )
+        with progress("Predicting", len(self.table), bar) as show:
+            for start in range(0, len(self.table), step):
+                rows = slice(start, start + step)
+                added = predicted_columns(self.model, self.source, self.inputs.take(rows), self.extras)
+                yield [*(column[rows] for column in given), *added.values()]
+                show(rows.stop)
+
+    def write(self, output: Output) -> None:
+        output.follow(self.table)
+        output.check_fits(len(self.table), len(self.names))
+        given = [output.cells_of(self.table, column) for column in range(self.table.given_width)]
+        output.write(self.names, self.batches(given, not output.is_terminal))
+
+    def records(self) -> list[dict[str, object]]:
+        given = [as_text(self.table.columns[column]) for column in range(self.table.given_width)]
+        return [row for batch in self.batches(given) for row in pa.table(batch, self.names).to_pylist()]
+
+
+def predict_with_saved(
+    model_file: Path, file: str, reading: FileFormat, output_file: Path | None, extras: Extras, device: str
+) -> None:
+    output = Output(output_file)
+    check_paths([str(model_file), file], [output.path])
+    announce_compiling()
+    model, source = load(model_file, device)
+    extras.check(bool(source.classes))
+    keys = (key for each in model.predictor.preparation.encodings for key in getattr(each, "keys", ()))
+    table = read_table(file, reading.beside(model.schema.layout, [*source.classes, *keys]))
+    Predictions(model, source, table, model.read(table), extras).write(output)

@@ -1,0 +1,1 @@
+"""What the commands show: reports, charts, notes and added columns."""

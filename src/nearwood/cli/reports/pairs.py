@@ -1,0 +1,104 @@
+"""Queries and their neighbours as rows of output: by name, or with all their columns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..._tables.wording import counted
+from ..files.file_table import FileTable
+from ..files.given_rows import GivenRows, added_names, pieces
+from ..files.writing import Batch, Batches, Output
+from ..terminal import note, progress
+
+
+class Found(NamedTuple):
+    """The neighbours of a run of queries, in flat arrays."""
+
+    queries: slice
+    counts: np.ndarray
+    ids: np.ndarray
+    distances: np.ndarray
+
+    @property
+    def ranks(self) -> np.ndarray:
+        return np.arange(1, len(self.ids) + 1) - (self.counts.cumsum() - self.counts).repeat(self.counts)
+
+    @property
+    def query_of_each(self) -> np.ndarray:
+        return np.arange(self.queries.start, self.queries.stop).repeat(self.counts)
+
+
+class Pairs(ABC):
+    names: list[str]
+    _query_count: int  #: the rows of the queries' table, skipped ones included
+
+    @abstractmethod
+    def _columns(self, found: Found) -> Iterator[Batch]:
+        """Here queries and ids are rows of the tables."""
+
+    def batches(
+        self, searches: Iterable[Found], query_rows: np.ndarray, point_rows: np.ndarray, bar: bool
+    ) -> Batches:
+        """The arrays give the row in its table of each query and of each point."""
+        lonely = start = 0
+        with progress("Searching", self._query_count, bar) as show:
+            for queries, counts, ids, distances in searches:
+                stop = query_rows[queries.stop] if queries.stop < len(query_rows) else self._query_count
+                by_row = np.zeros(stop - start, np.int64)
+                by_row[query_rows[queries] - start] = counts
+                yield from self._columns(Found(slice(start, stop), by_row, point_rows[ids], distances))
+                lonely += int(np.count_nonzero(counts == 0))
+                show(start := stop)
+        if lonely:
+            note(f"No neighbour was found for {counted(lonely, 'row')} of {len(query_rows):,}")
+
+
+class NamedPairs(Pairs):
+    def __init__(
+        self,
+        queries: FileTable,
+        query_id: int | None,
+        points: FileTable,
+        point_id: int | None,
+        output: Output,
+    ) -> None:
+        def names_of(table: FileTable, column: int | None) -> pa.Array:
+            return (
+                pa.array(np.arange(1, len(table) + 1)) if column is None else output.cells_of(table, column)
+            )
+
+        self.names, self._query_count = ["query", "rank", "neighbor", "distance"], len(queries)
+        self._points = names_of(points, point_id)
+        self._queries = self._points if queries is points else names_of(queries, query_id)
+
+    def _columns(self, found: Found) -> Iterator[Batch]:
+        queries, points = self._queries.take(found.query_of_each), self._points.take(found.ids)
+        yield [queries, pa.array(found.ranks), points, pa.array(found.distances)]
+
+
+class JoinedPairs(Pairs):
+    """A left join: a query without neighbours keeps its row, with the other cells empty."""
+
+    def __init__(self, queries: FileTable, points: FileTable, output: Output) -> None:
+        self._points = GivenRows(points, output)
+        self._queries = self._points if queries is points else GivenRows(queries, output)
+        added = ["rank", "distance", *(f"neighbor_{name}" for name in self._points.names)]
+        self.names = [*self._queries.names, *added_names(self._queries.names, added)]
+        self._query_count = len(queries)
+
+    def _columns(self, found: Found) -> Iterator[Batch]:
+        padded = found._replace(counts=found.counts.clip(1))
+        queries, is_pair = padded.query_of_each, (found.counts > 0).repeat(padded.counts)
+
+        def spread(values: np.ndarray) -> np.ndarray:
+            by_line = np.zeros(len(queries), values.dtype)
+            by_line[is_pair] = values
+            return by_line
+
+        parts = [spread(values) for values in (found.ranks, found.distances, found.ids)]
+        for lines in pieces(self._queries.sizes[queries] + self._points.sizes[parts[-1]] * is_pair):
+            ranks, distances, ids = (pa.array(part[lines], mask=~is_pair[lines]) for part in parts)
+            yield [*self._queries.take(queries[lines]), ranks, distances, *self._points.take(ids)]
