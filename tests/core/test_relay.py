@@ -169,9 +169,9 @@ def test_hits_that_a_sample_of_the_queries_did_not_foresee(workers, rng):
 def test_a_batch_of_mostly_repeated_queries(rng):
     both = Checked(KDTree, rng.integers(20, size=(3000, 2)).astype(float), sample=200)
     queries = rng.integers(12, size=(6000, 2)) + 0.25
-    with running(knn, "_answer_each"):
+    with running(knn, "best_of"):
         both.nearest(queries, 10)
-        assert knn._answer_each.call_args.args[0].rows == 144
+        assert knn.best_of.call_args.args[0].rows == 144
     both.nearest(queries, 10, max_distance=0.5, allowed=np.arange(1000))
     queries[5000, 1] = np.nan
     with pytest.raises(ValueError, match="row 5000"):
