@@ -51,10 +51,11 @@ class Engine:
 
 def through_a_history(points, *metric, **options):
     """The content and ids of `KDTree(points)`, reached by inserts and removals."""
-    points = KDTree(points, *metric, **options).points()
+    whole, is_frame = KDTree(points, *metric, **options), hasattr(points, "columns")
+    points = whole.points()
     rng = np.random.default_rng(0)
-    start = len(points) // 4
-    tree = KDTree(points[:start], *metric, **options)
+    start = len(points) if is_frame else len(points) // 4  # a tree learns a frame's index when it is built
+    tree = whole if is_frame else KDTree(points[:start], *metric, **options)
     for batch in np.split(points[start:], np.sort(rng.integers(len(points) - start + 1, size=6))):
         for point in batch[:3]:
             tree.insert(point)

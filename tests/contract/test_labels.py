@@ -39,6 +39,30 @@ def test_a_saved_tree_takes_a_mask_from_its_table_only_in_the_same_order(build, 
         allowed_places(tree, table.open[::-1])
 
 
+@needs("allowed", "updates")
+@pytest.mark.parametrize("table", [TABLE.iloc[MIXED], BY_NAME], ids=["shuffled", "named"])
+def test_a_table_that_came_in_parts_gives_a_mask_only_in_the_same_order(build, table):
+    (tree := build(table[AXES][:4])).insert(table[AXES][4:])
+    assert allowed_places(tree, table.open) == [0, 1, 5]
+    with pytest.raises(ValueError, match="to go by position"):
+        allowed_places(tree, table.open[::-1])
+
+
+@needs("allowed", "saving", "own_ids")
+def test_a_saved_tree_does_not_take_the_row_numbers_of_its_table_for_ids(build):
+    table = TABLE.assign(id=MIXED)
+    tree = pickle.loads(pickle.dumps(build(table[AXES], ids=table.id)))
+    assert allowed_places(tree, table.set_index("id").open[::-1]) == [0, 1, 5]
+    with pytest.raises(ValueError, match="to go by position"):
+        allowed_places(tree, table.open[::-1])
+
+
+@needs("allowed", "own_ids")
+def test_a_mask_that_is_indexed_by_the_ids_as_text_is_refused(build):
+    with pytest.raises(ValueError, match="to go by position"):
+        allowed_places(build(TABLE[AXES], ids=TABLE.id), BY_ID.open.rename(index=str).sort_index())
+
+
 @needs("allowed", "own_ids", "updates")
 @pytest.mark.parametrize("points", [TABLE[AXES], TABLE[AXES].to_numpy()], ids=["frame", "array"])
 def test_a_mask_that_is_indexed_by_id_is_matched_to_the_ids(build, points):

@@ -205,7 +205,8 @@ def test_half_precision_from_another_library_gives_no_warning():
 
 @pytest.mark.parametrize(
     "names",
-    ["ra dec", "RAJ2000 DEJ2000", "RA_ICRS DE_ICRS", "raMean decMean", "right_ascension declination", "l b",
+    ["RAdeg DEdeg", "objra objdec", "ramean decmean", "SGL SGB", "lambda phi",
+     "ra dec", "RAJ2000 DEJ2000", "RA_ICRS DE_ICRS", "raMean decMean", "right_ascension declination", "l b",
      "ALPHA_J2000 DELTA_J2000", "azimuth elevation", "glon glat"],
 )  # fmt: skip
 def test_angles_on_the_sky_are_read_by_name(names):

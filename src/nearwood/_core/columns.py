@@ -12,11 +12,12 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Surest first, since "long" is also an ordinary word.
 _LATITUDE = "latitude|latitud|latitudine|breitengrad|纬度", "lat|lats|latd"
 _LONGITUDE = "longitude|longitud|longitudine|laengengrad|经度", "lon|lons|lng|lond", "long|longs"
+_SKY_ENDING = "(j|deg|icrs|mean|cat)?"  # as in RAJ2000 and RAdeg
 #: Angles on the sky, latitude first. Each is also an ordinary word, so only both together count.
 _ON_THE_SKY = (
-    ("declination|decl?|de|decj|dej|decdeg|dedeg", "ascension|rightascension|ra|raj|radeg"),
+    (f"declination|(obj)?(de|decl?){_SKY_ENDING}", f"(right)?ascension|(obj)?ra{_SKY_ENDING}"),
     ("delta", "alpha"),
-    ("b|gb", "l|gl"),
+    ("b|s?gb|beta|phi", "l|s?gl|lambda"),
     ("altitude|alt|elevation|el", "azimuth|az"),
 )
 
@@ -58,7 +59,7 @@ def _only_column_with(patterns: Sequence[str], names: Sequence[str], first_rank:
         found = [
             position
             for position, name in enumerate(names)
-            if any(re.fullmatch(pattern, word.lower()) for word in _WORD.findall(name))
+            if any(re.fullmatch(pattern, word.lower()) for word in (name, *_WORD.findall(name)))
             or (rank == 0 and re.search(pattern, name.lower()))  # as in "decimallatitude"
         ]
         if found:

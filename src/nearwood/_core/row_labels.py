@@ -66,6 +66,16 @@ def _taken(values: Any, places: np.ndarray) -> Any:
     return getattr(values, "iloc", values)[places]
 
 
+def _are_from(table: Any, labels: Any, wholly: bool) -> bool:
+    shared = labels.isin(table)
+    return labels.name == table.name and (shared.all() if wholly else shared.any())
+
+
+def _name_any(labels: Any, ids: np.ndarray) -> bool:
+    """Ids that a file gave as text count too."""
+    return labels.isin(ids).any() or (labels.dtype.kind in "OU" and labels.isin(ids[:1].astype(str)).any())
+
+
 def in_order_of_rows(rows: Any, values: Any, name: str, rows_name: str) -> Any:
     """`values`, one for each of the rows with these labels. A wrong length is left to the caller.
 
@@ -93,14 +103,18 @@ def in_order_of_ids(
         return values
     stored = ids()
     places = labels.get_indexer(stored) if labels.is_unique else np.array([-1])
-    holds_ids = (places >= 0).all() and (own or (labels.dtype.kind in "iu" and labels.max() < next_id))
+    holds_ids = -1 not in places and (own or (labels.dtype.kind in "iu" and labels.max() < next_id))
     agree = holds_ids and as_many and (places == np.arange(count)).all()
     table = labels if built.digest is not None and built.digest == _digest(labels) else built.labels
-    if table is None and built.digest is not None and not (own and holds_ids):
-        raise _unclear(name, f"the {count:,} ids", "tree.ids")
-    if table is not None and labels.name == table.name and labels.isin(table).all():
-        if as_many and len(table) == count and (agree or not (own and holds_ids)):
-            return in_order_of_rows(table, values, name, "points")
+    if table is None and built.digest is not None:  # these may be the table's labels, in another order
+        if own and holds_ids and (agree or labels.name is not None or labels.max() >= len(labels)):
+            return _taken(values, places)
+    elif table is not None and _are_from(table, labels, wholly=default or (own and holds_ids)):
+        if as_many and (agree or not (own and holds_ids)):
+            if len(table) == count:
+                return in_order_of_rows(table, values, name, "points")
+            if labels[: len(table)].equals(table):  # the later rows were inserted
+                return values
     elif holds_ids:
         # Any frame's labels may look like row numbers, so those take more to be believed.
         if own:
@@ -109,6 +123,6 @@ def in_order_of_ids(
             believed = built.are_ids or table is not None or labels.is_monotonic_increasing
         if agree or believed:
             return _taken(values, places)
-    elif as_many and (default or not ((own or built.are_ids) and labels.isin(stored).any())):
+    elif as_many and (default or not ((own or built.are_ids) and _name_any(labels, stored))):
         return values
     raise _unclear(name, f"the {count:,} ids", "tree.ids")
