@@ -25,8 +25,8 @@ def as_positive(value: object, name: str) -> int:
     return int(value)
 
 
-def as_weights(value: object, count: int, name: str) -> np.ndarray:
-    """`count` finite numbers, none negative and not all zero."""
+def as_weights(value: object, count: int, name: str, signed: bool = False) -> np.ndarray:
+    """`count` finite numbers, not all zero, and none negative unless they are `signed`."""
     from sklearn.utils import check_array  # late, since it takes a second to import
 
     refuse_masks_and_units(value, name)
@@ -35,7 +35,7 @@ def as_weights(value: object, count: int, name: str) -> np.ndarray:
     weights = check_array(value, ensure_2d=False, dtype=np.float64, input_name=name, copy=True)
     if weights.shape != (count,):
         raise ValueError(f"{name} must have shape ({count},), not {weights.shape}")
-    if (weights < 0).any():
+    if not signed and (weights < 0).any():
         raise ValueError(f"entry {(weights < 0).argmax()} of {name} is negative")
     if not weights.any():
         raise ValueError(f"{name} must have at least one weight that is not zero")

@@ -5,12 +5,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import cluster
-from sklearn.utils.validation import _check_sample_weight, validate_data
+from sklearn.utils.validation import validate_data
 
 from nearwood._core.row_labels import in_order_of_rows, labels_of
 from nearwood._core.validate import refuse_masks_and_units
 
 from ._drop_in import Table
+from ._estimator import sample_weights
 from ._metrics import Clusterer, Metric
 
 
@@ -38,9 +39,7 @@ class DBSCAN(Clusterer, cluster.DBSCAN):
         index = self._whole_index(points, parameters)
         if index is None or not index.can_cluster(self.eps):
             return False
-        weights = (
-            None if sample_weight is None else _check_sample_weight(sample_weight, points, dtype=np.float64)
-        )
+        weights = None if sample_weight is None else sample_weights(sample_weight, len(points))
         self.labels_, core = index.clusters(float(self.eps), int(self.min_samples), weights)
         self.core_sample_indices_ = rows = np.flatnonzero(core)
         self.components_ = points.take(rows, axis=0) if len(rows) else np.empty((0, points.shape[1]))

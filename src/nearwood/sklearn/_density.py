@@ -5,11 +5,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import neighbors
-from sklearn.utils.validation import _check_sample_weight, validate_data
+from sklearn.utils.validation import check_non_negative, validate_data
 
 from nearwood._core.row_labels import in_order_of_rows, labels_of
-from nearwood._core.validate import refuse_masks_and_units
 
+from ._estimator import sample_weights
 from ._metrics import WithMetric
 from ._trees import BallTree, KDTree
 
@@ -24,8 +24,6 @@ class KernelDensity(WithMetric, neighbors.KernelDensity):
         """Index the rows of `X`. A fit that fails leaves the model as it was."""
         with self._all_or_nothing():
             self._start_fit(X)
-            refuse_masks_and_units(sample_weight, "sample_weight")
-            sample_weight = in_order_of_rows(labels_of(X), sample_weight, "sample_weight", "X")
             self._validate_params()
             with self._replacing(self._stand_ins()):
                 kind = (
@@ -33,9 +31,8 @@ class KernelDensity(WithMetric, neighbors.KernelDensity):
                 )
             points = validate_data(self, X, dtype=(np.float64, np.float32))
             if sample_weight is not None:
-                sample_weight = _check_sample_weight(
-                    sample_weight, points, dtype=np.float64, ensure_non_negative=True
-                )
+                in_order = in_order_of_rows(labels_of(X), sample_weight, "sample_weight", "X")
+                check_non_negative(sample_weight := sample_weights(in_order, len(points)), "`sample_weight`")
             self.bandwidth_ = self._bandwidth_for(*points.shape)
             self.tree_ = kind(points, self.leaf_size, self.metric, sample_weight, **self.metric_params or {})
         return self

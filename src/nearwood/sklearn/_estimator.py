@@ -16,6 +16,7 @@ from nearwood._core.validate import refuse_masks_and_units
 from nearwood._migrate import estimator_state
 
 from .._core.archive import PlainState
+from .._learn.checks import as_weights
 from .._learn.time_targets import Origin, time_since
 from . import _HOMES
 
@@ -35,6 +36,11 @@ def check_order(fitted: Names | None, table: object, name: str) -> None:
             f"{name} has the columns {given!s:.200}; put them in the order that they had in fit, "
             f"{fitted!s:.200}"
         )
+
+
+def sample_weights(given: ArrayLike, count: int) -> np.ndarray:
+    """As scikit-learn takes them: one number may serve all rows, and the estimator judges their signs."""
+    return as_weights(np.full(count, given) if np.isscalar(given) else given, count, "sample_weight", True)
 
 
 class Estimator(BaseEstimator):

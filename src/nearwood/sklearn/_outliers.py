@@ -90,13 +90,10 @@ class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
         firsts, piles = np.unique(places, return_index=True)[1], np.unique(places[radii == 0])
         # Among few distinct rows the k-th may be an outlier, so a nearer one stands in, for its share of k.
         if rank := min(self.n_neighbors_, len(firsts) // 2):
-            settings = {
-                name: getattr(self, name) for name in NearestNeighbors().get_params() if name != "radius"
-            }
-            distinct, of_places = (
-                NearestNeighbors(**settings).fit(self._points[firsts]),
-                np.zeros(len(firsts)),
-            )
+            names = NearestNeighbors().get_params().keys() - {"radius"}
+            distinct = NearestNeighbors(**{name: getattr(self, name) for name in names})
+            distinct.fit(self._points[firsts])
+            of_places = np.zeros(len(firsts))
             of_places[piles] = distinct.kneighbors(self._points[firsts[piles]], rank + 1)[0][:, -1]
             radii = np.where(radii == 0, of_places[places] * rank / self.n_neighbors_, radii)
         return radii
