@@ -125,6 +125,15 @@ def test_scaling_is_fitted_on_the_points_alone(nearwood, write, rng, own, scalin
     assert "decides" not in outcome.err
 
 
+@pytest.mark.parametrize("command", ["neighbors", "cluster", "outliers"])
+def test_a_row_that_scaling_leaves_without_a_cosine_is_named(nearwood, write, command):
+    options = "--metric", "cosine", "--scaling", "minmax"
+    points, others = write("p.csv", "a,b\n2,5\n1,1\n3,2\n9,4\n"), write("o.csv", "a,b\n1,5\n3,1\n")
+    for files in [[points], [others, points]][: 1 + (command == "neighbors")]:
+        error = nearwood(command, *files, *options).error
+        assert "p.csv" in error and "line 3" in error and "under --scaling minmax" in error
+
+
 DUBLIN = {
     "prefixed names": "name,store_lon,store_lat\nDublin,-6.26,53.35\n",
     "joined names": "name,decimalLongitude,decimalLatitude\nDublin,-6.26,53.35\n",

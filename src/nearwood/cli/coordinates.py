@@ -194,6 +194,16 @@ def rows_without(table: FileTable, columns: list[int], missing: np.ndarray, what
     return np.flatnonzero(~missing)
 
 
+def check_directions(
+    table: FileTable, rows: np.ndarray, column: int, points: np.ndarray, metric: str, scaling: str = "none"
+) -> None:
+    """Cosine takes no zero vector. The `points` are these rows of the table, from this column on."""
+    if metric == "cosine" and (zeros := ~points.any(axis=1)).any():
+        cause = "" if scaling == "none" else f" under --scaling {scaling}"
+        what = f"starts a row of zeros{cause}, which has no cosine. Delete it, or see --metric and --scaling."
+        raise table.problem(rows[zeros.argmax()], column, what)
+
+
 def _located(
     table: FileTable,
     axes: list[int],
@@ -217,10 +227,7 @@ def _located(
             )
     points, rows = np.column_stack(columns), rows_without(table, axes, missing, "without coordinates")
     points = points[rows] if missing.any() else points
-    if metric == "cosine" and (zeros := ~points.any(axis=1)).any():
-        raise table.problem(
-            rows[zeros.argmax()], axes[0], "starts a row of zeros, which has no cosine. Delete it."
-        )
+    check_directions(table, rows, axes[0], points, metric)
     # Integers are ranked exactly, even where their squares are too long for floats.
     whole = not (points[:100] % 1).any() and np.abs(points).max() < 2**53 and not (points % 1).any()
     return Located(points.astype(np.int64) if whole else points, rows, forms)

@@ -15,6 +15,7 @@ from .._tables.wording import InputError, listed, quoted
 from .coordinates import (
     METRICS,
     axes_on_globe,
+    check_directions,
     distance_unit,
     is_coordinate,
     lone_vector,
@@ -96,7 +97,9 @@ def _prepared(
     parts += [f"the categories of {listed(texts)}"] * bool(texts)
     note(f"Measuring {metric} distance over {'; and over '.join(parts)}")
     unit = "cosine distance" if metric == "cosine" else unit or "the columns' own units"
-    return Space(features_of(inputs, scaling), rows, list(used), metric, unit, list(inputs))
+    features = features_of(inputs, scaling)
+    check_directions(table, rows, min(used), features.points, metric, scaling)
+    return Space(features, rows, list(used), metric, unit, list(inputs))
 
 
 def _place_among_others(table: FileTable, place: list[int], has_radius: bool) -> None:

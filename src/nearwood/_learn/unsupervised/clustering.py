@@ -55,9 +55,7 @@ def _in_flat_space(points: np.ndarray, metric: str) -> np.ndarray:
         north, east = np.radians(points).T
         return np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
     flat = points.astype(np.float64, copy=False)
-    if metric == "cosine":  # scaling may have made a row zero
-        return flat / np.linalg.norm(flat, axis=1, keepdims=True).clip(np.finfo(np.float64).tiny)
-    return flat
+    return flat / np.linalg.norm(flat, axis=1, keepdims=True) if metric == "cosine" else flat
 
 
 def _thin_out_between(points: np.ndarray, start: np.ndarray, end: np.ndarray) -> bool:

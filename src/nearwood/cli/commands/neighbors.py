@@ -11,6 +11,7 @@ from ..._learn.unsupervised.features import scaled_alike
 from ..._tables.wording import InputError, listed, quoted
 from ..coordinates import (
     Located,
+    check_directions,
     choose_axes,
     default_metric,
     naming_column,
@@ -75,11 +76,8 @@ def _all_within(tree: Any, queries: np.ndarray | None, question: Question) -> It
 
 
 def _naming(table: FileTable, id_column: int | None, question: Question) -> str:
-    if question.join:
-        return ""
-    return "; rows are " + (
-        "numbered from 1" if id_column is None else f"named by {quoted(table.names[id_column])}"
-    )
+    how = "numbered from 1" if id_column is None else f"named by {quoted(table.names[id_column])}"
+    return "" if question.join else f"; rows are {how}"
 
 
 def _query_id(
@@ -109,15 +107,13 @@ def _read(
     metric = question.metric or ("euclidean" if scaled_unit else default_metric(table, selection))
     axes, id_column = choose_axes(table, selection, metric)
     points = queries = read_points(table, axes, metric, skips)
+    query_id, asked_axes, naming = id_column, axes, _naming(table, id_column, question)
     if scaled_unit:
         names = listed(table.names[column] for column in axes)
-        note(
-            f"Measuring {metric} distance over {names}, in {scaled_unit}{_naming(table, id_column, question)}"
-        )
+        note(f"Measuring {metric} distance over {names}, in {scaled_unit}{naming}")
     else:
-        note_distance(table, axes, points, metric, _naming(table, id_column, question))
+        note_distance(table, axes, points, metric, naming)
         note_ruling_column(table, axes, points, metric)
-    query_id = id_column
     if second.file is not None:
         asked = read_table(second.file, reading.beside(table.names, ()))
         chosen = asked.find_all(second.columns)
@@ -129,12 +125,13 @@ def _read(
         else:
             query_id = asked.find(second.id_column)
         queries = read_queries(asked, asked_axes, points.forms, table.name, metric, skips)
-        note(
-            f"Querying with {listed(asked.names[c] for c in asked_axes)}{_naming(asked, query_id, question)}"
-        )
+        names = listed(asked.names[column] for column in asked_axes)
+        note(f"Querying with {names}{_naming(asked, query_id, question)}")
     if scaled_unit:
         values = scaled_alike(points.values, queries.values, scaling)
         points, queries = points._replace(values=values[0]), queries._replace(values=values[1])
+        check_directions(table, points.rows, axes[0], points.values, metric, scaling)
+        check_directions(asked, queries.rows, asked_axes[0], queries.values, metric, scaling)
     if question.join:
         output.follow(asked, table)
         return points, queries, metric, JoinedPairs(asked, table, output)
