@@ -236,3 +236,19 @@ def test_hdbscan_keeps_rows_of_zeros_on_the_tree(rng, rows, zeros, min_samples):
     model, _ = both("HDBSCAN", points, min_samples=min_samples, metric="cosine")
     assert_allclose(cophenet(np.array(model._single_linkage_tree_.tolist())), cophenet(expected), atol=1e-12)
     assert (model.labels_[~points.any(axis=1)] == -1).all()
+
+
+@pytest.mark.parametrize(
+    ("form", "options"),
+    [
+        (sparse.csr_array, {}),
+        (np.array, {"metric": "canberra"}),
+        (pairwise_distances, {"metric": "precomputed"}),
+    ],
+)
+def test_identical_rows_get_one_label_where_scikit_learn_clusters(rng, form, options):
+    for points in rng.integers(1, 6, (20, 12, 1)).astype(float):
+        model = ours.HDBSCAN(2, min_samples=5, copy=True, **options).fit(form(points))
+        outcomes = set(zip(points[:, 0], model.labels_, model.probabilities_, strict=True))
+        assert len(outcomes) == len(np.unique(points))
+        assert_array_equal(model.labels_, by_first_row(model.labels_))

@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn import cluster
 from sklearn.metrics import pairwise_distances_chunked
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from nearwood import SpanningTree
 from nearwood._jobs.hierarchy import Dendrogram, Selection, dendrogram_of, flat_clusters
@@ -39,6 +40,15 @@ def _over_all_rows(edges: SpanningTree, finite: np.ndarray) -> SpanningTree:
     return SpanningTree(distances, np.vstack([kept[edges.pairs], joins]))
 
 
+def _first_copies(X: Table) -> np.ndarray:
+    """For each row of points or of distances, the first that equals it."""
+    rows = check_array(X, accept_sparse=True, ensure_all_finite=False)
+    if not issparse(rows):
+        return find_unique_rows(rows).first_copies
+    rows, seen = rows.tolil(), dict[tuple, int]()
+    return np.array([seen.setdefault((*rows.rows[at], *cells), at) for at, cells in enumerate(rows.data)])
+
+
 class HDBSCAN(Clusterer, cluster.HDBSCAN):
     """`sklearn.cluster.HDBSCAN` on a nearwood tree. Clusters are numbered in order of their first rows."""
 
@@ -53,7 +63,7 @@ class HDBSCAN(Clusterer, cluster.HDBSCAN):
             self._validate_params()
             if not (self.alpha == 1 and self._tree_takes(X, self.metric_params) and self._fit_on_tree(X)):
                 super().fit(X)  # which also words the errors
-                self._renumber()
+                self._relabel(_first_copies(X))
             elif self.copy == "warn":  # the words start as scikit-learn's do, so that existing filters match
                 message = "The default value of `copy` will change from False to True in 1.10."
                 warnings.warn(f"{message} Pass copy=True to silence this.", FutureWarning, stacklevel=2)
@@ -79,12 +89,12 @@ class HDBSCAN(Clusterer, cluster.HDBSCAN):
         self._single_linkage_tree_ = _merges_of(tree)
         return True
 
-    def _renumber(self) -> None:
-        """As on the tree, so that the same rows get the same labels whether they are sparse or dense."""
-        labels = self.labels_
-        clustered = labels >= 0
-        order = np.unique(labels[clustered], return_index=True)[1].argsort()
-        labels[clustered] = order.argsort()[labels[clustered]]
+    def _relabel(self, first_copies: np.ndarray) -> None:
+        """As on the tree: a row goes with its first copy, and clusters are in order of their first rows."""
+        self.labels_, self.probabilities_ = self.labels_[first_copies], self.probabilities_[first_copies]
+        clustered = self.labels_ >= 0
+        kept, firsts, places = np.unique(self.labels_[clustered], return_index=True, return_inverse=True)
+        self.labels_[clustered], order = firsts.argsort().argsort()[places], kept[firsts.argsort()]
         if self.store_centers in ("centroid", "both"):
             self.centroids_ = self.centroids_[order]
         if self.store_centers in ("medoid", "both"):
