@@ -3,11 +3,10 @@
 import numpy as np
 
 from .blend import Blend
-from .column_weights import most_telling_first
 from .targets import Rows
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 1000
-_ALONE = 60
+_ALONE, _BINS = 60, 8
 _WORK = 4e9  # rows asked x training rows x features x columns
 
 
@@ -43,5 +42,25 @@ def _batches(rows: Rows, sources: np.ndarray) -> list[np.ndarray]:
     columns = np.unique(sources)
     if len(columns) <= 2 * _ALONE:
         return list(columns[:, None])
-    ranked = np.fromiter(dict.fromkeys(sources[most_telling_first(rows)].tolist()), np.int64)
+    ranked = np.fromiter(dict.fromkeys(sources[_most_telling_first(rows)].tolist()), np.int64)
     return [*ranked[:_ALONE, None], *filter(len, np.array_split(ranked[_ALONE:], _ALONE))]
+
+
+def _most_telling_first(rows: Rows) -> np.ndarray:
+    """The columns that vary, by how much of the target's variance a few bins of each explain."""
+    rows = rows.take(np.arange(0, len(rows.points), 1 + len(rows.points) // 5000))
+    explained = np.full(rows.points.shape[1], -np.inf)
+    for column, values in enumerate(rows.points.T):
+        ordered = np.sort(values)
+        bins = ordered[len(values) * np.arange(1, _BINS) // _BINS].searchsorted(values)
+        if rows.class_count:
+            cells = bins * rows.class_count + rows.targets
+            sums = np.bincount(cells, minlength=_BINS * rows.class_count).reshape(_BINS, -1)
+        else:
+            centred = rows.targets - rows.targets.mean(axis=0)
+            sums = np.column_stack([np.bincount(bins, output, _BINS) for output in centred.T])
+        if ordered[0] < ordered[-1]:
+            explained[column] = (
+                np.square(sums).sum(axis=1) / np.bincount(bins, minlength=_BINS).clip(1)
+            ).sum()
+    return np.argsort(-explained, kind="stable")[: np.isfinite(explained).sum()]

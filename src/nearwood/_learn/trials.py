@@ -44,12 +44,9 @@ class Trial:
         own_rows = self.fold.test[part] if self.fold.train is None else None
         return self.index.vote(self.queries[part], own_rows, ks, weightings, self.truth[part], with_shares)
 
-    def votes_in_pieces(
-        self, ks: np.ndarray, weightings: Sequence[Weights], part: slice = slice(None)
-    ) -> Iterator[tuple[slice, Tally]]:
+    def votes_in_pieces(self, ks: np.ndarray, weightings: Sequence[Weights]) -> Iterator[tuple[slice, Tally]]:
         """`vote`, in pieces of bounded memory."""
-        start, stop, _ = part.indices(len(self.queries))
         step = 1 + RESULTS_AT_ONCE // (len(ks) * len(weightings) * self.truth[0].size)
-        for first in range(start, stop, step):
-            piece = slice(first, min(first + step, stop))
+        for start in range(0, len(self.queries), step):
+            piece = slice(start, start + step)
             yield piece, self.vote(ks, weightings, piece)

@@ -52,11 +52,11 @@ class Tuning:
         progress(1.0)
 
     def _try_column_weights(self, grid: Grid, rng: np.random.RandomState, progress: Progress) -> None:
-        best, beside_spaces = self.settings[self.best], self.options.learns_spaces
+        best = self.settings[self.best]
         ks, scaling = grid.ks[grid.ks <= max(2 * best["n_neighbors"], _QUICK_K)], best["scaling"]
         # A descent fits the weights to Manhattan distance, so that is where they must show a gain.
-        metric = "manhattan" if beside_spaces and "manhattan" in grid.metrics else best["metric"]
-        setup = Comparison(scaling, self.unscaled, metric, ks, grid.weightings, self.hardware, beside_spaces)
+        metric = "manhattan" if "manhattan" in grid.metrics else best["metric"]
+        setup = Comparison(scaling, self.unscaled, metric, ks, grid.weightings, self.hardware)
         weights = learn_column_weights(self.scorer.rows, self.folds, setup, rng, stage(progress, 0, 0.85))
         if weights is not None:
             self._try(grid._replace(scalings=[scaling], column_weights=weights), stage(progress, 0.85, 1))
