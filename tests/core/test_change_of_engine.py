@@ -184,3 +184,14 @@ def test_the_engine_may_change_at_each_search_of_a_job(rng, monkeypatch, job):
     assert (engine_of(on_a_tree), engine_of(on_a_scan)) == ("tree", "scan")
     assert_allclose(job(on_a_tree), expected, rtol=1e-9)
     assert_allclose(job(on_a_scan), expected, rtol=1e-9)
+
+
+def test_a_density_sees_an_upsert_that_came_before_the_change(rng):
+    points, queries = rng.standard_normal((2, 4000, 16))
+    points[::10] = 0  # a pile, so that the density keeps an index of the unique points
+    tree = KDTree(points)
+    tree.density(tree.points(), 0.01)
+    tree.upsert(queries[0], 1)
+    before = engine_of(tree)
+    assert any(tree.nearest(queries, 5) and engine_of(tree) != before for _ in range(MOST_BATCHES))
+    assert_allclose(tree.density(queries, 1.0), KDTree(tree.points()).density(queries, 1.0))

@@ -14,7 +14,7 @@ from .._runtime.byte_sums import PRODUCTS_PER_CYCLE
 from .._runtime.views import as_kernel_array
 from .._search.answers import ROW_NUMBERS, Answers
 from .._search.batch import Batch, OutOfRangeError
-from .._search.index import Index
+from .._search.index import REPLACED, Index
 from .._search.measure import Metric
 from .._search.metrics import Cosine
 from .._search.protocol import LEAF, MISSING, Collector
@@ -45,7 +45,7 @@ def build_index(
     settings: Settings, engine: str, given: np.ndarray, roomy: bool = False, like: Index | None = None,
     storage: np.dtype | None = None,
 ) -> Index:  # fmt: skip
-    """Of points that stay the caller's. It has the point numbers of `like`, if any.
+    """Of points that stay the caller's. It has the point numbers and version of `like`, if any.
 
     `storage` is a float type that holds them, if their own is none. The scan never converts them all to it.
     """
@@ -66,6 +66,8 @@ def build_index(
     else:
         points = as_kernel_array(points, dtype)
         index = TreeIndex(points, settings.split == "cycle", threads, roomy, numbers, issued)
+    if like is not None:  # so that what was kept of an older version is not taken for this one
+        index.tally[REPLACED] = like.tally[REPLACED]
     if geometry.bits:
         index.restore = geometry.unpacked
     elif not as_given:
