@@ -8,22 +8,21 @@ from numba import types
 
 from .._runtime import byte_sums
 from .._runtime.byte_sums import ADDS_PAIRS, REGISTER_BITS, SIGNED_DOT, VNNI
-from .lanes import joined, shuffle
-from .primitives import I32, call_llvm, lowers
+from .lanes import Lanes, joined, lanes_at
+from .primitives import I8, I32, Builder, Code, Value, call_llvm, lowers
 
-_I8, _I16 = ir.IntType(8), ir.IntType(16)
+_I16 = ir.IntType(16)
 
 
 def _as(builder: Any, vector: Any, element: Any) -> Any:
-    return builder.bitcast(
-        vector, ir.VectorType(element, vector.type.count * vector.type.element.width // element.width)
-    )
+    count = vector.type.count * vector.type.element.width // element.width
+    return builder.bitcast(vector, ir.VectorType(element, count))
 
 
 def _pair_sums(builder: Any, unsigned: Any, signed: Any) -> Any:
     name = "avx512.pmaddubs.w.512" if REGISTER_BITS == 512 else "avx2.pmadd.ub.sw"
     shorts = ir.VectorType(_I16, 2 * signed.type.count)
-    return call_llvm(builder, f"llvm.x86.{name}", shorts, *(_as(builder, x, _I8) for x in (unsigned, signed)))
+    return call_llvm(builder, f"llvm.x86.{name}", shorts, *(_as(builder, x, I8) for x in (unsigned, signed)))
 
 
 def _add_to_halves(builder: Any, partial: Any, unsigned: Any, signed: Any) -> Any:
@@ -31,16 +30,14 @@ def _add_to_halves(builder: Any, partial: Any, unsigned: Any, signed: Any) -> An
 
 
 def _sum_of_halves(builder: Any, halves: Any) -> Any:
-    name, shorts = (
-        "avx512.pmaddw.d.512" if REGISTER_BITS == 512 else "avx2.pmadd.wd",
-        _as(builder, halves, _I16),
-    )
+    name = "avx512.pmaddw.d.512" if REGISTER_BITS == 512 else "avx2.pmadd.wd"
+    shorts = _as(builder, halves, _I16)
     ones = shorts.type([1] * shorts.type.count)
     return call_llvm(builder, f"llvm.x86.{name}", ir.VectorType(I32, REGISTER_BITS // 32), shorts, ones)
 
 
 def _add_in_one_register(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
-    x, y = _as(builder, unsigned, _I8), _as(builder, signed, _I8)
+    x, y = _as(builder, unsigned, I8), _as(builder, signed, I8)
     shorts = ir.VectorType(_I16, 2 * total.type.count)
     if VNNI:  # the older, 32-bit spelling of the arguments, which every LLVM version reads
         return call_llvm(
@@ -60,65 +57,47 @@ def _add_in_one_register(builder: Any, total: Any, unsigned: Any, signed: Any) -
     return total
 
 
-def _by_register(operation: Callable[..., Any]) -> Callable[..., Any]:
-    """Emits an operation on vectors of 32-bit lanes, for one register of them at a time."""
-    width = REGISTER_BITS // 32
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        spans = [range(at, at + width) for at in range(0, args[0].type.count, width)]
-        return joined(
-            builder, [operation(builder, *(shuffle(builder, x, x, span) for x in args)) for span in spans]
-        )
-
-    return emit
+def _by_register(builder: Builder, operation: Callable[..., Any], first: Value, *others: ir.Value) -> Value:
+    """An operation on vectors of 32-bit lanes, for one register of them at a time."""
+    width, results = REGISTER_BITS // 32, []
+    for at in range(0, first.kind.count, width):
+        registers = (lanes_at(builder, x, range(at, at + width)) for x in (first.code, *others))
+        results.append(operation(builder, *registers))
+    return Value(first.kind, joined(builder, results))
 
 
 @lowers(byte_sums.add_products)
-def _add_products(_: Any, total: Any, unsigned: Any, signed: Any) -> Any:
-    return total(total, total, total), _by_register(_add_in_one_register)
+def _add_products(builder: Builder, total: Value, unsigned: Code, signed: Code) -> Value:
+    return _by_register(builder, _add_in_one_register, total, unsigned, signed)
 
 
 @lowers(byte_sums.add_partial_products)
-def _add_partial_products(_: Any, partial: Any, unsigned: Any, signed: Any) -> Any:
+def _add_partial_products(builder: Builder, partial: Value, unsigned: Code, signed: Code) -> Value:
     operation = _add_to_halves if ADDS_PAIRS else _add_in_one_register
-    return partial(partial, partial, partial), _by_register(operation)
+    return _by_register(builder, operation, partial, unsigned, signed)
 
 
 @lowers(byte_sums.whole_sums)
-def _whole_sums(_: Any, partial: Any) -> Any:
-    return partial(partial), _by_register(_sum_of_halves if ADDS_PAIRS else lambda builder, sums: sums)
+def _whole_sums(builder: Builder, partial: Value) -> Value:
+    return _by_register(builder, _sum_of_halves, partial) if ADDS_PAIRS else partial
 
 
 @lowers(byte_sums.bits_in_bytes)
-def _bits_in_bytes(_: Any, words: Any) -> Any:
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        each = _as(builder, args[0], _I8)
-        return _as(builder, call_llvm(builder, f"llvm.ctpop.v{each.type.count}i8", each.type, each), I32)
-
-    return words(words), emit
+def _bits_in_bytes(builder: Builder, words: Value) -> Value:
+    each = _as(builder, words.code, I8)
+    counts = call_llvm(builder, f"llvm.ctpop.v{each.type.count}i8", each.type, each)
+    return Value(words.kind, _as(builder, counts, I32))
 
 
 @lowers(byte_sums.byte_gaps)
-def _byte_gaps(_: Any, x: Any, y: Any) -> Any:
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        first, second = (_as(builder, arg, _I8) for arg in args)
-        less = builder.icmp_unsigned("<", first, second)
-        return _as(
-            builder,
-            builder.sub(builder.select(less, second, first), builder.select(less, first, second)),
-            I32,
-        )
-
-    return x(x, x), emit
+def _byte_gaps(builder: Builder, x: Value, y: Code) -> Value:
+    first, second = _as(builder, x.code, I8), _as(builder, y, I8)
+    less = builder.icmp_unsigned("<", first, second)
+    gaps = builder.sub(builder.select(less, second, first), builder.select(less, first, second))
+    return Value(x.kind, _as(builder, gaps, I32))
 
 
 @lowers(byte_sums.packed_bytes)
-def _packed_bytes(_: Any, integers: Any) -> Any:
-    words = type(integers)(types.int32, integers.count // 4)
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        return _as(builder, builder.trunc(args[0], ir.VectorType(_I8, integers.count)), I32)
-
-    return words(integers), emit
+def _packed_bytes(builder: Builder, integers: Code) -> Value:
+    low_bytes = builder.trunc(integers, ir.VectorType(I8, integers.type.count))
+    return Value(Lanes(types.int32, integers.type.count // 4), _as(builder, low_bytes, I32))

@@ -14,8 +14,8 @@ from numba.core import cgutils
 from .choices import Choice
 from .examples import OneOf, Optional, Variant
 from .helpers import Lowered, target_context
-from .objects import OBJECT, array_struct, equal, imported, is_array, new_none, read_only_call, tuple_of
-from .primitives import I8, I32, I64, POINTER, call_llvm
+from .objects import OBJECT, ArrayStruct, imported, is_array, is_none, new_none, read_only_call, tuple_of
+from .primitives import I8, I32, I64, POINTER, Builder, Value, call_llvm
 from .views import View, new_view
 
 ENTRY_TYPE = ir.FunctionType(POINTER, [POINTER, POINTER.as_pointer(), I64])  # METH_FASTCALL
@@ -52,29 +52,26 @@ def _array_unpacker(module: ir.Module) -> ir.Function:
     function = ir.Function(module, ir.FunctionType(_UNPACKED, [POINTER, I8, I64, I64, I8]), "nearwood_unpack")
     function.linkage = "linkonce_odr"
     function.attributes.add("noinline")
-    builder, (given, kind, itemsize, ndim, optional) = (
-        ir.IRBuilder(function.append_basic_block()),
-        function.args,
-    )
+    builder = Builder(target_context(), function.append_basic_block())
+    given, kind, itemsize, ndim, optional = function.args
     with builder.if_then(is_array(builder, given), likely=True):
-        array = array_struct(builder, given)
+        array = ArrayStruct(builder, given)
         fits = builder.and_(array.native, array.contiguous)
         for ours, theirs in (kind, array.kind), (itemsize, array.itemsize), (ndim, array.ndim):
-            fits = builder.and_(fits, equal(builder, ours, theirs))
+            fits = builder.and_(fits, builder.equal(ours, theirs))
         with builder.if_then(fits, likely=True):
             builder.ret(cgutils.pack_struct(builder, [array.data, array.shape]))
-    is_none = equal(builder, given, imported(builder, "_Py_NoneStruct"))
-    with builder.if_then(builder.not_(builder.and_(is_none, equal(builder, optional, 1)))):
-        _raise(
-            builder, "TypeError", "a kernel was given an array of another type, or one that is not contiguous"
-        )
+    may_be_absent = builder.and_(is_none(builder, given).code, builder.equal(optional, 1))
+    with builder.if_then(builder.not_(may_be_absent)):
+        message = "a kernel was given an array of another type, or one that is not contiguous"
+        _raise(builder, "TypeError", message)
     zeros = cgutils.global_constant(module, "nearwood_no_shape", ir.ArrayType(I64, _MOST_AXES)(None))
     builder.ret(cgutils.pack_struct(builder, [POINTER(None), builder.bitcast(zeros, I64.as_pointer())]))
     return function
 
 
 class _Unpacker:
-    def __init__(self, builder: ir.IRBuilder, choices: ir.Value) -> None:
+    def __init__(self, builder: Builder, choices: ir.Value) -> None:
         self.builder, self.places = builder, count()
         self.choices = read_only_call(builder, "PyBytes_AsString", POINTER, choices)
 
@@ -87,11 +84,10 @@ class _Unpacker:
             if optional:
                 example, _ = example.members[0], next(self.places)
             facts = I8(ord(example.dtype.kind)), I64(example.itemsize), I64(example.ndim), I8(int(optional))
-            data, shape = cgutils.unpack_tuple(
-                builder, builder.call(_array_unpacker(builder.module), (given, *facts)), 2
-            )
+            unpacked = builder.call(_array_unpacker(builder.module), (given, *facts))
+            data, shape = cgutils.unpack_tuple(builder, unpacked, 2)
             lengths = (builder.load(builder.gep(shape, [I64(axis)])) for axis in range(kind.ndim))
-            return new_view(context, builder, kind, data, *lengths)
+            return new_view(builder, kind.dtype, data, *lengths).code
         if isinstance(example, tuple):
             members = [
                 self.unpack(member, read_only_call(builder, "PyTuple_GetItem", POINTER, given, I64(place)))
@@ -99,7 +95,7 @@ class _Unpacker:
             ]
             return context.make_tuple(builder, kind, members)
         if kind == types.boolean:
-            return equal(builder, call_llvm(builder, "PyObject_IsTrue", I32, given), 1)
+            return builder.equal(call_llvm(builder, "PyObject_IsTrue", I32, given), 1)
         if isinstance(kind, types.Number):
             name = "PyLong_AsLongLong" if kind == types.int64 else "PyFloat_AsDouble"
             return call_llvm(builder, name, context.get_value_type(kind), given)
@@ -112,36 +108,32 @@ class _Unpacker:
         builder.store(tag, cgutils.gep_inbounds(builder, value, 0, 0))
         for position, member in enumerate(example.members):
             if len(member):
-                with builder.if_then(equal(builder, tag, position)):
+                with builder.if_then(builder.equal(tag, position)):
                     builder.store(
                         self.unpack(member, given), cgutils.gep_inbounds(builder, value, 0, 1 + position)
                     )
         return builder.load(value)
 
 
-def _packed(builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> ir.Value:
+def _packed(builder: Builder, result: Value) -> ir.Value:
+    kind, value = result
     if isinstance(kind, types.BaseTuple):
-        members = [
-            _packed(builder, *pair)
-            for pair in zip(kind, cgutils.unpack_tuple(builder, value, len(kind)), strict=True)
-        ]
-        return tuple_of(builder, members)
+        return tuple_of(builder, [_packed(builder, member) for member in builder.members(result)])
     if kind == types.boolean:
         return call_llvm(builder, "PyBool_FromLong", POINTER, builder.zext(value, I64))
     if isinstance(kind, types.Integer):
-        wide = target_context().cast(builder, value, kind, types.int64)
-        return call_llvm(builder, "PyLong_FromLongLong", POINTER, wide)
+        return call_llvm(builder, "PyLong_FromLongLong", POINTER, builder.cast(result, types.int64))
     if kind == types.float64:
         return call_llvm(builder, "PyFloat_FromDouble", POINTER, value)
     assert kind in (OBJECT, types.none), f"a kernel cannot return {kind}"
-    return value if kind == OBJECT else new_none(builder)
+    return value if kind == OBJECT else new_none(builder).code
 
 
 def add_entry(module: ir.Module, variant: Variant, body: Lowered) -> None:
     """Its first argument is what `choices_in` gave."""
     context, function = target_context(), ir.Function(module, ENTRY_TYPE, variant.symbol)
-    builder, (_, given, given_count) = ir.IRBuilder(function.append_basic_block()), function.args
-    with builder.if_then(builder.not_(equal(builder, given_count, 1 + len(variant.args))), likely=False):
+    builder, (_, given, given_count) = Builder(context, function.append_basic_block()), function.args
+    with builder.if_then(builder.not_(builder.equal(given_count, 1 + len(variant.args))), likely=False):
         _raise(builder, "TypeError", "a kernel was given the wrong number of arguments")
         builder.ret(POINTER(None))
     choices, *objects = (builder.load(builder.gep(given, [I64(at)])) for at in range(1 + len(variant.args)))
@@ -162,4 +154,4 @@ def add_entry(module: ir.Module, variant: Variant, body: Lowered) -> None:
         else:
             call_llvm(builder, "PyErr_NoMemory", POINTER)  # the one error that a kernel has
         builder.ret(POINTER(None))
-    builder.ret(_packed(builder, body.signature.return_type, result))
+    builder.ret(_packed(builder, Value(body.signature.return_type, result)))

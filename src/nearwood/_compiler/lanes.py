@@ -2,17 +2,17 @@
 
 import operator
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, models, register_model
+from numba.extending import models, register_model
 
 from .._runtime import lanes
-from .primitives import I32, I64, call_llvm, lowers
-from .views import address
+from .primitives import I32, I64, Builder, Constant, Integer, Integers, NumberType, Value, call_llvm, lowers
+from .views import Array
 
 
 class Lanes(types.Type):
@@ -24,17 +24,20 @@ class Lanes(types.Type):
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Lanes) -> None:
-        super().__init__(
-            manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.count)
-        )
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
-# ---- Building blocks for the intrinsics here and in the sibling modules
+# ---- Building blocks for the definitions here and in the sibling modules
 
 
 def shuffle(builder: Any, x: Any, y: Any, order: Any) -> Any:
     order = list(order)
     return builder.shuffle_vector(x, y, ir.Constant(ir.VectorType(I32, len(order)), order))
+
+
+def lanes_at(builder: Any, vector: Any, order: Any) -> Any:
+    return shuffle(builder, vector, vector, order)
 
 
 def joined(builder: Any, vectors: list) -> Any:
@@ -47,20 +50,29 @@ def joined(builder: Any, vectors: list) -> Any:
 
 def broadcast(builder: Any, scalar: Any, count: int) -> Any:
     first = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, count), None), scalar, I32(0))
-    return shuffle(builder, first, first, [0] * count)
+    return lanes_at(builder, first, [0] * count)
 
 
-def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Lanes) -> Any:
+def suffix_of(kind: Any) -> str:
+    """How LLVM's overloaded intrinsics spell a number or a vector."""
     if isinstance(kind, Lanes):
-        return value
-    return broadcast(builder, context.cast(builder, value, kind, vector.dtype), vector.count)
+        return f"v{kind.count}{suffix_of(kind.dtype)}"
+    return f"{'f' if isinstance(kind, types.Float) else 'i'}{kind.bitwidth}"
 
 
-def _vector_among(*kinds: Any) -> Lanes | None:
-    """The one vector type among these, if all the others are numbers."""
-    vectors = {kind for kind in kinds if not isinstance(kind, types.Number | types.Boolean)}
-    vector = vectors.pop() if len(vectors) == 1 else None
-    return vector if isinstance(vector, Lanes) else None
+def overloaded(builder: Builder, intrinsic: str, first: Value, *others: Value) -> Value:
+    """An intrinsic whose arguments and result all have the type of the first."""
+    name, args = f"llvm.{intrinsic}.{suffix_of(first.kind)}", (builder.cast(x, first.kind) for x in others)
+    return Value(first.kind, call_llvm(builder, name, first.code.type, first.code, *args))
+
+
+def _as_vectors(builder: Builder, *values: Value) -> tuple[Lanes, list[ir.Value]]:
+    """The one vector type among these, and each as such a vector. All the others must be numbers."""
+    (kind,) = {value.kind for value in values if isinstance(value.kind, Lanes)}
+    return kind, [
+        value.code if value.kind == kind else broadcast(builder, builder.cast(value, kind.dtype), kind.count)
+        for value in values
+    ]
 
 
 def _compare(builder: Any, dtype: Any, symbol: str, x: Any, y: Any) -> Any:
@@ -84,37 +96,18 @@ def _instruction(for_floats: str, for_integers: str) -> Callable[..., Any]:
     return emit
 
 
-def _magnitude(builder: Any, dtype: Any, x: Any) -> Any:
-    if isinstance(dtype, types.Float):
-        return call_llvm(builder, f"llvm.fabs.v{x.type.count}f{dtype.bitwidth}", x.type, x)
-    return _greatest(builder, dtype, x, builder.sub(x.type(None), x)) if dtype.signed else x
-
-
 # ---- Operators
 
+_SCALARS = types.Number, types.Boolean
+_OPERANDS = (Lanes, Lanes), *product([Lanes], _SCALARS), *product(_SCALARS, [Lanes])
 
-def _define(function: Any, emit: Callable[..., Any], arity: int = 2, gives_mask: bool = False) -> None:
-    class Template(AbstractTemplate):
-        key = function
 
-        def generic(self, args: tuple, keywords: dict) -> Any:
-            vector = _vector_among(*args)
-            if vector is None or len(args) != arity:
-                return None
-            return (Lanes(types.boolean, vector.count) if gives_mask else vector)(*map(types.unliteral, args))
-
-    def lower(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        vector = _vector_among(*signature.args)
-        assert vector is not None
-        pairs = zip(args, signature.args, strict=True)
-        return emit(builder, vector.dtype, *(_as_vector(context, builder, *pair, vector) for pair in pairs))
-
-    infer_global(function, types.Function(Template))
-    lower_builtin(function, *[Lanes] * arity)(lower)
-    if arity == 2:
-        for scalar in (types.Number, types.Boolean):
-            lower_builtin(function, Lanes, scalar)(lower)
-            lower_builtin(function, scalar, Lanes)(lower)
+def _define(function: Any, emit: Callable[..., Any], gives_mask: bool = False) -> None:
+    @lowers(function, *_OPERANDS)
+    def operate(builder: Builder, x: Value, y: Value) -> Value:
+        kind, operands = _as_vectors(builder, x, y)
+        result = Lanes(types.boolean, kind.count) if gives_mask else kind
+        return Value(result, emit(builder, kind.dtype, *operands))
 
 
 for _name, _for_floats, _for_integers in (
@@ -132,109 +125,99 @@ for _name, _for_floats, _for_integers in (
         _define(getattr(operator, _spelling), _instruction(_for_floats, _for_integers))
 for _name, _symbol in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "=="), ("ne", "!=")):
     _define(getattr(operator, _name), lambda b, t, x, y, s=_symbol: _compare(b, t, s, x, y), gives_mask=True)
-_define(operator.neg, _instruction("fneg", ""), arity=1)
-_define(operator.invert, lambda b, t, x: b.xor(x, x.type([-1] * x.type.count)), arity=1)
-_define(abs, _magnitude, arity=1)
 # As in Python, these give the first argument unless the second is strictly better.
 _define(min, _least)
 _define(max, _greatest)
 
 
+@lowers(operator.neg, (Lanes,))
+def _negated(builder: Builder, x: Value) -> Value:
+    return Value(x.kind, builder.fneg(x.code))
+
+
+@lowers(operator.invert, (Lanes,))
+def _inverted(builder: Builder, x: Value) -> Value:
+    return Value(x.kind, builder.xor(x.code, x.code.type([-1] * x.kind.count)))
+
+
+@lowers(abs, (Lanes,))
+def _magnitude(builder: Builder, x: Value) -> Value:
+    if isinstance(x.kind.dtype, types.Float):
+        return overloaded(builder, "fabs", x)
+    negated = builder.sub(x.code.type(None), x.code)
+    return Value(x.kind, _greatest(builder, x.kind.dtype, x.code, negated)) if x.kind.dtype.signed else x
+
+
 @lowers(lanes.select)
-def _select(_: Any, mask: Any, x: Any, y: Any) -> Any:
-    vector = _vector_among(x, y)
-    if vector is None:
-        return None
+def _select(builder: Builder, mask: Value, x: Value, y: Value) -> Value:
+    kind, choices = _as_vectors(builder, x, y)
+    return Value(kind, builder.select(mask.code, *choices))
 
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        x_lanes, y_lanes = (_as_vector(context, builder, args[i], signature.args[i], vector) for i in (1, 2))
-        return builder.select(args[0], x_lanes, y_lanes)
 
-    return vector(mask, x, y), emit
+@lowers(lanes.square_root)
+def _square_root(builder: Builder, x: Value) -> Value:
+    return overloaded(builder, "sqrt", x)
+
+
+@lowers(lanes.multiply_add)
+def _multiply_add(builder: Builder, x: Value, y: Value, z: Value) -> Value:
+    return overloaded(builder, "fmuladd", x, y, z)
 
 
 # ---- Making vectors, and memory
 
 
-@lowers(lanes.splat, prefer_literal=True)
-def _splat(_: Any, number: Any, count: Any) -> Any:
-    vector = Lanes(types.unliteral(number), count.literal_value)
-    return vector(vector.dtype, count), lambda context, b, signature, args: broadcast(
-        b, args[0], vector.count
-    )
+@lowers(lanes.splat)
+def _splat(builder: Builder, number: Value, count: Constant) -> Value:
+    return Value(Lanes(number.kind, count), broadcast(builder, number.code, count))
 
 
 @lowers(lanes.like)
-def _like(_: Any, example: Any, number: Any) -> Any:
-    return example(example, example.dtype), lambda context, b, sig, args: broadcast(b, args[1], example.count)
+def _like(builder: Builder, example: Value, number: Value) -> Value:
+    kind, (_, vector) = _as_vectors(builder, example, number)
+    return Value(kind, vector)
 
 
 @lowers(lanes.positions)
-def _positions(_: Any, example: Any) -> Any:
-    vector = Lanes(types.int32, example.count)
-    return vector(example), lambda context, *_: context.get_value_type(vector)(list(range(vector.count)))
+def _positions(builder: Builder, example: Value) -> Value:
+    count = example.kind.count
+    return Value(Lanes(types.int32, count), ir.VectorType(I32, count)(list(range(count))))
 
 
-@lowers(lanes.load, prefer_literal=True)
-def _load(_: Any, array: Any, index: Any, count: Any) -> Any:
-    vector = Lanes(array.dtype, count.literal_value)
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        at = address(context, builder, array, args[0], index, args[1], vector.count)
-        return builder.load(builder.bitcast(at, context.get_value_type(vector).as_pointer()), align=1)
-
-    return vector(array, index, count), emit
+@lowers(lanes.load)
+def _load(builder: Builder, array: Array, place: Integers, count: Constant) -> Value:
+    return builder.load_unaligned(array.address(*place, count=count), Lanes(array.dtype, count))
 
 
 @lowers(lanes.store)
-def _store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    if array.dtype != vector.dtype:
-        return None
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> None:
-        at = address(context, builder, array, args[0], index, args[1], vector.count)
-        builder.store(args[2], builder.bitcast(at, args[2].type.as_pointer()), align=1)
-
-    return types.void(array, index, vector), emit
+def _store(builder: Builder, array: Array, place: Integers, vector: Value) -> None:
+    assert array.dtype == vector.kind.dtype
+    builder.store_unaligned(vector.code, array.address(*place, count=vector.kind.count))
 
 
 @lowers(lanes.gather)
-def _gather(_: Any, array: Any, rows: Any, column: Any) -> Any:
+def _gather(builder: Builder, array: Array, rows: Value, column: Integer) -> Value:
     """By single loads. Gather instructions are no faster."""
-    vector, pair = Lanes(array.dtype, rows.count), types.Tuple((rows.dtype, types.intp))
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        result = context.get_value_type(vector)(None)
-        for i in map(I32, range(rows.count)):
-            index = context.make_tuple(builder, pair, (builder.extract_element(args[1], i), args[2]))
-            element = builder.load(address(context, builder, array, args[0], pair, index, 1))
-            result = builder.insert_element(result, element, i)
-        return result
-
-    return vector(array, rows, types.intp), emit
+    kind = Lanes(array.dtype, rows.kind.count)
+    result = builder.context.get_constant_null(kind)
+    for lane in map(I32, range(kind.count)):
+        row = builder.cast(Value(rows.kind.dtype, builder.extract_element(rows.code, lane)), types.intp)
+        result = builder.insert_element(result, builder.load(array.address(row, column)), lane)
+    return Value(kind, result)
 
 
 @lowers(lanes.prefetch)
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> None:
-        at = builder.bitcast(address(context, builder, array, args[0], index, args[1], 0), cgutils.voidptr_t)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), at, I32(0), I32(3), I32(1))
-
-    return types.void(array, index), emit
+def _prefetch(builder: Builder, array: Array, place: Integers) -> None:
+    at = builder.bitcast(array.address(*place, count=0), cgutils.voidptr_t)
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), at, I32(0), I32(3), I32(1))
 
 
 # ---- Changing the element type
 
 
-def _with_dtype(value: Any, dtype: Any) -> Any:
-    return Lanes(dtype, value.count) if isinstance(value, Lanes) else dtype
-
-
 @lowers(lanes.convert)
-def _convert(_: Any, vector: Any, number_class: Any) -> Any:
-    source, target = vector.dtype, number_class.instance_type
-    result = Lanes(target, vector.count)
+def _convert(builder: Builder, vector: Value, target: NumberType) -> Value:
+    source, kind = vector.kind.dtype, Lanes(target, vector.kind.count)
     wider = target.bitwidth > source.bitwidth
     if isinstance(source, types.Float):
         name = ("fpext" if wider else "fptrunc") if isinstance(target, types.Float) else "fptosi"
@@ -242,88 +225,68 @@ def _convert(_: Any, vector: Any, number_class: Any) -> Any:
         name = "sitofp" if source.signed else "uitofp"
     else:
         name = ("sext" if source.signed else "zext") if wider else "trunc"
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        return getattr(builder, name)(args[0], context.get_value_type(result))  # no change is a no-op
-
-    return result(vector, number_class), emit
+    instruction = getattr(builder, name)  # no change is a no-op
+    return Value(kind, instruction(vector.code, builder.context.get_value_type(kind)))
 
 
 @lowers(lanes.reinterpret)
-def _reinterpret(_: Any, value: Any, number_class: Any) -> Any:
-    result = _with_dtype(value, getattr(number_class, "instance_type", number_class))
-    return result(value, number_class), lambda ctx, b, sig, args: b.bitcast(
-        args[0], ctx.get_value_type(result)
-    )
+def _reinterpret(builder: Builder, value: Value, dtype: NumberType) -> Value:
+    kind = Lanes(dtype, value.kind.count) if isinstance(value.kind, Lanes) else dtype
+    return Value(kind, builder.bitcast(value.code, builder.context.get_value_type(kind)))
 
 
 @lowers(lanes.infinity)
-def _infinity(_: Any, example: Any) -> Any:
-    dtype = types.unliteral(getattr(example, "dtype", example))
-    value = float("inf") if isinstance(dtype, types.Float) else dtype.maxval
-    return dtype(example), lambda context, *_: context.get_constant(dtype, value)
+def _infinity(builder: Builder, example: Value) -> Value:
+    dtype = getattr(example.kind, "dtype", example.kind)
+    greatest = float("inf") if isinstance(dtype, types.Float) else dtype.maxval
+    return Value(dtype, builder.context.get_constant(dtype, greatest))
 
 
 # ---- Across lanes
 
 
 @lowers(lanes.lane)
-def _lane(_: Any, vector: Any, position: Any) -> Any:
-    return vector.dtype(vector, types.intp), lambda context, b, signature, args: b.extract_element(*args)
+def _lane(builder: Builder, vector: Value, position: Integer) -> Value:
+    return Value(vector.kind.dtype, builder.extract_element(vector.code, position))
 
 
 @lowers(lanes.last)
-def _last(_: Any, vector: Any) -> Any:
-    return vector.dtype(vector), lambda ctx, b, sig, args: b.extract_element(args[0], I32(vector.count - 1))
+def _last(builder: Builder, vector: Value) -> Value:
+    return Value(vector.kind.dtype, builder.extract_element(vector.code, I32(vector.kind.count - 1)))
 
 
-@lowers(lanes.first, prefer_literal=True)
-def _first(_: Any, vector: Any, count: Any) -> Any:
-    result = Lanes(vector.dtype, count.literal_value)
-    return result(vector, count), lambda ctx, b, sig, args: shuffle(b, args[0], args[0], range(result.count))
+@lowers(lanes.first)
+def _first(builder: Builder, vector: Value, count: Constant) -> Value:
+    return Value(Lanes(vector.kind.dtype, count), lanes_at(builder, vector.code, range(count)))
 
 
 @lowers(lanes.swap_pairs)
-def _swap_pairs(_: Any, vector: Any) -> Any:
-    order = [position ^ 1 for position in range(vector.count)]
-    return vector(vector), lambda context, b, signature, args: shuffle(b, args[0], args[0], order)
+def _swap_pairs(builder: Builder, vector: Value) -> Value:
+    return Value(vector.kind, lanes_at(builder, vector.code, (lane ^ 1 for lane in range(vector.kind.count))))
 
 
 @lowers(lanes.running_sum)
-def _running_sum(_: Any, vector: Any) -> Any:
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        x, count = args[0], vector.count
-        for step in (1 << bit for bit in range(count.bit_length() - 1)):
-            x = builder.add(x, shuffle(builder, x.type(None), x, range(count - step, 2 * count - step)))
-        return x
-
-    return vector(vector), emit
+def _running_sum(builder: Builder, vector: Value) -> Value:
+    x, count = vector.code, vector.kind.count
+    for step in (1 << bit for bit in range(count.bit_length() - 1)):
+        x = builder.add(x, shuffle(builder, x.type(None), x, range(count - step, 2 * count - step)))
+    return Value(vector.kind, x)
 
 
 @lowers(lanes.shift_in)
-def _shift_in(_: Any, vector: Any, number: Any) -> Any:
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        count = vector.count
-        return shuffle(
-            builder, args[0], broadcast(builder, args[1], count), [2 * count - 1, *range(count - 1)]
-        )
-
-    return vector(vector, vector.dtype), emit
+def _shift_in(builder: Builder, vector: Value, number: Value) -> Value:
+    kind, both = _as_vectors(builder, vector, number)
+    return Value(kind, shuffle(builder, both[0], both[1], [2 * kind.count - 1, *range(kind.count - 1)]))
 
 
 def _reduction(primitive: Callable[..., Any], combine: Callable[..., Any]) -> None:
     @lowers(primitive)
-    def across(_: Any, vector: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-            x, half = args[0], vector.count // 2
-            while half:
-                halves = (shuffle(builder, x, x, range(start, start + half)) for start in (0, half))
-                x, half = combine(builder, vector.dtype, *halves), half // 2
-            return builder.extract_element(x, I32(0))
-
-        return vector.dtype(vector), emit
+    def across(builder: Builder, vector: Value) -> Value:
+        x, half = vector.code, vector.kind.count // 2
+        while half:
+            halves = (lanes_at(builder, x, range(start, start + half)) for start in (0, half))
+            x, half = combine(builder, vector.kind.dtype, *halves), half // 2
+        return Value(vector.kind.dtype, builder.extract_element(x, I32(0)))
 
 
 _reduction(lanes.smallest, _least)
@@ -332,20 +295,17 @@ _reduction(lanes.lane_sum, _instruction("fadd", "add"))
 
 
 @lowers(lanes.bits)
-def _bits(_: Any, mask: Any) -> Any:
-    return types.int64(mask), lambda ctx, b, sig, args: b.zext(
-        b.bitcast(args[0], ir.IntType(mask.count)), I64
-    )
+def _bits(builder: Builder, mask: Value) -> Value:
+    return Value(types.int64, builder.zext(builder.bitcast(mask.code, ir.IntType(mask.kind.count)), I64))
 
 
 @lowers(lanes.count_bits)
-def _count_bits(_: Any, integer: Any) -> Any:
-    if isinstance(integer, Lanes):
-        name = f"llvm.ctpop.v{integer.count}i{integer.dtype.bitwidth}"
-        return integer(integer), lambda context, b, signature, args: call_llvm(b, name, args[0].type, *args)
-    return types.int64(types.int64), lambda context, b, signature, args: b.ctpop(args[0])
+def _count_bits(builder: Builder, integer: Value) -> Value:
+    if isinstance(integer.kind, Lanes):
+        return overloaded(builder, "ctpop", integer)
+    return Value(types.int64, builder.ctpop(builder.cast(integer, types.int64)))
 
 
 @lowers(lanes.lowest_bit)
-def _lowest_bit(_: Any, integer: Any) -> Any:
-    return types.int64(types.int64), lambda context, b, signature, args: b.cttz(args[0], cgutils.true_bit)
+def _lowest_bit(builder: Builder, integer: Integer) -> Value:
+    return Value(types.int64, builder.cttz(integer, cgutils.true_bit))

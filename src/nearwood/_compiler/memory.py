@@ -5,7 +5,6 @@ to the last block taken from the heap, whose first word leads to the one before.
 """
 
 from functools import reduce
-from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -13,8 +12,8 @@ from numba.core import cgutils
 
 from .._runtime import views
 from .._runtime.views import CACHE_LINE
-from .primitives import I8, I64, POINTER, call_llvm, lowers
-from .views import View, bytes_of, new_view
+from .primitives import I8, I64, POINTER, Builder, Code, Integers, NumberType, Value, call_llvm, lowers
+from .views import bytes_of, new_view
 
 _STACK_BYTES = 8192
 _MEMORY = types.RawPointer("memory")
@@ -33,7 +32,8 @@ def _defined(module: ir.Module, name: str, result: ir.Type, *args: ir.Type) -> i
     return ir.IRBuilder(function.append_basic_block())
 
 
-def _release_all(caller: ir.IRBuilder, memory: ir.Value) -> None:
+@lowers(views.release)
+def _release_all(caller: Builder, memory: Code) -> None:
     if builder := _defined(caller.module, "nearwood_release", ir.VoidType(), POINTER):
         newest, loop = _word(builder, builder.function.args[0], 1), builder.append_basic_block()
         builder.branch(loop)
@@ -72,34 +72,19 @@ def _take(caller: ir.IRBuilder, memory: ir.Value, nbytes: ir.Value) -> ir.Value:
 
 
 @lowers(views.new_memory)
-def _new_memory(_: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        with builder.goto_entry_block():
-            stack = builder.alloca(I8, size=_STACK_BYTES)
-        stack.align = CACHE_LINE
-        builder.store(I64(CACHE_LINE), _word(builder, stack, 0, I64))
-        builder.store(POINTER(None), _word(builder, stack, 1))
-        return stack
-
-    return _MEMORY(), emit
-
-
-@lowers(views.release)
-def _release(_: Any, memory: Any) -> Any:
-    return types.void(memory), lambda context, builder, signature, args: _release_all(builder, args[0])
+def _new_memory(builder: Builder) -> Value:
+    with builder.goto_entry_block():
+        stack = builder.alloca(I8, size=_STACK_BYTES)
+    stack.align = CACHE_LINE
+    builder.store(I64(CACHE_LINE), _word(builder, stack, 0, I64))
+    builder.store(POINTER(None), _word(builder, stack, 1))
+    return Value(_MEMORY, stack)
 
 
 @lowers(views.allocate)
-def _allocate(_: Any, memory: Any, example: Any, shape: Any) -> Any:
-    kind = View(types.unliteral(example), len(shape) if isinstance(shape, types.BaseTuple) else 1)
-    shape = types.UniTuple(types.intp, kind.ndim) if kind.ndim > 1 else types.intp
-
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        lengths = cgutils.unpack_tuple(builder, args[2]) if kind.ndim > 1 else [args[2]]
-        data = _take(builder, args[0], bytes_of(context, builder, kind.dtype, reduce(builder.mul, lengths)))
-        with cgutils.if_unlikely(builder, cgutils.is_null(builder, data)):
-            _release_all(builder, args[0])
-            context.call_conv.return_user_exc(builder, MemoryError)
-        return new_view(context, builder, kind, data, *lengths)
-
-    return kind(memory, example, shape), emit
+def _allocate(builder: Builder, memory: Code, dtype: NumberType, shape: Integers) -> Value:
+    data = _take(builder, memory, bytes_of(builder, dtype, reduce(builder.mul, shape)))
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, data)):
+        _release_all(builder, memory)
+        builder.context.call_conv.return_user_exc(builder, MemoryError)
+    return new_view(builder, dtype, data, *shape)

@@ -7,7 +7,7 @@ reused and never freed. Their first word counts the reuses, so code that outlive
 
 import weakref
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from numba.extending import NativeValue, models, register_model, unbox
 
 from .._runtime.kernel import primitive
 from .entries import type_of
-from .primitives import I64, lowers
+from .primitives import I64, Builder, Value, lowers
 from .sources import package_digest
 from .views import View, new_view
 
@@ -83,21 +83,19 @@ def opened(sealed: Sealed) -> tuple[bool, Any]:
 
 
 @lowers(opened)
-def _opened(_: Any, sealed: SealedType) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
-        struct = context.make_helper(builder, sealed, args[0])
-        record = builder.inttoptr(struct.address, I64.as_pointer())
-        words = (builder.load(builder.gep(record, [I64(place)])) for place in count())
+def _opened(builder: Builder, sealed: Value) -> Value:
+    context, kind = builder.context, types.Tuple((types.boolean, sealed.kind.inner))
+    struct = context.make_helper(builder, sealed.kind, sealed.code)
+    record = builder.inttoptr(struct.address, I64.as_pointer())
+    words = (builder.load(builder.gep(record, [I64(place)])) for place in count())
 
-        def read(kind: Any) -> Any:
-            if isinstance(kind, types.BaseTuple):
-                return context.make_tuple(builder, kind, [read(member) for member in kind])
-            if isinstance(kind, View):
-                data = builder.inttoptr(next(words), cgutils.voidptr_t)
-                return new_view(context, builder, kind, data, *(next(words) for _ in range(kind.ndim)))
-            return builder.bitcast(next(words), context.get_value_type(kind))
+    def read(field: Any) -> Any:
+        if isinstance(field, types.BaseTuple):
+            return context.make_tuple(builder, field, [read(member) for member in field])
+        if isinstance(field, View):
+            data = builder.inttoptr(next(words), cgutils.voidptr_t)
+            return new_view(builder, field.dtype, data, *islice(words, field.ndim)).code
+        return builder.bitcast(next(words), context.get_value_type(field))
 
-        alive = builder.icmp_unsigned("==", next(words), struct.use)
-        return context.make_tuple(builder, signature.return_type, (alive, read(sealed.inner)))
-
-    return types.Tuple((types.boolean, sealed.inner))(sealed), emit
+    alive = builder.equal(next(words), struct.use)
+    return Value(kind, context.make_tuple(builder, kind, (alive, read(sealed.kind.inner))))
