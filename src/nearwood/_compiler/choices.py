@@ -59,9 +59,9 @@ def _tags_of(case: types.Type, choice: Choice) -> list[int]:
 def _narrowed(builder: ir.IRBuilder, value: ir.Value, choice: Choice, case: types.Type) -> ir.Value:
     places = {tag: place for place, tag in enumerate(choice.members, 1)}
     fields = [builder.extract_value(value, places[tag]) for tag in _tags_of(case, choice)]
-    return (
-        cgutils.pack_struct(builder, [builder.extract_value(value, 0), *fields]) if fields[1:] else fields[0]
-    )
+    if len(fields) == 1:
+        return fields[0]
+    return cgutils.pack_struct(builder, [builder.extract_value(value, 0), *fields])
 
 
 def each_case(

@@ -15,7 +15,7 @@ from .choices import Choice
 from .examples import OneOf, Optional, Variant
 from .helpers import Lowered, target_context
 from .objects import OBJECT, ArrayStruct, imported, is_array, is_none, new_none, read_only_call, tuple_of
-from .primitives import I8, I32, I64, POINTER, Builder, Value, call_llvm
+from .primitives import I8, I32, I64, POINTER, Builder, Value, call_llvm, shared_function
 from .views import View, new_view
 
 ENTRY_TYPE = ir.FunctionType(POINTER, [POINTER, POINTER.as_pointer(), I64])  # METH_FASTCALL
@@ -42,18 +42,15 @@ def _raise(builder: ir.IRBuilder, error: str, message: str) -> None:
     call_llvm(builder, "PyErr_SetString", ir.VoidType(), error_class, text)
 
 
-def _array_unpacker(module: ir.Module) -> ir.Function:
+def _define_array_unpacker(caller: Builder) -> None:
     """Takes an object, a dtype's kind and size, a number of axes, and whether None will do.
 
     For anything else it sets TypeError, so no call can run a variant on arrays that it was not made for.
     """
-    if "nearwood_unpack" in module.globals:
-        return module.globals["nearwood_unpack"]
-    function = ir.Function(module, ir.FunctionType(_UNPACKED, [POINTER, I8, I64, I64, I8]), "nearwood_unpack")
-    function.linkage = "linkonce_odr"
-    function.attributes.add("noinline")
-    builder = Builder(target_context(), function.append_basic_block())
-    given, kind, itemsize, ndim, optional = function.args
+    if not (builder := shared_function(caller, "nearwood_unpack", _UNPACKED, POINTER, I8, I64, I64, I8)):
+        return
+    builder.function.attributes.add("noinline")
+    given, kind, itemsize, ndim, optional = builder.function.args
     with builder.if_then(is_array(builder, given), likely=True):
         array = ArrayStruct(builder, given)
         fits = builder.and_(array.native, array.contiguous)
@@ -65,9 +62,8 @@ def _array_unpacker(module: ir.Module) -> ir.Function:
     with builder.if_then(builder.not_(may_be_absent)):
         message = "a kernel was given an array of another type, or one that is not contiguous"
         _raise(builder, "TypeError", message)
-    zeros = cgutils.global_constant(module, "nearwood_no_shape", ir.ArrayType(I64, _MOST_AXES)(None))
+    zeros = cgutils.global_constant(caller.module, "nearwood_no_shape", ir.ArrayType(I64, _MOST_AXES)(None))
     builder.ret(cgutils.pack_struct(builder, [POINTER(None), builder.bitcast(zeros, I64.as_pointer())]))
-    return function
 
 
 class _Unpacker:
@@ -84,7 +80,8 @@ class _Unpacker:
             if optional:
                 example, _ = example.members[0], next(self.places)
             facts = I8(ord(example.dtype.kind)), I64(example.itemsize), I64(example.ndim), I8(int(optional))
-            unpacked = builder.call(_array_unpacker(builder.module), (given, *facts))
+            _define_array_unpacker(builder)
+            unpacked = call_llvm(builder, "nearwood_unpack", _UNPACKED, given, *facts)
             data, shape = cgutils.unpack_tuple(builder, unpacked, 2)
             lengths = (builder.load(builder.gep(shape, [I64(axis)])) for axis in range(kind.ndim))
             return new_view(builder, kind.dtype, data, *lengths).code
@@ -109,9 +106,8 @@ class _Unpacker:
         for position, member in enumerate(example.members):
             if len(member):
                 with builder.if_then(builder.equal(tag, position)):
-                    builder.store(
-                        self.unpack(member, given), cgutils.gep_inbounds(builder, value, 0, 1 + position)
-                    )
+                    fields = self.unpack(member, given)
+                    builder.store(fields, cgutils.gep_inbounds(builder, value, 0, 1 + position))
         return builder.load(value)
 
 
@@ -139,9 +135,8 @@ def add_entry(module: ir.Module, variant: Variant, body: Lowered) -> None:
     choices, *objects = (builder.load(builder.gep(given, [I64(at)])) for at in range(1 + len(variant.args)))
     unpacker = _Unpacker(builder, choices)
     args = [unpacker.unpack(example, each) for example, each in zip(variant.args, objects, strict=True)]
-    with builder.if_then(
-        cgutils.is_not_null(builder, call_llvm(builder, "PyErr_Occurred", POINTER)), likely=False
-    ):
+    error = call_llvm(builder, "PyErr_Occurred", POINTER)
+    with builder.if_then(cgutils.is_not_null(builder, error), likely=False):
         builder.ret(POINTER(None))
 
     thread = None if variant.kernel.keeps_gil else call_llvm(builder, "PyEval_SaveThread", POINTER)

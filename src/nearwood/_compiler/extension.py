@@ -33,23 +33,15 @@ def extension_module(name: str, units: list[Unit]) -> ir.Module:
             builder.ret(null)
         return pointer
 
-    methods = [
-        _METHOD(
-            [
-                text(f"{kernel}_{position}"),
-                ir.Function(module, ENTRY_TYPE, variant.symbol),
-                I32(FASTCALL),
-                text(variant.signature),
-            ]
-        )
-        for kernel, variants in by_kernel(units).items()
-        for position, (variant, _) in enumerate(variants)
-    ]
+    methods = []
+    for kernel, variants in by_kernel(units).items():
+        for position, (variant, _) in enumerate(variants):
+            title, entry = text(f"{kernel}_{position}"), ir.Function(module, ENTRY_TYPE, variant.symbol)
+            methods.append(_METHOD([title, entry, I32(FASTCALL), text(variant.signature)]))
     table = writable("methods", ir.Constant.literal_array([*methods, _METHOD(None)]))
     base = I64(1), null, null, I64(0), null  # PyModuleDef_HEAD_INIT
-    definition = writable(
-        "definition", ir.Constant.literal_struct([*base, text(name), null, I64(-1), table, *[null] * 4])
-    )
+    fields = *base, text(name), null, I64(-1), table, *[null] * 4
+    definition = writable("definition", ir.Constant.literal_struct(fields))
 
     numpy = or_fail(call_llvm(builder, "PyImport_ImportModule", POINTER, text(NUMPY_CORE)))
     capsule = or_fail(call_llvm(builder, "PyObject_GetAttrString", POINTER, numpy, text("_ARRAY_API")))

@@ -36,9 +36,8 @@ def _keep_loops_rolled(module: ir.Module) -> None:
         order = {block: position for position, block in enumerate(function.blocks)}
         for block, position in order.items():
             jump = block.terminator
-            if jump.opname == "br" and any(
-                order.get(target, len(order)) <= position for target in jump.operands
-            ):
+            goes_back = (order.get(target, len(order)) <= position for target in jump.operands)
+            if jump.opname == "br" and any(goes_back):
                 loop = ir.MDValue(module, [hint], name=str(len(module.metadata)))
                 loop.operands = loop, hint  # LLVM knows a loop's hints by this reference to themselves
                 jump.set_metadata("llvm.loop", loop)

@@ -70,11 +70,8 @@ def _module_of(variants: list[Variant], machine: llvm.TargetMachine) -> llvm.Mod
 
 def serve() -> None:
     """For a checkout: read the symbols of a unit from each line, and write its length and object file."""
-    machine, answers, sys.stdout = (
-        _target_machine(llvm.get_process_triple(), False),
-        sys.stdout.buffer,
-        sys.stderr,
-    )
+    machine = _target_machine(llvm.get_process_triple(), False)
+    answers, sys.stdout = sys.stdout.buffer, sys.stderr
     for line in sys.stdin:
         variants = [variant for unit in UNITS for variant in unit if variant.symbol in line.split()]
         module = _module_of(variants, machine)

@@ -12,7 +12,19 @@ from numba.core import cgutils
 
 from .._runtime import views
 from .._runtime.views import CACHE_LINE
-from .primitives import I8, I64, POINTER, Builder, Code, Integers, NumberType, Value, call_llvm, lowers
+from .primitives import (
+    I8,
+    I64,
+    POINTER,
+    Builder,
+    Code,
+    Integers,
+    NumberType,
+    Value,
+    call_llvm,
+    lowers,
+    shared_function,
+)
 from .views import bytes_of, new_view
 
 _STACK_BYTES = 8192
@@ -23,18 +35,9 @@ def _word(builder: ir.IRBuilder, block: ir.Value, place: int, kind: ir.Type = PO
     return cgutils.pointer_add(builder, block, 8 * place, kind.as_pointer())
 
 
-def _defined(module: ir.Module, name: str, result: ir.Type, *args: ir.Type) -> ir.IRBuilder | None:
-    """A builder for the body of a function that all modules share, unless this one has it already."""
-    if name in module.globals:
-        return None
-    function = ir.Function(module, ir.FunctionType(result, args), name)
-    function.linkage = "linkonce_odr"
-    return ir.IRBuilder(function.append_basic_block())
-
-
 @lowers(views.release)
 def _release_all(caller: Builder, memory: Code) -> None:
-    if builder := _defined(caller.module, "nearwood_release", ir.VoidType(), POINTER):
+    if builder := shared_function(caller, "nearwood_release", ir.VoidType(), POINTER):
         newest, loop = _word(builder, builder.function.args[0], 1), builder.append_basic_block()
         builder.branch(loop)
         builder.position_at_end(loop)
@@ -47,18 +50,17 @@ def _release_all(caller: Builder, memory: Code) -> None:
     call_llvm(caller, "nearwood_release", ir.VoidType(), memory)
 
 
-def _take(caller: ir.IRBuilder, memory: ir.Value, nbytes: ir.Value) -> ir.Value:
+def _take(caller: Builder, memory: ir.Value, nbytes: ir.Value) -> ir.Value:
     """Room that starts on a cache line, or null."""
-    if builder := _defined(caller.module, "nearwood_take", POINTER, POINTER, I64):
+    if builder := shared_function(caller, "nearwood_take", POINTER, POINTER, I64):
 
         def rounded_up(number: ir.Value) -> ir.Value:
             return builder.and_(builder.add(number, I64(CACHE_LINE - 1)), I64(-CACHE_LINE))
 
         stack, size = builder.function.args
         taken = builder.load(_word(builder, stack, 0, I64))
-        with builder.if_then(
-            builder.icmp_unsigned("<=", size, builder.sub(I64(_STACK_BYTES), taken)), likely=True
-        ):
+        fits = builder.icmp_unsigned("<=", size, builder.sub(I64(_STACK_BYTES), taken))
+        with builder.if_then(fits, likely=True):
             builder.store(builder.add(taken, rounded_up(size)), _word(builder, stack, 0, I64))
             builder.ret(builder.gep(stack, [taken]))
         block = call_llvm(builder, "malloc", POINTER, builder.add(size, I64(2 * CACHE_LINE)))

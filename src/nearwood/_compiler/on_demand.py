@@ -47,11 +47,8 @@ def start_compiler(level: str, *args: str, **options: Any) -> subprocess.Popen:
     }
     path = [os.path.abspath(folder) for folder in sys.path]
     program = f"import sys; sys.path[:] = {path!r}; from {__package__}.machine_code import main; main()"
-    return subprocess.Popen(
-        [sys.executable, "-P", *["-B"] * sys.dont_write_bytecode, "-c", program, *args],
-        env=variables,
-        **options,
-    )
+    command = [sys.executable, "-P", *["-B"] * sys.dont_write_bytecode, "-c", program, *args]
+    return subprocess.Popen(command, env=variables, **options)
 
 
 def _modules_in(example: object) -> Iterator[str]:
@@ -131,10 +128,8 @@ class OnDemand:
         modules = {*_modules_in(tuple(variant.args for variant in unit)), f"{__package__}.machine_code"}
         digest = digest_of(modules | {variant.kernel.function.__module__ for variant in unit})
         shaping = digest, symbols, cpu.LEVEL, _CHECKED, llvmlite.__version__, llvm.get_process_triple()
-        path = (
-            self.folder
-            / f"{unit[0].kernel.name}_{hashlib.sha256(repr(shaping).encode()).hexdigest()[:24]}.kernel"
-        )
+        version = hashlib.sha256(repr(shaping).encode()).hexdigest()[:24]
+        path = self.folder / f"{unit[0].kernel.name}_{version}.kernel"
         if (code := _read(path)) is None:
             for listener in compile_listeners:
                 listener(unit[0].kernel.name)
@@ -143,9 +138,8 @@ class OnDemand:
         self.engine.finalize_object()
         new_function = python_api("PyCFunction_NewEx", ctypes.py_object, *[ctypes.c_void_p] * 3)
         for symbol in symbols:
-            self.kept.append(
-                _MethodDef(symbol.encode(), self.engine.get_function_address(symbol), FASTCALL, None)
-            )
+            address = self.engine.get_function_address(symbol)
+            self.kept.append(_MethodDef(symbol.encode(), address, FASTCALL, None))
             self.functions[symbol] = new_function(ctypes.addressof(self.kept[-1]), None, None)
 
     def _compile(self, symbols: list[str]) -> bytes:

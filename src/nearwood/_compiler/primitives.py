@@ -59,6 +59,15 @@ def call_llvm(builder: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Value
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
+def shared_function(caller: Builder, name: str, result: ir.Type, *args: ir.Type) -> Builder | None:
+    """A builder for the body of a function that all modules share, unless the caller's has it already."""
+    if name in caller.module.globals:
+        return None
+    function = ir.Function(caller.module, ir.FunctionType(result, args), name)
+    function.linkage = "linkonce_odr"
+    return Builder(caller.context, function.append_basic_block())
+
+
 def _indices(builder: Builder, value: Value) -> list[ir.Value]:
     parts = builder.members(value) if isinstance(value.kind, types.BaseTuple) else [value]
     return [builder.cast(part, types.intp) for part in parts]

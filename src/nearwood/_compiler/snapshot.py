@@ -66,25 +66,14 @@ class Snapshot(NamedTuple):
 
 
 def snapshot_of(contents: Contents) -> Snapshot:
-    geometry, bounds, keys = contents.settings.geometry, None, _FloatKeys()
-    index = (
-        contents.index
-        if isinstance(contents.index, TreeIndex)
-        else rebuilt_as(contents.settings, "tree", contents.index)
-    )
+    geometry, index = contents.settings.geometry, contents.index
+    tree = index if isinstance(index, TreeIndex) else rebuilt_as(contents.settings, "tree", index)
+    keys: _FloatKeys | _ExactKeys = _FloatKeys()
     if geometry.ranks_integers and contents.dtype.kind != "f":
-        bounds = np.array(contents.bounds() or np.zeros((2, geometry.axes)), np.float64)
+        keys = _ExactKeys(np.array(contents.bounds() or np.zeros((2, geometry.axes)), np.float64))
     embedder = Flat() if geometry.embedder is None else geometry.embedder
-    sizes = (len(index), geometry.axes, geometry.limit)
-    return Snapshot(
-        index.tree,
-        geometry.norm,
-        geometry.space,
-        embedder,
-        contents.id_map,
-        *sizes,
-        keys if bounds is None else _ExactKeys(bounds),
-    )
+    sizes = len(tree), geometry.axes, geometry.limit
+    return Snapshot(tree.tree, geometry.norm, geometry.space, embedder, contents.id_map, *sizes, keys)
 
 
 @inline

@@ -79,6 +79,12 @@ class Contents:
         twin.own_ids = self.own_ids and self.own_ids.copy()
         return twin
 
+    def by_numbers(self) -> Self:
+        """For a search that gives point numbers in place of ids."""
+        twin = copy.copy(self)
+        twin.id_map = ROW_NUMBERS
+        return twin
+
     def with_settings(self, settings: Settings) -> Self:
         """These contents under settings that embed points in the same way. Neither may be updated after."""
         suits = self.index.suits(settings.geometry.nearness)
@@ -166,10 +172,8 @@ class Contents:
             raise ValueError(f"a tree holds at most {MAX_POINTS:,} points, and counts ids up to 2**52")
         fits = magnitude <= self.magnitude and _holds(dtype, points)  # the commonest case, decided quickly
         if not fits:
-            dtype, stored = (
-                _widened(dtype, points, magnitude),
-                index if index.originals is None else index.originals,
-            )
+            dtype = _widened(dtype, points, magnitude)
+            stored = index if index.originals is None else index.originals
             fits = dtype == self.dtype and storage_for(dtype, magnitude).itemsize <= stored.dtype.itemsize
         if fits and stop < _MOST_NUMBERS:
             if index.originals is not None:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._runtime.kernel import Kernel
-from .._runtime.threads import in_parallel
+from .._runtime.threads import in_slices
 from .._runtime.views import as_kernel_array, row_of
 from .._search.measure import Metric, Near
 from .._search.metrics import ALL_NORMS, INTEGER_NORMS, AnyPower, Euclidean, WholePower
@@ -82,9 +82,8 @@ class Geometry:
         """With `rescaled`, a Minkowski sum is scaled by its greatest gap, so that no size is out of range."""
         self.axes, self.metric = axes, as_choice(metric, ALL_NORMS, "metric")
         self.p = _checked_p(metric, p)
-        self.norm: Any = (
-            ALL_NORMS[metric]() if self.p is None else (AnyPower if rescaled else ALL_NORMS[metric])(self.p)
-        )
+        maker: Any = AnyPower if rescaled and self.p is not None else ALL_NORMS[metric]
+        self.norm: Any = maker() if self.p is None else maker(self.p)
         self.limits_are_keys, self.rescaled = limits_are_keys, rescaled
         self.refuses_some = hasattr(self.norm, "accepts")
         self.geographic: bool = getattr(self.norm, "geographic", False)
@@ -168,12 +167,10 @@ class Geometry:
             return points
         embedded, grain = np.empty((len(points), self.embedded_axes)), 1 + _COORDINATES_PER_CALL // self.axes
 
-        def step(start: int, stop: int) -> int:
-            rows = slice(start, min(stop, start + grain))
+        def embed_some(rows: slice) -> None:
             embed_rows(self.embedder, as_kernel_array(points[rows], np.float64), embedded[rows])
-            return rows.stop
 
-        in_parallel(step, 0, len(points), workers, grain)
+        in_slices(embed_some, len(points), workers, grain)
         return embedded
 
     def unpacked(self, words: np.ndarray) -> np.ndarray:

@@ -44,9 +44,7 @@ def require_room(points: int, bytes_each: int) -> None:
 def result_arrays(size: int, dtypes: tuple[DTypeLike, ...], what: str, way_out: str) -> list[np.ndarray]:
     """An uninitialised array of each type."""
     nbytes = 8 * size * len(dtypes)
-    try:
+    with suppress(MemoryError):
         if fits_memory(nbytes):
             return [np.empty(size, dtype) for dtype in dtypes]
-    except MemoryError:
-        pass
     raise too_large(nbytes, what, way_out)

@@ -44,9 +44,8 @@ class Queries(NamedTuple):
     order: tuple[Index, np.ndarray] | None = None
 
     def part(self, rows: slice | np.ndarray) -> "Queries":
-        return Queries(
-            self.batch.part(rows), None, None if self.integer_rows is None else self.integer_rows[rows]
-        )
+        marks = None if self.integer_rows is None else self.integer_rows[rows]
+        return Queries(self.batch.part(rows), None, marks)
 
     def passes(self, metric: Metric) -> list[tuple[Metric, np.ndarray | None]]:
         """For each kind of key, the metric and its rows. None stands for all."""
@@ -54,11 +53,9 @@ class Queries(NamedTuple):
         if marks is None or not marks.any():
             return [(metric, None)] if len(self.batch.points) else []
         exact = metric._replace(space=Integers())
-        return (
-            [(exact, None)]
-            if marks.all()
-            else [(exact, np.flatnonzero(marks)), (metric, np.flatnonzero(~marks))]
-        )
+        if marks.all():
+            return [(exact, None)]
+        return [(exact, np.flatnonzero(marks)), (metric, np.flatnonzero(~marks))]
 
 
 def _batch(

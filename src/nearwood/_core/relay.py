@@ -58,9 +58,8 @@ class Source(NamedTuple):
     tally: np.ndarray
     id_map: IdMap
     integer_limit: float  #: the size up to which a whole coordinate needs no integer keys
-    gate: (
-        np.ndarray
-    )  #: READERS counts the relays that are running, and the store sets CLOSED before an update
+    #: READERS counts the relays that are running, and the store sets CLOSED before an update.
+    gate: np.ndarray
 
 
 @inline
@@ -118,9 +117,8 @@ def _new_answers(memory: Memory, places: int, ranked: bool, id_map: IdMap) -> An
 @outline
 def _neighbours(result_class: type[tuple], answers: Answers, ndim: int, rows: int, k: int) -> Any:
     shape = (rows, k) if ndim == 2 else (k, 0)
-    return new_tuple(
-        result_class, (new_array(answers.distances, ndim, shape), new_array(answers.ids, ndim, shape))
-    )
+    distances, ids = new_array(answers.distances, ndim, shape), new_array(answers.ids, ndim, shape)
+    return new_tuple(result_class, (distances, ids))
 
 
 def _relay_best(best: Any, request: Request, source: Source, batch: Batch, ndim: int, memory: Memory) -> Any:
@@ -149,10 +147,8 @@ def _hits(result_class: type[tuple], answers: Answers, offsets: np.ndarray, tota
             return none()
     offsets[len(offsets) - 1] = total
     distances = new_array(answers.distances, 1, (0 if answers.distances is None else total, 0))
-    return new_tuple(
-        result_class,
-        (distances, new_array(answers.ids, 1, (total, 0)), new_array(offsets, 1, (len(offsets), 0))),
-    )
+    ids = new_array(answers.ids, 1, (total, 0))
+    return new_tuple(result_class, (distances, ids, new_array(offsets, 1, (len(offsets), 0))))
 
 
 def _relay_hits(

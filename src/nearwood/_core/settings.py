@@ -73,15 +73,10 @@ def settings_for(
     columns = None if type(points) is np.ndarray else names_of(points)
     if columns and (order := column_order(columns, period, "period")):
         period = as_numbers(period, "period")[order]
-    plain = (
-        type(metric) is type(split) is type(algorithm) is str
-        and p is period is None
-        and type(workers) in _PLAIN
-    )
+    plain_words = type(metric) is type(split) is type(algorithm) is str
+    plain = plain_words and p is period is None and type(workers) in _PLAIN
     settings = (_shared_settings if plain else _checked)(axes, metric, p, period, split, algorithm, workers)
     if columns is None:
         return settings
-    swapped = (
-        settings.geometry.geographic and column_order(None, points, "points", geographic=True) is not None
-    )
+    swapped = settings.geometry.geographic and bool(column_order(None, points, "points", geographic=True))
     return settings._replace(columns=columns, longitude_first=swapped)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.threads import in_parallel
+from .._runtime.threads import in_slices
 from .._search.protocol import MISSING
 from .._search.spaces import GREATEST_EXACT_INTEGER
 from .limits import MAX_DIMENSIONS, MAX_POINTS
@@ -184,21 +184,15 @@ def as_rows(data: Any, axes: int, name: str) -> tuple[np.ndarray, bool]:
     return array.reshape(rows, axes), single
 
 
-def batch_shape(shape: tuple[int, ...], axes: int, name: str) -> tuple[int, ...]:
-    """The shape in which an array of shape (..., axes) holds its points."""
-    if shape in _NO_ROWS:
-        return (0,)
-    if shape[-1:] != (axes,):
-        raise _wrong_shape(shape, axes, name, "...")
-    _check_row_count(math.prod(shape[:-1]), name)
-    return shape[:-1]
-
-
 def as_batch(data: Any, axes: int, name: str) -> tuple[np.ndarray, tuple[int, ...]]:
-    """Points of any shape as (m, axes), and the shape in which they came."""
+    """Points of any shape (..., axes) as (m, axes), and the shape in which they came."""
     array = as_numbers(data, name)
-    shape = batch_shape(array.shape, axes, name)
-    return array.reshape(-1, axes), shape
+    if array.shape in _NO_ROWS:
+        return array.reshape(0, axes), (0,)
+    if array.shape[-1:] != (axes,):
+        raise _wrong_shape(array.shape, axes, name, "...")
+    _check_row_count(math.prod(array.shape[:-1]), name)
+    return array.reshape(-1, axes), array.shape[:-1]
 
 
 def _extremes(points: np.ndarray, workers: int) -> tuple[Any, Any]:
@@ -208,13 +202,7 @@ def _extremes(points: np.ndarray, workers: int) -> tuple[Any, Any]:
     grain, found = 1 + _CHECKED_AT_ONCE // points.shape[-1], []
     if workers == 1 or len(points) <= grain:
         return points.min().item(), points.max().item()
-
-    def step(start: int, stop: int) -> int:
-        some = points[start : min(stop, start + grain)]
-        found.append((some.min(), some.max()))
-        return start + len(some)
-
-    in_parallel(step, 0, len(points), workers, grain)
+    in_slices(lambda rows: found.append(_extremes(points[rows], 1)), len(points), workers, grain)
     return _extremes(np.array(found), 1)
 
 
@@ -265,11 +253,8 @@ def as_flag(value: Any, name: str) -> bool:
 
 
 def as_workers(value: Any) -> int | None:
-    return (
-        None
-        if value is None or (isinstance(value, int | np.integer) and value == -1)
-        else as_count(value, "workers")
-    )
+    is_default = value is None or (isinstance(value, int | np.integer) and value == -1)
+    return None if is_default else as_count(value, "workers")
 
 
 def as_choice(value: Any, choices: Any, name: str) -> str:

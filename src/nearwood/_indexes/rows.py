@@ -18,7 +18,7 @@ from .._jobs.piles import first_copies
 from .._jobs.radius import within
 from .._search.batch import is_left_out
 from .._search.conversions import reach_within
-from .._search.histogram import Weights
+from .._search.histogram import PairWeights
 from .._search.metrics import Euclidean
 from .hardware import Hardware
 
@@ -59,9 +59,8 @@ class Index:
         hits = self.tree.within(self._asked(queries), reach := self._reach(radii))
         distances = self._reported(hits.distances)
         if reach is not radii:  # rounding must not put a hit beyond its radius
-            np.minimum(
-                distances, radii if isinstance(radii, float) else radii[queries_of(hits)], out=distances
-            )
+            limits = radii if isinstance(radii, float) else radii[queries_of(hits)]
+            np.minimum(distances, limits, out=distances)
         return Hits(distances, hits.ids, hits.offsets)
 
     def rows_within(self, queries: np.ndarray | None, radius: ArrayLike) -> Hits:
@@ -77,7 +76,7 @@ class Index:
     def count_pairs(self, queries: np.ndarray, radii: np.ndarray) -> np.ndarray:
         """For each of these ascending radii, the pairs of a query and a stored row within it."""
         keys = [reach_within(self._norm, reach, by_key=False) for reach in self._reach(radii)]
-        return histogram(self._by_keys(), self._converted(queries), np.array(keys), Weights())[0].cumsum()
+        return histogram(self._by_keys(), self._converted(queries), np.array(keys), PairWeights())[0].cumsum()
 
     def can_cluster(self, radius: float) -> bool:
         return True

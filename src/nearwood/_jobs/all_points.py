@@ -1,6 +1,5 @@
 """What the jobs that relate all stored points to each other share."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,7 +9,7 @@ from .._core.allowed import batch_flags
 from .._core.queries import Limit
 from .._core.search import Search, new_search
 from .._core.store import Reading
-from .._runtime.threads import in_parallel
+from .._runtime.threads import in_slices
 from .._search.answers import ROW_NUMBERS, Answers
 from .._search.forest import NO_EDGE, Lists
 from .._search.protocol import MISSING
@@ -39,9 +38,7 @@ def own_search(reading: Reading, k: int, limit: Limit, rows: np.ndarray | None =
     marks = search.queries.integer_rows
     if marks is not None and not marks.all():  # both ends of a pair must agree on its key
         search = search._replace(queries=search.queries._replace(integer_rows=None))
-    by_number = copy.copy(search.contents)
-    by_number.id_map = ROW_NUMBERS
-    yield search._replace(contents=by_number)
+    yield search._replace(contents=search.contents.by_numbers())
 
 
 def among(search: Search, chosen: np.ndarray) -> Search:
@@ -72,11 +69,10 @@ def nearest_apart(
         rows[at : at + _ROWS_PER_TASK] for rows in by_component for at in range(0, len(rows), _ROWS_PER_TASK)
     ]
 
-    def run_task(task: int, _: int) -> int:
-        rows = tasks[task]
+    def run_task(task: slice) -> None:
+        (rows,) = tasks[task]
         part = among(search.part(numbers[rows]), (roots != roots[numbers[rows[0]]]) & eligible)
         lists.numbers[rows], lists.keys[rows] = nearest_lists(part._replace(threads=1), k)
-        return task + 1
 
-    in_parallel(run_task, 0, len(tasks), search.threads)
+    in_slices(run_task, len(tasks), search.threads, 1)
     return lists

@@ -118,10 +118,8 @@ def _by_searches(search: Search, threshold: Threshold, parents: np.ndarray) -> n
         resting = np.bincount(parents[unfinished], minlength=1).argmax()
         searching = np.flatnonzero(unfinished & (parents != resting))
         lists = nearest_apart(search, searching, parents, _FEWEST_LISTED, core)
-    owners, crowded = (
-        np.where(core, parents, parents[first.numbers].min(axis=1)),
-        np.flatnonzero(full & ~core),
-    )
+    owners = np.where(core, parents, parents[first.numbers].min(axis=1))
+    crowded = np.flatnonzero(full & ~core)
     owners[crowded] = _reduced_over_hits(search, crowded, np.minimum, parents)
     return owners
 

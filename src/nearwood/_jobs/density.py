@@ -16,7 +16,7 @@ from .._core.search import Search, bound_search, new_search
 from .._core.store import Reading, Store
 from .._core.validate import as_choice, as_radii
 from .._search.batch import Batch
-from .._search.kernel_sums import FRACTION_BITS, Bump, BumpSum
+from .._search.kernel_sums import FRACTION_BITS, KernelShape, KernelSum
 from .._search.metrics import EARTH_RADIUS_KM, Euclidean
 from .._search.protocol import MISSING
 from .._tree.index import TreeIndex
@@ -26,13 +26,13 @@ from .piles import repeated_questions, without_copies
 from .radius import counts_of, plan_counts
 
 _COSINE_SERIES = [(-(math.pi**2) / 4) ** i / math.factorial(2 * i) for i in range(11, -1, -1)]
-BUMPS = {
-    "gaussian": Bump(2, 0.5 / math.log(2), np.empty(0)),
-    "tophat": Bump(2, 0.0, np.array([1.0])),
-    "epanechnikov": Bump(2, 0.0, np.array([-1.0, 1.0])),
-    "exponential": Bump(1, 1 / math.log(2), np.empty(0)),
-    "linear": Bump(1, 0.0, np.array([-1.0, 1.0])),
-    "cosine": Bump(2, 0.0, np.array(_COSINE_SERIES)),
+KERNEL_SHAPES = {
+    "gaussian": KernelShape(2, 0.5 / math.log(2), np.empty(0)),
+    "tophat": KernelShape(2, 0.0, np.array([1.0])),
+    "epanechnikov": KernelShape(2, 0.0, np.array([-1.0, 1.0])),
+    "exponential": KernelShape(1, 1 / math.log(2), np.empty(0)),
+    "linear": KernelShape(1, 0.0, np.array([-1.0, 1.0])),
+    "cosine": KernelShape(2, 0.0, np.array(_COSINE_SERIES)),
 }
 _LEAST_BANDWIDTH, _GREATEST_BANDWIDTH = 1e-150, 1e150
 _OCTAVES_PER_BAND, _BYTES_PER_QUERY = 16, 72
@@ -62,7 +62,7 @@ def _on_a_tree_if_wide(search: Search) -> Search:
 
 
 def _summed(
-    reading: Reading, search: Search, bump: Bump, bandwidth: float, weights: np.ndarray | None,
+    reading: Reading, search: Search, shape: KernelShape, bandwidth: float, weights: np.ndarray | None,
     sizes: np.ndarray | None,
 ) -> np.ndarray:  # fmt: skip
     """`search` is one for the nearest point. `weights` and the `sizes` of piles are by point number."""
@@ -70,18 +70,18 @@ def _summed(
         search = among(search, weights > 0)
     queries = search.queries
     nearest, radii = None, np.full(search.rows, math.nextafter(bandwidth, 0))
-    if bump.halvings:
+    if shape.halvings:
         found = best_of(search, 1, keyed=True)
         assert found.keys is not None and found.distances is not None
         if sizes is not None and queries.batch.own is not None:  # the nearest is then a copy
             found.keys[sizes > 1] = found.distances[sizes > 1] = 0
         nearest = np.where(found.ids == MISSING, 0, found.keys.view(np.float64))
-        beyond = bandwidth * ((FRACTION_BITS + 2) / bump.halvings) ** (1 / bump.power)  # heights round to 0
-        radii = (np.hypot if bump.power == 2 else np.add)(found.distances, beyond) * (1 + 1e-12)
+        beyond = bandwidth * ((FRACTION_BITS + 2) / shape.halvings) ** (1 / shape.power)  # heights round to 0
+        radii = (np.hypot if shape.power == 2 else np.add)(found.distances, beyond) * (1 + 1e-12)
     geometry, logs = reading.contents.settings.geometry, np.empty(search.rows)
     within: Batch = queries.batch._replace(radii=radii, by_key=False)
-    collector = BumpSum(
-        logs, bump, bandwidth**-bump.power, geometry.norm, isinstance(geometry.norm, Euclidean), nearest,
+    collector = KernelSum(
+        logs, shape, bandwidth**-shape.power, geometry.norm, isinstance(geometry.norm, Euclidean), nearest,
         *(None if column is None else column.reshape(-1, 1) for column in (weights, sizes)),
     )  # fmt: skip
     search = bound_search(reading, plan_counts(geometry, None), queries._replace(batch=within))
@@ -90,7 +90,7 @@ def _summed(
 
 
 def _log_sums(
-    reading: Reading, search: Search, bump: Bump, bandwidth: float, shares: np.ndarray | None,
+    reading: Reading, search: Search, shape: KernelShape, bandwidth: float, shares: np.ndarray | None,
     sizes: np.ndarray | None = None,
 ) -> np.ndarray:  # fmt: skip
     """Of the heights at each query, times the points' `shares` or else their `sizes`."""
@@ -103,24 +103,24 @@ def _log_sums(
         weights[index.numbers()] = shares
     logs = np.full(search.rows, -math.inf)
     for band, size in _bands(weights):
-        logs = np.logaddexp(logs, _summed(reading, search, bump, bandwidth, band, sizes) + math.log(size))
+        logs = np.logaddexp(logs, _summed(reading, search, shape, bandwidth, band, sizes) + math.log(size))
     return logs if piles is None else logs[piles.of_row]
 
 
 def _log_sums_by_pile(
-    reading: Reading, search: Search, bump: Bump, bandwidth: float, shares: np.ndarray | None
+    reading: Reading, search: Search, shape: KernelShape, bandwidth: float, shares: np.ndarray | None
 ) -> np.ndarray:
     """A few queries are not worth a second index. Shares round by pile, so they take it in any batch."""
     contents, few = reading.contents, shares is None and search.rows < _ROWS_WORTH_A_TREE
     if few or (merged := without_copies(contents)) is None:
-        return _log_sums(reading, search, bump, bandwidth, shares)
+        return _log_sums(reading, search, shape, bandwidth, shares)
     (unique, piles), stored = merged, search.queries.batch.own is not None
     unique.set_workers(contents.settings.workers)
     shares = None if shares is None else np.bincount(piles.of_row, shares)
     with unique.reading() as reading:
         queries = prepared_queries(reading.contents, search.plan, None, Limit()) if stored else search.queries
         search = bound_search(reading, search.plan, queries)
-        logs = _log_sums(reading, search, bump, bandwidth, shares, piles.sizes)
+        logs = _log_sums(reading, search, shape, bandwidth, shares, piles.sizes)
     return logs[piles.of_row] if stored else logs
 
 
@@ -131,7 +131,7 @@ def log_mean_heights(
 
     `weights` are aligned with the ids, finite and not negative. With them, `queries` must be given.
     """
-    bump, bandwidth = BUMPS[as_choice(kernel, BUMPS, "kernel")], checked_bandwidth(bandwidth)
+    shape, bandwidth = KERNEL_SHAPES[as_choice(kernel, KERNEL_SHAPES, "kernel")], checked_bandwidth(bandwidth)
     with store.reading() as reading:
         require_distances(reading, "density")
         index = reading.contents.index
@@ -144,7 +144,7 @@ def log_mean_heights(
         if weights is not None:
             shares = weights / weights.max()
             weights, count = shares / shares.sum(), 1
-        logs = _log_sums_by_pile(reading, search, bump, bandwidth, weights) - math.log(count)
+        logs = _log_sums_by_pile(reading, search, shape, bandwidth, weights) - math.log(count)
     return logs.reshape(search.shape)[()]
 
 
@@ -173,16 +173,14 @@ def log_mass(
     kernel: str, bandwidth: float, axes: int, metric: str = "euclidean", p: float | None = None
 ) -> float:
     """The logarithm of the kernel's integral over the space, taken shell by shell."""
-    bump, on_a_sphere = BUMPS[kernel], metric in ("haversine", "cosine")
-    end = bandwidth * ((2 * axes + 200) ** (1 / bump.power) if bump.halvings else 1)
+    shape, on_a_sphere = KERNEL_SHAPES[kernel], metric in ("haversine", "cosine")
+    end = bandwidth * ((2 * axes + 200) ** (1 / shape.power) if shape.halvings else 1)
 
     def log_height(distance: np.ndarray) -> np.ndarray:
-        x = (distance / bandwidth) ** bump.power
-        return (
-            -x * bump.halvings * math.log(2)
-            if bump.halvings
-            else np.log(np.polyval(bump.coefficients, x).clip(1e-300))
-        )
+        x = (distance / bandwidth) ** shape.power
+        if shape.halvings:
+            return -x * shape.halvings * math.log(2)
+        return np.log(np.polyval(shape.coefficients, x).clip(1e-300))
 
     def log_unit_shell(axes: int, p: float) -> float:
         return math.log(axes) + axes * math.log(2 * math.gamma(1 + 1 / p)) - math.lgamma(1 + axes / p)
@@ -208,6 +206,6 @@ def log_mass(
 
 def density(store: Store, queries: ArrayLike | None, bandwidth: float, kernel: str) -> Any:
     geometry: Geometry = store.contents.settings.geometry
-    kernel, bandwidth = as_choice(kernel, BUMPS, "kernel"), checked_bandwidth(bandwidth)
+    kernel, bandwidth = as_choice(kernel, KERNEL_SHAPES, "kernel"), checked_bandwidth(bandwidth)
     mass = log_mass(kernel, bandwidth, geometry.axes, geometry.metric, geometry.p)
     return np.exp(log_mean_heights(store, queries, bandwidth, kernel) - mass)

@@ -104,10 +104,8 @@ def _shared_slacks(blocks: Blocks, block: int, receivers: Receivers, receiver: i
     """Only over the columns that each donor has, since that of timestamps can dwarf all the others."""
     slacks = splat(LEAST_SLACK, BLOCK)
     for place in range(gaps, receivers.values.shape[1]):
-        value, has = (
-            receivers.values[receiver, place],
-            _has_value(blocks, block, receivers.columns[receiver, place]),
-        )
+        value = receivers.values[receiver, place]
+        has = _has_value(blocks, block, receivers.columns[receiver, place])
         slacks = select(has, slacks + (SLACK_PER_SQUARE * value * value + LEAST_SLACK), slacks)
     return slacks
 

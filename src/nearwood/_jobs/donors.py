@@ -8,6 +8,7 @@ So the distance depends on both rows' *patterns* of gaps. Where many receivers w
 donors with one pattern, it is Euclidean, and a tree finds them. All other pairs are swept.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from .._core.limits import require_memory
 from .._core.results import MISSING, Neighbors
 from .._core.store import Store
 from .._core.validate import check_coordinates
-from .._runtime.threads import in_parallel
+from .._runtime.threads import in_slices
 from .._runtime.views import aligned_empty, as_kernel_array
 from .._search.unique_rows import UniqueRows, find_piles, find_unique_rows
 from . import knn
@@ -161,22 +162,15 @@ class Donors:
         found = knn.best(store, knn.plan_nearest, k, queries, reach, None)
         listed = np.where(found.found, group.rows.take(found.ids, mode="clip"), -1)
 
-        def step(start: int, stop: int) -> int:
-            stop = min(stop, start + 1 + _STEPS_PER_CALL // (64 * k * len(shared)))
-            offer_listed(self.points, listed[start:stop], receivers, chosen[start:stop], best)
-            return stop
+        def offer(rows: slice) -> None:
+            offer_listed(self.points, listed[rows], receivers, chosen[rows], best)
 
-        in_parallel(step, 0, len(chosen), threads, 1024)
+        in_slices(offer, len(chosen), threads, 1 + _STEPS_PER_CALL // (64 * k * len(shared)), grain=1024)
         return True
 
     def _sweep(
         self, blocks: Blocks, receivers: Receivers, chosen: np.ndarray, best: Best, threads: int
     ) -> None:
         at_once = 1 + min(_RECEIVERS_PER_BLOCK, _STEPS_PER_CALL // (1 + blocks.values.size))
-
-        def step(start: int, stop: int) -> int:
-            stop = min(stop, start + at_once)
-            offer_blocks(self.points, blocks, receivers, chosen[start:stop], best)
-            return stop
-
-        in_parallel(step, 0, len(chosen), threads, at_once)
+        offer = partial(offer_blocks, self.points, blocks, receivers)
+        in_slices(lambda rows: offer(chosen[rows], best), len(chosen), threads, at_once)

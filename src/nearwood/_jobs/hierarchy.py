@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.kernel import Kernel, inline
+from .._runtime.kernel import Kernel
 from .._runtime.views import as_kernel_array
+from .._search.components import root_of
 
 NOISE = -1
 _ROOT = 0
@@ -44,20 +45,11 @@ class Selection(NamedTuple):
     allow_single: bool = False
 
 
-@inline
-def _leader(leaders: np.ndarray, point: int) -> int:
-    """The point that stands for this one's component. The path to it is halved on the way."""
-    while leaders[point] != point:
-        leaders[point] = leaders[leaders[point]]
-        point = leaders[point]
-    return point
-
-
 @Kernel
 def merge_edges(pairs: np.ndarray, tree: Dendrogram, leaders: np.ndarray, tops: np.ndarray) -> None:
     """`tops` has the node of each leader's component. It and `leaders` start as 0, 1, 2, ..."""
     for merge in range(len(pairs)):
-        small, large = _leader(leaders, pairs[merge, 0]), _leader(leaders, pairs[merge, 1])
+        small, large = root_of(leaders, pairs[merge, 0]), root_of(leaders, pairs[merge, 1])
         left, right, node = tops[small], tops[large], len(leaders) + merge
         tree.children[merge, 0], tree.children[merge, 1] = left, right
         tree.sizes[node] = tree.sizes[left] + tree.sizes[right]

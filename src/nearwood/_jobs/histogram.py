@@ -8,14 +8,14 @@ import numpy as np
 from .._core.queries import Limit
 from .._core.search import new_search
 from .._core.store import Store
-from .._search.histogram import Weights, new_histogram
+from .._search.histogram import PairWeights, new_histogram
 from .._tree.index import TreeIndex
 from .._tree.sums import box_sums
 from .radius import plan_counts
 
 
 def histogram(
-    store: Store, queries: np.ndarray, edges: np.ndarray, weights: Weights
+    store: Store, queries: np.ndarray, edges: np.ndarray, weights: PairWeights
 ) -> tuple[np.ndarray, np.ndarray]:
     """The count and the weight of the pairs up to each of these ascending keys and past the one before.
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._runtime.kernel import Kernel
 from .._runtime.lanes import load, splat, store
-from .._runtime.threads import in_parallel
+from .._runtime.threads import in_slices
 from .._runtime.views import as_kernel_array
 
 _LANES = 16
@@ -27,12 +27,10 @@ def mapped(rows: np.ndarray, matrix: np.ndarray, threads: int) -> np.ndarray:
     padded[:, : matrix.shape[1]] = matrix
     products, grain = np.empty((len(rows), matrix.shape[1])), 1 + _PRODUCTS_PER_CALL // padded.size
 
-    def step(start: int, stop: int) -> int:
-        stop = min(stop, start + grain)
-        wide = np.empty((stop - start, padded.shape[1]))
-        multiply_rows(as_kernel_array(rows[start:stop], np.float64), padded, wide)
-        products[start:stop] = wide[:, : matrix.shape[1]]
-        return stop
+    def multiply(some: slice) -> None:
+        wide = np.empty((some.stop - some.start, padded.shape[1]))
+        multiply_rows(as_kernel_array(rows[some], np.float64), padded, wide)
+        products[some] = wide[:, : matrix.shape[1]]
 
-    in_parallel(step, 0, len(rows), threads, grain)
+    in_slices(multiply, len(rows), threads, grain)
     return products

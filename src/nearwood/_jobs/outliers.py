@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.results import Neighbors
 from .._runtime.kernel import Kernel
-from .._runtime.threads import in_parallel
+from .._runtime.threads import in_slices
 from .._runtime.views import as_kernel_array
 
 _CELLS_PER_CALL = 1 << 17
@@ -46,13 +46,8 @@ def _for_each_row(kernel: Kernel, stored: np.ndarray, tables: list[np.ndarray], 
     """`stored` has a value for each stored point, and the tables have a row for each query."""
     stored, (count, k) = as_kernel_array(stored, np.float64), tables[0].shape
     results, grain = np.empty(count), 1 + _CELLS_PER_CALL // k
-
-    def step(start: int, stop: int) -> int:
-        rows = slice(start, min(stop, start + grain))
-        kernel(stored, *(table[rows] for table in tables), results[rows])
-        return rows.stop
-
-    in_parallel(step, 0, count, threads, grain)
+    arrays = *tables, results
+    in_slices(lambda rows: kernel(stored, *(array[rows] for array in arrays)), count, threads, grain)
     return results
 
 

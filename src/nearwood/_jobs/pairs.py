@@ -18,6 +18,5 @@ def pairs_within(store: Store, radius: float, way_out: str = SMALLER_RADIUS) -> 
     if np.ndim(radius):
         raise ValueError("r must be one number, since each pair has two ends")
     with store.reading() as reading:
-        return hits_of(
-            new_search(reading, plan_pairs, None, None, Limit(radius)), way_out
-        ).answers.ids.reshape(-1, 2)
+        search = new_search(reading, plan_pairs, None, None, Limit(radius))
+        return hits_of(search, way_out).answers.ids.reshape(-1, 2)

@@ -38,16 +38,14 @@ def plan_counts(geometry: Geometry, _: None) -> Plan:
     return Plan(geometry.nearness, Count(MADE_IN_KERNEL), geometry.limits_are_keys)
 
 
-def plan_hits(geometry: Geometry, ranked: bool) -> Plan:
-    collector = Within(MADE_IN_KERNEL, MADE_IN_KERNEL, 0, False, True)
+def plan_hits(geometry: Geometry, ranked: bool, ordered: bool = True) -> Plan:
+    collector = Within(MADE_IN_KERNEL, MADE_IN_KERNEL, 0, False, ordered)
     return Plan(geometry.nearness, collector, geometry.limits_are_keys, ranked)
 
 
 def plan_unordered_hits(geometry: Geometry, ranked: bool) -> Plan:
     """Each row's hits as the search meets them. `ranked` says only whether they have distances."""
-    return plan_hits(geometry, ranked)._replace(
-        collector=Within(MADE_IN_KERNEL, MADE_IN_KERNEL, 0, False, False)
-    )
+    return plan_hits(geometry, ranked, ordered=False)
 
 
 def _collector(search: Search, answers: Answers, starts: np.ndarray, most: int, *draft: Any) -> Within:
@@ -74,9 +72,8 @@ def within(
     if (found := store.relay(planner, ranked, queries, radius, allowed)) is not None:
         return Hits(*found)
     with store.reading() as reading:
-        return hits_of(
-            new_search(reading, planner, ranked, queries, Limit(radius), allowed), way_out
-        ).as_hits()
+        search = new_search(reading, planner, ranked, queries, Limit(radius), allowed)
+        return hits_of(search, way_out).as_hits()
 
 
 def within_in_chunks(
@@ -157,9 +154,8 @@ def _refuse_beyond_memory(search: Search, way_out: str) -> None:
         total += int(counts_of(search.part(slice(start, stop))).sum())
         if not has_room(_HIT_BYTES * (size := total >> search.plan.only_later)):
             what = f"{size:,} {_noun(search)}"
-            raise too_large(
-                _HIT_BYTES * size, what if stop >= search.rows else f"the first {what} alone", way_out
-            )
+            what = what if stop >= search.rows else f"the first {what} alone"
+            raise too_large(_HIT_BYTES * size, what, way_out)
         start, stop = stop, 2 * stop
 
 
@@ -179,9 +175,8 @@ def _drafted(search: Search, places: int, most: int, way_out: str) -> _Draft:
 def hits_of(search: Search, way_out: str, keyed: bool = False) -> Listing:
     search, paired = _with_own_queries(search), search.plan.only_later
     if search.rows >= 16 * _SAMPLED_ROWS:
-        sample = counts_of(
-            search.part((np.arange(_SAMPLED_ROWS) * _GOLDEN_RATIO % 1 * search.rows).astype(int))
-        )
+        sampled_rows = (np.arange(_SAMPLED_ROWS) * _GOLDEN_RATIO % 1 * search.rows).astype(int)
+        sample = counts_of(search.part(sampled_rows))
         expected = int(sample.mean() * search.rows) >> paired
         if not has_room(_HIT_BYTES * expected):
             _refuse_beyond_memory(search, way_out)

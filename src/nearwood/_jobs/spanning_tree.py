@@ -30,7 +30,7 @@ from .._search.measure import Metric
 from .._search.spaces import Integers
 from .._tree.index import TreeIndex
 from .._tree.leafwise import Leaves
-from .._tree.lightest import FindLightest, Labels, label_boxes, new_labels
+from .._tree.lightest import FindLightest, ForestLabels, label_boxes, new_labels
 from .all_points import nearest_apart, nearest_lists, own_search, require_distances
 from .piles import query_piles
 
@@ -45,9 +45,7 @@ _NOBODY = -1
 def _core_keys(lists: Lists, rows: slice, sizes: np.ndarray | None, min_points: int) -> np.ndarray:
     """The key within which each row has `min_points`. A point stands for `sizes` copies."""
     if sizes is None:
-        return (
-            lists.keys[:, min_points - 2].copy() if min_points > 1 else np.zeros(len(lists.keys), np.uint64)
-        )
+        return lists.keys[:, min_points - 2].copy() if min_points > 1 else np.zeros_like(lists.keys[:, 0])
     lacking = min_points - sizes[rows]
     columns = (sizes[lists.numbers[:, : min_points - 1]].cumsum(axis=1) < lacking[:, None]).sum(axis=1)
     return np.where(lacking > 0, lists.keys[np.arange(len(columns)), columns], 0)
@@ -74,7 +72,7 @@ def _first_lists(search: Search, min_points: int, sizes: np.ndarray | None) -> t
     return lists, cores
 
 
-def _settle_by_walk(leaves: Leaves, labels: Labels, forest: Forest, resting: int) -> None:
+def _settle_by_walk(leaves: Leaves, labels: ForestLabels, forest: Forest, resting: int) -> None:
     label_boxes(leaves.tree, leaves.filled, forest, labels)
     leaves.walk(FindLightest(forest, labels, resting))
 

@@ -88,3 +88,13 @@ def in_parallel(step: Step, start: int, stop: int, workers: int, grain: int = 1)
         job.close()
     if job.error is not None:
         raise job.error
+
+
+def in_slices(work: Callable[[slice], object], count: int, workers: int, most: int, grain: int = 0) -> None:
+    """Run `work` on slices of at most `most` items. A thread takes `grain` or more, by default one slice."""
+
+    def step(start: int, stop: int) -> int:
+        work(items := slice(start, min(stop, start + most)))
+        return items.stop
+
+    in_parallel(step, 0, count, workers, grain or most)

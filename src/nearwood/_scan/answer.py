@@ -102,9 +102,8 @@ def _measure_exactly(
         if excludes_points(scan.batch):
             keys = mask_excluded(scan.batch, query, keys, numbers)
         used = positions(numbers) < count
-        state = offer(
-            collector, state, query, select(used, keys, infinity(keys)), select(used, numbers, NO_POINT)
-        )
+        keys, numbers = select(used, keys, infinity(keys)), select(used, numbers, NO_POINT)
+        state = offer(collector, state, query, keys, numbers)
     return state
 
 
@@ -154,10 +153,8 @@ def _answer(
         if block == blocks_of(scan):
             finish(collector, state, metric, query)
             return measured
-        lists.sizes[i], lists.cuts[i] = (
-            0,
-            min(lists.cuts[i], np.float32(_score_of(scan, metric, state.worst_key))),
-        )
+        lists.sizes[i] = 0
+        lists.cuts[i] = min(lists.cuts[i], np.float32(_score_of(scan, metric, state.worst_key)))
 
 
 @outline

@@ -58,11 +58,8 @@ def find_families(codes: PointCodes, rows: StoredRows, start: int, stop: int) ->
         held = slot[_VOTES] > 0 and slot[_NUMBER] < number  # an interrupted insert leaves later numbers
         if held and slot[_HASH] == hashed and _are_equal(rows, number, slot[_NUMBER], room):
             slot[_VOTES] = min(slot[_VOTES] + 1, _MOST_VOTES)
-            if (
-                slot[_VOTES] >= _VOTES_FOR_FAMILY
-                and not slot[_FAMILY]
-                and families_in(codes) < 1 << HASH_BITS
-            ):
+            is_new_family = slot[_VOTES] >= _VOTES_FOR_FAMILY and not slot[_FAMILY]
+            if is_new_family and families_in(codes) < 1 << HASH_BITS:
                 slot[_FAMILY] = codes.recent[_SLOTS, _FAMILY] = families_in(codes) + 1
             family = as_int(slot[_FAMILY])
         elif held and slot[_VOTES] > 1:

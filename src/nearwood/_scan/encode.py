@@ -52,10 +52,9 @@ def encode_points(kind: Filter, codes: PointCodes, rows: StoredRows, start: int,
         else:  # rounding by this step gives the stored bytes back
             divisor = 1.0 if rows.divisors is None else rows.divisors[number, 0] * rows.divisors[number, 1]
             centre_and_scale(codes, point, room)
-            rounded = round_to_bytes(
-                room, np.float64(np.float32(codes.unit / divisor)), BYTE_LEVELS, 0, words
-            )
-            step, size, slack = rounded.step, size_of(kind, rounded.square), rounded.slack
+            step = np.float64(np.float32(codes.unit / divisor))
+            rounded = round_to_bytes(room, step, BYTE_LEVELS, 0, words)
+            size, slack = size_of(kind, rounded.square), rounded.slack
             longest_half = max(longest_half, extents_of(room, False)[1] / step * _FOR_ROUNDED_STEP)
         block, lane, hashed = number // BLOCK, number % BLOCK, reinterpret(slack, np.int64)
         for word in range(codes.words.shape[1]):

@@ -161,17 +161,13 @@ class InnerProducts(NamedTuple):
         products = squares = splat(0.0, AXES_AT_ONCE)
         for at in range(0, len(room), AXES_AT_ONCE):
             centre = load(codes.centre, at, AXES_AT_ONCE)
-            products, squares = (
-                products + centre * load_up_to(point, at, AXES_AT_ONCE),
-                squares + centre * centre,
-            )
+            products = products + centre * load_up_to(point, at, AXES_AT_ONCE)
+            squares = squares + centre * centre
         queries.frames[i, _CENTRE_PRODUCT], queries.frames[i, _SCALE] = lane_sum(products), scale * codes.unit
         doubt = _PRODUCT_DOUBT * math.sqrt(lane_sum(squares)) + 2.0**-598 * scale  # small products count as 0
         terms, per_length = row_of(queries.terms, i), query.slack + _DOUBT
-        terms[STEP_SIZE], terms[SLACK] = (
-            -sign * query.step,
-            doubt * codes.unit + LEAST_SLACK if scale else math.inf,
-        )
+        terms[STEP_SIZE] = -sign * query.step
+        terms[SLACK] = doubt * codes.unit + LEAST_SLACK if scale else math.inf
         terms[FACTOR], terms[OTHER_FACTOR], terms[SIZE], terms[OTHER_SIZE] = -per_length, 2 * per_length, 0, 0
 
     def all_tie(self, queries: QueryCodes, i: int) -> bool:

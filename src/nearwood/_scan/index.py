@@ -46,10 +46,8 @@ def _mark_removed(
                 number = number_of(id_map, ids[undone], tally[ISSUED])
                 terms[number // BLOCK, SLACK, number % BLOCK] = slacks[undone]
             return False
-        slacks[i], terms[number // BLOCK, SLACK, number % BLOCK] = (
-            terms[number // BLOCK, SLACK, number % BLOCK],
-            math.nan,
-        )
+        slacks[i] = terms[number // BLOCK, SLACK, number % BLOCK]
+        terms[number // BLOCK, SLACK, number % BLOCK] = math.nan
     tally[LIVE] -= len(ids)
     return True
 
@@ -93,9 +91,8 @@ def _new_codes(kind: Filter, norm: Norm, points: np.ndarray, storage: np.dtype) 
     """Room for these points' codes."""
     (count, axes), (centre, unit, length) = points.shape, _frame(kind, norm, points)
     words = 0 if isinstance(kind, Unfiltered) else axes if isinstance(kind, DifferingBits) else -(-axes // 4)
-    shared = (
-        storage.itemsize == 1 and isinstance(kind, Products | InnerProducts) and points.size >= _WORTH_SHARING
-    )
+    multiplies = isinstance(kind, Products | InnerProducts)
+    shared = storage.itemsize == 1 and multiplies and points.size >= _WORTH_SHARING
     terms = aligned_empty((-(-count // BLOCK), POINT_TERMS, BLOCK), np.float32)
     terms[:] = 0
     blocks = aligned_empty((0 if shared else len(terms), words, BLOCK), np.int32)
@@ -186,11 +183,8 @@ class ScanIndex(Index):
     def __reduce__(self) -> tuple:
         """The codes are made again, since their layout depends on the CPU."""
         live = None if len(self) == self.issued else self.live(slice(None))
-        return (
-            type(self),
-            (self.table[: self.issued, : self.axes], self.norm, self.space, 1, live, self.dtype),
-            {"originals": self.originals, "restore": self.restore},
-        )
+        arguments = self.table[: self.issued, : self.axes], self.norm, self.space, 1, live, self.dtype
+        return type(self), arguments, {"originals": self.originals, "restore": self.restore}
 
     # ---- Reading
 
@@ -246,9 +240,8 @@ class ScanIndex(Index):
         def answer(rows: np.ndarray, grain: int, spans: np.ndarray | None, listed: np.ndarray | None) -> None:
             def step(start: int, stop: int) -> int:
                 some = rows[start:stop][:most]
-                return start + checked_row(
-                    scan_rows(stored, metric, new_collector(), batch, some, spans, listed)
-                )
+                answered = scan_rows(stored, metric, new_collector(), batch, some, spans, listed)
+                return start + checked_row(answered)
 
             in_parallel(step, 0, len(rows), workers, grain)
 
@@ -264,17 +257,11 @@ class ScanIndex(Index):
     def _symmetric_k(self, metric: Metric, new_collector: Callable[[], Collector], batch: Batch) -> int:
         """Where the batch asks for the k nearest to each stored point and pairs are best summed once: k."""
         limited = batch.radius < math.inf or batch.radii is not None or batch.allowed is not None
-        if (
-            limited
-            or len(self) < self.issued
-            or isinstance(self.kind, InnerProducts)
-            or not isinstance(metric.direction, Near)
-        ):
+        nearest_by_distance = isinstance(metric.direction, Near) and not isinstance(self.kind, InnerProducts)
+        if limited or len(self) < self.issued or not nearest_by_distance:
             return 0
-        collector, numbers = new_collector(), np.arange(self.issued)
-        if not isinstance(collector, Many) or not is_worthwhile(
-            self.issued, 4 * self.codes.words.shape[1], collector.k
-        ):
+        collector, numbers, axes = new_collector(), np.arange(self.issued), 4 * self.codes.words.shape[1]
+        if not isinstance(collector, Many) or not is_worthwhile(self.issued, axes, collector.k):
             return 0
         families = self.codes.terms[:, COPY_OF].reshape(-1)[: self.issued].astype(np.intp)
         if np.bincount(families)[1:].max(initial=0) > collector.k:  # their copies would fill many lists
@@ -309,9 +296,8 @@ class ScanIndex(Index):
             terms[len(codes.terms) :] = 0
             self.codes = codes._replace(words=words, terms=terms)
             self.divisors = None if self.divisors is None else enlarged(self.divisors[:start], room)
-            self.table = enlarged(
-                self.table, room
-            )  # last, so that an interrupt leaves it with the least room
+            # Last, so that an interrupt leaves it with the least room.
+            self.table = enlarged(self.table, room)
         if not self._store(given if isinstance(self.norm, Cosine) else measured, start, workers):
             return False
         if replaced is not None:

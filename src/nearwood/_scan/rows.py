@@ -3,6 +3,7 @@
 Kernels take the rows as bytes and choose the type at run time, so one variant of a search serves all types.
 """
 
+from collections import namedtuple
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -25,7 +26,7 @@ from .._search.protocol import Space, point_gap
 
 AXES_AT_ONCE = 8
 
-#: One of the classes in NUMBER_TYPES.
+#: One of NUMBER_TYPES.
 NumberType: TypeAlias = tuple
 
 
@@ -39,24 +40,13 @@ def values_of(number_type: NumberType, elements: Vector) -> Vector:
     return convert(elements, np.float64)
 
 
-class UInt8(NamedTuple):
-    def elements_of(self, row: np.ndarray) -> np.ndarray:
-        return row
+def _number_type(name: str, number_class: type) -> NumberType:
+    """For numbers that every CPU can convert."""
 
+    def elements_of(self: NumberType, row: np.ndarray) -> np.ndarray:
+        return viewed_as(row, number_class)
 
-class Int8(NamedTuple):
-    def elements_of(self, row: np.ndarray) -> np.ndarray:
-        return viewed_as(row, np.int8)
-
-
-class UInt16(NamedTuple):
-    def elements_of(self, row: np.ndarray) -> np.ndarray:
-        return viewed_as(row, np.uint16)
-
-
-class Int16(NamedTuple):
-    def elements_of(self, row: np.ndarray) -> np.ndarray:
-        return viewed_as(row, np.int16)
+    return type(name, (namedtuple(name, ()),), {"elements_of": elements_of, "__module__": __name__})()
 
 
 class Float16(NamedTuple):
@@ -74,25 +64,10 @@ class Float16(NamedTuple):
         return convert(reinterpret(single, np.float32), np.float64)
 
 
-class Int32(NamedTuple):
-    def elements_of(self, row: np.ndarray) -> np.ndarray:
-        return viewed_as(row, np.int32)
-
-
-class Float32(NamedTuple):
-    def elements_of(self, row: np.ndarray) -> np.ndarray:
-        return viewed_as(row, np.float32)
-
-
-class Float64(NamedTuple):
-    def elements_of(self, row: np.ndarray) -> np.ndarray:
-        return viewed_as(row, np.float64)
-
-
 #: Narrowest first.
 NUMBER_TYPES: dict[np.dtype, NumberType] = {
-    np.dtype(each.__name__.lower()): each()
-    for each in (UInt8, Int8, UInt16, Int16, Float16, Float32, Int32, Float64)
+    np.dtype(name): Float16() if name == "float16" else _number_type(name, np.dtype(name).type)
+    for name in ("uint8", "int8", "uint16", "int16", "float16", "float32", "int32", "float64")
 }
 
 
@@ -111,11 +86,8 @@ def copy_exactly(points: np.ndarray, rows: np.ndarray, checked: bool = True) -> 
 def types_to_try(sample: np.ndarray, widest: np.dtype) -> Iterator[np.dtype]:
     """Those that hold the sample, and then `widest`, which holds all the points."""
     for dtype in NUMBER_TYPES:
-        if (
-            sample.size
-            and dtype.itemsize < widest.itemsize
-            and copy_exactly(sample, np.empty(sample.shape, dtype))
-        ):
+        narrower = dtype.itemsize < widest.itemsize
+        if sample.size and narrower and copy_exactly(sample, np.empty(sample.shape, dtype)):
             yield dtype
     yield widest
 

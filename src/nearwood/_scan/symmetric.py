@@ -79,9 +79,8 @@ def _sweep_earlier(
                 while lanes and block * BLOCK + lowest_bit(lanes) < i < stop:
                     lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
                     sizes, slacks = splat(terms[block, SIZE, lane], 2), splat(terms[block, SLACK, lane], 2)
-                    lows, highs = intervals(
-                        scan, i, splat(lower_bounds[member * BLOCK + lane], 2), sizes, slacks
-                    )
+                    bound = splat(lower_bounds[member * BLOCK + lane], 2)
+                    lows, highs = intervals(scan, i, bound, sizes, slacks)
                     _offer(scan, lists, order, i, k, block * BLOCK + lane, last(lows), last(highs))
                     _offer(scan, lists, order, block * BLOCK + lane, k, i, last(lows), last(highs))
 

@@ -216,13 +216,8 @@ class Several(NamedTuple):
             found = _settle(candidates, size, k, worst)
             store(places, 0, convert(positions(codes), np.uint32))
         for i in range(found):
-            write(
-                self.answers,
-                query.row * k + i,
-                metric,
-                candidates.keys[places[i]],
-                candidates.numbers[places[i]],
-            )
+            place = places[i]
+            write(self.answers, query.row * k + i, metric, candidates.keys[place], candidates.numbers[place])
         write_missing(self.answers, query.row * k + found, query.row * k + k, metric)
 
 

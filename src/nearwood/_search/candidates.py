@@ -161,11 +161,9 @@ def _sort_roughly_by_buckets(candidates: Candidates, size: int, keep: int) -> No
                 top, full = top + 2, full & (full - 1)
         for i in range(count):
             place = ends[bucket_of[i]]
-            candidates.keys[place], candidates.numbers[place], ends[bucket_of[i]] = (
-                old_keys[i],
-                old_numbers[i],
-                place + 1,
-            )
+            candidates.keys[place] = old_keys[i]
+            candidates.numbers[place] = old_numbers[i]
+            ends[bucket_of[i]] = place + 1
 
 
 @outline

@@ -45,10 +45,8 @@ class Edges(NamedTuple):
 
 
 def new_forest(cores: np.ndarray) -> Forest:
-    roots, (floors, weights, keys) = (
-        np.arange(len(cores), dtype=np.int32),
-        np.empty((3, len(cores)), np.uint64),
-    )
+    roots = np.arange(len(cores), dtype=np.int32)
+    floors, weights, keys = np.empty((3, len(cores)), np.uint64)
     return Forest(roots, cores, floors, weights, keys, np.empty_like(roots), np.full(len(cores), NO_EDGE))
 
 
@@ -150,10 +148,8 @@ def merge_components(
     for at in range(chosen):
         number = as_int(choices[at])
         if join(roots, number, forest.targets[number]):  # else the other end has chosen it too
-            edges.weights[count], edges.ends[count], count = (
-                forest.weights[number],
-                _ends_of(forest, number),
-                count + 1,
-            )
+            edges.weights[count] = forest.weights[number]
+            edges.ends[count] = _ends_of(forest, number)
+            count += 1
     flatten(roots)
     return count

@@ -13,7 +13,7 @@ _FEW_BINS = 16
 _CELLS, _CELL_SHIFT = 8192, 44  # 256 cells to an octave
 
 
-class Weights(NamedTuple):
+class PairWeights(NamedTuple):
     """None stands for weights of one."""
 
     of_rows: np.ndarray | None = None
@@ -58,7 +58,7 @@ class Histogram(NamedTuple):
     """A bin takes the keys above the edge before it, up to its own. The last edge is the reach."""
 
     edges: Edges
-    weights: Weights
+    weights: PairWeights
     counts: np.ndarray
     sums: np.ndarray
     keys: np.ndarray  #: room for LEAF, to read lanes from
@@ -110,7 +110,7 @@ class Histogram(NamedTuple):
         pass
 
 
-def new_histogram(edges: np.ndarray, weights: Weights) -> Histogram:
+def new_histogram(edges: np.ndarray, weights: PairWeights) -> Histogram:
     """Empty bins for one thread. `edges` are keys, in ascending order."""
     totals = np.zeros(len(edges), np.int64), np.zeros(len(edges))
     return Histogram(_guided(edges), weights, *totals, np.empty(LEAF), np.empty(LEAF, np.int32))

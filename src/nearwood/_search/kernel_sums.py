@@ -1,4 +1,4 @@
-"""A collector that sums a density's kernel, here called its *bump*, over the points in reach.
+"""A collector that sums a density's kernel over the points in reach.
 
 Each height is rounded to a multiple of 2**-52 and added as an integer. So the sum does not depend on the
 order in which an engine meets the points, and a point whose height rounds to zero may be skipped.
@@ -36,7 +36,7 @@ _HALF_BITS = FRACTION_BITS // 2
 _LOW_HALF = 2**_HALF_BITS - 1
 
 
-class Bump(NamedTuple):
+class KernelShape(NamedTuple):
     """With x = (distance / bandwidth) ** power: 2 ** (-halvings * x), or else a polynomial in x up to 1."""
 
     power: int
@@ -55,12 +55,12 @@ def _distances_of(norm: Norm, keys: Vector, lanes: int) -> Vector:
 
 
 @inline
-def _raised(collector: "BumpSum", keys: Vector, lanes: int) -> Vector:
-    """In these lanes, the distances to the bump's power."""
+def _raised(collector: "KernelSum", keys: Vector, lanes: int) -> Vector:
+    """In these lanes, the distances to the kernel's power."""
     if collector.keys_are_squares:
-        return keys if collector.bump.power == 2 else square_root(keys)
+        return keys if collector.shape.power == 2 else square_root(keys)
     distances = _distances_of(collector.norm, keys, lanes)
-    return distances * distances if collector.bump.power == 2 else distances
+    return distances * distances if collector.shape.power == 2 else distances
 
 
 class _Summing(NamedTuple):
@@ -71,15 +71,15 @@ class _Summing(NamedTuple):
     fraction: int
 
 
-class BumpSum(NamedTuple):
+class KernelSum(NamedTuple):
     """Writes the logarithm of each row's sum."""
 
     logs: np.ndarray
-    bump: Bump
+    shape: KernelShape
     scale: float  #: 1 / bandwidth ** power
     norm: Norm
     keys_are_squares: bool
-    #: Under an endless bump, each row's least key. Heights are relative to its height, so none underflows.
+    #: Under an endless kernel, each row's least key. Heights are relative to its height, so none underflows.
     nearest: np.ndarray | None
     weights: np.ndarray | None  #: a column, by point number, from 0 to 1
     sizes: np.ndarray | None  #: a column, by point number: how many copies each point stands for
@@ -97,10 +97,10 @@ class BumpSum(NamedTuple):
         if not bits(in_reach):
             return state
         x = (_raised(self, keys, bits(in_reach)) - state.nearest) * self.scale
-        if self.bump.halvings:
-            heights = power_of_two(x * -self.bump.halvings)
+        if self.shape.halvings:
+            heights = power_of_two(x * -self.shape.halvings)
         else:
-            heights = max(polynomial(x, self.bump.coefficients), 0)
+            heights = max(polynomial(x, self.shape.coefficients), 0)
         if self.weights is not None:
             heights = heights * gather(self.weights, min(numbers, len(self.weights) - 1), 0)
         steps = reinterpret(select(in_reach, heights, 0) + 1, np.int64) - _BITS_OF_ONE
@@ -115,4 +115,6 @@ class BumpSum(NamedTuple):
 
     def finish(self, state: _Summing, metric: Metric, query: Query) -> None:
         total = state.whole + state.fraction * 2.0**-FRACTION_BITS
-        self.logs[query.row] = math.log(total) - state.nearest * self.scale * self.bump.halvings * math.log(2)
+        self.logs[query.row] = math.log(total) - state.nearest * self.scale * self.shape.halvings * math.log(
+            2
+        )

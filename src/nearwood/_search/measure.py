@@ -48,9 +48,8 @@ class Points(NamedTuple):
     block: int
 
     def gaps(self, space: Space, point: np.ndarray, axis: int) -> Vector:
-        return point_gap(
-            space, convert(load(self.array, (self.block, axis, 0), LEAF), np.float64), point, axis
-        )
+        x = convert(load(self.array, (self.block, axis, 0), LEAF), np.float64)
+        return point_gap(space, x, point, axis)
 
     def axes_of(self) -> int:
         return self.array.shape[1]

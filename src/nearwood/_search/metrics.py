@@ -111,11 +111,9 @@ class Haversine(NamedTuple):
             turned = (turned % 360 + 180) % 360 - 180
         latitude, longitude = math.radians(np.float64(given[0])), math.radians(turned)
         ring = math.cos(latitude) if abs(given[0]) < 90 else 0.0
-        point[0], point[1], point[2] = (
-            ring * math.cos(longitude),
-            ring * math.sin(longitude),
-            math.sin(latitude),
-        )
+        point[0] = ring * math.cos(longitude)
+        point[1] = ring * math.sin(longitude)
+        point[2] = math.sin(latitude)
 
     def accepts(self, given: np.ndarray) -> bool:
         return abs(given[0]) <= 90 and abs(given[1]) <= 360

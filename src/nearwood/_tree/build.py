@@ -8,7 +8,7 @@ import numpy as np
 from .._runtime.kernel import AtomicKernel, Kernel, as_int, inline
 from .._runtime.lanes import gather, infinity, load, positions, select, splat, store
 from .._runtime.objects import new_array, new_tuple
-from .._runtime.threads import in_parallel
+from .._runtime.threads import in_slices
 from .._runtime.views import (
     absent,
     aligned_empty,
@@ -106,11 +106,9 @@ def _link(
             top -= 4
             start, count, place, slot = entry_at(stack, top)
             if count <= fill and slot != NO_SLOT:
-                links[slot >> 3, CHILD, slot & 7], leaves[leaf, _START], leaves[leaf, _SLOT] = (
-                    ~leaf,
-                    start,
-                    slot,
-                )
+                links[slot >> 3, CHILD, slot & 7] = ~leaf
+                leaves[leaf, _START] = start
+                leaves[leaf, _SLOT] = slot
                 leaf += 1
                 continue
             node, nodes = nodes, nodes + 1
@@ -123,10 +121,8 @@ def _link(
                 second = 0, 0, 0, 0
                 if count > fill and cuts[place, HEIGHT] > enough:
                     first, second = halves_of(start, count, as_int(cuts[place, LEFT_ROWS]), 0)
-                    links[node, AXIS, split], planes[node, split] = (
-                        cuts[place, CUT_AXIS],
-                        splitter.planes[place],
-                    )
+                    links[node, AXIS, split] = cuts[place, CUT_AXIS]
+                    planes[node, split] = splitter.planes[place]
                 push(heap, push(heap, 8 * split, first), second)
             for lane in range(FAN - 1, -1, -1):
                 start, count, place, _ = entry_at(heap, 4 * (FAN + lane))
@@ -159,16 +155,9 @@ def _fill(
     for node in range(len(tree.links) - 1 if last else -1, -1, -1):
         empty = load(tree.links, (node, COUNT, 0), FAN) == 0
         for axis in range(tree.points.shape[1]):
-            store(
-                tree.boxes,
-                (node, axis, LOW, 0),
-                select(empty, math.inf, load(tree.boxes, (node, axis, LOW, 0), FAN)),
-            )
-            store(
-                tree.boxes,
-                (node, axis, HIGH, 0),
-                select(empty, -math.inf, load(tree.boxes, (node, axis, HIGH, 0), FAN)),
-            )
+            lows, highs = (node, axis, LOW, 0), (node, axis, HIGH, 0)
+            store(tree.boxes, lows, select(empty, math.inf, load(tree.boxes, lows, FAN)))
+            store(tree.boxes, highs, select(empty, -math.inf, load(tree.boxes, highs, FAN)))
         if parent_of(tree, node) != NO_SLOT:
             fit_node(tree, node, parent_of(tree, node))
 
@@ -204,9 +193,8 @@ def _build_at_once(
     cuts = allocate(memory, number, (_most_cuts(count), 3))
     cut_planes = allocate(memory, 0.0, _most_cuts(count))
     splitter = Splitter(points, rows, cuts, cut_planes, fill, cycle)
-    leaf_count, nodes = _leaves_and_most_nodes(
-        count, len(ranges), split_ranges(splitter, count, ranges, absent(0, 2))
-    )
+    cut_count = split_ranges(splitter, count, ranges, absent(0, 2))
+    leaf_count, nodes = _leaves_and_most_nodes(count, len(ranges), cut_count)
 
     links, planes = allocate(memory, number, (nodes, LINK_ROWS, FAN)), allocate(memory, 0.0, (nodes, FAN))
     leaves = allocate(memory, number, (leaf_count, 2))
@@ -259,11 +247,9 @@ def build_forest(
         planes[:nodes].copy(),
     )
 
-    def fill_some(start: int, stop: int) -> int:
-        stop = min(stop, start + 256 * grain)
-        _fill(tree, splitter, numbers, leaves, start, stop, False)
-        return stop
+    def fill_some(some: slice) -> None:
+        _fill(tree, splitter, numbers, leaves, some.start, some.stop, False)
 
-    in_parallel(fill_some, 0, leaf_count, workers, grain)
+    in_slices(fill_some, leaf_count, workers, 256 * grain, grain)
     _fill(tree, splitter, numbers, leaves, 0, 0, True)
     return tree

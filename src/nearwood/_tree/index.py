@@ -149,16 +149,9 @@ class TreeIndex(Index):
             return checked_row(kernel(self.tree, metric, new_collector(), batch, order, start, stop, blocks))
 
         def step_by_leaves(start: int, stop: int, blocks: int = 1 + _COORDINATES_PER_CALL // axes) -> int:
-            search = (
-                self.tree,
-                metric,
-                new_collector(),
-                batch._replace(own=None),
-                batch.points.reshape(count, axes),
-            )
-            reached = join_leaves(
-                *search, order, space_of_boxes(metric.space), _MOST_NEARBY, start, stop, blocks
-            )
+            points, box_space = batch.points.reshape(count, axes), space_of_boxes(metric.space)
+            search = self.tree, metric, new_collector(), batch._replace(own=None), points
+            reached = join_leaves(*search, order, box_space, _MOST_NEARBY, start, stop, blocks)
             return reached if reached > start else step(start, stop, blocks // 16 + 1)
 
         all_pairs = batch.only_later and count == batch.rows == self.issued > _FEW_TO_JOIN
@@ -190,10 +183,8 @@ class TreeIndex(Index):
             tree.links[0, OWN, CREDIT] -= _REBUILD_OVERHEAD
         if count > min(tree.links[0, OWN, CREDIT], len(self) // 4, _MOST_IN_PLACE):
             return False
-        slots = self.books.slots
-        if len(self.books.marks) < FAN * len(tree.links) or (
-            slots is not None and len(slots) < self.issued + count
-        ):
+        lacks_slots = self.books.slots is not None and len(self.books.slots) < self.issued + count
+        if lacks_slots or len(self.books.marks) < FAN * len(tree.links):
             self._reserve(0, 0, count)
         visits = find_homes(tree, points.reshape(-1).astype(np.float64, copy=False), points.shape[1], workers)
         visits = sorted_by_home(tree, visits)

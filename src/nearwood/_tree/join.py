@@ -99,20 +99,10 @@ def join_leaves(
         end = start + 1
         while end < stop and visits[end, HOME] == visits[start, HOME]:
             end += 1
-        around = Query(
-            0,
-            nearby.box,
-            min(reach * _WIDER, GREATEST_FLOAT),
-            _surround(points, visits, start, end, nearby.box),
-        )
-        found, work = traverse(
-            tree,
-            Metric(metric.norm, box_space, metric.direction),
-            nearby,
-            batch,
-            around,
-            as_int(visits[start, HOME]),
-        )
+        lowest = _surround(points, visits, start, end, nearby.box)
+        around = Query(0, nearby.box, min(reach * _WIDER, GREATEST_FLOAT), lowest)
+        from_box = Metric(metric.norm, box_space, metric.direction)
+        found, work = traverse(tree, from_box, nearby, batch, around, as_int(visits[start, HOME]))
         size = found.size
         if size > len(nearby.blocks) * LEAF:
             break

@@ -6,6 +6,7 @@ Sets of a leaf's points are integers, with a bit for each lane.
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -158,11 +159,9 @@ def walk_leaves(
     """Walk for the leaves in `slots` from `start`, until `stop` or a budget of work. Gives where it got."""
     assume_layout(tree)
     memory, axes = new_memory(), tree.points.shape[1]
-    points, around, box = (
-        allocate(memory, 0.0, (LEAF, axes)),
-        allocate(memory, 0.0, 2 * axes),
-        allocate(memory, 0.0, 2 * axes),
-    )
+    points = allocate(memory, 0.0, (LEAF, axes))
+    around = allocate(memory, 0.0, 2 * axes)
+    box = allocate(memory, 0.0, 2 * axes)
     visitor = with_room(visitor, memory, greatest_key(metric), LEAF)
     from_box, budget = Metric(metric.norm, box_space, metric.direction), 1 + _COORDINATES_PER_CALL // axes
     batch = plain_batch(around, 2 * axes, math.inf, False, absent(np.uint8(0), 2))
@@ -185,14 +184,9 @@ class Leaves:
 
     def __init__(self, index: TreeIndex, metric: Metric, threads: int) -> None:
         # Walks are compiled for float64 alone. Next to a whole job, the copy takes no time.
-        points, boxes = (
-            array.astype(np.float64, copy=False) for array in (index.tree.points, index.tree.boxes)
-        )
-        self.tree, self.metric, self.threads = (
-            index.tree._replace(points=points, boxes=boxes),
-            metric,
-            threads,
-        )
+        points = index.tree.points.astype(np.float64, copy=False)
+        self.tree = index.tree._replace(points=points, boxes=index.tree.boxes.astype(np.float64, copy=False))
+        self.metric, self.threads = metric, threads
         #: Each filled slot, before those under it.
         self.filled = index.filled_slots()
         self.slots = self.filled[self.tree.links[self.filled >> 3, CHILD, self.filled & 7] < 0]
@@ -200,8 +194,5 @@ class Leaves:
     def walk(self, visitor: Visitor) -> None:
         space = self.metric.space
         box_space = IntegerOutside() if isinstance(space, Integers) else space_of_boxes(space)
-        search = self.tree, self.metric, box_space, visitor, self.slots
-        in_parallel(
-            lambda start, stop: walk_leaves(*search, start, stop), 0, len(self.slots), self.threads,
-            _LEAVES_PER_THREAD,
-        )  # fmt: skip
+        step = partial(walk_leaves, self.tree, self.metric, box_space, visitor, self.slots)
+        in_parallel(step, 0, len(self.slots), self.threads, _LEAVES_PER_THREAD)

@@ -28,7 +28,7 @@ from .leafwise import Errand, Leaves, Walk, keys_to_box, keys_to_points
 MIXED = -1  #: in place of the root of a box's points
 
 
-class Labels(NamedTuple):
+class ForestLabels(NamedTuple):
     """The forest, laid out as the tree is."""
 
     roots: np.ndarray  #: [leaf, lane]
@@ -37,23 +37,17 @@ class Labels(NamedTuple):
     least_cores: np.ndarray
 
 
-def new_labels(leaves: Leaves) -> Labels:
+def new_labels(leaves: Leaves) -> ForestLabels:
     places, slots = leaves.tree.numbers.shape, leaves.tree.planes.size
-    return Labels(
-        np.empty(places, np.int32),
-        np.empty(places, np.uint64),
-        np.empty(slots, np.int32),
-        np.full(slots, NO_EDGE),
-    )
+    roots, cores = np.empty(places, np.int32), np.empty(places, np.uint64)
+    return ForestLabels(roots, cores, np.empty(slots, np.int32), np.full(slots, NO_EDGE))
 
 
 @Kernel
-def label_boxes(tree: Tree, filled: np.ndarray, forest: Forest, labels: Labels) -> None:
+def label_boxes(tree: Tree, filled: np.ndarray, forest: Forest, labels: ForestLabels) -> None:
     assume_layout(tree)
-    roots, cores = (
-        reshaped(forest.roots, (len(forest.roots), 1)),
-        reshaped(forest.cores, (len(forest.cores), 1)),
-    )
+    roots = reshaped(forest.roots, (len(forest.roots), 1))
+    cores = reshaped(forest.cores, (len(forest.cores), 1))
     for at in range(len(filled) - 1, -1, -1):  # from the leaves up
         slot = as_int(filled[at])
         child = child_at(tree, slot)
@@ -67,10 +61,8 @@ def label_boxes(tree: Tree, filled: np.ndarray, forest: Forest, labels: Labels) 
                 store(labels.cores, (~child, 0), gather(cores, numbers, 0))
                 labels.least_cores[slot] = smallest(load(labels.cores, (~child, 0), LEAF))
         else:
-            empty, below = (
-                load(tree.links, (child, CHILD, 0), FAN) == EMPTY,
-                load(labels.box_roots, child * FAN, FAN),
-            )
+            empty = load(tree.links, (child, CHILD, 0), FAN) == EMPTY
+            below = load(labels.box_roots, child * FAN, FAN)
             lowest, highest = smallest(select(empty, NO_POINT, below)), largest(select(empty, MIXED, below))
             labels.least_cores[slot] = smallest(load(labels.least_cores, child * FAN, FAN))
         labels.box_roots[slot] = lowest if lowest == highest else MIXED
@@ -116,26 +108,23 @@ def _lighten(finder: "FindLightest", walk: Walk, lane: int, leaf: int) -> bool:
 
 class FindLightest(NamedTuple):
     forest: Forest
-    labels: Labels
+    labels: ForestLabels
     resting: int  #: the root of a component that does not search
     seekers: Seekers = MADE_IN_KERNEL
 
     def with_room(self, memory: Memory, key: Key, points: int) -> "FindLightest":
         floors, limits = allocate(memory, key, LEAF), allocate(memory, key, LEAF)
         weights, keys = allocate(memory, key, LEAF), allocate(memory, key, LEAF)
-        return replaced(
-            self, "seekers", Seekers(floors, limits, weights, keys, allocate(memory, NO_POINT, LEAF))
-        )
+        targets = allocate(memory, NO_POINT, LEAF)
+        return replaced(self, "seekers", Seekers(floors, limits, weights, keys, targets))
 
     def set_out(self, walk: Walk) -> Errand:
         forest, seekers, greatest = self.forest, self.seekers, greatest_key(walk.metric)
         store(seekers.floors, 0, splat(infinity(greatest), LEAF))
         store(seekers.weights, 0, splat(infinity(greatest), LEAF))
         store(seekers.limits, 0, splat(greatest, LEAF))
-        numbers, roots = (
-            load(walk.tree.numbers, (walk.leaf, 0), LEAF),
-            load(self.labels.roots, (walk.leaf, 0), LEAF),
-        )
+        numbers = load(walk.tree.numbers, (walk.leaf, 0), LEAF)
+        roots = load(self.labels.roots, (walk.leaf, 0), LEAF)
         lanes = bits((numbers != NO_POINT) & (roots != self.resting))
         while lanes:
             lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
@@ -158,11 +147,8 @@ class FindLightest(NamedTuple):
         tied = lanes & bits(weights == load(seekers.weights, 0, LEAF)) if lanes else 0
         if tied:  # as among copies of a point, where only the lowest number can win
             held, first = load(seekers.keys, 0, LEAF), walk.tree.links[slot >> 3, FIRST, slot & 7]
-            lanes &= (
-                ~tied
-                | bits(keys < held)
-                | (bits(keys == held) & bits(load(seekers.targets, 0, LEAF) > first))
-            )
+            later_target = bits(load(seekers.targets, 0, LEAF) > first)
+            lanes &= ~tied | bits(keys < held) | (bits(keys == held) & later_target)
         lightened = False
         while lanes and leaf >= 0:
             lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)

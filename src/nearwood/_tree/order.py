@@ -1,5 +1,7 @@
 """Orders a batch by home slot, so that consecutive queries find the same nodes in the cache."""
 
+from functools import partial
+
 import numpy as np
 
 from .._runtime.kernel import Kernel, as_int
@@ -55,13 +57,7 @@ def _sort_by_home(visits: np.ndarray, shift: int, starts: np.ndarray, ordered: n
 def find_homes(tree: Tree, points: np.ndarray, width: int, workers: int) -> np.ndarray:
     """A (ROW, HOME) pair for each row of the flat `points`. A home is a slot with a leaf or nothing."""
     visits = np.empty((len(points) // width, 2), np.int32)
-    in_parallel(
-        lambda start, stop: _descend(tree, points, width, visits, start, stop),
-        0,
-        len(visits),
-        workers,
-        _ROWS_PER_THREAD,
-    )
+    in_parallel(partial(_descend, tree, points, width, visits), 0, len(visits), workers, _ROWS_PER_THREAD)
     return visits
 
 

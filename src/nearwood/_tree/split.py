@@ -11,7 +11,7 @@ import numpy as np
 
 from .._runtime.kernel import Kernel, inline
 from .._runtime.lanes import convert, gather, infinity, lane_sum, load, splat, store
-from .._runtime.threads import in_parallel
+from .._runtime.threads import in_slices
 from .._runtime.views import allocate, new_memory, on_stack, part, release, row_of
 from .._search.select import KEY_PADDING, STEP, nth_smallest, partition, scattered
 
@@ -142,9 +142,8 @@ def split_ranges(splitter: Splitter, most_rows: int, ranges: np.ndarray, halves:
             top -= 4
             start, count, place, level = entry_at(stack, top)
             if count > splitter.fill:
-                first, second = halves_of(
-                    start, count, _split(splitter, start, count, place, level, room), level + 1
-                )
+                left = _split(splitter, start, count, place, level, room)
+                first, second = halves_of(start, count, left, level + 1)
                 top, cuts = push(stack, push(stack, top, second), first), cuts + 1
                 if halves is not None:
                     store(halves, (2 * i, 0), load(stack, 0, 8))
@@ -163,14 +162,12 @@ def split_all(splitter: Splitter, ranges: np.ndarray, workers: int) -> int:
     counted: list[int] = []
 
     def run(ranges: np.ndarray, halves: np.ndarray | None) -> None:
-        def step(start: int, stop: int) -> int:
-            stop = min(stop, start + max(1, _ROWS_PER_CALL // (weight * size)))
-            their_halves = None if halves is None else halves[2 * start : 2 * stop]
-            counted.append(split_ranges(splitter, size, ranges[start:stop], their_halves))
-            return stop
+        def split_some(some: slice) -> None:
+            their_halves = None if halves is None else halves[2 * some.start : 2 * some.stop]
+            counted.append(split_ranges(splitter, size, ranges[some], their_halves))
 
         size = int(ranges[:, ROW_COUNT].max(initial=1))
-        in_parallel(step, 0, len(ranges), workers)
+        in_slices(split_some, len(ranges), workers, max(1, _ROWS_PER_CALL // (weight * size)), grain=1)
 
     while (large := ranges[:, ROW_COUNT] > max(most_rows, splitter.fill)).any():
         halves = np.empty((2 * np.count_nonzero(large), 4), np.int64)

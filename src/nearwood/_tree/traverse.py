@@ -103,9 +103,9 @@ def _enter(
     """The keys of a node's boxes but the one already `seen`, and the state after any taken whole."""
     boxes = Boxes(tree.boxes, node, load(tree.links, (node, COUNT, 0), FAN))
     keys = _without(box_keys(metric, boxes, query), seen)
-    return (
-        (state, keys) if excludes_points(batch) else take_whole(collector, state, metric, query, boxes, keys)
-    )
+    if excludes_points(batch):
+        return state, keys
+    return take_whole(collector, state, metric, query, boxes, keys)
 
 
 @inline
@@ -227,8 +227,7 @@ def search_rows(
     stop: int, budget: int,
 ) -> int:  # fmt: skip
     memory = new_memory()
-    reached = answer_rows(
-        tree, metric, with_room_for(tree, metric, collector, memory), batch, visits, start, stop, budget
-    )
+    collector = with_room_for(tree, metric, collector, memory)
+    reached = answer_rows(tree, metric, collector, batch, visits, start, stop, budget)
     release(memory)
     return reached

@@ -109,9 +109,8 @@ def _slot_with_room(tree: Tree, point: np.ndarray) -> int:
     counts, children = load(tree.links, (node, COUNT, 0), FAN), load(tree.links, (node, CHILD, 0), FAN)
     if node == 0 or bits(children > 0):
         return NO_SLOT
-    gaps = least_keys(
-        Metric(Manhattan(), Flat(), Near()), Boxes(tree.boxes, node, counts), Query(0, point, 0.0, NOT_STORED)
-    )
+    metric, query = Metric(Manhattan(), Flat(), Near()), Query(0, point, 0.0, NOT_STORED)
+    gaps = least_keys(metric, Boxes(tree.boxes, node, counts), query)
     gaps = select((children < 0) & (counts < LEAF), gaps, math.inf)
     return node * FAN + lowest_bit(bits(gaps == smallest(gaps))) if smallest(gaps) < math.inf else NO_SLOT
 

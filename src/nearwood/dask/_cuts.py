@@ -20,10 +20,8 @@ def plan_cuts(points: np.ndarray, ids: np.ndarray, regions: range) -> Cut | int:
         return regions[0]
     # Unlike the variance, this spread cannot overflow, and outliers do not decide it.
     low, high = np.quantile(points, [0.05, 0.95], axis=0)
-    axis, half = (
-        int((high - low if (high > low).any() else np.ptp(points, axis=0)).argmax()),
-        len(regions) // 2,
-    )
+    axis = int((high - low if (high > low).any() else np.ptp(points, axis=0)).argmax())
+    half = len(regions) // 2
     below, above = np.split(np.lexsort((ids, points[:, axis])), [len(points) * half // len(regions)])
     return Cut(
         axis,

@@ -100,10 +100,8 @@ class KDTree:
         archive = Archive(**(state if "version" in state else dask_tree_state(state)))
         check_version(archive, _KIND, _VERSION, "the pickle")
         points, ids = archive.arrays["points"], archive.arrays.get("ids")
-        names, geographic = (
-            archive.fields["columns"] or (),
-            archive.fields["options"]["metric"] == "haversine",
-        )
+        names = archive.fields["columns"] or ()
+        geographic = archive.fields["options"]["metric"] == "haversine"
         by_position = geographic and "latitude_first" not in archive.fields and not latitude_longitude(names)
         if by_position and angles_among(names) == (1, 0):  # release 0.2.0 did not know names such as ra, dec
             points = points[:, ::-1]

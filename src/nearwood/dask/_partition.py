@@ -1,6 +1,5 @@
 """One region's ordinary tree, and all regions' boxes, which tell a query where to ask."""
 
-import copy
 import math
 from typing import Any, NamedTuple
 
@@ -14,7 +13,6 @@ from .._core.results import MISSING
 from .._core.settings import Settings
 from .._core.store import Store
 from .._runtime.views import as_kernel_array
-from .._search.answers import ROW_NUMBERS
 from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN
 from .._search.regions import Regions, Routing, route_rows
@@ -78,13 +76,6 @@ class Partition:
         return np.where(missing, MISSING, rows)
 
 
-def by_numbers(contents: Contents) -> Contents:
-    """For a search that gives point numbers in place of ids."""
-    twin = copy.copy(contents)
-    twin.id_map = ROW_NUMBERS
-    return twin
-
-
 class PartitionBoxes:
     """It is the `Extent` of all the points, so every partition gives a query the same kind of key."""
 
@@ -106,12 +97,8 @@ class PartitionBoxes:
         self.regions = Regions(boxes, counts, first_ids)
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
-        boxes = self.regions.boxes
-        return (
-            (boxes[:, :, LOW].min(axis=(0, 2)), boxes[:, :, HIGH].max(axis=(0, 2)))
-            if any(self.sizes)
-            else None
-        )
+        lows, highs = self.regions.boxes[:, :, LOW], self.regions.boxes[:, :, HIGH]
+        return (lows.min(axis=(0, 2)), highs.max(axis=(0, 2))) if any(self.sizes) else None
 
     def route(
         self,
@@ -122,16 +109,11 @@ class PartitionBoxes:
     ) -> Routing:
         """Where these queries may find a point, or one that is better than their last."""
         count = queries.batch.rows
-        routing = Routing(
-            last_keys,
-            last_ids,
-            np.empty(count, np.int64),
-            np.empty((count, len(self.regions.counts)), np.uint8),
-        )
+        touched = np.empty((count, len(self.regions.counts)), np.uint8)
+        routing = Routing(last_keys, last_ids, np.empty(count, np.int64), touched)
         for metric, rows in queries.passes(plan.metric):
-            route_rows(
-                self.regions, metric, queries.batch, np.arange(count) if rows is None else rows, routing
-            )
+            rows = np.arange(count) if rows is None else rows
+            route_rows(self.regions, metric, queries.batch, rows, routing)
         return routing
 
 

@@ -22,7 +22,7 @@ from .._jobs.radius import counts_of, hits_of
 from .._search.answers import Answers
 from .._search.regions import Routing
 from ._messages import Message, by_chunk, dealt, joined, placed, taken
-from ._partition import Partition, PartitionBoxes, by_numbers, visits
+from ._partition import Partition, PartitionBoxes, visits
 
 HomeReply = tuple[Message, Message]  #: the answers, and the entries of the rows that are still open
 
@@ -56,7 +56,7 @@ def _searching(partition: Partition, asked: Message, job: Job) -> Iterator[Searc
         contents = reading.contents
         own = contents.find_numbers(asked["rows"]) if job.own else None
         search = bound_search(reading, job.plan, job.queries_in(asked, own))
-        yield search if job.reported == "ids" else search._replace(contents=by_numbers(search.contents))
+        yield search if job.reported == "ids" else search._replace(contents=search.contents.by_numbers())
 
 
 def _columns(partition: Partition, found: Answers, job: Job) -> Message:
@@ -135,9 +135,8 @@ def ask_home(
     asked = joined(inbox)
     has_ball = job.planner is plan_nearest and job.boxes.geometry.is_distance
     found = _best(partition, asked, job, job.plan.k, keyed=not has_ball)
-    answers = by_chunk(
-        {"rows": asked["rows"], **{name: found[name] for name in ("distances", job.reported)}}, starts
-    )
+    answered = {name: found[name] for name in ("distances", job.reported)}
+    answers = by_chunk({"rows": asked["rows"], **answered}, starts)
     if has_ball:  # the last distance is infinite unless it is within the radius
         asked["radii"] = np.minimum(asked.get("radii", job.radius), found["distances"][:, -1])
         rows, _ = _elsewhere(job.boxes.route(job.plan, job.queries_in(asked)), home)
@@ -147,18 +146,15 @@ def ask_home(
 
     last_ids = found["ids"][:, -1].copy()
     asked["last_keys"] = np.where(last_ids == MISSING, _ANY_KEY, found["keys"][:, -1])
-    rows, others = _elsewhere(
-        job.boxes.route(job.plan, job.queries_in(asked), asked["last_keys"], last_ids), home
-    )
+    routing = job.boxes.route(job.plan, job.queries_in(asked), asked["last_keys"], last_ids)
+    rows, others = _elsewhere(routing, home)
     entries = by_chunk(_entries(asked["rows"], found, _ANY_KEY), starts)
     return list(zip(answers, entries, strict=True)), dealt(taken(asked, rows), others, job.boxes.partitions)
 
 
 def ask_further(partition: Partition, inbox: list[Message], *, job: Job, starts: np.ndarray) -> list[Message]:
-    asked = _in_row_order(inbox)
-    found = _best(
-        partition, asked, job, min(job.plan.k, max(1, len(partition.store.contents.index))), keyed=True
-    )
+    asked, size = _in_row_order(inbox), len(partition.store.contents.index)
+    found = _best(partition, asked, job, min(job.plan.k, max(1, size)), keyed=True)
     return by_chunk(_entries(asked["rows"], found, asked["last_keys"][:, None]), starts)
 
 

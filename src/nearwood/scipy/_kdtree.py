@@ -13,7 +13,7 @@ from .._core.contents import checked_contents
 from .._core.results import MISSING
 from .._core.row_labels import in_order_of_rows, labels_of
 from .._core.validate import as_choice
-from .._search.histogram import Weights
+from .._search.histogram import PairWeights
 from ._arguments import as_float, as_floats, as_ranks, as_threads, as_weights, in_order, read_only
 from ._containers import MATRIX_TYPES, lists_of, matrix_of, set_of
 from ._view import View
@@ -267,7 +267,7 @@ class cKDTree:
         ]
         (smaller, of_smaller), (larger, of_larger) = sorted(sides, key=lambda side: side[0].n)
         edges, places = np.unique(np.fmax(radii, -1), return_inverse=True)
-        bins = larger._view(p).histogram(smaller._points(), edges, Weights(of_smaller, of_larger))
+        bins = larger._view(p).histogram(smaller._points(), edges, PairWeights(of_smaller, of_larger))
         totals = (bins.cumsum() if cumulative else bins)[places]
         if not cumulative:
             totals[1:][places[1:] == places[:-1]] = 0

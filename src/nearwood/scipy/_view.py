@@ -15,7 +15,7 @@ from .._core.results import MISSING, Hits, Neighbors
 from .._core.store import Store
 from .._jobs import knn, pairs, radius
 from .._jobs.histogram import histogram
-from .._search.histogram import Weights
+from .._search.histogram import PairWeights
 
 Radii = float | np.ndarray  #: one, or one for each query
 
@@ -85,7 +85,7 @@ class View:
         key = self._key_of(r)
         return np.empty((0, 2), np.intp) if key < 0 else pairs.pairs_within(self.store, key, _WAY_OUT)
 
-    def histogram(self, x: np.ndarray, radii: np.ndarray, weights: Weights) -> np.ndarray:
+    def histogram(self, x: np.ndarray, radii: np.ndarray, weights: PairWeights) -> np.ndarray:
         """The pairs up to each of these ascending radii and past the one before."""
         edges, weighted = self.keys_of(radii), any(side is not None for side in weights)
         if not len(edges) or edges[-1] < 0:

@@ -10,7 +10,7 @@ from ..._search import ranges
 from ..._search.answers import Answers, IdMap
 from ..._search.batch import Batch
 from ..._search.best import Few, Many, One, Several
-from ..._search.histogram import Edges, Histogram, Weights
+from ..._search.histogram import Edges, Histogram, PairWeights
 from ..._search.measure import Far, Metric, Near
 from ..._search.metrics import INTEGER_NORMS, Euclidean, Manhattan, every_norm, sums_like
 from ..._search.spaces import Flat, Integers, Outside, Periodic, PeriodicOutside
@@ -53,7 +53,7 @@ BATCH = of(Batch, FLOATS, 0, 0.0, 0.0, Optional("f8"), False, Optional("i4"), Fa
 COUNT = ranges.Count(INTEGERS)
 WITHIN = of(ranges.Within, ANSWERS, INTEGERS, 0, False, False, Optional("i8"), Optional("i8"))
 HISTOGRAM = Histogram(
-    Edges(FLOATS, NUMBERS, 0), of(Weights, *[Optional("f8")] * 3), INTEGERS, FLOATS, FLOATS, NUMBERS
+    Edges(FLOATS, NUMBERS, 0), of(PairWeights, *[Optional("f8")] * 3), INTEGERS, FLOATS, FLOATS, NUMBERS
 )
 ONE, FEW, SEVERAL, MANY = (best(ANSWERS, 0) for best in (One, Few, Several, Many))
 COLLECTORS = ONE, FEW, SEVERAL, MANY, COUNT, WITHIN

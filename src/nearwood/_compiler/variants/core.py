@@ -45,16 +45,10 @@ def units() -> Iterator[Unit]:
         variant(geometry.embed_rows, EMBEDDERS, FLOAT_TABLE, FLOAT_TABLE),
         *(variant(geometry.count_accepted, EMBEDDERS, array(storage, 2)) for storage in STORAGES),
     )
+    bits, unique = array("u8", 2), unique_rows.UniqueRows(INTEGERS, INTEGERS, INTEGERS)
     yield (
-        variant(unique_rows._hash_rows, array("u8", 2), array("u8")),
-        variant(
-            unique_rows._group_rows,
-            array("u8", 2),
-            NUMBERS,
-            unique_rows.UniqueRows(INTEGERS, INTEGERS, INTEGERS),
-            0,
-            0,
-        ),
+        variant(unique_rows._hash_rows, bits, array("u8")),
+        variant(unique_rows._group_rows, bits, NUMBERS, unique, 0, 0),
     )
     boxes = regions.Regions(array("f8", 4), NUMBER_TABLE, INTEGER_TABLE)
     routing = of(regions.Routing, Optional("u8"), Optional("i8"), INTEGERS, array("u1", 2))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._search import components, conversions, forest
 from ..._search.integers import IntegerOutside
-from ..._search.kernel_sums import Bump, BumpSum
+from ..._search.kernel_sums import KernelShape, KernelSum
 from ..._search.measure import Metric, Near
 from ..._search.spaces import Flat, Integers, Outside, Periodic
 from ..._tree import leafwise, lightest, linking, traverse
@@ -31,28 +31,17 @@ from .common import (
 )
 
 ANY_NORM, KEYS, KEY_TABLE = OneOf(*NORMS), array("u8"), array("u8", 2)
-BUMP_SUM = of(
-    BumpSum,
-    FLOATS,
-    Bump(0, 0.0, FLOATS),
-    0.0,
-    ANY_NORM,
-    False,
-    Optional("f8"),
-    Optional("f8", 2),
-    Optional("i8", 2),
-)
+_BY_ROW_AND_POINT = Optional("f8"), Optional("f8", 2), Optional("i8", 2)
+KERNEL_SUM = of(KernelSum, FLOATS, KernelShape(0, 0.0, FLOATS), 0.0, ANY_NORM, False, *_BY_ROW_AND_POINT)
 
 
 def units() -> Iterator[Unit]:
     tree = tree_of(np.float64)
     links = linking.Links(0.0, NUMBERS, INTEGERS, INTEGERS, array("u4", 2), NUMBERS)
-    woods = forest.Forest(NUMBERS, KEYS, KEYS, KEYS, KEYS, NUMBERS, KEYS)
-    lists, labels = (
-        forest.Lists(INTEGER_TABLE, KEY_TABLE),
-        lightest.Labels(NUMBER_TABLE, KEY_TABLE, NUMBERS, KEYS),
-    )
-    finder = lightest.FindLightest(woods, labels, 0)
+    growing = forest.Forest(NUMBERS, KEYS, KEYS, KEYS, KEYS, NUMBERS, KEYS)
+    lists = forest.Lists(INTEGER_TABLE, KEY_TABLE)
+    labels = lightest.ForestLabels(NUMBER_TABLE, KEY_TABLE, NUMBERS, KEYS)
+    finder = lightest.FindLightest(growing, labels, 0)
     visitors = (
         of(linking.FindCores, links, 0, Optional("i8", 2), 0),
         linking.LinkCores(links, NUMBERS),
@@ -70,12 +59,12 @@ def units() -> Iterator[Unit]:
         variant(conversions._find_reach, ANY_NORM, 0.0, FLOATS),
     )
     yield (
-        variant(forest.take_lists, woods, INTEGERS, lists, 0, 0),
-        variant(forest.renew_edges, woods, lists, 0, 0),
-        variant(forest.list_doubtful, woods, 0, INTEGERS),
-        variant(forest.merge_components, woods, 0, False, NUMBERS, forest.Edges(KEYS, INTEGERS), 0),
-        variant(lightest.label_boxes, tree, NUMBERS, woods, labels),
+        variant(forest.take_lists, growing, INTEGERS, lists, 0, 0),
+        variant(forest.renew_edges, growing, lists, 0, 0),
+        variant(forest.list_doubtful, growing, 0, INTEGERS),
+        variant(forest.merge_components, growing, 0, False, NUMBERS, forest.Edges(KEYS, INTEGERS), 0),
+        variant(lightest.label_boxes, tree, NUMBERS, growing, labels),
     )
     for storage, metric in product(STORAGES, (EUCLIDEAN, ANY_METRIC)):
-        search = tree_of(storage), metric, BUMP_SUM, BATCH, Optional("i4", 2)
+        search = tree_of(storage), metric, KERNEL_SUM, BATCH, Optional("i4", 2)
         yield (variant(traverse.search_rows, *search, 0, 0, 0),)

@@ -21,30 +21,19 @@ from .common import (
     relayed,
     variant,
 )
-from .jobs import BUMP_SUM
+from .jobs import KERNEL_SUM
 
 
 def units() -> Iterator[Unit]:
     kinds = OneOf(*filters.FILTERS.values())
-    coded = of(
-        codes.PointCodes,
-        array("i4", 3),
-        array("f4", 3),
-        FLOATS,
-        0.0,
-        0.0,
-        NUMBER_TABLE,
-        Optional("i4"),
-        0,
-        0.0,
-    )
+    words, terms, centre_words = array("i4", 3), array("f4", 3), Optional("i4")
+    coded = of(codes.PointCodes, words, terms, FLOATS, 0.0, 0.0, NUMBER_TABLE, centre_words, 0, 0.0)
     points = of(rows.StoredRows, OneOf(*rows.NUMBER_TYPES.values()), array("u1", 2), 0, Optional("f8", 2))
     stored = of(answer.Stored, kinds, points, coded, 0)
 
     def search(metric: Metric, collector: tuple) -> Variant:
-        return variant(
-            answer.scan_rows, stored, metric, collector, BATCH, INTEGERS, Optional("i8", 2), Optional("i4")
-        )
+        spans, listed = Optional("i8", 2), Optional("i4")
+        return variant(answer.scan_rows, stored, metric, collector, BATCH, INTEGERS, spans, listed)
 
     yield (
         variant(encode.encode_points, kinds, coded, points, 0, 0),
@@ -60,5 +49,5 @@ def units() -> Iterator[Unit]:
     for collector in MANY, COUNT, WITHIN:
         yield search(ANY_METRIC, collector), relayed(stored, ANY_METRIC, collector)
         yield (search(INTEGER_METRIC, collector),)
-    yield (search(ANY_METRIC, BUMP_SUM),)
+    yield (search(ANY_METRIC, KERNEL_SUM),)
     yield (search(ANY_METRIC, HISTOGRAM),)

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from ..._runtime.kernel import Kernel
 from ..._search.measure import Metric
 from ..._search.spaces import space_of_boxes
 from ..._tree import bookkeeping, build, graft, join, lockstep, order, split, traverse, update
@@ -41,15 +42,13 @@ def searches(storage: type) -> Iterator[Unit]:
     wide = storage is np.float64  # as periodic points and SciPy's are
     metrics = [EUCLIDEAN, MANHATTAN, *[PERIODIC] * wide, ANY_METRIC]
 
-    def search(metric: Metric, collector: tuple) -> Variant:
-        return variant(traverse.search_rows, tree, metric, collector, BATCH, Optional("i4", 2), *work)
+    def search(metric: Metric, collector: tuple, kernel: Kernel = traverse.search_rows) -> Variant:
+        return variant(kernel, tree, metric, collector, BATCH, Optional("i4", 2), *work)
 
     for metric, collector in *product([FARTHEST], COLLECTORS[:4]), *product(metrics, COLLECTORS):
         unit = [search(metric, collector), relayed(tree, metric, collector)]
         if metric is EUCLIDEAN and collector is ONE:  # in one unit, they share the traversal
-            unit.append(
-                variant(lockstep.search_in_lockstep, tree, metric, ONE, BATCH, Optional("i4", 2), *work)
-            )
+            unit.append(search(metric, ONE, lockstep.search_in_lockstep))
         yield tuple(unit)
     for metric, collector in (
         *product([INTEGER_METRIC], COLLECTORS),
