@@ -38,9 +38,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f".{name}", __name__)
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(
-        import_module("._kdtree" if name == "KDTree" else "._core.results", __name__), name
-    )
+    home = "._kdtree" if name == "KDTree" else "._core.results"
+    globals()[name] = getattr(import_module(home, __name__), name)
     return globals()[name]
 
 

@@ -15,7 +15,7 @@ from ._core.row_labels import in_order_of_rows, labels_of
 from ._core.settings import Settings
 from ._core.store import Store
 from ._core.validate import as_count, as_flag, as_ids, as_one_id, as_own_ids, as_workers
-from ._jobs import boxes, knn, pairs, radius
+from ._jobs import boxes, knn, radius
 from ._jobs.knn import plan_farthest, plan_nearest
 from ._runtime.views import as_kernel_array
 from ._search.protocol import NOT_STORED
@@ -142,7 +142,7 @@ class KDTree:
 
     def pairs_within(self, r: float) -> np.ndarray:
         """Every pair of ids at distance `r` or less, as (pairs, 2). Both axes follow the order of `ids`."""
-        return pairs.pairs_within(self._store, r)
+        return radius.pairs_within(self._store, r)
 
     def in_box(self, low: ArrayLike, high: ArrayLike) -> Any:
         """The ids of the points with `low <= x <= high` on every axis, in the order of `ids`.

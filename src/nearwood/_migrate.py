@@ -162,12 +162,8 @@ def tree_state_of_handle(snapshot: tuple) -> State:
         x, y, z = points.T
         points = np.degrees(np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
     fields = {"metric": metric, "p": p, "period": space[0].tolist() if len(space) else None}
-    fields |= {
-        "split": "variance",
-        "algorithm": "tree",
-        "workers": None,
-        "next_id": int(ids.max(initial=-1)) + 1,
-    }
+    next_id = int(ids.max(initial=-1)) + 1
+    fields |= {"split": "variance", "algorithm": "tree", "workers": None, "next_id": next_id}
     arrays = {"points": points if integer_bounds is None else points.astype(np.int64), "ids": ids}
     return {"kind": "tree", "version": 1, "fields": fields, "arrays": arrays}
 

@@ -82,20 +82,15 @@ def _integer_rows(extent: Extent, batch: Batch, magnitude: float) -> np.ndarray 
 
 
 def given_queries(
-    extent: Extent,
-    plan: Plan,
-    data: ArrayLike,
-    limit: Limit,
-    own: np.ndarray | None = None,
-    first_row: int = 0,
+    extent: Extent, plan: Plan, data: ArrayLike, limit: Limit, own: np.ndarray | None = None
 ) -> Queries:
-    """`own` has the point number that each query leaves out. Errors count rows from `first_row`."""
+    """`own` has the point number that each query leaves out."""
     settings, geometry = extent.settings, extent.settings.geometry
     points, shape = settings.batch_of(data, "queries")
     whole, magnitude = points.dtype.kind != "f", 0.0
     if whole or geometry.embedder is not None:  # otherwise the search checks them as it goes
-        magnitude = check_coordinates(points, "queries", geometry.limit, first_row)
-        geometry.check_accepted(points, "queries", first_row)
+        magnitude = check_coordinates(points, "queries", geometry.limit)
+        geometry.check_accepted(points, "queries")
         points = geometry.embed(points, settings.threads_for(points.size))
     if len(shape) == 1 and type(limit.radius) is not float:
         limit = Limit(in_order_of_rows(labels_of(data), *limit, "queries"), limit.name)

@@ -17,7 +17,10 @@ KIND, VERSION = "tree", 3
 _NOT_IN_VERSION_1: dict[str, Any] = {"columns": None, "longitude_first": False}
 
 
-def _archive_of(contents: Contents) -> Archive:
+def to_archive(store: Store) -> Archive:
+    with store.reading() as reading:
+        contents = reading.contents
+        arrays, next_id = {"points": contents.points(), "ids": contents.ids()}, contents.next_id
     settings, geometry = contents.settings, contents.settings.geometry
     fields = {
         "metric": geometry.metric,
@@ -26,12 +29,12 @@ def _archive_of(contents: Contents) -> Archive:
         "split": settings.split,
         "algorithm": settings.algorithm,
         "workers": settings.workers,
-        "next_id": contents.next_id,
+        "next_id": next_id,
         "columns": settings.columns,
         "longitude_first": settings.longitude_first,
         "row_labels": settings.rows.saved(),
     }
-    return Archive(KIND, VERSION, fields, {"points": contents.points(), "ids": contents.ids()})
+    return Archive(KIND, VERSION, fields, arrays)
 
 
 def _contents_of(archive: Archive, name: str) -> Contents:
@@ -64,11 +67,6 @@ def _contents_of(archive: Archive, name: str) -> Contents:
         return Contents(settings, points, points.dtype, magnitude, *mapped(ids, next_id))
     except (ValueError, TypeError, KeyError) as error:
         raise ValueError(f"{name} is damaged: {error}") from error
-
-
-def to_archive(store: Store) -> Archive:
-    with store.reading() as reading:
-        return _archive_of(reading.contents)
 
 
 def save(store: Store, path: FilePath) -> None:

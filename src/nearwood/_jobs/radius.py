@@ -1,4 +1,4 @@
-"""The points within a radius: counted, listed, or listed in chunks.
+"""The points within a radius: counted, listed, listed in chunks, or listed as pairs.
 
 The size of a listing is not known in advance. A large batch is *drafted* in one pass, into room sized from a
 sample, and then put in order. Small batches, and rows that outgrow the draft, are counted and then listed.
@@ -48,6 +48,10 @@ def plan_unordered_hits(geometry: Geometry, ranked: bool) -> Plan:
     return plan_hits(geometry, ranked, ordered=False)
 
 
+def plan_pairs(geometry: Geometry, _: None) -> Plan:
+    return plan_hits(geometry, ranked=False)._replace(only_later=True)
+
+
 def _collector(search: Search, answers: Answers, starts: np.ndarray, most: int, *draft: Any) -> Within:
     planned: Any = search.plan.collector
     return Within(answers, starts, most, search.plan.only_later, planned.ordered, *draft)
@@ -74,6 +78,15 @@ def within(
     with store.reading() as reading:
         search = new_search(reading, planner, ranked, queries, Limit(radius), allowed)
         return hits_of(search, way_out).as_hits()
+
+
+def pairs_within(store: Store, radius: float, way_out: str = SMALLER_RADIUS) -> np.ndarray:
+    """Every pair of stored points within the radius, once."""
+    if np.ndim(radius):
+        raise ValueError("r must be one number, since each pair has two ends")
+    with store.reading() as reading:
+        search = new_search(reading, plan_pairs, None, None, Limit(radius))
+        return hits_of(search, way_out).answers.ids.reshape(-1, 2)
 
 
 def within_in_chunks(

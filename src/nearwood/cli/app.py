@@ -1,10 +1,12 @@
 """The commands and their options. Each imports its work when it runs, so that --help is quick.
 
-The work takes its options in groups, which are NamedTuples with fields named as the options are.
+The work's parameters are named as the options are, or are groups: NamedTuples whose fields are so named.
 """
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 from click import argument
@@ -13,12 +15,16 @@ from .. import __version__
 from . import options
 from .options import COUNT, DISTANCE, PATH, TABLE, Whole, flag, option
 
-Group = TypeVar("Group")
 
-
-def _filled(group: type[Group], given: dict[str, Any]) -> Group:
-    """A field for which the command has no option keeps its default."""
-    return group(**{name: given[name] for name in group.__annotations__ if name in given})
+def _call(work: Callable[..., Any], **given: Any) -> Any:
+    """Call a function, or fill a group. A parameter for which the command has no option keeps its default."""
+    arguments = {}
+    for name, parameter in inspect.signature(work).parameters.items():
+        if name in given:
+            arguments[name] = given[name]
+        elif hasattr(parameter.annotation, "_fields"):
+            arguments[name] = _call(parameter.annotation, **given)
+    return work(**arguments)
 
 
 class _InGivenOrder(click.Group):
@@ -65,24 +71,11 @@ _learning_options = options.together(
 )
 
 
-def _learn(classify: bool, train: str, seed: int, plain: bool, device: str, **given: Any) -> None:
-    from .commands.learning import Results, Scoring, learn
-    from .commands.predictions import Extras
-    from .files.file_table import FileFormat
-    from .files.selection import Selection
+def _learn(classify: bool, **given: Any) -> None:
+    from .commands.learning import learn
     from .settings import learning_options
 
-    tuning = {name: given[name] for name in ("k", "metric", "scaling", "weights", "weigh", "balanced")}
-    learn(
-        classify,
-        train,
-        _filled(FileFormat, given),
-        _filled(Selection, given),
-        learning_options(**tuning, plain=plain, seed=seed),
-        device,
-        _filled(Scoring, given | {"seed": seed}),
-        _filled(Results, given | {"extras": _filled(Extras, given)}),
-    )
+    _call(learn, classify=classify, options=_call(learning_options, **given), **given)
 
 
 @app.command("classify")
@@ -105,12 +98,11 @@ def _regress(**given: Any) -> None:
 @options.predictions
 @options.reading
 @options.device
-def _predict(model: Path, file: str, output: Path | None, device: str, **given: Any) -> None:
+def _predict(model: Path, output: Path | None, **given: Any) -> None:
     """Predict the rows of a table with a saved model."""
-    from .commands.predictions import Extras, predict_with_saved
-    from .files.file_table import FileFormat
+    from .commands.predictions import predict_with_saved
 
-    predict_with_saved(model, file, _filled(FileFormat, given), output, _filled(Extras, given), device)
+    _call(predict_with_saved, model_file=model, output_file=output, **given)
 
 
 @app.command("neighbors")
@@ -132,19 +124,12 @@ def _predict(model: Path, file: str, output: Path | None, device: str, **given: 
 @options.device
 def _neighbors(points: str, queries: str | None, output: Path | None, **given: Any) -> None:
     """List the nearest or farthest rows to each row."""
-    from .commands.neighbors import Queries, Question, list_neighbors
-    from .files.file_table import FileFormat
-    from .files.selection import Selection
+    from .commands.neighbors import Queries, list_neighbors
     from .spaces import Measuring
 
-    list_neighbors(
-        points,
-        Queries(queries, given["query_id"], given["query_columns"]),
-        _filled(FileFormat, given),
-        _filled(Selection, given),
-        _filled(Question, given | _filled(Measuring, given).checked()._asdict()),
-        output,
-    )
+    given |= _call(Measuring, **given).checked()._asdict()
+    second = Queries(queries, given["query_id"], given["query_columns"])
+    _call(list_neighbors, source=points, second=second, output_file=output, **given)
 
 
 @app.command("cluster")
@@ -170,25 +155,14 @@ def _neighbors(points: str, queries: str | None, output: Path | None, **given: A
 @option("--plot", "PNG", "Draw the clusters to a .png, .svg or .pdf.", PATH)
 @options.measuring
 @options.reading
-def _cluster(table: str, output: Path | None, plot: Path | None, **given: Any) -> None:
+def _cluster(table: str, output: Path | None, **given: Any) -> None:
     """Add a column that numbers groups of similar rows.
 
     It finds the number of groups itself. For more lower --min-size, for fewer raise it, or give --clusters.
     """
-    from .commands.clusters import Wanted, cluster
-    from .files.file_table import FileFormat
-    from .files.selection import Selection
-    from .spaces import Measuring
+    from .commands.clusters import cluster
 
-    cluster(
-        table,
-        _filled(FileFormat, given),
-        _filled(Selection, given),
-        _filled(Measuring, given),
-        _filled(Wanted, given),
-        output,
-        plot,
-    )
+    _call(cluster, source=table, output_file=output, **given)
 
 
 @app.command("outliers")
@@ -209,16 +183,6 @@ def _cluster(table: str, output: Path | None, plot: Path | None, **given: Any) -
 @options.device
 def _outliers(table: str, output: Path | None, **given: Any) -> None:
     """Rank the rows, oddest first, or find labels that look wrong."""
-    from .commands.outliers import Asking, rank_outliers
-    from .files.file_table import FileFormat
-    from .files.selection import Selection
-    from .spaces import Measuring
+    from .commands.outliers import rank_outliers
 
-    rank_outliers(
-        table,
-        _filled(FileFormat, given),
-        _filled(Selection, given),
-        _filled(Measuring, given),
-        _filled(Asking, given),
-        output,
-    )
+    _call(rank_outliers, source=table, output_file=output, **given)

@@ -195,9 +195,8 @@ def build(points: Array, ids: Array | None = None) -> tuple[Tree, Splits]:
     """A tree of one or more contiguous float rows. `ids` are ascending int32, by default row numbers."""
     count, axes = points.shape
     leaves = 1 << ((count - 1) // LEAF).bit_length()
-    splits = Splits(
-        _columns_to_split(points), cp.zeros(leaves, np.uint8), cp.full(leaves, math.inf, points.dtype)
-    )
+    cuts = cp.full(leaves, math.inf, points.dtype)
+    splits = Splits(_columns_to_split(points), cp.zeros(leaves, np.uint8), cuts)
     order = _arrange(cp.ascontiguousarray(points[:, splits.columns]), splits)
     tree = Tree(
         cp.empty(count * axes, points.dtype),
@@ -217,9 +216,8 @@ def build(points: Array, ids: Array | None = None) -> tuple[Tree, Splits]:
 
 def find_homes(splits: Splits, queries: Array, rows: Array) -> Array:
     """For each of these ascending rows of the queries, the node of a leaf near it."""
-    chosen = cp.ascontiguousarray(
-        (queries if len(rows) == len(queries) else queries[rows])[:, splits.columns]
-    )
+    asked = queries if len(rows) == len(queries) else queries[rows]
+    chosen = cp.ascontiguousarray(asked[:, splits.columns])
     homes = cp.empty(len(rows), np.int32)
     launch(_find_homes, len(rows), splits.axes, splits.cuts, chosen, homes)
     return homes

@@ -15,7 +15,7 @@ from ._cuts import Cut, plan_cuts, regions_of
 from ._graph import Graph, starts_of
 from ._ids import refuse_bad_ids
 from ._inputs import CHUNK_BYTES, changed_rows
-from ._messages import Message, by_chunk, dealt, joined, placed
+from ._messages import Message, by_chunk, dealt, joined
 from ._partition import Partition, PartitionBoxes
 
 MAX_PARTITIONS = 4096
@@ -85,11 +85,8 @@ def build(
             f"partitions must be at most {MAX_PARTITIONS:,}, with up to {MAX_POINTS // 2:,} points in each"
         )
     geometry, starts = settings.geometry, starts_of(points)[:-1].tolist()
-    share = (
-        partitions
-        * np.clip(_SAMPLE_COORDINATES // geometry.axes, _LEAST_SAMPLE, _SAMPLE)
-        / max(1, len(points))
-    )
+    sampled = partitions * np.clip(_SAMPLE_COORDINATES // geometry.axes, _LEAST_SAMPLE, _SAMPLE)
+    share = sampled / max(1, len(points))
     graph = Graph()
     columns = graph.blocks(points), graph.beside(points, own_ids), starts
     samples = graph.map(_sample, *columns, geometry=geometry, share=share)
@@ -119,9 +116,7 @@ def stored(held: da.Array, boxes: PartitionBoxes, sizes: tuple[int, ...], column
     """The "points" or "own_ids" in order, from the trees: their source may have changed or gone."""
     graph, starts = Graph(), np.cumsum([0, *sizes])
     outboxes = graph.map(_send_stored, graph.blocks(held), column=column, starts=starts)
-    blocks = graph.map(
-        placed, graph.exchange(outboxes, len(sizes)), [column] * len(sizes), starts[:-1].tolist()
-    )
+    blocks = graph.placed(outboxes, column, starts)
     if column == "points":
         return graph.array(blocks, sizes, (boxes.geometry.axes,), boxes.dtype)
     return graph.array(blocks, sizes, (), np.int64)

@@ -23,13 +23,9 @@ def plan_cuts(points: np.ndarray, ids: np.ndarray, regions: range) -> Cut | int:
     axis = int((high - low if (high > low).any() else np.ptp(points, axis=0)).argmax())
     half = len(regions) // 2
     below, above = np.split(np.lexsort((ids, points[:, axis])), [len(points) * half // len(regions)])
-    return Cut(
-        axis,
-        float(points[above[0], axis]),
-        int(ids[above[0]]),
-        plan_cuts(points[below], ids[below], regions[:half]),
-        plan_cuts(points[above], ids[above], regions[half:]),
-    )
+    lower = plan_cuts(points[below], ids[below], regions[:half])
+    upper = plan_cuts(points[above], ids[above], regions[half:])
+    return Cut(axis, float(points[above[0], axis]), int(ids[above[0]]), lower, upper)
 
 
 def regions_of(cuts: Cut | int, points: np.ndarray, first_id: int) -> np.ndarray:

@@ -16,6 +16,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 from numpy.typing import DTypeLike
 
+from ._messages import placed
+
 Inboxes = Sequence[List | TaskRef]
 
 #: Up to here each message is a task of its own and is never copied. Beyond, Dask's shuffle needs fewer tasks.
@@ -30,13 +32,9 @@ def _as_frame(outbox: Sequence[Any], sender: int) -> Any:
     import pandas as pd
     import pyarrow as pa
 
-    packed = pa.array(
-        [pickle.dumps(message, pickle.HIGHEST_PROTOCOL) for message in outbox], pa.large_binary()
-    )
-    receivers = np.arange(len(outbox))
-    return pd.DataFrame(
-        {"receiver": receivers, "sender": sender, "message": pd.arrays.ArrowExtensionArray(packed)}
-    )
+    pickles = [pickle.dumps(message, pickle.HIGHEST_PROTOCOL) for message in outbox]
+    messages = pd.arrays.ArrowExtensionArray(pa.array(pickles, pa.large_binary()))
+    return pd.DataFrame({"receiver": np.arange(len(outbox)), "sender": sender, "message": messages})
 
 
 def _as_inbox(frame: Any) -> list[Any]:
@@ -113,6 +111,11 @@ class Graph:
             return self._shuffle(outboxes, receivers)
         return [List(*self.items(outboxes, receiver)) for receiver in range(receivers)]
 
+    def placed(self, outboxes: Sequence[TaskRef], column: str, starts: np.ndarray) -> list[TaskRef]:
+        """For each chunk between these row numbers, one column of its messages in the order of the rows."""
+        inboxes = self.exchange(outboxes, len(starts) - 1)
+        return self.map(placed, inboxes, [column] * len(inboxes), starts[:-1].tolist())
+
     def _shuffle(self, outboxes: Sequence[TaskRef], receivers: int) -> list[TaskRef]:
         import dask.dataframe as dd  # slow to import
 
@@ -151,9 +154,8 @@ class Graph:
         import dask.dataframe as dd
 
         keys, divisions = [task.key for task in tasks], (None,) * (len(tasks) + 1)
-        return dd.from_graph(
-            dict(self._layers()), dd.utils.make_meta(like), divisions, keys, _new_name("frame")
-        )
+        meta = dd.utils.make_meta(like)
+        return dd.from_graph(dict(self._layers()), meta, divisions, keys, _new_name("frame"))
 
     def round(self, tasks: Sequence[TaskRef], result: Iterable[da.Array]) -> Round:
         outputs = self.array(tasks, [1] * len(tasks), (), object)

@@ -29,9 +29,8 @@ def is_frame(data: object) -> bool:
 def from_memory(array: np.ndarray) -> da.Array:
     """A copy, as a Dask array."""
     rows = max(1, CHUNK_BYTES // max(1, array[:1].nbytes))
-    return da.from_array(
-        array, (rows, *array.shape[1:]), name=False, meta=np.empty((0,) * array.ndim, array.dtype)
-    )
+    meta = np.empty((0,) * array.ndim, array.dtype)
+    return da.from_array(array, (rows, *array.shape[1:]), name=False, meta=meta)
 
 
 def in_rows(array: da.Array, most: int | None = None) -> da.Array:

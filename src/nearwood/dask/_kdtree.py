@@ -14,7 +14,7 @@ from .._core.limits import require_memory
 from .._core.plan import Planner
 from .._core.row_labels import RowLabels, in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
 from .._core.settings import settings_for
-from .._core.validate import as_count, as_ids, as_one_id, unknown_id
+from .._core.validate import as_choice, as_count, as_ids, as_one_id, unknown_id
 from .._jobs.knn import plan_farthest, plan_nearest
 from .._jobs.radius import plan_counts, plan_hits
 from .._migrate import dask_tree_state
@@ -124,11 +124,8 @@ class KDTree:
         planner: Planner,
         parameter: int | bool | None = None,
         by_row: bool = False,
-    ) -> tuple[SearchGraph, bool]:
-        """The search, and whether it is for one point without a row axis.
-
-        With `by_row`, it gives row numbers even if the points have ids of their own.
-        """
+    ) -> SearchGraph:
+        """With `by_row`, the search gives row numbers even if the points have ids of their own."""
         own, shape = queries is None, (self.dimensions, self._boxes.partitions)
         most = rows_per_chunk(*shape, parameter) if type(parameter) is int else rows_per_chunk(*shape)
         if queries is None:
@@ -146,7 +143,7 @@ class KDTree:
         reported = "own_ids" if self._has_own_ids and not by_row else "ids"
         job = Job(self._boxes, planner, parameter, common, name, own, reported)
         job.queries_in({"queries": np.empty((0, self.dimensions))})  # refuses a radius that the metric lacks
-        return SearchGraph(self._held, rows, radii, job), single
+        return SearchGraph(self._held, rows, radii, job, single)
 
     def _graph_of_best(
         self,
@@ -155,22 +152,11 @@ class KDTree:
         max_distance: Table | None,
         planner: Planner,
         by_row: bool = False,
-    ) -> tuple[SearchGraph, bool]:
+    ) -> SearchGraph:
         k = as_count(k, "k")
         require_memory(24 * k, f"{k:,} neighbours of one query", "lower k")
         limit = math.inf if max_distance is None else max_distance
         return self._graph(queries, limit, "max_distance", planner, k, by_row)
-
-    def _best(
-        self,
-        queries: Table | None,
-        k: int,
-        max_distance: Table | None,
-        planner: Planner,
-        by_row: bool = False,
-    ) -> LazyNeighbors:
-        graph, single = self._graph_of_best(queries, k, max_distance, planner, by_row)
-        return graph.best(single)
 
     def nearest(
         self, queries: Table | None = None, k: int = 1, *, max_distance: Table | None = None
@@ -183,31 +169,32 @@ class KDTree:
             k: How many to find. Past the number of points, the rest are marked missing.
             max_distance: Ignore points farther than this: one number, or one for each query.
         """
-        return self._best(queries, k, max_distance, plan_nearest)
+        return self._graph_of_best(queries, k, max_distance, plan_nearest).best()
 
     def farthest(
         self, queries: Table | None = None, k: int = 1, *, max_distance: Table | None = None
     ) -> LazyNeighbors:
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
-        return self._best(queries, k, max_distance, plan_farthest)
+        return self._graph_of_best(queries, k, max_distance, plan_farthest).best()
 
     def within(self, queries: Table | None = None, r: Table | None = None) -> LazyHits:
         """The points at distance `r` or less from each query, nearest first. `r` may be one for each."""
-        return self._graph(queries, r, "r", plan_hits, True)[0].hits()
+        return self._graph(queries, r, "r", plan_hits, True).hits()
 
     def count_within(self, queries: Table | None = None, r: Table | None = None) -> da.Array:
         """How many points `within` would give."""
-        graph, single = self._graph(queries, r, "r", plan_counts)
-        return graph.count()[0] if single else graph.count()
+        return self._graph(queries, r, "r", plan_counts).count()
 
     def partitions_asked(self, queries: Table | None = None, k: int = 1) -> float:
         """The mean number of partitions that `nearest` asks for a query in a large batch. Runs one round."""
-        graph, _ = self._graph_of_best(queries, k, None, plan_nearest)
+        graph = self._graph_of_best(queries, k, None, plan_nearest)
         return 1 + graph.further_asks() / max(1, sum(graph.sizes))
 
     # ---- Predictions
 
     def _voters(self, queries: Table | None, k: int, weights: Weights) -> LazyNeighbors:
+        if not callable(weights):
+            as_choice(weights, ("uniform", "distance"), "weights")
         if weights == "distance" and not self._boxes.geometry.is_distance:
             raise ValueError(
                 f"weights='distance' needs distances, and the {self.metric} metric has none; pass a function "
@@ -216,7 +203,7 @@ class KDTree:
         available = len(self) - (queries is None)
         if as_count(k, "k") > available:
             raise ValueError(f"k is {k}, but there are only {max(available, 0)} points to vote")
-        return self._best(queries, k, None, plan_nearest, by_row=True)
+        return self._graph_of_best(queries, k, None, plan_nearest, by_row=True).best()
 
     def _classes(self, labels: Table) -> tuple[np.ndarray, da.Array]:
         from . import _learning
@@ -237,7 +224,7 @@ class KDTree:
         """
         from . import _learning  # imports scikit-learn, which is slow
 
-        found = self._voters(queries, k, _learning.checked_weights(weights))
+        found = self._voters(queries, k, weights)
         return _learning.majorities(found, *self._classes(labels), weights)
 
     def class_shares(
@@ -246,7 +233,7 @@ class KDTree:
         """The sorted classes, and each one's (m, classes) share of the votes of `classify`."""
         from . import _learning
 
-        found = self._voters(queries, k, _learning.checked_weights(weights))
+        found = self._voters(queries, k, weights)
         classes, codes = self._classes(labels)
         return classes, _learning.shares(found, classes, codes, weights)
 
@@ -256,7 +243,7 @@ class KDTree:
         """The mean of (n,) or (n, outputs) `targets` over each query's k nearest points, as in `classify`."""
         from . import _learning
 
-        found = self._voters(queries, k, _learning.checked_weights(weights))
+        found = self._voters(queries, k, weights)
         targets, in_id_order = self._order.align(self._in_order(targets, "targets"), "targets", self.points)
         return _learning.means(found, in_id_order(_learning.as_targets(targets, len(self))), weights)
 
@@ -267,9 +254,9 @@ class KDTree:
 
     def __contains__(self, id_: int) -> bool:
         rows = as_one_id(id_).tolist()
-        return any(
-            (self.ids == row).any().compute() if self._has_own_ids else 0 <= row < len(self) for row in rows
-        )
+        if self._has_own_ids:
+            return any((self.ids == row).any().compute() for row in rows)
+        return any(0 <= row < len(self) for row in rows)
 
     def __repr__(self) -> str:
         sizes = f"{len(self):,} points in {self._boxes.partitions:,} partitions, {self.dimensions} dimensions"

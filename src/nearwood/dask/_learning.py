@@ -6,7 +6,7 @@ import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._core.validate import as_choice, refuse_masks_and_units
+from .._core.validate import refuse_masks_and_units
 from .._learn.votes import rules
 from ._graph import Graph, starts_in, starts_of, waves
 from ._inputs import Table, Weights, as_lazy_numbers, from_array, from_frame, from_memory, in_rows, is_frame
@@ -14,10 +14,6 @@ from ._messages import Message, by_chunk, dealt, joined, placed
 from ._results import LazyNeighbors
 
 Rule = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
-
-
-def checked_weights(weights: Weights) -> Weights:
-    return weights if callable(weights) else as_choice(weights, ("uniform", "distance"), "weights")
 
 
 def _one_for_each(values: da.Array | np.ndarray, n: int, name: str, most_axes: int) -> da.Array:
@@ -56,9 +52,8 @@ def as_classes(labels: Table, n: int) -> tuple[np.ndarray, da.Array]:
     else:
         labels = _as_labels(labels, "labels")
     labels, graph = _one_for_each(labels, n, "labels", 1), Graph()
-    classes = graph.compute(
-        _union, graph.map(_distinct, graph.blocks(labels), starts_of(labels)[:-1].tolist())
-    )
+    distinct = graph.map(_distinct, graph.blocks(labels), starts_of(labels)[:-1].tolist())
+    classes = graph.compute(_union, distinct)
     return classes, labels.map_blocks(classes.searchsorted, meta=np.empty(0, np.intp))
 
 
@@ -80,10 +75,8 @@ def _look_up(values: np.ndarray, inbox: list[Message], start: int, *, starts: np
 def _vote(
     inbox: list[Message], distances: np.ndarray, start: int, *, rule: Rule, weights: Weights
 ) -> np.ndarray:
-    values = placed(inbox, "values", start)
-    return rule(
-        values.reshape(distances.shape + values.shape[1:]), rules.neighbour_weights(distances, weights)
-    )
+    values, strengths = placed(inbox, "values", start), rules.neighbour_weights(distances, weights)
+    return rule(values.reshape(distances.shape + values.shape[1:]), strengths)
 
 
 def _voted(
@@ -91,9 +84,8 @@ def _voted(
 ) -> da.Array:
     """`rule(the neighbours' values, their weights)` for each chunk. Here a "row" is one neighbour."""
     if found.ids.ndim == 1:
-        return _voted(
-            LazyNeighbors(found.distances[None], found.ids[None]), values, rule, weights, rest, dtype
-        )[0]
+        as_one_row = LazyNeighbors(found.distances[None], found.ids[None])
+        return _voted(as_one_row, values, rule, weights, rest, dtype)[0]
     graph, starts, value_starts = Graph(), starts_of(found.ids) * found.ids.shape[1], starts_of(values)
     distances, ids, blocks = map(graph.blocks, (*found, values))
     votes = []
@@ -120,6 +112,5 @@ def shares(found: LazyNeighbors, classes: np.ndarray, codes: da.Array, weights: 
 
 
 def means(found: LazyNeighbors, targets: da.Array, weights: Weights) -> da.Array:
-    return _voted(
-        found, targets.astype(np.float64), rules.weighted_mean, weights, targets.shape[1:], np.float64
-    )
+    floats = targets.astype(np.float64)
+    return _voted(found, floats, rules.weighted_mean, weights, targets.shape[1:], np.float64)

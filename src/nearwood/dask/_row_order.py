@@ -17,7 +17,7 @@ from dask.task_spec import TaskRef
 from ._build import checksum_of
 from ._graph import Graph, blocks_in_memory, starts_of
 from ._inputs import Table, as_points, changed_rows, is_frame
-from ._messages import Message, by_chunk, dealt, joined, placed, taken
+from ._messages import Message, by_chunk, dealt, joined, taken
 from ._shuffles import shuffles_in, tasks_of
 
 
@@ -119,9 +119,8 @@ def _pair(with_ids: list[Message], with_values: list[Message], *, starts: np.nda
     ids, values = (taken(side, np.lexsort(side["points"].T)) for side in map(joined, (with_ids, with_values)))
     if not np.array_equal(ids["points"], values["points"]):
         raise changed_rows("points")
-    return by_chunk(
-        taken({"rows": ids["values"], "values": values["values"]}, ids["values"].argsort()), starts
-    )
+    paired = {"rows": ids["values"], "values": values["values"]}
+    return by_chunk(taken(paired, paired["rows"].argsort()), starts)
 
 
 def _by_coordinates(stored: da.Array, points: da.Array, values: da.Array) -> da.Array:
@@ -132,6 +131,5 @@ def _by_coordinates(stored: da.Array, points: da.Array, values: da.Array) -> da.
         graph.exchange(graph.map(_deal, *map(graph.blocks, side), receivers=len(sizes)), len(sizes))
         for side in ((stored, ids), (points.astype(stored.dtype), values))
     ]
-    paired = graph.exchange(graph.map(_pair, *inboxes, starts=starts), len(sizes))
-    blocks = graph.map(placed, paired, ["values"] * len(sizes), starts[:-1].tolist())
+    blocks = graph.placed(graph.map(_pair, *inboxes, starts=starts), "values", starts)
     return graph.array(blocks, sizes, values.shape[1:], values.dtype)

@@ -30,7 +30,10 @@ def rows_per_chunk(axes: int, partitions: int, k: int = _EXPECTED_HITS) -> int:
 class SearchGraph:
     """One search's graph. Each method may be called once."""
 
-    def __init__(self, held: da.Array, queries: da.Array, radii: da.Array | None, job: Job) -> None:
+    def __init__(
+        self, held: da.Array, queries: da.Array, radii: da.Array | None, job: Job, single: bool
+    ) -> None:
+        self.single = single  #: whether it is for one point without a row axis
         self.graph, self.job, self.sizes, self.starts = Graph(), job, queries.chunks[0], starts_of(queries)
         self.partitions = self.graph.blocks(held)
         self.routed = self._needs_routing()
@@ -68,9 +71,8 @@ class SearchGraph:
         return self.graph.map(_stages.ask_home, *columns, job=self.job, starts=starts_in(self.starts, wave))
 
     def _answers(self, ask: Callable[..., Any], inboxes: Inboxes, wave: slice) -> Inboxes:
-        outboxes = self.graph.map(
-            ask, self.partitions, inboxes, job=self.job, starts=starts_in(self.starts, wave)
-        )
+        starts = starts_in(self.starts, wave)
+        outboxes = self.graph.map(ask, self.partitions, inboxes, job=self.job, starts=starts)
         return self.graph.exchange(outboxes, wave.stop - wave.start)
 
     def _from_homes(self) -> list[TaskRef]:
@@ -80,16 +82,15 @@ class SearchGraph:
             from_homes = graph.exchange(graph.items(homes, 0), wave.stop - wave.start)
             further = graph.exchange(graph.items(homes, 1), len(self.partitions))
             from_others = self._answers(_stages.ask_further, further, wave)
-            merged += graph.map(
-                _stages.merge_best, from_homes, from_others, self.starts[wave].tolist(), job=self.job
-            )
+            starts = self.starts[wave].tolist()
+            merged += graph.map(_stages.merge_best, from_homes, from_others, starts, job=self.job)
         return merged
 
-    def best(self, single: bool) -> LazyNeighbors:
+    def best(self) -> LazyNeighbors:
         merged = self._from_homes() if self.routed else self._unrouted(_stages.ask_best, _stages.best_among)
         graph, shape = self.graph, (self.sizes, (self.job.plan.k,))
         arrays = graph.array(merged, *shape, np.float64, 0), graph.array(merged, *shape, np.int64, 1)
-        return self._result(LazyNeighbors(*(array[0] if single else array for array in arrays)))
+        return self._result(LazyNeighbors(*(array[0] if self.single else array for array in arrays)))
 
     def further_asks(self) -> int:
         """Run the first round of `best`, and count the questions that it leaves for the second."""
@@ -102,15 +103,14 @@ class SearchGraph:
         merged = []
         for wave in self.waves:
             inboxes = self._answers(ask, self._send(_stages.send_around, wave), wave)
-            merged += self.graph.map(
-                merge, inboxes, self.starts[wave].tolist(), self.sizes[wave], job=self.job
-            )
+            starts = self.starts[wave].tolist()
+            merged += self.graph.map(merge, inboxes, starts, self.sizes[wave], job=self.job)
         return merged
 
     def count(self) -> da.Array:
-        return self.graph.array(
-            self._around(_stages.ask_count, _stages.merge_counts), self.sizes, (), np.int64
-        )
+        merged = self._around(_stages.ask_count, _stages.merge_counts)
+        counts = self.graph.array(merged, self.sizes, (), np.int64)
+        return counts[0] if self.single else counts
 
     def hits(self) -> LazyHits:
         graph, merged = self.graph, self._around(_stages.ask_hits, _stages.merge_hits)

@@ -6,6 +6,7 @@ distance with the radius. The two differ in the last bit, so radii are passed on
 
 import math
 import sys
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from .._core.contents import Contents
 from .._core.geometry import geometry_of
 from .._core.results import MISSING, Hits, Neighbors
 from .._core.store import Store
-from .._jobs import knn, pairs, radius
+from .._jobs import knn, radius
 from .._jobs.histogram import histogram
 from .._search.histogram import PairWeights
 
@@ -25,14 +26,12 @@ _WAY_OUT = "use a smaller radius, or count them with count_neighbors or return_l
 class View:
     def __init__(self, contents: Contents, p: float, threads: int | None) -> None:
         stored = contents.settings.geometry
-        geometry = geometry_of(stored.axes, "minkowski", p, stored.period, limits_are_keys=True)
+        under_p = partial(geometry_of, stored.axes, "minkowski", p, stored.period, limits_are_keys=True)
+        geometry = under_p()
         if contents.magnitude > geometry.limit or 0 < contents.magnitude < geometry.least_scale:
-            geometry = geometry_of(
-                stored.axes, "minkowski", p, stored.period, limits_are_keys=True, rescaled=True
-            )  # powers would overflow or vanish
-        self.store = Store(
-            contents.with_settings(contents.settings._replace(geometry=geometry, workers=threads))
-        )
+            geometry = under_p(rescaled=True)  # powers would overflow or vanish
+        settings = contents.settings._replace(geometry=geometry, workers=threads)
+        self.store = Store(contents.with_settings(settings))
         self.power = p if hasattr(geometry.norm, "from_distance") else 1.0
         self._last_key = 0.0, 0.0
 
@@ -83,7 +82,7 @@ class View:
 
     def pairs(self, r: float) -> np.ndarray:
         key = self._key_of(r)
-        return np.empty((0, 2), np.intp) if key < 0 else pairs.pairs_within(self.store, key, _WAY_OUT)
+        return np.empty((0, 2), np.intp) if key < 0 else radius.pairs_within(self.store, key, _WAY_OUT)
 
     def histogram(self, x: np.ndarray, radii: np.ndarray, weights: PairWeights) -> np.ndarray:
         """The pairs up to each of these ascending radii and past the one before."""

@@ -4,7 +4,7 @@ scikit-learn still checks the parameters and data, and is fitted for brute force
 So whatever the tree does not do, such as a sparse query, falls through to scikit-learn's own method.
 """
 
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,27 +25,21 @@ Table: TypeAlias = ArrayLike | Sparse
 
 _SCIKIT_LEARN_TREES = {"kd_tree": neighbors.KDTree, "ball_tree": neighbors.BallTree}
 _FITTED_SEARCHES = BaseEstimator, *_SCIKIT_LEARN_TREES.values()
+_OF_THE_SEARCH = "_tree", "_fit_method", "_index", "_lent"  # the attributes that say who searches
 
 
 class DropIn(WithMetric):
     """Always comes ahead of a scikit-learn estimator among a class's bases."""
 
-    _REBUILT = (
-        "_fit_X",
-        "_y",
-        "_tree",
-        "_fit_method",
-        "_n_features_out",
-        "_index",
-        "_room",
-        "_sqrt_k",
-        "_lent",
-        "_row_labels",
-    )
+    _REBUILT = *_OF_THE_SEARCH, "_fit_X", "_y", "_n_features_out", "_room", "_sqrt_k", "_row_labels"
     effective_metric_: str
     _index: Index | None = None  #: None where scikit-learn searches
     _row_labels: Any = None  #: the index of the frame that was fitted
     _lent = False  #: whether scikit-learn's tree came from the caller, and so may have another metric
+
+    if TYPE_CHECKING:  # `with_device` writes the real one
+
+        def __init__(self, *args: Any, device: str = "cpu", **parameters: Any) -> None: ...
 
     @property
     def _points(self) -> np.ndarray:
@@ -125,14 +119,7 @@ class DropIn(WithMetric):
         search = _Search(**{name: getattr(self, name) for name in shared})
         search.device = self.device
         self._points = search.fit(points)._fit_X
-        for name in (
-            "_tree",
-            "_fit_method",
-            "_index",
-            "_lent",
-            "effective_metric_",
-            "effective_metric_params_",
-        ):
+        for name in *_OF_THE_SEARCH, "effective_metric_", "effective_metric_params_":
             setattr(self, name, getattr(search, name))
 
     # ---- Checks

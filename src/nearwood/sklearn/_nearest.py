@@ -6,20 +6,14 @@ import numpy as np
 from sklearn import neighbors
 
 from .._learn.time_targets import time_after
-from .._learn.votes.rules import (
-    Weights,
-    class_shares,
-    majority,
-    neighbour_weights,
-    square_root_rule,
-    weighted_mean,
-)
+from .._learn.votes.rules import class_shares, majority, neighbour_weights, square_root_rule, weighted_mean
 from ._drop_in import Table
 from ._growing import GrowingClassifier, GrowingRegressor
-from ._metrics import Metric
+from ._parameters import with_device
 from ._searching import Nearest
 
 
+@with_device
 class KNeighborsClassifier(Nearest, GrowingClassifier, neighbors.KNeighborsClassifier):
     """`sklearn.neighbors.KNeighborsClassifier` on a nearwood tree, with `partial_fit` and `device`.
 
@@ -28,25 +22,6 @@ class KNeighborsClassifier(Nearest, GrowingClassifier, neighbors.KNeighborsClass
     """
 
     _sqrt_k = 0  #: found when first needed
-
-    def __init__(
-        self,
-        n_neighbors: int | str = 5,
-        *,
-        weights: Weights = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = 2,
-        metric: Metric = "minkowski",
-        metric_params: dict[str, object] | None = None,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        super().__init__(
-            n_neighbors=n_neighbors, weights=weights, algorithm=algorithm, leaf_size=leaf_size,
-            p=p, metric=metric, metric_params=metric_params, n_jobs=n_jobs,
-        )  # fmt: skip
-        self.device = device
 
     def _stand_ins(self) -> dict[str, object]:
         by_rule = isinstance(self.n_neighbors, str) and self.n_neighbors == "sqrt"
@@ -89,27 +64,9 @@ class KNeighborsClassifier(Nearest, GrowingClassifier, neighbors.KNeighborsClass
         return shares if self.outputs_2d_ else shares[0]
 
 
+@with_device
 class KNeighborsRegressor(Nearest, GrowingRegressor, neighbors.KNeighborsRegressor):
     """`sklearn.neighbors.KNeighborsRegressor` on a nearwood tree, with `partial_fit` and `device`."""
-
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Weights = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = 2,
-        metric: Metric = "minkowski",
-        metric_params: dict[str, object] | None = None,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        super().__init__(
-            n_neighbors=n_neighbors, weights=weights, algorithm=algorithm, leaf_size=leaf_size,
-            p=p, metric=metric, metric_params=metric_params, n_jobs=n_jobs,
-        )  # fmt: skip
-        self.device = device
 
     def predict(self, X: Table | None) -> np.ndarray:
         """The mean target of each row's neighbours. With None, each training row is left out in turn."""

@@ -4,7 +4,6 @@ import warnings
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn import neighbors
 
 from nearwood import Hits
@@ -15,7 +14,7 @@ from .._learn.time_targets import time_after
 from .._learn.votes.rules import Weights
 from ._drop_in import Table
 from ._growing import GrowingClassifier, GrowingRegressor
-from ._metrics import Metric
+from ._parameters import with_device
 from ._searching import InRadius
 
 
@@ -29,28 +28,9 @@ def _hit_weights(hits: Hits, queries: np.ndarray, weights: Weights) -> np.ndarra
     return np.where(coincident[hits.offsets[queries]], coincident, inverse)
 
 
+@with_device
 class RadiusNeighborsClassifier(InRadius, GrowingClassifier, neighbors.RadiusNeighborsClassifier):
     """`sklearn.neighbors.RadiusNeighborsClassifier` on a nearwood tree, with `partial_fit` and `device`."""
-
-    def __init__(
-        self,
-        radius: float = 1.0,
-        *,
-        weights: Weights = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = 2,
-        metric: Metric = "minkowski",
-        outlier_label: ArrayLike | None = None,
-        metric_params: dict[str, object] | None = None,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        super().__init__(
-            radius=radius, weights=weights, algorithm=algorithm, leaf_size=leaf_size, p=p,
-            metric=metric, outlier_label=outlier_label, metric_params=metric_params, n_jobs=n_jobs,
-        )  # fmt: skip
-        self.device = device
 
     def _relabelled(self) -> Self:
         if isinstance(self.outlier_label, str) and self.outlier_label == "most_frequent":
@@ -85,27 +65,9 @@ class RadiusNeighborsClassifier(InRadius, GrowingClassifier, neighbors.RadiusNei
         return shares if self.outputs_2d_ else shares[0]
 
 
+@with_device
 class RadiusNeighborsRegressor(InRadius, GrowingRegressor, neighbors.RadiusNeighborsRegressor):
     """`sklearn.neighbors.RadiusNeighborsRegressor` on a nearwood tree, with `partial_fit` and `device`."""
-
-    def __init__(
-        self,
-        radius: float = 1.0,
-        *,
-        weights: Weights = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = 2,
-        metric: Metric = "minkowski",
-        metric_params: dict[str, object] | None = None,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        super().__init__(
-            radius=radius, weights=weights, algorithm=algorithm, leaf_size=leaf_size,
-            p=p, metric=metric, metric_params=metric_params, n_jobs=n_jobs,
-        )  # fmt: skip
-        self.device = device
 
     def predict(self, X: Table | None) -> np.ndarray:
         """The mean target of each row's neighbours, or NaN with a warning where it has none."""
@@ -139,8 +101,5 @@ class RadiusNeighborsRegressor(InRadius, GrowingRegressor, neighbors.RadiusNeigh
             np.bincount(queries, weights * targets[hits.ids].astype(float), len(hits)) for targets in outputs
         ]
         means = (np.column_stack(sums) / totals[:, None]).reshape(-1, *self._targets.shape[1:])
-        return (
-            means.astype(self._targets.dtype)
-            if self._targets.dtype.kind == "f" and self.weights in ("uniform", None)
-            else means
-        )
+        keeps_type = self._targets.dtype.kind == "f" and self.weights in ("uniform", None)
+        return means.astype(self._targets.dtype) if keeps_type else means

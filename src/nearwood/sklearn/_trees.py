@@ -71,9 +71,7 @@ class _Tree:
         if self._weights is not None and self._weights.shape != (rows := len(self._points),):
             raise ValueError(f"sample_weight must have shape ({rows},), not {self._weights.shape}")
         self._columns = columns_of(data)
-        self._leaf_size = leaf_size
-        self._metric = metric
-        self._parameters = kwargs
+        self._leaf_size, self._metric, self._parameters = leaf_size, metric, kwargs
         if tree_has(metric, kwargs) and leaf_size >= 1:
             self._build_theirs(len(self._points))
             self._index = index_for(self._points, metric, kwargs, DEFAULT_HARDWARE)

@@ -10,76 +10,23 @@ from sklearn.neighbors import radius_neighbors_graph as as_radius_graph
 from ._drop_in import Sparse, Table
 from ._growing import GrowingSearch
 from ._metrics import Metric, only_nearwood_has
+from ._parameters import with_device
 from ._searching import InRadius, Nearest
 
 
+@with_device
 class NearestNeighbors(Nearest, InRadius, GrowingSearch, neighbors.NearestNeighbors):
     """`sklearn.neighbors.NearestNeighbors` on a nearwood tree, with `partial_fit` and `device`."""
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 5,
-        radius: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Metric = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, object] | None = None,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        super().__init__(
-            n_neighbors=n_neighbors, radius=radius, algorithm=algorithm, leaf_size=leaf_size,
-            metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs,
-        )  # fmt: skip
-        self.device = device
 
-
+@with_device
 class KNeighborsTransformer(Nearest, GrowingSearch, neighbors.KNeighborsTransformer):
     """`sklearn.neighbors.KNeighborsTransformer` on a nearwood tree, with `partial_fit` and `device`."""
 
-    def __init__(
-        self,
-        *,
-        mode: str = "distance",
-        n_neighbors: int = 5,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Metric = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, object] | None = None,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        super().__init__(
-            mode=mode, n_neighbors=n_neighbors, algorithm=algorithm, leaf_size=leaf_size,
-            metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs,
-        )  # fmt: skip
-        self.device = device
 
-
+@with_device
 class RadiusNeighborsTransformer(InRadius, GrowingSearch, neighbors.RadiusNeighborsTransformer):
     """`sklearn.neighbors.RadiusNeighborsTransformer` on a nearwood tree, with `partial_fit` and `device`."""
-
-    def __init__(
-        self,
-        *,
-        mode: str = "distance",
-        radius: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Metric = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, object] | None = None,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        super().__init__(
-            mode=mode, radius=radius, algorithm=algorithm, leaf_size=leaf_size,
-            metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs,
-        )  # fmt: skip
-        self.device = device
 
 
 def kneighbors_graph(

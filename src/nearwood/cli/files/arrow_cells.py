@@ -34,9 +34,8 @@ class ArrowCells(Cells):
     @cached_property
     def distinct(self) -> Distinct:
         encoded = as_text(self._column).dictionary_encode()
-        return Distinct(
-            encoded.indices.to_numpy(), encoded.dictionary.to_numpy(zero_copy_only=False).tolist()
-        )
+        texts = encoded.dictionary.to_numpy(zero_copy_only=False).tolist()
+        return Distinct(encoded.indices.to_numpy(), texts)
 
     def at(self, rows: np.ndarray) -> list[str]:
         return [text.strip() for text in as_text(self._column.take(rows)).to_numpy(zero_copy_only=False)]

@@ -99,11 +99,8 @@ def _separator(head: str) -> tuple[str, int]:
     words = [word for row in spaced[len(spaced) // 2 :] for word in row]
     # Spaces are inside cells as often as between them, so they need more than a count.
     split_below = len(words) > len(spaced) - len(spaced) // 2
-    if (
-        split_below
-        and 2 * spaced_count >= len(spaced)
-        and any(map(looks_numeric, words)) | (spaced_width > 2)
-    ):
+    looks_like_columns = spaced_width > 2 or any(map(looks_numeric, words))
+    if split_below and 2 * spaced_count >= len(spaced) and looks_like_columns:
         padded = best == "\t" and spaced_count > count and spaced_width <= width + 1
         decimals = best == "," and all(looks_numeric(word) for word in words if "," in word)
         if padded or (decimals and spaced_count >= count) or 2 * count < spaced_count:
@@ -165,9 +162,8 @@ def _parse(name: str, text: str, separator: str, width: int) -> Grid:
         lines = np.fromiter(_starting_lines(name, text, separator), np.int64)
         if len(lines) != len(parsed) + len(skipped):
             raise InputError(f'{name} has quotes (") that do not pair up. Save it again as CSV.')
-    return Grid(
-        name, columns, np.delete(lines, skipped), separator, {int(lines[at]): ragged[at] for at in ragged}
-    )
+    ragged_lines = {int(lines[at]): cells for at, cells in ragged.items()}
+    return Grid(name, columns, np.delete(lines, skipped), separator, ragged_lines)
 
 
 def _read_declared(name: str, declaration: Declaration) -> FileTable:

@@ -38,9 +38,8 @@ def find_table(grid: Grid, reading: FileFormat) -> tuple[FileTable, list[int]]:
     kept = used if names else list(range(used[-1] + 1))  # without names, positions must not shift
     titles = default_names(len(kept))
     if names:
-        titles = unique_names(
-            [" ".join(names[at].split()) or title for at, title in zip(kept, titles, strict=True)]
-        )
+        given = (" ".join(names[at].split()) for at in kept)
+        titles = unique_names([name or title for name, title in zip(given, titles, strict=True)])
     columns = [grid.columns[at] for at in kept]
     table = FileTable(grid.name, titles, columns, grid.lines, bool(names), grid.separator)
     table.units_row = units and [units[at] for at in kept]

@@ -30,9 +30,8 @@ def with_periods_as_text(field: pa.Field, column: pa.Array) -> pa.Array:
     if isinstance(column.type, pa.ExtensionType):  # pandas is loaded, and has claimed its types
         name, details = column.type.extension_name.encode(), column.type.__arrow_ext_serialize__()
     else:
-        name, details = map(
-            (field.metadata or {}).get, (b"ARROW:extension:name", b"ARROW:extension:metadata")
-        )
+        metadata = field.metadata or {}
+        name, details = metadata.get(b"ARROW:extension:name"), metadata.get(b"ARROW:extension:metadata")
     if name != b"pandas.period":
         return column
     counts = getattr(column, "storage", column)
@@ -51,9 +50,8 @@ def with_index_first(stored: pa.Table) -> tuple[pa.Table, list[str]]:
     made_up = []
     for at, level in reversed(list(enumerate(levels))):
         # Another program may have dropped rows or columns, and passed the metadata on.
-        if isinstance(level, dict) and len(
-            steps := range(level["start"], level["stop"], level["step"])
-        ) == len(stored):
+        steps = range(level["start"], level["stop"], level["step"]) if isinstance(level, dict) else None
+        if steps is not None and len(steps) == len(stored):
             values = pa.chunked_array([np.arange(steps.start, steps.stop, steps.step)])
             field, name = pa.field("", values.type), level["name"]
         elif level in stored.column_names:

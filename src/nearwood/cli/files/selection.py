@@ -25,6 +25,5 @@ class Selection(NamedTuple):
     def choices(self, table: FileTable, special: int | None) -> ColumnChoices:
         candidates, as_written = self.candidates(table, special), set(table.find_all(self.keep))
         kept = as_written | set(candidates if self.columns else ())
-        return ColumnChoices(
-            candidates, kept, as_written, set(table.find_all(self.categories)), drops_bad_dates=True
-        )
+        categories = set(table.find_all(self.categories))
+        return ColumnChoices(candidates, kept, as_written, categories, drops_bad_dates=True)

@@ -91,18 +91,16 @@ def read_parquet(name: str, data: bytes) -> FileTable:
                 stored = stored.set_column(at, finer.field(at), fine)
     stored, unnamed = with_index_first(stored)
     table = _from_arrow(name, stored)
-    table.declared = Declared(
-        unused=frozenset(at for at, title in enumerate(table.names) if title in unnamed)
-    )
+    unused = frozenset(at for at, title in enumerate(table.names) if title in unnamed)
+    table.declared = Declared(unused=unused)
     return table
 
 
 def _may_be_rounded(column: pa.Array) -> bool:
     """Arrow reads a whole number as a float if it is past int64, or has fractions beside it."""
     if pa.types.is_nested(column.type):
-        return any(
-            map(_may_be_rounded, column.flatten() if pa.types.is_struct(column.type) else [column.flatten()])
-        )
+        parts = column.flatten() if pa.types.is_struct(column.type) else [column.flatten()]
+        return any(map(_may_be_rounded, parts))
     return pa.types.is_floating(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53
 
 

@@ -174,9 +174,8 @@ class Output:
 
         content, row = io.BytesIO(), 0
         with tempfile.TemporaryDirectory() as scratch:
-            book = xlsxwriter.Workbook(
-                content, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
-            )
+            settings = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
+            book = xlsxwriter.Workbook(content, settings)
             sheet = book.add_worksheet()
             formats = {kind: book.add_format({"num_format": code}) for kind, code in _SHEET_FORMATS.items()}
             sheet.freeze_panes(1, 0)
@@ -215,10 +214,9 @@ def _are_numbers(text: pa.Array, content: bytes) -> bool:
     signed = text.filter(pc.starts_with(text, "-"))
     if content.translate(None, b"0123456789.-NA") or content.count(b"-") != len(signed):
         return False
-    try:
+    with suppress(pa.ArrowInvalid):
         return bool(pc.all(pc.is_finite(pc.cast(signed, pa.float64()))).as_py())
-    except pa.ArrowInvalid:
-        return False
+    return False
 
 
 def _without_formulas(text: pa.Array) -> pa.Array:
@@ -236,16 +234,13 @@ def _sheet_values(cells: pa.Array) -> list:
     if pa.types.is_integer(kind):
         return [n if n is None or abs(n) < 10**15 else str(n) for n in cells.to_pylist()]
     if pa.types.is_decimal(kind):
-        return [
-            n if n is None or len(n.normalize().as_tuple().digits) <= 15 else str(n)
-            for n in cells.to_pylist()
-        ]
+        numbers = cells.to_pylist()
+        return [n if n is None or len(n.normalize().as_tuple().digits) <= 15 else str(n) for n in numbers]
     if pa.types.is_boolean(kind):
         return cells.to_pylist()
     if pa.types.is_duration(kind) or pa.types.is_time(kind):
-        return cells.cast(
-            (pa.time64 if pa.types.is_time(kind) else pa.duration)("us"), safe=False
-        ).to_pylist()
+        in_microseconds = (pa.time64 if pa.types.is_time(kind) else pa.duration)("us")
+        return cells.cast(in_microseconds, safe=False).to_pylist()
     if pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and not kind.tz):  # a sheet has no time zones
         days = cells if pa.types.is_date(kind) else cells.cast(pa.timestamp("us"), safe=False)
         if pc.all(pc.is_in(pc.year(days).drop_null(), pa.array(range(1901, 10_000))), min_count=0).as_py():
