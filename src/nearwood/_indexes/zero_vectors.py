@@ -34,12 +34,9 @@ class CosineIndex(Index):
         if zero.any():
             self.zero_rows = np.append(self.zero_rows, first + np.flatnonzero(zero))
 
-    def _nearest_in_tree(self, queries: np.ndarray | None, k: int) -> Neighbors:
-        return super().nearest(queries, k)
-
     def nearest(self, queries: np.ndarray | None, k: int) -> Neighbors:
         zero = self._are_zero(queries)
-        found = self._nearest_in_tree(None if queries is None else _nonzero(queries, zero), k)
+        found = super().nearest(None if queries is None else _nonzero(queries, zero), k)
         if not (zero.any() or len(self.zero_rows)):
             return found
         distances, rows = np.full((len(zero), k), np.inf), np.zeros((len(zero), k), np.int64)
@@ -55,7 +52,7 @@ class CosineIndex(Index):
         zero = self._are_zero(queries)
         if not (zero.any() or len(self.zero_rows)):
             return super().within(queries, radius)
-        radii = _radius_of_each(radius, len(zero))
+        radii = np.broadcast_to(as_radii(radius, len(zero), "radius"), len(zero))
         hits = super().within(None if queries is None else queries[~zero], radii[~zero])
         pairs = np.flatnonzero(~zero)[queries_of(hits)], self._rows_of(hits.ids), hits.distances
         return self._with_zeros(*pairs, zero, radii >= 1, queries is None, most=len(self))
@@ -143,10 +140,6 @@ class CosineIndex(Index):
 
 def _nonzero(points: np.ndarray, zero: np.ndarray) -> np.ndarray:
     return points[~zero] if zero.any() else points
-
-
-def _radius_of_each(radius: ArrayLike, count: int) -> np.ndarray:
-    return np.broadcast_to(as_radii(radius, count, "radius"), count)
 
 
 def row_index(points: np.ndarray, metric: str, hardware: Hardware) -> Index:

@@ -16,7 +16,7 @@ from nearwood._jobs.outliers import Crowding, novelty_factors, outlier_factors
 
 from .._devices import hardware_for
 from ._drop_in import Table
-from ._metrics import Metric
+from ._parameters import with_device
 from ._searching import Nearest
 from ._unsupervised import NearestNeighbors
 
@@ -28,28 +28,9 @@ def _scores_new_rows(model: "LocalOutlierFactor") -> bool:
     return model._check_novelty_score_samples()
 
 
+@with_device
 class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
     """`sklearn.neighbors.LocalOutlierFactor` on a nearwood tree, with `device`."""
-
-    def __init__(
-        self,
-        n_neighbors: int = 20,
-        *,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Metric = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, object] | None = None,
-        contamination: float | str = "auto",
-        novelty: bool = False,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        super().__init__(
-            n_neighbors=n_neighbors, algorithm=algorithm, leaf_size=leaf_size, metric=metric, p=p,
-            metric_params=metric_params, contamination=contamination, novelty=novelty, n_jobs=n_jobs,
-        )  # fmt: skip
-        self.device = device
 
     def fit(self, X: Table, y: ArrayLike | None = None) -> Self:
         """Index the rows of `X`, and score each. A fit that fails leaves the model as it was."""
