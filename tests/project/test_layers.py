@@ -68,3 +68,8 @@ def test_tables_are_read_without_arrow_or_pandas():
         module.split(".")[0] for path in (PACKAGE / "_tables").glob("*.py") for module in imports_of(path)
     }
     assert "numpy" in imported and imported.isdisjoint({"pyarrow", "pandas", "polars"})
+
+
+@pytest.mark.parametrize("path", sorted((PACKAGE / "_jobs").glob("*.py")), ids=lambda path: path.name)
+def test_a_job_asks_its_index_and_never_tests_its_class(path):
+    assert not [module for module in imports_of(path) if module.endswith(("TreeIndex", "ScanIndex"))]

@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 
 from .._search.answers import IdMap
 from .._search.batch import Batch
+from .._search.index import Index
 from .._search.protocol import NOT_STORED
-from .._tree.index import TreeIndex
 from .contents import Contents
 from .ids import ids_of
 from .validate import as_allowed
@@ -29,7 +29,7 @@ class Allowed:
             self._chosen = contents.numbers_of(self._chosen, "allowed")
         #: An id that is named twice counts twice.
         self.count = int(np.count_nonzero(self._chosen)) if self._is_mask else len(self._chosen)
-        self.index: TreeIndex | None = None  #: of just these points, once skipping the others has proved slow
+        self.index: Index | None = None  #: of just these points, once skipping the others has proved slow
 
     def flags(self) -> np.ndarray:
         index = self._contents.index
@@ -43,7 +43,7 @@ class Allowed:
     def are_few(self, queries: int) -> bool:
         """Whether indexing them takes less than these queries would spend on the other points."""
         index, count = self._contents.index, self.count
-        if isinstance(index, TreeIndex):  # a query skips about len / count points for each that it finds
+        if index.has_boxes:  # a query skips about len / count points for each that it finds
             return max(count * count, _SMALL_TREE) <= len(index)
         return count * (2 + _SWEEPS_PER_BUILD / (queries + 2)) <= len(index)
 
@@ -61,6 +61,6 @@ class Allowed:
             renumbered = np.full(index.issued, NOT_STORED, np.int32)
             renumbered[numbers] = np.arange(len(numbers))
             batch = batch._replace(own=renumbered[batch.own])
-        engine = "tree" if isinstance(index, TreeIndex) or len(numbers) <= _FEW_FOR_A_SCAN else "scan"
+        engine = "tree" if index.has_boxes or len(numbers) <= _FEW_FOR_A_SCAN else "scan"
         settings, id_map = whole.settings._replace(algorithm=engine), IdMap(ids_of(whole.id_map, numbers), 0)
         return Contents(settings, index.given_points(numbers), whole.dtype, whole.magnitude, id_map), batch

@@ -71,7 +71,7 @@ class Search(NamedTuple):
         self, metric: Metric, new_collector: Callable[[], Collector], batch: Batch, rows: np.ndarray | None
     ) -> None:
         index, allowed = self.engine, self.allowed
-        if allowed is not None and isinstance(index, TreeIndex):
+        if allowed is not None and index.has_boxes:
             # Skipping the other points is cheap for a few queries, but can mean scanning most of the tree
             # for each. Try it for as long as indexing the allowed points alone would take.
             if allowed.index is None:

@@ -20,7 +20,6 @@ from .._search.forest import NO_EDGE, Lists
 from .._search.protocol import NO_POINT
 from .._search.spaces import GREATEST_EXACT_INTEGER
 from .._search.unique_rows import UniqueRows
-from .._tree.index import TreeIndex
 from .._tree.leafwise import Leaves
 from .._tree.linking import AttachBorders, FindCores, LinkCores, new_links
 from .all_points import nearest_apart, nearest_lists, own_search, require_distances
@@ -131,8 +130,8 @@ def _roots(search: Search, threshold: Threshold) -> tuple[np.ndarray, np.ndarray
         return parents, parents
     reach = reach_within(metric.norm, search.queries.batch.radius, search.plan.by_key)
     floats_do = search.queries.integer_rows is None or reach < GREATEST_EXACT_INTEGER
-    if isinstance(search.engine, TreeIndex) and floats_do:
-        return parents, _by_walks(Leaves(search.engine, metric, search.threads), reach, threshold, parents)
+    if floats_do and (leaves := search.engine.leaves(metric, search.threads)):
+        return parents, _by_walks(leaves, reach, threshold, parents)
     return parents, _by_searches(search, threshold, parents)
 
 

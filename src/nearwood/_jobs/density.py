@@ -19,7 +19,6 @@ from .._search.batch import Batch
 from .._search.kernel_sums import FRACTION_BITS, KernelShape, KernelSum
 from .._search.metrics import EARTH_RADIUS_KM, Euclidean
 from .._search.protocol import MISSING
-from .._tree.index import TreeIndex
 from .all_points import among, require_distances
 from .knn import best_of, plan_nearest
 from .piles import repeated_questions, without_copies
@@ -52,7 +51,7 @@ def _bands(weights: np.ndarray | None) -> Iterator[tuple[np.ndarray | None, floa
 
 def _on_a_tree_if_wide(search: Search) -> Search:
     """Where most points are in reach, a scan rules none out, and a tree sums them 5 times as fast."""
-    if isinstance(search.engine, TreeIndex) or search.rows < _ROWS_WORTH_A_TREE:
+    if search.engine.has_boxes or search.rows < _ROWS_WORTH_A_TREE:
         return search
     sample = search.part(np.arange(_SAMPLED_ROWS) * search.rows // _SAMPLED_ROWS)
     if counts_of(sample).mean() < _WIDE_SHARE * len(search.engine):

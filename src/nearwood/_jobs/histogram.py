@@ -9,8 +9,6 @@ from .._core.queries import Limit
 from .._core.search import new_search
 from .._core.store import Store
 from .._search.histogram import PairWeights, new_histogram
-from .._tree.index import TreeIndex
-from .._tree.sums import box_sums
 from .radius import plan_counts
 
 
@@ -23,8 +21,8 @@ def histogram(
     """
     with store.reading() as reading:
         search = new_search(reading, plan_counts, None, queries, Limit(float(edges[-1])))
-        if weights.of_points is not None and isinstance(search.engine, TreeIndex):
-            weights = weights._replace(of_boxes=box_sums(search.engine.tree, weights.of_points))
+        if weights.of_points is not None:
+            weights = weights._replace(of_boxes=search.engine.box_sums(weights.of_points))
         by_thread = defaultdict(lambda: new_histogram(edges, weights), {0: new_histogram(edges, weights)})
         search.run(lambda: by_thread[threading.get_ident()])
     bins = by_thread.values()

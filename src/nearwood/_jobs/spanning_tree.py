@@ -28,7 +28,6 @@ from .._search.forest import (
 from .._search.index import Index
 from .._search.measure import Metric
 from .._search.spaces import Integers
-from .._tree.index import TreeIndex
 from .._tree.leafwise import Leaves
 from .._tree.lightest import FindLightest, ForestLabels, label_boxes, new_labels
 from .all_points import nearest_apart, nearest_lists, own_search, require_distances
@@ -52,7 +51,7 @@ def _core_keys(lists: Lists, rows: slice, sizes: np.ndarray | None, min_points: 
 
 
 def _list_width(index: Index, min_points: int) -> int:
-    shortest = _SHORTEST_ON_A_TREE if isinstance(index, TreeIndex) else _SHORTEST_IN_A_SCAN
+    shortest = _SHORTEST_ON_A_TREE if index.has_boxes else _SHORTEST_IN_A_SCAN
     return min(max(min_points - 1 + _SPARE_NEIGHBOURS, shortest), _LONGEST_LIST, len(index) - 1)
 
 
@@ -100,8 +99,7 @@ def _edges_of(search: Search, lists: Lists, cores: np.ndarray) -> Edges:
     count = search.rows
     forest, edges = new_forest(cores), Edges(np.empty(count - 1, np.uint64), np.empty(count - 1, np.int64))
     settle: Callable[[Forest, int], None] = partial(_settle_by_searches, search, lists)
-    if isinstance(search.engine, TreeIndex):
-        leaves = Leaves(search.engine, _metric_of(search), search.threads)
+    if leaves := search.engine.leaves(_metric_of(search), search.threads):
         settle = partial(_settle_by_walk, leaves, new_labels(leaves))
     for_all = partial(in_parallel, start=0, stop=count, workers=search.threads, grain=_POINTS_PER_THREAD)
     for_all(partial(take_lists, forest, np.arange(count), lists))

@@ -46,6 +46,8 @@ def in_one_step(*calls: tuple) -> bool:
 class Index(ABC):
     """Point numbers start as row numbers and count on at each insert. Arguments have been validated."""
 
+    #: Whether a search rules out whole boxes of points, so that its cost follows what it finds.
+    has_boxes = False
     tally: np.ndarray
     dtype: np.dtype  #: of the coordinates that it takes and gives
     #: The points as they were given, by number, where the index holds other coordinates.
@@ -112,6 +114,21 @@ class Index(ABC):
     def prunes_for(self, metric: Metric) -> bool:
         """Whether such a search can rule points out without measuring them."""
         return True
+
+    def leaves(self, metric: Metric, threads: int) -> Any:
+        """Its points in small boxes, for jobs that walk from box to box (`_tree/leafwise.py`), or None."""
+        return None
+
+    def box_sums(self, weights: np.ndarray) -> np.ndarray | None:
+        """For collectors that take boxes whole: the sum of `weights[point number]` in each box, if any."""
+        return None
+
+    def answer_within(self, metric: Metric, collector: Collector, batch: Batch, blocks: int) -> int:
+        """How many of the batch's first rows this thread answers by measuring about so many blocks.
+
+        An index without boxes measures every block for each row, and does not try.
+        """
+        return 0
 
     @abstractmethod
     def arrays(self) -> Any:

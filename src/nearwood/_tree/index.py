@@ -26,6 +26,7 @@ from .join import join_leaves
 from .layout import CHILD, CREDIT, MAX_DEPTH, NO_SLOT, OWN, Tree
 from .lockstep import search_in_lockstep, suits_lockstep
 from .order import FEW_ROWS, find_homes, sorted_by_home
+from .sums import box_sums
 from .traverse import COORDINATES_ALONE, search_rows
 from .update import MOST_AT_ONCE, hand_over, insert_batch, insert_few, remove_batch
 
@@ -43,6 +44,8 @@ _ROOT = np.array([NO_SLOT], np.int32)
 
 
 class TreeIndex(Index):
+    has_boxes = True
+
     def __init__(
         self,
         points: np.ndarray,
@@ -124,6 +127,14 @@ class TreeIndex(Index):
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return self.tree.boxes[0, :, LOW].min(1), self.tree.boxes[0, :, HIGH].max(1)
 
+    def leaves(self, metric: Metric, threads: int) -> Any:
+        from .leafwise import Leaves  # on demand, so that a plain search does not wait for it
+
+        return Leaves(self.tree, self.filled_slots(), metric, threads)
+
+    def box_sums(self, weights: np.ndarray) -> np.ndarray:
+        return box_sums(self.tree, weights)
+
     def arrays(self) -> Tree:
         return self.tree
 
@@ -162,7 +173,6 @@ class TreeIndex(Index):
             in_parallel(run, done, count, workers, grain=done)
 
     def answer_within(self, metric: Metric, collector: Collector, batch: Batch, blocks: int) -> int:
-        """How many of the batch's first rows this thread answers by measuring about so many blocks."""
         blocks = min(blocks, 10 * _COORDINATES_PER_CALL // self.tree.points.shape[1]) + 1
         return checked_row(search_rows(self.tree, metric, collector, batch, None, 0, batch.rows, blocks))
 

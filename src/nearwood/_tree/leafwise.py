@@ -33,7 +33,6 @@ from .._search.measure import HIGH, LOW, Metric, Points, greatest_key, least_poi
 from .._search.protocol import LEAF, NO_POINT, NOT_STORED, Key, Query, Space, tightens, with_room
 from .._search.spaces import Integers, space_of_boxes
 from .bookkeeping import copy_out
-from .index import TreeIndex
 from .layout import CHILD, Tree, assume_layout, child_at
 from .traverse import traverse
 
@@ -182,13 +181,13 @@ def walk_leaves(
 class Leaves:
     """A tree, ready for walks."""
 
-    def __init__(self, index: TreeIndex, metric: Metric, threads: int) -> None:
+    def __init__(self, tree: Tree, filled: np.ndarray, metric: Metric, threads: int) -> None:
         # Walks are compiled for float64 alone. Next to a whole job, the copy takes no time.
-        points = index.tree.points.astype(np.float64, copy=False)
-        self.tree = index.tree._replace(points=points, boxes=index.tree.boxes.astype(np.float64, copy=False))
+        points = tree.points.astype(np.float64, copy=False)
+        self.tree = tree._replace(points=points, boxes=tree.boxes.astype(np.float64, copy=False))
         self.metric, self.threads = metric, threads
         #: Each filled slot, before those under it.
-        self.filled = index.filled_slots()
+        self.filled = filled
         self.slots = self.filled[self.tree.links[self.filled >> 3, CHILD, self.filled & 7] < 0]
 
     def walk(self, visitor: Visitor) -> None:
