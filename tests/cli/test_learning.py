@@ -254,3 +254,30 @@ def test_refusals(nearwood, write, fruit, tmp_path, arguments, message):
 def test_public_tables_need_only_a_label(nearwood, real_data, file, label, rows, columns):
     report = nearwood("classify", real_data / file, "--label", label, *PLAIN, "-k", 1, "--json").json
     assert (report["rows"], len(report["columns"])) == (rows, columns)
+
+
+def test_quantiles_are_added_to_predictions(nearwood, write, rng):
+    table = write("a.csv", [["x", "y"], *([x, x * rng.lognormal()] for x in rng.random(90).tolist())])
+    command = "regress", table, "--test-size", 0, "--predict", table
+    for row in nearwood(*command, "--quantiles", "0.1, .5,0.90", "--interval", 0.8).rows:
+        assert 0 <= float(row["quantile_0.1"]) <= float(row["quantile_0.5"]) <= float(row["quantile_0.9"])
+        assert float(row["upper"]) == pytest.approx(float(row["quantile_0.9"]))
+    assert "between 0 and 1" in nearwood(*command, "--quantiles", "10,90").error
+
+
+def test_a_value_that_stands_for_none_is_named_and_can_be_declared(nearwood, write, rng):
+    rows = [
+        [-200 if at % 9 == 0 else x, "n.d." if at == 5 else "ab"[at % 2], 2 * x]
+        for at, x in enumerate(rng.random(90).round(3))
+    ]
+    command = "regress", write("a.csv", [["x", "kind", "y"], *rows]), "--plain", "--test-size", 0
+    assert "-200 is common in 'x'" in nearwood(*command).err
+    declared = nearwood(*command, "--missing", -200, "--missing", "n.d.", "--save", "model")
+    assert "is common" not in declared.err and "x (10)" in declared.err
+    marked, blank = nearwood("predict", "model", write("b.csv", "x,kind,n\n-200.0,n.d.,1\n,,2\n")).rows
+    assert marked["prediction"] == blank["prediction"]
+
+
+def test_a_test_table_is_checked_for_strange_values(nearwood, write, fruit):
+    grams = [fruit[0], *([1000 * row[0], *row[1:]] for row in fruit[1:])]
+    assert "check the units: weight" in nearwood("classify", "fruit.csv", "--test", write("b.csv", grams)).err

@@ -25,7 +25,7 @@ def test_a_repeated_id_groups_the_rows_in_scoring_and_tuning(nearwood, write, vi
     who, values = visits
     table = write("a.csv", columns(**{name: map(spelling.format, who)}, **values))
     report = nearwood("classify", table, *QUICK).json
-    assert (report["group"], report["dropped"], report["splits"]) == (name, {name: "groups the rows"}, 5)
+    assert (report["group"], report["dropped"], report["splits"]) == (name, {}, 5)
     assert report["score"] < 0.7 and max(report["score_by_k"].values()) < 0.8
     assert (report["giveaways"], report["later"]) == ([], None)
 
@@ -41,8 +41,7 @@ def test_options_name_the_groups_or_release_them(nearwood, write, visits):
     assert report("ward", "--group", "ward")["score"] < 0.8
     assert report("patient", "--ignore", "patient")["group"] == "patient"
     assert report("patient", "--group", "none")["score"] > 0.95
-    kept = report("shop_id", "--keep", "shop_id")
-    assert report("shop_id")["doubts"] == {"shop_id": {"used": False, "score_otherwise": kept["score"]}}
+    assert report("shop_id", "--keep", "shop_id")["group"] is None
 
 
 def test_a_test_table_with_the_same_groups_is_pointed_out(nearwood, write, visits):
@@ -149,3 +148,25 @@ def test_public_tables_raise_no_false_alarm(nearwood, real_data, file, command, 
     report = nearwood(command, real_data / file, *QUICK, "-k", 3).json
     assert (report["group"], report["doubts"], report["giveaways"]) == (None, {}, [])
     assert (report["later"] or {}).get("time") == series
+
+
+def test_the_report_scores_new_and_known_ids_and_a_saved_model_uses_them(nearwood, write, rng):
+    levels = rng.normal(size=30) * 1000 + 5000
+    rows = [
+        [100 + at % 30, at % 7, round(levels[at % 30] + 50 * (at % 7) + rng.normal() * 20)]
+        for at in range(300)
+    ]
+    command = "regress", write("a.csv", [["store_id", "day", "sales"], *rows]), "--repeats", 1
+    report = nearwood(*command, "--json", "--save", "model").json
+    assert report["score"] < 0.3 and report["known_ids"]["score"] > 0.9 and not report["dropped"]
+    known, new = nearwood("predict", "model", write("b.csv", "store_id,day\n103,0\n999,0\n")).rows
+    assert (
+        abs(float(known["prediction"]) - levels[3]) < 200
+        and abs(float(new["prediction"]) - levels.mean()) < 300
+    )
+
+
+def test_copies_stay_on_one_side_of_the_split(nearwood, write, rng):
+    rows = rng.normal(size=(150, 4)).round(3).tolist()
+    report = nearwood("regress", write("a.csv", [list("abcy"), *rows, *rows]), "--json").json
+    assert report["score"] < 0.1 and report["twins"]["share"] == 0

@@ -252,7 +252,7 @@ def test_left_out_rows_are_not_flattered(model):
     unseen = np.array([each.unseen for each in predictor.blend.spaces])
     assert_array_equal(unseen.sum(axis=0), 1)
     for part, rows in zip(predictor.blend.learned_votes(*predictor.queries(None)), unseen, strict=True):
-        assert_array_equal(part.asked, np.flatnonzero(rows))
+        assert_array_equal(part.asked, np.sort(predictor.numbering.voter_rows[rows]))
     assert model.score(None, labels_for(model, y)) < model.score(X_new, labels_for(model, y_new)) + 0.06
 
 
@@ -305,7 +305,6 @@ def test_intervals_cover_what_they_promise(regressor, coverage, textbook):
     model = Regressor(9, **UNTUNED).fit(X, y) if textbook else regressor
     lower, upper = model.predict_interval(X_new, coverage).T
     assert np.mean((lower <= y_new) & (y_new <= upper)) == pytest.approx(coverage, abs=0.06)
-    assert_allclose((lower + upper) / 2, model.predict(X_new))
 
 
 def test_intervals_are_wider_where_the_target_is_noisier(regressor):

@@ -88,8 +88,17 @@ def test_each_feature_has_a_name_a_kind_and_a_source():
         model._model.predictor.preparation.kinds[model._model.predictor.preparation.sources == at].tolist()
         for at in range(8)
     ]
-    number, flag = ["number"], ["flag"]
-    assert kinds == [number, number, flag * 3, flag * 4, ["target"], flag, number + ["cycle"] * 6, number]
+    number, flag = ["number", "flag"], ["flag"]  # every column has gaps
+    assert kinds == [
+        number,
+        number,
+        flag * 3,
+        flag * 4,
+        ["target"],
+        flag * 2,
+        ["number", *["cycle"] * 6, "flag"],
+        number,
+    ]
     assert {"colour = Red", "colour: missing", "grade = 10", "day: week sine"} < set(model.prepared_names_)
 
 
@@ -177,12 +186,13 @@ def test_a_gap_in_the_labels_or_the_groups_is_named(cells):
         KNeighborsRegressorCV().fit(np.eye(3), range(3), groups=cells)
 
 
-def test_a_gap_in_an_array_takes_the_median_and_a_list_may_hold_text(rng):
+def test_a_gap_in_an_array_is_marked_and_a_list_may_hold_text(rng):
     X, y = rng.normal(size=(2, 41, 2))
     X[:2, 0] = np.nan
-    filled = np.where(np.isnan(X), np.nanmedian(X, axis=0), X)
-    model, expected = (KNeighborsRegressorCV(**QUICK).fit(rows, y) for rows in (X, filled))
-    assert_array_equal(model.predict(X), expected.predict(filled))
+    filled = np.column_stack([np.where(np.isnan(X), np.nanmedian(X, axis=0), X), np.isnan(X[:, 0])])
+    model = KNeighborsRegressorCV(**QUICK).fit(X, y)
+    expected = KNeighborsRegressorCV(**QUICK, unscaled=[2]).fit(filled, y)
+    assert_allclose(model.predict(X), expected.predict(filled))
     assert np.isnan(X).sum() == 2
     rows = [[number, "ab"[number % 2]] for number in range(20)]
     assert KNeighborsRegressorCV(**QUICK).fit(rows, y[:20]).prepared_names_ == ["0", "1 = a", "1 = b"]

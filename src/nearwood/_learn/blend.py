@@ -1,7 +1,8 @@
 """A prediction as one vote, cast by the neighbours in several spaces and by a prior."""
 
+import sys
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,20 +12,12 @@ from .._core.archive import PlainState
 from .._indexes.hardware import Hardware
 from .._search.protocol import NOT_STORED
 from .checks import as_positive, record_from
+from .repeats import RepeatVote
 from .space.mapping import Space
 from .targets import Rows
 from .votes.counting import TIE
-from .votes.index import RESULTS_AT_ONCE, Tally, VoteIndex, weights_by_distance
-from .votes.rules import Weights
-
-
-def _softmax(inverse_temperature: float, distances: np.ndarray) -> np.ndarray:
-    return np.exp((inverse_temperature * (distances[:, :1] - distances)).clip(-50, 0))
-
-
-def softmax_weights(inverse_temperatures: np.ndarray) -> list[Weights]:
-    """For each inverse temperature b, the weighting exp(-b * distance)."""
-    return [partial(_softmax, inverse_temperature) for inverse_temperature in inverse_temperatures.tolist()]
+from .votes.index import RESULTS_AT_ONCE, VoteIndex
+from .votes.vote import CastVote, Vote, softmax_weights
 
 
 def in_pieces(queries: np.ndarray, own_rows: np.ndarray | None, size: int) -> Iterator[tuple[Any, ...]]:
@@ -32,40 +25,6 @@ def in_pieces(queries: np.ndarray, own_rows: np.ndarray | None, size: int) -> It
     for start in range(0, len(queries), size + 1):
         piece = slice(start, start + size + 1)
         yield start, queries[piece], None if own_rows is None else own_rows[piece]
-
-
-class Vote(NamedTuple):
-    """The vote of the k nearest rows in one space, under a mix of weightings."""
-
-    vote_index: VoteIndex
-    k: int
-    weightings: Sequence[Weights]
-    mix: np.ndarray  #: sums to 1
-
-    def tally(self, queries: np.ndarray, own_rows: np.ndarray | None, with_shares: bool) -> Tally:
-        """Indexed by weighting and query."""
-        found = self.vote_index.vote(
-            queries, own_rows, np.array([self.k]), self.weightings, None, with_shares
-        )
-        return Tally(*(part[:, 0] for part in found))
-
-    def means(self, queries: np.ndarray, own_rows: np.ndarray | None) -> np.ndarray:
-        """The (queries, classes) shares, or the (queries, outputs) mean targets."""
-        predictions, _, shares = self.tally(queries, own_rows, with_shares=True)
-        return np.einsum("w,wqo->qo", self.mix, shares if self.vote_index.class_count else predictions)
-
-    def voters(
-        self, queries: np.ndarray, own_rows: np.ndarray | None, row_weights: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, ...]]:
-        """Blocks of flat arrays, nearest voter first: the query, and the distance, row and share."""
-        for near in self.vote_index.neighbourhoods(queries, own_rows, np.array([self.k])):
-            query, place, rows = self.vote_index.voters(near)
-            shares = np.zeros(len(rows))
-            for weighting, part in zip(self.weightings, self.mix, strict=True):
-                nearness = weights_by_distance(near, weighting)
-                votes = row_weights[rows] * (nearness[query, place] if len(nearness) else 1)
-                shares += part * votes / np.bincount(query, votes)[query]
-            yield near.queries[query], near.distances[query, place], rows, shares
 
 
 class Mix(NamedTuple):
@@ -79,15 +38,18 @@ class Mix(NamedTuple):
     temperature_shares: np.ndarray
 
 
+_PLAIN_ALONE = Mix(0.0, 1.0, 0.0, 1, np.ones(1), np.ones(1))
+
+
 class LearnedSpace(NamedTuple):
     space: Space
     unseen: np.ndarray  #: marks the rows that it was not trained on
     vote_index: VoteIndex
 
-
-def space_index(space: Space, rows: Rows, hardware: Hardware) -> VoteIndex:
-    coordinates = space.coordinates(rows.points, hardware.threads)
-    return VoteIndex(rows._replace(points=coordinates), "euclidean", hardware)
+    @classmethod
+    def of(cls, space: Space, unseen: np.ndarray, rows: Rows, hardware: Hardware) -> "LearnedSpace":
+        coordinates = space.coordinates(rows.points, hardware.threads)
+        return cls(space, unseen, VoteIndex(rows._replace(points=coordinates), "euclidean", hardware))
 
 
 def class_prior(rows: Rows) -> np.ndarray:
@@ -97,30 +59,45 @@ def class_prior(rows: Rows) -> np.ndarray:
     return totals / totals.sum()
 
 
-class CastVote(NamedTuple):
-    """A vote, with the queries that it is cast on and its share in each."""
-
-    vote: Vote
-    asked: np.ndarray
-    shares: np.ndarray  #: of the whole vote, for each query asked
-    queries: np.ndarray  #: in the vote's space
-    own_rows: np.ndarray | None
-
-
+@dataclass
 class Blend:
     """Queries are scaled as `rows` are. `own_rows` names the training row that each must not see."""
 
-    def __init__(
-        self, rows: Rows, plain: Vote, spaces: list[LearnedSpace], mix: Mix, hardware: Hardware
-    ) -> None:
-        self.rows, self.plain, self.spaces, self.mix, self.hardware = rows, plain, spaces, mix, hardware
+    rows: Rows
+    plain: Vote
+    hardware: Hardware
+    spaces: Sequence[LearnedSpace] = ()
+    mix: Mix = _PLAIN_ALONE
+    repeats: RepeatVote | None = None
+
+    def __post_init__(self) -> None:
+        rows = self.rows
         self.prior = class_prior(rows) if rows.class_count else np.zeros(rows.targets.shape[1])
 
     @classmethod
     def of_plain(cls, rows: Rows, settings: PlainState, hardware: Hardware) -> "Blend":
         index = VoteIndex(rows, settings["metric"], hardware)
-        plain = Vote(index, settings["n_neighbors"], [settings["weights"]], np.ones(1))
-        return cls(rows, plain, [], Mix(0.0, 1.0, 0.0, 1, np.ones(1), np.ones(1)), hardware)
+        return cls(rows, Vote(index, settings["n_neighbors"], [settings["weights"]], np.ones(1)), hardware)
+
+    def cast_by(self, rows: Rows, spaces: Sequence[LearnedSpace] = ()) -> "Blend":
+        """The same vote from other rows, in these of its spaces. It knows no row as its own."""
+        index, count = VoteIndex(rows, self.plain.vote_index.metric, self.hardware), len(rows.points)
+        placed = [
+            LearnedSpace.of(each.space, np.zeros(count, np.bool_), rows, self.hardware) for each in spaces
+        ]
+        mix = self.mix._replace(k=min(self.mix.k, count)) if spaces else _PLAIN_ALONE
+        return Blend(
+            rows,
+            self.plain._replace(vote_index=index, k=min(self.plain.k, count)),
+            self.hardware,
+            placed,
+            mix,
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the only rows that vote are those of plain KNN."""
+        return not (self.spaces or self.repeats)
 
     def vote_in(self, learned: LearnedSpace) -> Vote:
         return Vote(
@@ -145,19 +122,29 @@ class Blend:
     def plain_vote(self, queries: np.ndarray, own_rows: np.ndarray | None) -> CastVote:
         return CastVote(self.plain, np.arange(len(queries)), np.ones(len(queries)), queries, own_rows)
 
-    def _votes(self, queries: np.ndarray, own_rows: np.ndarray | None) -> Iterator[CastVote]:
-        for cast in self.learned_votes(queries, own_rows):
-            yield cast._replace(shares=cast.shares * self.mix.learned)
+    def _votes(self, queries: np.ndarray, own_rows: np.ndarray | None) -> tuple[list[CastVote], np.ndarray]:
+        """Every vote that rows cast, and the share of each query's that is left for the prior."""
+        votes = [
+            cast._replace(shares=cast.shares * self.mix.learned)
+            for cast in self.learned_votes(queries, own_rows)
+        ]
         if self.mix.plain:
             cast = self.plain_vote(queries, own_rows)
-            yield cast._replace(shares=cast.shares * self.mix.plain)
+            votes.append(cast._replace(shares=cast.shares * self.mix.plain))
+        rest = np.ones(len(queries))
+        if self.repeats and own_rows is None and (repeated := self.repeats.cast(queries)):
+            rest[repeated.asked] -= repeated.shares
+            votes = [*(cast._replace(shares=cast.shares * rest[cast.asked]) for cast in votes), repeated]
+        return votes, rest * self.mix.prior
 
     def means(self, queries: np.ndarray, own_rows: np.ndarray | None) -> np.ndarray:
         """The (queries, classes) probabilities, or the (queries, outputs) predictions."""
-        means = np.tile(self.mix.prior * self.prior, (len(queries), 1))
-        width = len(self.prior) * len(self.mix.inverse_temperatures) + queries.shape[1]
+        means = np.empty((len(queries), len(self.prior)))
+        width = len(self.prior) * len(self.mix.inverse_temperatures) + queries.shape[1] + 64
         for start, *asked in in_pieces(queries, own_rows, RESULTS_AT_ONCE // width):
-            for cast in self._votes(*asked):
+            votes, left = self._votes(*asked)
+            means[start : start + len(left)] = left[:, None] * self.prior
+            for cast in votes:
                 means[start + cast.asked] += cast.shares[:, None] * cast.vote.means(
                     cast.queries, cast.own_rows
                 )
@@ -165,7 +152,7 @@ class Blend:
 
     def class_shares(self, queries: np.ndarray, own_rows: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities and the winners. Plain KNN breaks its own ties, unless the prior does."""
-        if self.spaces:
+        if not self.is_plain:
             shares = self.means(queries, own_rows)
             return shares, shares.argmax(axis=1)
         (winners,), _, (shares,) = self.plain.tally(queries, own_rows, with_shares=True)
@@ -177,25 +164,25 @@ class Blend:
 
     def predictions(self, queries: np.ndarray, own_rows: np.ndarray | None) -> np.ndarray:
         """The winning class numbers, or the mean targets."""
-        if self.mix.plain == 1:
+        if self.is_plain and not self.mix.prior:
             return self.plain.tally(queries, own_rows, with_shares=False).predictions[0]
         if not self.rows.class_count:
             return self.means(queries, own_rows)
         pieces = in_pieces(queries, own_rows, RESULTS_AT_ONCE // self.rows.class_count)  # they may be many
         return np.concatenate([self.class_shares(*asked)[1] for _, *asked in pieces])
 
-    def shares(self, queries: np.ndarray, own_rows: np.ndarray | None) -> csr_array:
+    def shares(self, queries: np.ndarray, own_rows: np.ndarray | None, most: int = sys.maxsize) -> csr_array:
         """Each (query, training row)'s share of the vote."""
         total = csr_array((len(queries), len(self.rows.points)))
-        for cast in self._votes(queries, own_rows):
-            blocks = cast.vote.voters(cast.queries, cast.own_rows, self.rows.weights)
+        for cast in self._votes(queries, own_rows)[0]:
+            blocks = cast.vote.voters(cast.queries, cast.own_rows, self.rows.weights, most)
             query, _, rows, shares = map(np.concatenate, zip(*blocks, strict=True))
             total += csr_array((shares * cast.shares[query], (cast.asked[query], rows)), total.shape)
         return total
 
     def state(self) -> PlainState:
         spaces = [learned.space.state() | {"unseen": learned.unseen} for learned in self.spaces]
-        return self.mix._asdict() | {"spaces": spaces}
+        return self.mix._asdict() | {"spaces": spaces, "repeats": self.repeats and self.repeats.state()}
 
     @classmethod
     def from_state(cls, state: PlainState, rows: Rows, plain: Vote, hardware: Hardware) -> "Blend":
@@ -203,7 +190,7 @@ class Blend:
         spaces = []
         for saved in state["spaces"]:
             space, unseen = Space.from_state(saved, width), np.asarray(saved["unseen"], np.bool_)
-            spaces.append(LearnedSpace(space, unseen.reshape(count), space_index(space, rows, hardware)))
+            spaces.append(LearnedSpace.of(space, unseen.reshape(count), rows, hardware))
         agree = (
             all(
                 min(shares) >= 0 and np.isclose(sum(shares), 1)
@@ -215,4 +202,5 @@ class Blend:
         )
         if not agree:
             raise ValueError("its parts do not agree")
-        return cls(rows, plain, spaces, mix, hardware)
+        repeats = state.get("repeats") and RepeatVote.from_state(state["repeats"], rows, hardware)
+        return cls(rows, plain, hardware, spaces, mix, repeats or None)

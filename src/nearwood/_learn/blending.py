@@ -1,24 +1,21 @@
 """Learns the spaces, and chooses how much they, plain KNN and the prior count, on rows held out."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .blend import Blend, LearnedSpace, Mix, softmax_weights, space_index
-from .folds import Fold, Holdout, holdouts
-from .intervals import Residuals, residuals_of, spreads
-from .preparation import TrainingTable
-from .progress import Progress, stage
+from .blend import Blend, LearnedSpace, Mix
+from .folds import Fold, Holdout, Recoding, holdouts
+from .intervals import Calibration, Outline, outline_of
+from .progress import Progress, stage, unreported
 from .row_groups import RowGroups
-from .scaling import Scaling
-from .space.mapping import Space
 from .space.mixing import best_shares, prior_share
 from .space.recipes import plan_for
 from .space.training import Learner, RelatedRows, train_together
 from .targets import Rows
-from .votes.index import VoteIndex
+from .votes.vote import softmax_weights
 
 #: Scores the predictions for some training rows.
 Score = Callable[[np.ndarray, np.ndarray], float]
@@ -29,84 +26,63 @@ _KS, _INVERSE_TEMPERATURES = np.array([32, 200]), np.array([0.5, 1.0, 2.0, 4.0, 
 _WORTH_MORE_VOTERS = 1.005  # a ratio of errors
 #: Held-out rows are predicted by one space, and new rows by an average of several, which does better.
 _PLAIN_DISCOUNT = 0.7
+#: For the same reason one space alone makes intervals too wide. The average of all, most of which have seen
+#: the row, makes them too narrow. With this share of it, eight tables were covered as promised.
+_AVERAGED = 0.3
 _LEAST_PLAIN_SHARE = 0.04
-_AVERAGED_ROWS, _MOST_AVERAGED_AWAY = 500, 0.2
 _PLAIN_SHARES = 0.0, 0.25, 0.5, 0.75, 1.0  # for a scorer to choose from
 
 
-class HeldOut(NamedTuple):
-    """What the voters say about the test rows of all folds."""
+class _HeldOut(NamedTuple):
+    """A fold's test rows, and the rows that may vote on them."""
 
-    means: np.ndarray  #: with last axes of rows and outputs
-    spreads: np.ndarray  #: of the targets around each row; empty for classes
+    blend: Blend
+    queries: np.ndarray
+    own_rows: np.ndarray | None
 
 
 class Blender:
-    """`textbook` is the tuned plain model. `given` has its rows before `scale`."""
+    """`textbook` is tuned plain KNN. `recoding` gives the scaled features that some rows' labels make."""
 
     def __init__(
-        self, textbook: Blend, metric: str, given: Rows, scale: Scaling, table: TrainingTable,
-        folds: list[Fold], row_groups: RowGroups, seed: int,
+        self, textbook: Blend, folds: list[Fold], row_groups: RowGroups, seed: int,
+        recoding: Callable[[np.ndarray], Recoding | None] = lambda _: None,
     ) -> None:  # fmt: skip
-        self.textbook, self.metric, self.given, self.scale = textbook, metric, given, scale
-        self.rows, self.hardware, self.rng = textbook.rows, textbook.hardware, np.random.default_rng(seed)
-        self.plan = plan_for(len(given.points), given.points.shape[1], given.class_count)
-        self.independent = folds[0].train is None
-        dealt, self.blocks = holdouts(given, folds, row_groups, len(self.plan.recipes), self.rng)
+        self.textbook, self.rows, self.hardware = textbook, textbook.rows, textbook.hardware
+        rows, self.rng, self.independent = self.rows, np.random.default_rng(seed), folds[0].train is None
+        self.plan = plan_for(len(rows.points), rows.points.shape[1], rows.class_count)
+        dealt, self.blocks = holdouts(rows, folds, row_groups, len(self.plan.recipes), self.rng)
         most = min(_MOST_TEST_ROWS, max(_MOST_TEST_CELLS // len(textbook.prior), 500)) // len(dealt)
-        self.folds = [Holdout(train, test[:most], table.recoding(train)) for train, test, _ in dealt]
+        self.folds = [Holdout(train, test[:most], recoding(train)) for train, test, _ in dealt]
         self.fewest_voters = min(len(fold.train) for fold in self.folds)
         self.tested = np.concatenate([fold.test for fold in self.folds])
-        self.weights, self.truth = given.weights[self.tested], given.targets[self.tested]
-        if given.class_count:
-            self.truth, self.units = self.truth[:, None] == np.arange(given.class_count), np.ones(1)
+        self.weights, self.truth = rows.weights[self.tested], rows.targets[self.tested]
+        if rows.class_count:
+            self.truth, self.units = self.truth[:, None] == np.arange(rows.class_count), np.ones(1)
         else:  # outputs count alike, as they do in R²
-            self.units = np.where(np.ptp(given.targets, axis=0) > 0, given.targets.std(axis=0), 1)
+            self.units = np.where(np.ptp(rows.targets, axis=0) > 0, rows.targets.std(axis=0), 1)
 
-    def blend(self, score: Score | None, progress: Progress) -> tuple[Blend, Residuals | None]:
-        """Without `score`, squared error decides. The residuals are for a regression's intervals."""
-        mix, held_out = self.textbook.mix, self._plain_votes()
-        spaces: list[LearnedSpace] = []
-        if self._can_learn():
-            spaces, learned = self._learned_votes(
-                self._train(stage(progress, 0, 0.85)), stage(progress, 0.85, 1)
+    def blend(
+        self, learns_spaces: bool, score: Score | None = None, progress: Progress = unreported
+    ) -> tuple[Blend, Calibration | None]:
+        """Without `score`, squared error decides. Only a regression is calibrated."""
+        blend = self.textbook
+        if learns_spaces and self._can_learn():
+            blend = replace(blend, spaces=self._train(stage(progress, 0, 0.85)))
+        held_out = [self._held_out(blend, at) for at in range(len(self.folds))]
+        means = np.concatenate([each.blend.plain.means(each.queries, each.own_rows) for each in held_out])
+        if blend.spaces:
+            mix, learned = self._best_temperatures(self._learned_means(held_out, stage(progress, 0.85, 1)))
+            share = self._plain_share(learned, means, score)
+            means = (1 - share) * learned + share * means
+            blend = (
+                replace(blend, mix=mix._replace(learned=1 - share, plain=share))
+                if share < 1
+                else self.textbook
             )
-            mix, means = self._best_temperatures(learned.means)
-            share = self._plain_share(means, held_out.means, score)
-            mix = mix._replace(learned=1 - share, plain=share)
-            if mix.learned:
-                held_out = HeldOut(mix.learned * means + mix.plain * held_out.means, learned.spreads)
         if self.rows.class_count:
-            prior, least = (
-                self.textbook.prior[self.rows.targets[self.tested]],
-                0.5 / (len(self.rows.points) + 1),
-            )
-            share = prior_share(held_out.means[self.truth], prior, self.weights, least)
-            mix = mix._replace(learned=mix.learned * (1 - share), plain=mix.plain * (1 - share), prior=share)
-        blend = Blend(self.rows, self.textbook.plain, spaces if mix.learned else [], mix, self.hardware)
-        if self.rows.class_count:
-            return blend, None
-        return blend, self._averaged(
-            blend, residuals_of(self.truth, *held_out, self.weights), held_out.spreads
-        )
-
-    def _averaged(self, blend: Blend, residuals: Residuals, around: np.ndarray) -> Residuals:
-        """Takes from one space's residuals the part that averaging several removes: their variance."""
-        if not blend.spaces:
-            return residuals
-        some, workers = slice(None, None, 1 + len(self.tested) // _AVERAGED_ROWS), self.hardware.threads
-        own, scales = self.tested[some], around[some] + residuals.floors
-        means = [
-            blend.vote_in(learned).means(learned.space.coordinates(self.rows.points[own], workers), own)
-            for learned in blend.spaces
-        ]
-        removed = (np.array(means) / scales).var(axis=0).mean(axis=0) * blend.mix.learned**2
-        errors = np.square(residuals.ratios[some]).mean(axis=0)
-        share = np.divide(removed, errors, out=np.zeros_like(errors), where=errors > 0)
-        return residuals._replace(ratios=residuals.ratios * np.sqrt(1 - share.clip(max=_MOST_AVERAGED_AWAY)))
-
-    def plain_residuals(self) -> Residuals:
-        return residuals_of(self.truth, *self._plain_votes(), self.weights)
+            return replace(blend, mix=self._with_prior(blend.mix, means)), None
+        return blend, self._calibration(blend, held_out)
 
     def _can_learn(self) -> bool:
         """Tiny tables are left to plain KNN, and so are labels that never vary."""
@@ -116,12 +92,9 @@ class Blender:
         return enough and bool(np.ptp(self.rows.targets, axis=0).any())
 
     def _in_fold(self, fold: Holdout, numbers: np.ndarray) -> Rows:
-        if not fold.recoding:
-            return self.rows.take(numbers)
-        taken = Fold(*fold).take(self.given, numbers)
-        return taken._replace(points=self.scale(taken.points))
+        return Fold(*fold).take(self.rows, numbers)
 
-    def _train(self, progress: Progress) -> list[Space]:
+    def _train(self, progress: Progress) -> list[LearnedSpace]:
         targets = self.rows.targets
         if not self.rows.class_count:
             targets = (targets - targets.mean(axis=0)) / self.units
@@ -136,67 +109,60 @@ class Blender:
                 self.folds, self.plan.recipes, self.rng.spawn(len(self.folds)), strict=True
             )
         ]
-        return train_together(learners, self.plan.steps, self.hardware.threads, progress)
+        spaces, count = (
+            train_together(learners, self.plan.steps, self.hardware.threads, progress),
+            len(targets),
+        )
+        return [
+            LearnedSpace.of(space, np.bincount(fold.train, minlength=count) == 0, self.rows, self.hardware)
+            for fold, space in zip(self.folds, spaces, strict=True)
+        ]
 
     # ---- Votes on the held-out rows
 
-    def _voters(
-        self, fold: Holdout, whole: VoteIndex, new_index: Callable[[Rows], VoteIndex]
-    ) -> tuple[VoteIndex, Rows, np.ndarray | None]:
-        """The rows that may vote on a fold's test rows, and which of them each test row is."""
+    def _held_out(self, blend: Blend, at: int) -> _HeldOut:
+        """In the one space that was not trained on them."""
+        fold, spaces = self.folds[at], blend.spaces[at : at + 1]
+        queries, own_rows = self._in_fold(fold, fold.test).points, fold.test if self.independent else None
         if self.independent and not fold.recoding:
-            return whole, self.rows, fold.test
-        rows = self._in_fold(fold, np.arange(len(self.rows.points)) if self.independent else fold.train)
-        return new_index(rows), rows, fold.test if self.independent else None
+            return _HeldOut(replace(blend, spaces=spaces), queries, own_rows)
+        voters = self._in_fold(fold, np.arange(len(self.rows.points)) if self.independent else fold.train)
+        return _HeldOut(blend.cast_by(voters, spaces), queries, own_rows)
 
-    def _plain_votes(self) -> HeldOut:
-        vote, means, around = self.textbook.plain, [], []
-        for fold in self.folds:
-            index, rows, own = self._voters(
-                fold, vote.vote_index, partial(VoteIndex, metric=self.metric, hardware=self.hardware)
-            )
-            queries, k = self._in_fold(fold, fold.test).points, min(vote.k, len(rows.points))
-            means.append(vote._replace(vote_index=index, k=k).means(queries, own))
-            around.append(np.empty(0) if rows.class_count else spreads(index, rows, queries, own))
-        return HeldOut(np.concatenate(means), np.concatenate(around))
-
-    def _learned_votes(self, trained: list[Space], progress: Progress) -> tuple[list[LearnedSpace], HeldOut]:
-        """The means are indexed first by temperature and k."""
-        spaces, means, around = [], [], []
-        for fold, space in zip(self.folds, trained, strict=True):
-            new_index = partial(space_index, space, hardware=self.hardware)
-            spaces.append(
-                LearnedSpace(
-                    space, np.bincount(fold.train, minlength=len(self.rows.points)) == 0, new_index(self.rows)
-                )
-            )
-            index, rows, own = self._voters(fold, spaces[-1].vote_index, new_index)
-            queries = space.coordinates(self._in_fold(fold, fold.test).points, self.hardware.threads)
+    def _learned_means(self, held_out: list[_HeldOut], progress: Progress) -> np.ndarray:
+        """Indexed first by temperature and k."""
+        means, ks, weightings = [], _KS.clip(max=self.fewest_voters), softmax_weights(_INVERSE_TEMPERATURES)
+        for blend, queries, own_rows in held_out:
+            ((space, _, index),) = blend.spaces
             votes = index.vote(
-                queries,
-                own,
-                _KS.clip(max=self.fewest_voters),
-                softmax_weights(_INVERSE_TEMPERATURES),
-                with_shares=True,
+                space.coordinates(queries, self.hardware.threads), own_rows, ks, weightings, None, True
             )
-            means.append(votes.shares if rows.class_count else votes.predictions)
-            in_fold = not rows.class_count and not self.independent
-            around.append(spreads(index, rows, queries, own) if in_fold else np.empty(0))
-            progress(len(spaces) / len(trained))
-        if self.independent and not self.rows.class_count:
-            around = [self._mean_spreads(spaces)]
-        return spaces, HeldOut(np.concatenate(means, axis=2), np.concatenate(around))
+            means.append(votes.shares if self.rows.class_count else votes.predictions)
+            progress(len(means) / len(held_out))
+        return np.concatenate(means, axis=2)
 
-    def _mean_spreads(self, spaces: list[LearnedSpace]) -> np.ndarray:
-        """Over all spaces, as for new rows. One space's are noisier, which would widen the intervals."""
-        points, workers = self.rows.points[self.tested], self.hardware.threads
-        found = [
-            spreads(learned.vote_index, self.rows, learned.space.coordinates(points, workers), self.tested)
-            for learned in spaces
-        ]
-        return np.mean(found, axis=0)
+    def _calibration(self, blend: Blend, held_out: list[_HeldOut]) -> Calibration:
+        outlines = []
+        for voters, queries, own_rows in held_out:
+            voters = replace(voters, spaces=voters.spaces if blend.spaces else (), mix=blend.mix)
+            outlines.append(outline_of(voters, queries, own_rows))
+        outline = Outline.joined(outlines)
+        if self.independent and blend.spaces:
+            everywhere = replace(
+                blend, spaces=[each._replace(unseen=each.unseen & False) for each in blend.spaces]
+            )
+            averaged = outline_of(everywhere, self.rows.points[self.tested], self.tested)
+            outline = Outline(
+                *(one + _AVERAGED * (mean - one) for one, mean in zip(outline, averaged, strict=True))
+            )
+        return Calibration.fit(outline, self.truth, self.weights)
 
     # ---- Choices
+
+    def _with_prior(self, mix: Mix, means: np.ndarray) -> Mix:
+        prior, least = self.textbook.prior[self.rows.targets[self.tested]], 0.5 / (len(self.rows.points) + 1)
+        share = prior_share(means[self.truth], prior, self.weights, least)
+        return mix._replace(learned=mix.learned * (1 - share), plain=mix.plain * (1 - share), prior=share)
 
     def _best_shares(self, means: np.ndarray) -> tuple[np.ndarray, float]:
         return best_shares((means - self.truth) / self.units, self.weights)

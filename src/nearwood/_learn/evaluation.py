@@ -11,6 +11,7 @@ from .checks import TooFew
 from .examples import Examples
 from .folds import report_split
 from .model import Model
+from .row_groups import RowGroups
 from .scores import Outcomes, summarise, try_on
 from .study import Study
 
@@ -26,8 +27,11 @@ class Evaluation(NamedTuple):
     seed: int
 
     def _try(self, examples: Examples, purpose: str, repeat: int = 0) -> tuple[Model, Outcomes]:
-        examples = examples.take(examples.labelled_rows)
-        rows = report_split(examples.targets, examples.row_groups, self.share, self.seed + repeat)
+        examples = examples.without_id().take(examples.labelled_rows)
+        row_groups = examples.row_groups
+        if examples.may_hide_groups and (copies := examples.copies()).share:
+            row_groups = RowGroups(copies.originals)
+        rows = report_split(examples.targets, row_groups, self.share, self.seed + repeat)
         train, held_out = map(examples.take, rows)
         model = self.fit(train, purpose)
         return model, try_on(model, train, held_out)
@@ -63,6 +67,13 @@ class Evaluation(NamedTuple):
         except TooFew:  # earlier rows, for the k that was asked for
             return None
         return {"time": series.column} | {key: summary[key] for key in ("score", "baseline", "test_rows")}
+
+    def on_known_ids(self) -> PlainState | None:
+        """Where an id repeats, for more rows of the same ids."""
+        if not self.study.examples.schema.has_id:
+            return None
+        summary = self._summary(self.study.examples.with_known_ids(), "Tuning for known ids")
+        return {key: summary[key] for key in ("score", "baseline", "test_rows")}
 
     def doubts(self, first: Outcomes) -> dict[str, PlainState]:
         """The first split's score with each doubtful column put in or left out, where that changes it."""

@@ -8,6 +8,7 @@ import numpy as np
 from .._tables.columns import Columns
 from .._tables.schema import Schema
 from .checks import as_weights
+from .copies import Copies, find_copies
 from .row_groups import RowGroups
 from .targets import Label, Targets
 
@@ -19,11 +20,32 @@ class Examples(NamedTuple):
     label: Label
     sample_weight: np.ndarray | None = None  #: a row of weight 0 takes no part
     row_groups: RowGroups = RowGroups()
+    time_column: str | None = None  #: the column by which a new row can be later than all of these
+    finds_groups: bool = True  #: false where the user says which rows are related
 
     def take(self, rows: np.ndarray) -> "Examples":
         weights = None if self.sample_weight is None else self.sample_weight[rows]
         columns, row_groups = self.columns.take(rows), self.row_groups.take(rows)
         return self._replace(columns=columns, y=self.y[rows], sample_weight=weights, row_groups=row_groups)
+
+    def without_id(self) -> "Examples":
+        """For rows whose id is new."""
+        columns = Columns.of(list(self.columns)[:-1]) if self.schema.has_id else self.columns
+        return self._replace(schema=self.schema.without_id(), columns=columns)
+
+    def with_known_ids(self) -> "Examples":
+        """For more rows of the same ids. The id is then a feature like any other."""
+        return self._replace(
+            schema=self.schema._replace(has_id=False), row_groups=RowGroups(times=self.row_groups.times)
+        )
+
+    def copies(self) -> Copies:
+        return find_copies(self.columns, self.targets, self.row_groups.times)
+
+    @property
+    def may_hide_groups(self) -> bool:
+        """Whether copies are all that could tie rows together."""
+        return self.finds_groups and self.row_groups.are_independent
 
     @property
     def labelled_rows(self) -> np.ndarray:

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._tables.columns import NOTATIONS, Values
-from .._tables.spelling import Categories, Spelling, category_key
+from .._tables.spelling import Categories, Spelling, value_key
 
 MOST_ONE_HOT = 20  #: text with more values is replaced by the mean label of each
-_OFTEN_BLANK = 0.25  # from this share on, that a value is missing is a feature of its own
 _CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}  # in days
 _MONTH_ENDS = 4  # monthly dates fall on one day of the month, or on the 28th to the 31st
 _FEWEST_TURNS = 1.5  # in less time, a cycle only repeats the trend
@@ -33,9 +32,10 @@ class NumberEncoding:
     cycles: tuple[str, ...] = ()
 
     @classmethod
-    def fit(cls, name: str, type: str, values: np.ndarray) -> "NumberEncoding":
+    def fit(cls, name: str, type: str, values: np.ndarray, fewest_gaps: float = 0) -> "NumberEncoding":
+        """From this share of gaps on, that a value is missing is a feature of its own."""
         known = values[~np.isnan(values)]
-        marks_gaps = len(known) <= (1 - _OFTEN_BLANK) * len(values)
+        marks_gaps = len(values) - len(known) >= max(1, fewest_gaps * len(values))
         if not len(known):
             return cls(name, type, 0.0, 0.0, 0.0)
         cycles = _cycles_in(known) if type == "date" else ()
@@ -88,15 +88,17 @@ class TextEncoding:
     table: np.ndarray
     spelling: Spelling
     shown: list[str]  #: the usual spelling of each key, where features are named by them
+    new_share: float  #: of the rows like those of training, whose value it can be expected not to know
     type: str = field(default="text", init=False)
 
     @classmethod
     def one_hot(cls, name: str, values: Categories) -> "TextEncoding":
         """Equally common values are in order of appearance, so that their names play no part."""
         codes, firsts, counts = np.unique(values.codes, return_index=True, return_counts=True)
-        codes = codes[np.lexsort((firsts, -counts))[:MOST_ONE_HOT]]
+        commonest = np.lexsort((firsts, -counts))[:MOST_ONE_HOT]
+        codes, new_share = codes[commonest], usually_new(counts[commonest], len(values.codes))
         keys, shown = [values.keys[code] for code in codes], [values.spellings[code][0] for code in codes]
-        return cls(name, "one-hot", keys, np.eye(len(keys) + 1, len(keys)), values.spelling, shown)
+        return cls(name, "one-hot", keys, np.eye(len(keys) + 1, len(keys)), values.spelling, shown, new_share)
 
     @property
     def kinds(self) -> list[str]:
@@ -117,27 +119,29 @@ class TextEncoding:
 
     @cached_property
     def _row_of_similar(self) -> dict[str, int]:
-        """A file may pad a frame's text, or write True as TRUE. That counts where only one text fits."""
-        similar = [category_key(key, case_counts=True) for key in self.keys] if self.spelling.exact else []
+        """Another type or program may spell a value otherwise. That counts where only one value fits."""
+        similar = list(map(value_key, self.keys))
         counts = Counter(similar)
         rows = {key: row for row, key in enumerate(similar) if key and counts[key] == 1}
-        return rows | ({"": self._row_of[""]} if similar and "" in self._row_of else {})
+        return rows | ({"": self._row_of[""]} if "" in self._row_of else {})
 
-    def rows_for(self, values: Categories, codes: np.ndarray) -> np.ndarray:
-        """The row of `table` for each of these codes; -1 for the unknown."""
+    def rows_for(self, values: Categories) -> np.ndarray:
+        """The row of `table` for each of these rows; -1 for the unknown."""
+        codes, places = np.unique(values.codes, return_inverse=True)
         rows = np.empty(len(codes), np.intp)
         for at, code in enumerate(codes.tolist()):
-            text = values.keys[code]
-            key = text if values.spelling == self.spelling else self.spelling.key(text)
-            if (row := self._row_of.get(key)) is None:
-                row = self._row_of_similar.get(category_key(text, case_counts=True), -1)
-            rows[at] = row
-        return rows
+            row = self._row_of.get(key := values.keys[code])
+            rows[at] = self._row_of_similar.get(value_key(key), -1) if row is None else row
+        return rows[places]
 
     def encode(self, values: Values) -> np.ndarray:
         assert isinstance(values, Categories)
-        codes, places = np.unique(values.codes, return_inverse=True)
-        return self.table[self.rows_for(values, codes)[places]]
+        return self.table[self.rows_for(values)]
+
+
+def usually_new(counts: np.ndarray, rows: int) -> float:
+    """Good and Turing's estimate: the share of rows whose value would be unknown, had they been left out."""
+    return float(1 - counts[counts > 1].sum() / rows)
 
 
 Encoding = NumberEncoding | TextEncoding
@@ -156,7 +160,9 @@ def restore_encoding(state: dict[str, Any]) -> Encoding:
         fits = table.ndim == 2 and table.size and len(table) == len(keys) + 1 and np.isfinite(table).all()
         if fits and state["method"] in ("one-hot", "target"):
             spelling, shown = Spelling.from_saved(state["spelling"]), list(map(str, state.get("shown", keys)))
-            return TextEncoding(name, state["method"], keys, table, spelling, shown)
+            return TextEncoding(
+                name, state["method"], keys, table, spelling, shown, float(state.get("new_share", 0))
+            )
     elif kind in NOTATIONS and np.isfinite(state["fill"]) and set(state["cycles"]) <= set(_CYCLES):
         fill, low, high = (float(state[part]) for part in ("fill", "low", "high"))
         return NumberEncoding(name, kind, fill, low, high, bool(state["marks_gaps"]), tuple(state["cycles"]))

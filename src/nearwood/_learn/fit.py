@@ -2,26 +2,32 @@
 
 from contextlib import suppress
 from functools import partial
+from numbers import Integral
 
 import numpy as np
 
 from .._core.archive import PlainState
 from .._indexes.hardware import Hardware
+from .._search.protocol import NOT_STORED
 from .blend import Blend
 from .blending import Blender
+from .copies import Copies
 from .examples import Examples
-from .folds import Fold, sampled, tuning_folds
+from .folds import Fold, folds_of_splitter, sampled, tuning_folds
 from .model import Model
 from .options import Options, as_column_mask
 from .predictor import Numbering, Predictor
-from .preparation import FeatureListing, TrainingTable
+from .preparation import FeatureListing, Preparation, TrainingTable
 from .progress import Progress, stage, unreported
+from .repeats import RepeatVote
+from .row_groups import RowGroups
 from .scaling import fit_scaling, unit_for
 from .scoring import Scorer
 from .study import Findings
 from .targets import Amounts, Classes, Rows, Targets
 from .tuning import Search, Tuning
 
+_FEWEST_COPIES = 0.02  # of the rows, for textbook KNN to split by them
 _TUNING_SHARE = 0.3  # of the progress shown, where spaces are learned after it
 
 
@@ -32,97 +38,156 @@ def fit(
     hardware: Hardware,
     progress: Progress = unreported,
 ) -> Model:
-    """`study.py` gives the examples and the findings."""
-    predictor, search = _Fit(examples, options, hardware).run(progress)
-    return Model(examples.schema, predictor, examples.label, options, findings, search)
+    """`study.py` gives the examples and findings. A repeated id gets a second predictor, which uses it."""
+    share, of_known_ids = 0.5 if examples.schema.has_id else 1, None
+    predictor, search = _Fit(examples.without_id(), options, hardware).run(stage(progress, 0, share))
+    if examples.schema.has_id:
+        of_known_ids, _ = _Fit(examples.with_known_ids(), options, hardware).run(stage(progress, share, 1))
+    return Model(examples.schema, predictor, of_known_ids, examples.label, options, findings, search)
 
 
 class _Fit:
     """One predictor in the making."""
 
-    def __init__(self, examples: Examples, options: Options, hardware: Hardware) -> None:
-        self.examples, self.options, self.hardware = examples, options, hardware
-        self.seed, self.weights = options.draw_seed(), examples.vote_weights(options.class_weight)
-        self.kept = np.flatnonzero(self.weights)  #: the rows that take part
+    def __init__(self, given: Examples, options: Options, hardware: Hardware) -> None:
+        self.given, self.options, self.hardware, self.seed = given, options, hardware, options.draw_seed()
 
     def run(self, progress: Progress) -> tuple[Predictor, Search | None]:
-        options, examples, kept = self.options, self.examples, self.kept
+        options, hardware = self.options, self.hardware
         tuning_share = options.tunes * (_TUNING_SHARE if options.learns_spaces else 1)
 
-        # 1. Turn the columns into features, and the targets into what the rows vote for.
-        table, given, coding = self._prepare()
-        rows, preparation = given if len(kept) == len(given.points) else given.take(kept), table.preparation
-        listing = FeatureListing(examples.schema, preparation)
-        unscaled = as_column_mask(options.unscaled, examples.schema.inputs, "unscaled")[listing.inputs]
-        unscaled |= preparation.unscaled
+        # 1. Choose the rows that vote. Copies of a row vote as one, or at least stay together.
+        voters, voter_rows, voter_of_row, copies = self._voters()
 
-        # 2. Split the rows, keeping related ones together.
-        folds = self._folds(given)
-        sample_weight = None if examples.sample_weight is None else examples.sample_weight[kept]
-        scorer = Scorer(rows, coding, options.scoring, examples.given_y[kept], sample_weight)
-
-        # 3. Tune plain KNN, and weigh its columns.
-        settings, search = self._tune(table, scorer, folds, unscaled, stage(progress, 0, tuning_share))
-        scale = fit_scaling(rows.points, settings["scaling"], unscaled).weighted(settings["column_weights"])
-        blend = Blend.of_plain(rows._replace(points=scale(rows.points)), settings, self.hardware)
-
-        # 4. Learn spaces, blend their votes with plain KNN's, and calibrate the intervals.
-        row_groups, residuals = examples.row_groups.take(kept), None
-        blender = partial(
-            Blender, blend, settings["metric"], rows, scale, table, folds, row_groups, self.seed
+        # 2. Turn their columns into features, and their targets into what they vote for.
+        table, rows, coding = self._prepare(voters)
+        listing = FeatureListing(voters.schema, preparation := table.preparation)
+        unscaled = (
+            preparation.unscaled
+            | as_column_mask(options.unscaled, listing.column_names, "unscaled")[listing.inputs]
         )
-        if options.learns_spaces:
-            score = None if options.scoring is None else scorer.of_means
-            blend, residuals = blender().blend(score, stage(progress, tuning_share, 1))
-        elif (
-            not rows.class_count
-            and folds
-            and all(fold.train is not None and len(fold.train) for fold in folds)
-        ):
-            # The rows are related, so leaving one out, which can wait, would make intervals too narrow.
-            residuals = blender().plain_residuals()
+
+        # 3. Split them, keeping related rows together.
+        folds = self._folds(voters, voter_rows, preparation, coding)
+        scorer = Scorer(rows, coding, options.scoring, voters.given_y, voters.sample_weight)
+
+        # 4. Tune plain KNN, and weigh its columns.
+        settings, search = self._tune(
+            table, listing, scorer, folds, unscaled, stage(progress, 0, tuning_share)
+        )
+        scale = fit_scaling(rows.points, settings["scaling"], unscaled).weighted(settings["column_weights"])
+        blend = Blend.of_plain(rows._replace(points=scale(rows.points)), settings, hardware)
+
+        # 5. Learn spaces, blend their votes with plain KNN's, and calibrate the intervals.
+        are_related = bool(folds) and all(fold.train is not None and len(fold.train) for fold in folds)
+        calibration, holdout = None, None
+        if options.learns_spaces or are_related:
+            blender = Blender(
+                blend, folds, voters.row_groups, self.seed, partial(table.recoding, scale=scale)
+            )
+            holdout = blender.folds[0][:2] if are_related else None
+            if options.learns_spaces or not rows.class_count:
+                score = None if options.scoring is None else scorer.of_means
+                blend, calibration = blender.blend(
+                    options.learns_spaces, score, stage(progress, tuning_share, 1)
+                )
+
+        # 6. Let a new row that repeats an old one gain from that.
+        if copies is not None:
+            blend.repeats = RepeatVote.fit(
+                copies, preparation, scale(preparation.encode(voters.columns)), blend.rows, hardware
+            )
 
         progress(1.0)
-        numbering = Numbering(kept, scale(np.delete(given.points, kept, axis=0)))
-        return Predictor(preparation, scale, settings, blend, coding, numbering, residuals), search
+        others = scale(
+            preparation.encode(self.given.columns.take(np.flatnonzero(voter_of_row == NOT_STORED)))
+        )
+        names, time_column = list(voters.columns.names), voters.time_column
+        time_feature = preparation.spans[names.index(time_column)].start if time_column in names else None
+        numbering = Numbering(voter_rows, voter_of_row, others)
+        parts = preparation, scale, settings, blend, coding, numbering
+        return Predictor(*parts, calibration, holdout, time_feature), search
 
-    def _prepare(self) -> tuple[TrainingTable, Rows, Classes | Amounts]:
-        """The rows include those that take no part."""
-        _, columns, y, label, _, row_groups = self.examples
-        targets, class_count = self.examples.targets
-        if label.classes is None:
-            amounts = Amounts(unit_for(np.ptp(targets, axis=0)), y.shape[1:])
+    def _voters(self) -> tuple[Examples, np.ndarray, np.ndarray, Copies | None]:
+        """The voters, the row of each, the voter of each row, and the copies if any were merged."""
+        given, options = self.given, self.options
+        voter_of_row, rows = (
+            np.full(len(given.y), NOT_STORED),
+            np.flatnonzero(given.vote_weights(options.class_weight)),
+        )
+        voters, voter_of_row[rows] = (
+            given if len(rows) == len(given.y) else given.take(rows),
+            np.arange(len(rows)),
+        )
+        if not options.learns_spaces:  # in textbook KNN every row votes, in the order given
+            splits_rows = options.tunes or given.label.classes is None
+            if splits_rows and isinstance(options.cv, Integral | None) and voters.may_hide_groups:
+                copies = voters.copies()
+                voters = (
+                    voters._replace(row_groups=RowGroups(copies.originals))
+                    if copies.share >= _FEWEST_COPIES
+                    else voters
+                )
+            return voters, rows, voter_of_row, None
+        order, originals, *_ = copies = voters.copies()
+        kept, places = order[originals[order] == order], np.empty(len(rows), np.int64)
+        places[kept] = np.arange(len(kept))
+        voter_of_row[rows], weights = places[originals], voters.sample_weight
+        if weights is not None:
+            weights = np.bincount(places[originals], weights) / np.bincount(places[originals])
+        return (
+            voters.take(kept)._replace(sample_weight=weights),
+            rows[kept],
+            voter_of_row,
+            copies if copies.share else None,
+        )
+
+    def _prepare(self, voters: Examples) -> tuple[TrainingTable, Rows, Classes | Amounts]:
+        (targets, class_count), classes = voters.targets, voters.label.classes
+        weights = voters.vote_weights(self.options.class_weight)
+        if classes is None:
+            amounts = Amounts(unit_for(np.ptp(targets, axis=0)), voters.y.shape[1:])
             targets = targets / amounts.divisors
         table = TrainingTable(
-            columns, Targets(targets, class_count).by_appearance(), self.kept, row_groups, self.seed
+            voters.columns, Targets(targets, class_count).by_appearance(), voters.row_groups, self.seed
         )
-        if label.classes is None:
-            return table, Rows(table.points, targets, self.weights, 0), amounts
-        classes = Classes.by_precedence(label.classes, y, table.points, self.weights)
-        return table, Rows(table.points, classes.places.argsort()[y], self.weights, class_count), classes
+        if classes is None:
+            return table, Rows(table.points, targets, weights, 0), amounts
+        coding = Classes.by_precedence(classes, targets, table.points, weights)
+        return table, Rows(table.points, coding.places.argsort()[targets], weights, class_count), coding
 
-    def _folds(self, given: Rows) -> list[Fold]:
-        options, row_groups = self.options, self.examples.row_groups
-        folds = partial(tuning_folds, given, self.examples.given_y, row_groups, options.cv, self.seed)
-        if options.tunes or options.learns_spaces:
-            return folds()
-        if not given.class_count and not (options.cv is None and row_groups.are_independent):
-            with suppress(ValueError):  # these serve only for intervals, so too few rows must not stop a fit
-                return folds()
+    def _folds(
+        self, voters: Examples, voter_rows: np.ndarray, preparation: Preparation, coding: Classes | Amounts
+    ) -> list[Fold]:
+        given, cv, is_needed = self.given, self.options.cv, self.options.tunes or self.options.learns_spaces
+        if not is_needed and cv is None and voters.row_groups.are_independent:
+            return []
+        targets = given.targets
+        if isinstance(coding, Classes):
+            targets = targets._replace(values=coding.places.argsort()[targets.values])
+        # With fixed settings, folds serve only intervals and importances, so few rows must not stop a fit.
+        with suppress(*[] if is_needed else [ValueError]):
+            return tuning_folds(voters.row_groups, cv, self.seed, len(voter_rows)) or folds_of_splitter(
+                cv,
+                preparation.encode(given.columns),
+                given.given_y,
+                targets,
+                given.row_groups.groups,
+                voter_rows,
+            )
         return []
 
     def _tune(
         self,
         table: TrainingTable,
+        listing: FeatureListing,
         scorer: Scorer,
         folds: list[Fold],
         unscaled: np.ndarray,
         progress: Progress,
     ) -> tuple[PlainState, Search | None]:
         options, rows, rng = self.options, scorer.rows, np.random.RandomState(self.seed)
-        grid = options.grid(
-            rows, options.fixed_column_weights(FeatureListing(self.examples.schema, table.preparation))
-        )
+        grid = options.grid(rows, options.fixed_column_weights(listing))
         if not options.tunes:
             grid = grid.within_reach(len(rows.points) - options.learns_spaces, len(rows.points))
             return grid.settings(options.learns_spaces)[0], None

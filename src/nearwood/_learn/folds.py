@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterable
 from itertools import cycle, islice
+from numbers import Integral
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.validate import refuse_masks_and_units
-from .._search.unique_rows import fingerprints
 from .checks import TooFew, as_positive
 from .row_groups import RowGroups
 from .targets import Rows, Targets
@@ -145,31 +145,40 @@ def _sample(shuffled: np.ndarray, rows: Rows, share: float) -> np.ndarray:
     return shuffled[chosen]
 
 
-def tuning_folds(
-    rows: Rows, y: np.ndarray, row_groups: RowGroups, cv: CrossValidation, seed: int
-) -> list[Fold]:
-    """The folds that `cv` asks for. Their rows are numbered among those that have a weight."""
-    from sklearn.model_selection import LeaveOneOut, StratifiedGroupKFold, StratifiedShuffleSplit, check_cv
+def tuning_folds(row_groups: RowGroups, cv: CrossValidation, seed: int, row_count: int) -> list[Fold] | None:
+    """The folds that keep related rows together. None where `cv` must choose them."""
+    from sklearn.model_selection import LeaveOneOut
 
     if isinstance(cv, LeaveOneOut) and row_groups.groups is not None:
         raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold()")
     if isinstance(cv, LeaveOneOut) and row_groups.times is not None:
         raise ValueError("leave-one-out would learn from later rows; with times, leave cv out")
     if isinstance(cv, LeaveOneOut | None) and row_groups.are_independent:
-        return [Fold(None, np.arange(np.count_nonzero(rows.weights)))]
-    if cv is None or isinstance(cv, int | np.integer):
-        cv = default_splits(row_groups, seed, None if cv is None else as_positive(cv, "cv")) or cv
-    if rows.class_count and isinstance(cv, StratifiedShuffleSplit | StratifiedGroupKFold):
-        y = rows.targets  # these deal out the classes in the order of their names
-    numbers, kept, folds = np.arange(len(y)), rows.weights > 0, []
-    for train, test in check_cv(cv, y, classifier=rows.class_count > 0).split(
-        rows.points, y, row_groups.groups
-    ):
-        refuse_masks_and_units((train, test), "cv")
-        folds.append(Fold(numbers[train], numbers[test]).among(kept))
-    if not (usable := [fold for fold in folds if len(fold.test)]):
+        return [Fold(None, np.arange(row_count))]
+    if not isinstance(cv, Integral | None):
+        return None
+    splits = default_splits(row_groups, seed, None if cv is None else as_positive(cv, "cv"))
+    return None if splits is None else [Fold(*split) for split in splits]
+
+
+def folds_of_splitter(
+    cv: CrossValidation, points: np.ndarray, y: np.ndarray, targets: Targets, groups: np.ndarray | None,
+    voter_rows: np.ndarray,
+) -> list[Fold]:  # fmt: skip
+    """`cv` splits the rows as they were given, and the folds number them among `voter_rows`."""
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedShuffleSplit, check_cv
+
+    if targets.class_count and isinstance(cv, StratifiedShuffleSplit | StratifiedGroupKFold):
+        y = targets.values  # these deal out the classes in the order of their names
+    places, folds = np.full(len(y), -1), []
+    places[voter_rows] = np.arange(len(voter_rows))
+    for split in check_cv(cv, y, classifier=targets.class_count > 0).split(points, y, groups):
+        refuse_masks_and_units(split, "cv")
+        train, test = (places[part][places[part] >= 0] for part in split)
+        folds += [Fold(train, test)] if len(test) else []
+    if not folds:
         raise ValueError("cv gave no split with rows to score")
-    return usable
+    return folds
 
 
 # ---- For the learned spaces
@@ -181,12 +190,6 @@ class Holdout(NamedTuple):
     train: np.ndarray
     test: np.ndarray
     recoding: Recoding | None = None
-
-
-def _shuffled(rows: Rows, rng: np.random.Generator) -> np.ndarray:
-    """In an order that does not depend on the order given."""
-    targets = rows.targets.reshape(len(rows.points), -1)
-    return rng.permutation(np.lexsort((rows.weights, *targets.T, fingerprints(rows.points))))
 
 
 def _merged(folds: list[Fold], count: int, row_count: int) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -225,7 +228,7 @@ def holdouts(
     rows: Rows, folds: list[Fold], row_groups: RowGroups, count: int, rng: np.random.Generator
 ) -> tuple[list[Holdout], np.ndarray]:
     """Up to `count` folds that follow the estimator's, and a number for each row that related rows share."""
-    order, row_count = _shuffled(rows, rng), len(rows.points)
+    order = rng.permutation(row_count := len(rows.points))
     if folds[0].train is None:  # the rows are independent, so they are dealt out, class by class
         hands = np.empty(row_count, np.int64)
         dealing = order[rows.targets[order].argsort(kind="stable")] if rows.class_count else order

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .blend import Blend
+from .folds import Split
 from .targets import Rows
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 1000
@@ -10,23 +11,29 @@ _ALONE, _BINS = 60, 8
 _WORK = 4e9  # rows asked x training rows x features x columns
 
 
-def importances(blend: Blend, sources: np.ndarray, column_count: int) -> np.ndarray:
+def importances(blend: Blend, holdout: Split | None, sources: np.ndarray, column_count: int) -> np.ndarray:
     """A share for each column, given each feature's. They sum to 1, unless no column matters.
 
-    A sample of training rows is predicted, each by the other rows and in the spaces that never saw it.
+    A sample of training rows is predicted, each by unrelated rows and in the spaces that never saw it.
     """
     rows, rng, rises = blend.rows, np.random.default_rng(0), np.zeros(column_count)
     if blend.plain.k >= len(rows.points):  # every row votes, whatever its columns hold
         return rises
-    unseen = np.any([learned.unseen for learned in blend.spaces] or [rows.weights > 0], axis=0)
+    unseen = np.flatnonzero(
+        np.any([learned.unseen for learned in blend.spaces] or [rows.weights > 0], axis=0)
+    )
+    if holdout is not None:
+        train, unseen = holdout
+        blend = blend.cast_by(rows.take(train), [each for each in blend.spaces if each.unseen[unseen].all()])
     batches = _batches(rows, sources)
     count = int(np.clip(_WORK / (rows.points.size * len(batches)), _FEWEST_ROWS, _MOST_ROWS))
-    own = rng.permutation(np.flatnonzero(unseen))[:count]
+    own = rng.permutation(unseen)[:count]
     points, targets, weights, classes = rows.take(own)
     truth = targets[:, None] == np.arange(classes) if classes else targets
 
     def error(queries: np.ndarray) -> float:
-        return float(np.average(np.square(blend.means(queries, own) - truth).sum(axis=1), weights=weights))
+        means = blend.means(queries, own if holdout is None else None)
+        return float(np.average(np.square(means - truth).sum(axis=1), weights=weights))
 
     before = error(points)
     for columns in batches:

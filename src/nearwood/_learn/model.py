@@ -1,5 +1,6 @@
 """The fitted model. The estimators, the command, files and pickles all hold this one object."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,13 +10,16 @@ from .._core.archive import PlainState
 from .._indexes.hardware import Hardware
 from .._tables.columns import Columns
 from .._tables.schema import Schema
+from .._tables.spelling import Categories
 from .._tables.table import Table
+from .features import TextEncoding
 from .importances import importances
-from .intervals import as_coverage
+from .intervals import as_levels
 from .options import Options, as_column_mask
 from .predictor import Predictor, Queries
 from .preparation import FeatureListing
 from .study import Findings
+from .surprises import Surprises
 from .targets import Classes, Label
 from .tuning import Search
 from .voters import Voters
@@ -24,15 +28,16 @@ from .voters import Voters
 _UNSAVED_OPTIONS = "cv", "scoring"
 
 
+Answer = Callable[[Predictor, Queries, np.ndarray | slice], np.ndarray]
+
+
 @dataclass
 class Model:
-    """A prediction reads the table (`read`), makes its features (`_queries`), and asks the predictor.
-
-    In place of columns, None stands for the training rows, each left out in turn.
-    """
+    """In place of columns, None stands for the training rows, each left out in turn."""
 
     schema: Schema
     predictor: Predictor
+    of_known_ids: Predictor | None  #: where an id repeats, for the rows whose id was in training
     label: Label
     options: Options
     findings: Findings
@@ -43,23 +48,60 @@ class Model:
         """The columns that the model uses, read as they were in training."""
         return self.schema.read(table) if isinstance(table, Table) else self.schema.read_matrix(table)
 
-    def _queries(self, rows: Columns | None, k: int | None = None) -> Queries:
-        return self.predictor.queries(None if rows is None else self.predictor.preparation.encode(rows), k)
+    @cached_property
+    def surprises(self) -> Surprises:
+        return Surprises(self.predictor.preparation.encodings)
+
+    def _answer(self, rows: Columns | None, answer: Answer) -> np.ndarray:
+        """The steps of every prediction, once the table is read.
+
+        Each row goes to the predictor that suits its id. That turns it into scaled features, finds its
+        voters in each space, and blends their votes (`blend.py`) into what is asked for.
+        """
+        if rows is None or self.of_known_ids is None:
+            return answer(self.predictor, self.predictor.queries(rows), slice(None))
+        is_known = self.has_known_id(rows)
+        parts = (self.predictor, np.flatnonzero(~is_known)), (self.of_known_ids, np.flatnonzero(is_known))
+        answers = [answer(each, each.queries(rows.take(some)), some) for each, some in parts if len(some)]
+        return np.concatenate(answers)[is_known.argsort(kind="stable").argsort()]
+
+    def has_known_id(self, rows: Columns) -> np.ndarray:
+        assert self.of_known_ids is not None
+        encoding, ids = self.of_known_ids.preparation.encodings[-1], rows.values[-1]
+        assert isinstance(encoding, TextEncoding) and isinstance(ids, Categories)
+        return (encoding.rows_for(ids) >= 0) & np.array(ids.keys, object).astype(np.bool_)[ids.codes]
 
     def predict(self, rows: Columns | None) -> np.ndarray:
-        return self.label.as_given(self.predictor.predict(self._queries(rows)))
+        return self.label.as_given(
+            self._answer(rows, lambda predictor, queries, _: predictor.predict(queries))
+        )
 
     def probabilities(self, rows: Columns | None) -> np.ndarray:
-        return self.predictor.probabilities(self._queries(rows))
+        return self._answer(rows, lambda predictor, queries, _: predictor.probabilities(queries))
+
+    def quantiles(self, rows: Columns | None, levels: object) -> np.ndarray:
+        """With a last axis of levels."""
+        wanted = as_levels(levels, "q", "[0.1, 0.5, 0.9]")
+        is_far = np.zeros(self.row_count, np.bool_) if rows is None else self.surprises.far_rows(rows)
+        found = self._answer(
+            rows, lambda predictor, queries, some: predictor.quantiles(queries, wanted, is_far[some])
+        )
+        return self.label.as_given(found)
 
     def intervals(self, rows: Columns | None, coverage: float) -> np.ndarray:
-        return self.label.as_given(self.predictor.intervals(self._queries(rows), as_coverage(coverage)))
+        if np.ndim(coverage):
+            raise ValueError(
+                f"coverage must be one number between 0 and 1, such as 0.9, not {coverage!r:.60}"
+            )
+        return self.quantiles(rows, 0.5 + as_levels(coverage, "coverage", "0.9") * [-0.5, 0.5])
 
     def voters(self, rows: Columns | None) -> list[Voters]:
-        return self.predictor.voters(self._queries(rows))
+        return self._answer(
+            rows, lambda predictor, queries, _: np.fromiter(predictor.voters(queries), object)
+        ).tolist()
 
     def neighbours(self, rows: Columns | None, k: int) -> tuple[np.ndarray, np.ndarray]:
-        return self.predictor.neighbours(self._queries(rows, k), k)
+        return self.predictor.neighbours(self.predictor.queries(rows, k), k)
 
     def targets_of(self, rows: np.ndarray) -> np.ndarray:
         """Of training rows that vote."""
@@ -97,7 +139,7 @@ class Model:
 
     @property
     def row_count(self) -> int:
-        return self.predictor.numbering.row_count
+        return len(self.predictor.numbering.voter_of_row)
 
     @property
     def column_weights(self) -> np.ndarray:
@@ -106,7 +148,9 @@ class Model:
     @cached_property
     def importances(self) -> np.ndarray:
         """For each of the schema's inputs."""
-        return importances(self.predictor.blend, self.listing.inputs, len(self.schema.inputs))
+        return importances(
+            self.predictor.blend, self.predictor.holdout, self.listing.inputs, len(self.schema.inputs)
+        )
 
     @property
     def vote_shares(self) -> dict[str, float]:
@@ -129,6 +173,8 @@ class Model:
         for name in "unscaled", "keep":
             if options[name] is not None:  # it may have come in any container
                 options[name] = as_column_mask(options[name], self.schema.inputs, name).tolist()
+        if options["missing_values"] is not None:
+            options["missing_values"] = np.atleast_1d(np.array(options["missing_values"], object)).tolist()
         if isinstance(options["random_state"], np.random.RandomState):
             del options["random_state"]
         return {name: value for name, value in options.items() if name not in _UNSAVED_OPTIONS}
@@ -137,6 +183,7 @@ class Model:
         return {
             "options": self.chosen_options,
             "predictor": self.predictor.state(),
+            "of_known_ids": self.of_known_ids and self.of_known_ids.state(),
             "label": self.label._asdict(),
             "schema": self.schema.state(),
             "findings": self.findings._asdict(),
@@ -146,20 +193,26 @@ class Model:
 
     @classmethod
     def from_state(cls, state: PlainState, hardware: Hardware) -> "Model":
-        schema, predictor = (
-            Schema.from_state(state["schema"]),
-            Predictor.from_state(state["predictor"], hardware),
-        )
-        label, options, findings = (
-            Label(**state["label"]),
+        schema, label = Schema.from_state(state["schema"]), Label(**state["label"])
+        predictor = Predictor.from_state(state["predictor"], hardware)
+        of_known_ids = Predictor.from_state(state["of_known_ids"], hardware) if schema.has_id else None
+        for each, forms in (predictor, schema.without_id().forms), (of_known_ids or predictor, schema.forms):
+            are_text = [encoding.type == "text" for encoding in each.preparation.encodings]
+            classes = np.asarray(label.classes), np.asarray(getattr(each.coding, "names", None))
+            if [form.notation == "text" for form in forms] != are_text or not np.array_equal(*classes):
+                raise ValueError("its parts do not agree")
+        options, findings, search = (
             Options(**state["options"]),
             Findings(**state["findings"]),
+            state["search"],
         )
-        are_text = [encoding.type == "text" for encoding in predictor.preparation.encodings]
-        agree = [form.notation == "text" for form in schema.forms] == are_text and np.array_equal(
-            np.asarray(label.classes), np.asarray(getattr(predictor.coding, "names", None))
+        return cls(
+            schema,
+            predictor,
+            of_known_ids,
+            label,
+            options,
+            findings,
+            search and Search(*search),
+            state["source"],
         )
-        if not agree:
-            raise ValueError("its parts do not agree")
-        search = state["search"] and Search(*state["search"])
-        return cls(schema, predictor, label, options, findings, search, state["source"])

@@ -6,11 +6,12 @@ import numpy as np
 
 from .._core.archive import Archive, PlainState
 from .._indexes.hardware import Hardware
+from .._search.protocol import NOT_STORED
 from .._tables.columns import Form
 from .._tables.duration_text import THREE_PARTS
 from .._tables.schema import Schema
 from .._tables.spelling import Spelling
-from .features import Encoding, NumberEncoding, encoding_state, restore_encoding
+from .features import FLAG, Encoding, NumberEncoding, encoding_state, restore_encoding
 from .fit import fit
 from .model import Model
 from .options import Options
@@ -26,7 +27,17 @@ def state_of_estimator_1(attributes: PlainState, fitted: PlainState) -> PlainSta
     predictor: PlainState = (
         {"blend": None, "residuals": None} | fitted | {"settings": settings, "names": fitted.get("classes")}
     )
-    predictor |= {"voter_rows": fitted["kept"], "other_points": fitted["weightless_points"]}
+    voter_of_row = np.full(attributes["n_samples_fit_"], NOT_STORED)
+    voter_of_row[fitted["kept"]] = np.arange(len(fitted["kept"]))
+    predictor |= {
+        "voter_rows": fitted["kept"],
+        "voter_of_row": voter_of_row,
+        "other_points": fitted["weightless_points"],
+    }
+    # Its intervals were symmetric, and as wide as the spread of the nearest rows.
+    symmetric, residuals = {"voter_share": 0.0, "is_signed": False}, predictor["residuals"]
+    predictor |= symmetric | {"holdout": None, "time_feature": None}
+    predictor["calibration"] = residuals and residuals | symmetric | {"scores": residuals["ratios"]}
     if blend := predictor["blend"]:
         renamed = {"inverse_temperatures": blend["heats"], "temperature_shares": blend["heat_shares"]}
         predictor["blend"] = blend | renamed
@@ -45,6 +56,7 @@ def state_of_estimator_1(attributes: PlainState, fitted: PlainState) -> PlainSta
         "options": {name: attributes[name] for name in Options._fields if name in attributes},
         "schema": schema._asdict(),
         "predictor": predictor,
+        "of_known_ids": None,
         "label": Label(classes, fitted.get("target_columns"), fitted.get("origin"))._asdict(),
         "findings": {"dropped": {}},
         "search": (attributes["best_score_"], attributes["n_scored_rows_"])
@@ -108,12 +120,22 @@ def model_of_file_1(saved: Archive, hardware: Hardware) -> Model:
     if schema["classes"]:
         classes, y = np.unique(typed_classes(schema["classes"])[y], return_inverse=True)
     study = study_matrix(np.array(points, np.float64), Given(y, Label(classes), None, RowGroups()))
-    model = fit(study.examples, study.findings, Options(**settings, unscaled=preparation.unscaled), hardware)
+    model = fit(
+        study.examples,
+        study.findings,
+        Options(
+            **settings,
+            unscaled=np.array([each.type == "text" and each.kinds[0] == FLAG for each in encodings])[
+                preparation.sources
+            ],
+        ),
+        hardware,
+    )
     new_schema, source = _schema_of_command({"schema": schema, "lines": lines}, encodings, classes)
     return replace(
         model,
         schema=Schema.from_state(new_schema._asdict()),
-        predictor=replace(model.predictor, preparation=preparation),
+        predictor=replace(model.predictor, preparation=preparation, voter_share=0.0),
         options=Options(**settings),
         source=source,
     )

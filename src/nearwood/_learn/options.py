@@ -66,6 +66,7 @@ class Options(NamedTuple):
     column_weights: str | ArrayLike | None = "auto"
     unscaled: ArrayLike | None = None
     keep: ArrayLike | None = None
+    missing_values: ArrayLike | None = None
     learn_space: bool | str = "auto"
     class_weight: Mapping[object, float] | str | None = None
     cv: CrossValidation = None
@@ -99,6 +100,15 @@ class Options(NamedTuple):
             isinstance(given, tuple | list) and tuple(given) == default for given, default in lists
         )
         return untouched and self.chooses_k and isinstance(self.column_weights, str | None)
+
+    @property
+    def missing_texts(self) -> list[str]:
+        values = (
+            []
+            if self.missing_values is None
+            else np.atleast_1d(np.array(self.missing_values, object)).tolist()
+        )
+        return [str(value).removesuffix(".0") for value in values]
 
     def draw_seed(self) -> int:
         from sklearn.utils import check_random_state

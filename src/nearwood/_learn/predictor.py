@@ -1,6 +1,7 @@
 """From typed columns to predictions: the features, their scaling, and the blend of votes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +10,20 @@ from .._core.archive import PlainState
 from .._core.limits import result_arrays
 from .._indexes.hardware import Hardware
 from .._search.protocol import NOT_STORED
+from .._tables.columns import Columns
 from .blend import Blend
-from .checks import as_positive, record_from
+from .checks import TooFew, as_positive, record_from
 from .features import encoding_state, restore_encoding
-from .intervals import Residuals, blend_spreads, left_out_residuals
+from .folds import Split
+from .intervals import VOTER_SHARE, Calibration, outline_of, possible_range, widened
+from .later_rows import LaterRows
 from .options import as_weighting
 from .preparation import Preparation
 from .scaling import Scaling
 from .targets import Amounts, Classes, Rows
 from .voters import Voters, list_voters
+
+_LEFT_OUT_ROWS = 3000
 
 
 class Queries(NamedTuple):
@@ -28,12 +34,9 @@ class Queries(NamedTuple):
 class Numbering(NamedTuple):
     """Where the voters are among the rows of the training table."""
 
-    voter_rows: np.ndarray  #: ascending
-    other_points: np.ndarray  #: the scaled features of the rows that do not vote
-
-    @property
-    def row_count(self) -> int:
-        return len(self.voter_rows) + len(self.other_points)
+    voter_rows: np.ndarray  #: the row of each voter
+    voter_of_row: np.ndarray  #: a copy has its original's. A row of weight 0 has NOT_STORED.
+    other_points: np.ndarray  #: the scaled features of the rows of weight 0
 
 
 @dataclass
@@ -44,20 +47,21 @@ class Predictor:
     blend: Blend
     coding: Classes | Amounts
     numbering: Numbering
-    residuals: Residuals | None  #: None until they are needed, where no fit is needed to find them
+    calibration: Calibration | None  #: None for classes, and where it can wait until it is needed
+    holdout: Split | None  #: where rows are related, some voters and others that are related to none of them
+    time_feature: int | None
+    voter_share: float = VOTER_SHARE  #: of the outlines of intervals; 0 in the models of nearwood 0.2
 
     # ---- Queries
 
-    def queries(self, features: np.ndarray | None, k: int | None = None) -> Queries:
+    def queries(self, rows: Columns | None, k: int | None = None) -> Queries:
         """None stands for the training rows, each left out in turn."""
-        voter_rows, other_points = self.numbering
-        k, voters = k or self.blend.plain.k, len(voter_rows) - (features is None)
+        voter_rows, own_rows, other_points = self.numbering
+        k, voters = k or self.blend.plain.k, len(voter_rows) - (rows is None)
         if k > voters:
             raise ValueError(f"n_neighbors is {k}, but only {voters} rows can vote")
-        if features is not None:
-            return Queries(self.scale(features))
-        own_rows = np.full(self.numbering.row_count, NOT_STORED)
-        own_rows[voter_rows] = np.arange(len(voter_rows))
+        if rows is not None:
+            return Queries(self.scale(self.preparation.encode(rows)))
         points = self.blend.rows.points[own_rows]
         points[own_rows == NOT_STORED] = other_points
         return Queries(points, own_rows)
@@ -71,11 +75,36 @@ class Predictor:
         assert isinstance(self.coding, Classes)
         return self.coding.probabilities(*self.blend.class_shares(*queries))
 
-    def intervals(self, queries: Queries, coverage: float) -> np.ndarray:
-        self.residuals = self.residuals or left_out_residuals(self.blend)
-        widths = self.residuals.half_widths(blend_spreads(self.blend, *queries), coverage)
-        means = self.blend.means(*queries)
-        return np.stack([self.coding.restored(means - widths), self.coding.restored(means + widths)], axis=-1)
+    def quantiles(self, queries: Queries, levels: np.ndarray, is_far: np.ndarray) -> np.ndarray:
+        """With a last axis of levels. `is_far` marks the queries with a value far outside training's."""
+        blend, targets, (points, own_rows) = self.blend, self.blend.rows.targets, queries
+        calibration = self.calibration or self._left_out_calibration
+        found = calibration.values(outline_of(blend, *queries), calibration.scores_at(levels))
+        if self.voter_share:  # older models keep the intervals that they gave
+            if own_rows is None and self.time_feature is not None:
+                ahead = points[:, self.time_feature] - blend.rows.points[:, self.time_feature].max()
+                if (is_later := ahead > 0).any() and self._later_rows:
+                    found[is_later] = self._later_rows.quantiles(points[is_later], ahead[is_later], levels)
+            found[is_far] = widened(found[is_far], levels, targets)
+            found = found.clip(*possible_range(targets))
+        if own_rows is None and blend.repeats and (cast := blend.repeats.cast(points)):
+            repeated = cast.vote.means(cast.queries, None)[..., None]
+            found[cast.asked] = blend.repeats.share * repeated + (1 - blend.repeats.share) * found[cast.asked]
+        return np.stack([self.coding.restored(level) for level in np.moveaxis(found, -1, 0)], axis=-1)
+
+    @cached_property
+    def _left_out_calibration(self) -> Calibration:
+        """Textbook KNN on independent rows needs nothing from the fit: any row can be left out."""
+        rows = self.blend.rows
+        if self.blend.plain.k >= len(rows.points):
+            raise TooFew("intervals need more training rows than n_neighbors; add rows, or lower it")
+        own = np.random.default_rng(0).permutation(len(rows.points))[:_LEFT_OUT_ROWS]
+        outline = outline_of(self.blend, rows.points[own], own)
+        return Calibration.fit(outline, rows.targets[own], rows.weights[own], self.voter_share)
+
+    @cached_property
+    def _later_rows(self) -> LaterRows | None:
+        return LaterRows.fit(self.blend, self.blend.rows.points[:, self.time_feature], seed=0)
 
     def voters(self, queries: Queries) -> list[Voters]:
         found = list_voters(self.blend, self.settings["metric"], *queries)
@@ -95,7 +124,7 @@ class Predictor:
 
     def targets_of(self, rows: np.ndarray) -> np.ndarray:
         """Of training rows that vote."""
-        return self.coding.restored(self.blend.rows.targets[self.numbering.voter_rows.searchsorted(rows)])
+        return self.coding.restored(self.blend.rows.targets[self.numbering.voter_of_row[rows]])
 
     # ---- Files and pickles
 
@@ -105,7 +134,10 @@ class Predictor:
             "encodings": list(map(encoding_state, self.preparation.encodings)),
             "settings": self.settings,
             "blend": self.blend.state(),
-            "residuals": self.residuals and self.residuals._asdict(),
+            "calibration": self.calibration and self.calibration._asdict(),
+            "voter_share": self.voter_share,
+            "holdout": self.holdout,
+            "time_feature": self.time_feature,
         }
 
     @classmethod
@@ -120,8 +152,11 @@ class Predictor:
         blend = Blend.of_plain(rows, settings, hardware)
         if state["blend"] is not None:
             blend = Blend.from_state(state["blend"], rows, blend.plain, hardware)
-        residuals = state["residuals"] and Residuals.from_state(state["residuals"], rows)
-        return cls(preparation, scale, settings, blend, coding, numbering, residuals)
+        calibration = state["calibration"] and Calibration.from_state(state["calibration"], rows)
+        holdout = state["holdout"] and tuple(np.arange(len(points))[part] for part in state["holdout"])
+        time_feature = state["time_feature"] and range(points.shape[1])[state["time_feature"]]
+        parts = preparation, scale, settings, blend, coding, numbering
+        return cls(*parts, calibration, holdout, time_feature, float(state["voter_share"]))
 
 
 def _check_parts(
@@ -133,7 +168,7 @@ def _check_parts(
     settings: PlainState,
 ) -> None:
     """A file's checksum does not show that its parts agree, and the kernels check no bounds."""
-    (points, targets, weights, classes), voter_rows = rows, numbering.voter_rows
+    (points, targets, weights, classes), (voter_rows, voter_of_row, other_points) = rows, numbering
     count = len(voter_rows)
     if isinstance(coding, Classes):
         targets_agree = (
@@ -149,9 +184,12 @@ def _check_parts(
         and (points.shape, weights.shape) == ((count, width), (count,))
         and points.dtype == weights.dtype == np.float64
         and (weights > 0).all()
-        and scale.offsets.shape == scale.factors.shape == numbering.other_points.shape[1:] == (width,)
+        and scale.offsets.shape == scale.factors.shape == other_points.shape[1:] == (width,)
         and (voter_rows.shape, voter_rows.dtype.kind) == ((count,), "i")
-        and (np.diff(voter_rows, prepend=-1, append=numbering.row_count) > 0).all()
+        and voter_of_row.dtype == np.int64
+        and np.array_equal(voter_of_row[voter_rows], np.arange(count))
+        and NOT_STORED <= voter_of_row.min() <= voter_of_row.max() < count
+        and len(other_points) == np.count_nonzero(voter_of_row == NOT_STORED)
         and as_positive(settings["n_neighbors"], "n_neighbors") <= count
     )
     if not agree:

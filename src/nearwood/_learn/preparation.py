@@ -9,9 +9,10 @@ from .._core.limits import result_arrays
 from .._tables.columns import Columns
 from .._tables.schema import Schema
 from .._tables.spelling import Categories
-from .features import CYCLE, MOST_ONE_HOT, TARGET, Encoding, NumberEncoding, TextEncoding
+from .features import CYCLE, FLAG, MOST_ONE_HOT, TARGET, Encoding, NumberEncoding, TextEncoding, usually_new
 from .folds import Recoding, encoding_splits
 from .row_groups import RowGroups
+from .scaling import Scaling
 from .target_encoding import encode_targets
 from .targets import Targets
 
@@ -32,9 +33,16 @@ class Preparation:
 
     @cached_property
     def unscaled(self) -> np.ndarray:
-        """The features that are on a common scale already: one-hot codes and cycles."""
-        one_hot = np.array([isinstance(e, TextEncoding) and e.method == "one-hot" for e in self.encodings])
-        return one_hot[self.sources] | (self.kinds == CYCLE)
+        """The features that are on a common scale already: one-hot codes, marks of gaps, and cycles."""
+        is_boolean = np.zeros(len(self.kinds), np.bool_)
+        is_boolean[
+            [
+                span.start
+                for span, each in zip(self.spans, self.encodings, strict=True)
+                if each.type == "boolean"
+            ]
+        ] = True
+        return np.isin(self.kinds, (FLAG, CYCLE)) & ~is_boolean
 
     @cached_property
     def fills(self) -> np.ndarray | None:
@@ -48,7 +56,9 @@ class Preparation:
         rows, width = len(columns), len(self.kinds)
         what = f"{rows:,} rows of {width:,} features"
         points = result_arrays(rows * width, (np.float64,), what, "use fewer columns")[0].reshape(rows, width)
-        for encoding, span, values in zip(self.encodings, self.spans, columns.values, strict=True):
+        for encoding, span, values in zip(
+            self.encodings, self.spans, columns.values, strict=False
+        ):  # an id may follow
             points[:, span] = encoding.encode(values)
         return points
 
@@ -58,42 +68,44 @@ class Preparation:
 
 
 class TrainingTable:
-    """Learns a `preparation` from the rows `kept`, and holds the features of all rows as `points`.
+    """Learns a `preparation`, and holds the features of its rows as `points`.
 
     There, a target-encoded feature is cross-fitted: it never saw the label of its own row or group. Other
     rows' features did see it, so a score on held-out rows takes the features of `recoding`.
     """
 
-    def __init__(
-        self, columns: Columns, targets: Targets, kept: np.ndarray, row_groups: RowGroups, seed: int
-    ) -> None:
-        learning = columns if len(kept) == len(columns) else columns.take(kept)
-        self._targets, self._row_groups, self._seed = targets.take(kept), row_groups.take(kept), seed
+    def __init__(self, columns: Columns, targets: Targets, row_groups: RowGroups, seed: int) -> None:
+        self._targets, self._row_groups, self._seed = targets, row_groups, seed
         self._codes: list[np.ndarray] = []
         encodings: list[Encoding] = []
         crossed = []
-        for name, form, values in learning:
+        for name, form, values in columns:
             if not isinstance(values, Categories):
                 encodings.append(NumberEncoding.fit(name, form.notation, values))
                 continue
-            present, codes = np.unique(values.codes, return_inverse=True)
+            present, codes, counts = np.unique(values.codes, return_inverse=True, return_counts=True)
             if len(present) <= MOST_ONE_HOT or targets.class_count > _MOST_ENCODED_CLASSES:
                 encodings.append(TextEncoding.one_hot(name, values))
                 continue
-            folds = encoding_splits(len(kept), self._row_groups, seed)
-            table, of_rows = encode_targets(codes, len(present), self._targets, folds)
+            table, of_rows = encode_targets(
+                codes, len(present), targets, encoding_splits(len(codes), row_groups, seed)
+            )
             keys = [values.keys[code] for code in present.tolist()]
-            encodings.append(TextEncoding(name, "target", keys, table, values.spelling, []))
+            encodings.append(
+                TextEncoding(
+                    name, "target", keys, table, values.spelling, [], usually_new(counts, len(codes))
+                )
+            )
             self._codes.append(codes)
             crossed.append(of_rows)
         self.preparation = Preparation(encodings)
         self.points = self.preparation.encode(columns)
         self._encoded = np.flatnonzero(self.preparation.kinds == TARGET)
         if crossed:
-            self.points[np.ix_(kept, self._encoded)] = np.hstack(crossed)
+            self.points[:, self._encoded] = np.hstack(crossed)
 
-    def recoding(self, train: np.ndarray) -> Recoding | None:
-        """Uses the labels of `train` alone. Rows are numbered among those kept. None if no label is used."""
+    def recoding(self, train: np.ndarray, scale: Scaling | None = None) -> Recoding | None:
+        """Uses the labels of `train` alone. None if no label is used."""
         if not self._codes or not len(train):
             return None
         targets, parts = self._targets.take(train), []
@@ -102,7 +114,10 @@ class TrainingTable:
             table, crossed = encode_targets(codes[train], codes.max() + 1, targets, folds)
             parts.append(table[codes])
             parts[-1][train] = crossed
-        return Recoding(self._encoded, np.hstack(parts))
+        values = np.hstack(parts)
+        return Recoding(
+            self._encoded, Scaling(*(part[self._encoded] for part in scale))(values) if scale else values
+        )
 
 
 class FeatureListing:
@@ -112,6 +127,7 @@ class FeatureListing:
         self.column_names, self._preparation = schema.inputs, preparation
         self.inputs = np.array(schema.origins)[preparation.sources]  #: for each feature, its column
         self._unused = np.setdiff1d(np.arange(len(schema.inputs)), self.inputs)
+        self._id = schema.origins[-1] if schema.has_id else None
         self._order = np.append(self.inputs, self._unused).argsort(kind="stable")
         self.places = self._order.argsort()[: len(self.inputs)]  #: of each feature in the list
 
@@ -121,7 +137,10 @@ class FeatureListing:
     @property
     def names(self) -> list[str]:
         names = [name for encoding in self._preparation.encodings for name in encoding.feature_names]
-        names += [f"{self.column_names[column]}: not used" for column in self._unused]
+        names += [
+            f"{self.column_names[column]}: {'used where it is known' if column == self._id else 'not used'}"
+            for column in self._unused
+        ]
         return [names[at] for at in self._order]
 
     def listed(self, weights: Sequence[float] | None) -> np.ndarray:

@@ -3,6 +3,7 @@
 Both rest on one measure: how alike the labels of rows are that stand side by side in some order.
 """
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -125,3 +126,23 @@ def find_series(
         if not is_grouped and _rows_form_a_series(used, labels)
         else None
     )
+
+
+def placeholder_in(values: np.ndarray) -> float | None:
+    """A value such as -999 that probably stands for "not measured": a heap that lies apart from the rest."""
+    values = values[:: 1 + len(values) // _MOST_ROWS]
+    for extreme in np.fmin.reduce(values), np.fmax.reduce(values):
+        count = np.count_nonzero(values == extreme)
+        if extreme == 0 or extreme % 1 or count < max(3, len(values) / 500):
+            continue
+        rest, counts = np.unique(values[(values != extreme) & ~np.isnan(values)], return_counts=True)
+        if len(rest) < 5:
+            continue
+        gap = np.abs(rest - extreme).min()
+        is_only_negative = extreme < 0 <= rest[0] and (
+            gap > 3 * np.diff(rest).mean() or count > 5 * counts[0]
+        )
+        is_code = extreme < 0 or re.fullmatch(r"9{2,}|10{3,}", f"{extreme:.0f}")
+        if is_only_negative or (is_code and gap > np.ptp(rest) / 2 and gap > 5 * np.diff(rest).max()):
+            return float(extreme)
+    return None

@@ -45,7 +45,7 @@ def _distances(query: np.ndarray, points: np.ndarray, metric: str) -> np.ndarray
 
 
 def list_voters(blend: Blend, metric: str, queries: np.ndarray, own_rows: np.ndarray | None) -> list[Voters]:
-    if not blend.spaces:
+    if blend.is_plain:
         return _plain_voters(blend, queries, own_rows)
     found = []
     for _, some, own in in_pieces(queries, own_rows, _QUERIES_AT_ONCE):

@@ -104,6 +104,14 @@ class NumberCells(Cells):
         ).distinct
 
 
+def without_values(numbers: np.ndarray, missing: Sequence[str]) -> np.ndarray:
+    """With NaN for those of the `missing` values that are numbers."""
+    for text in missing:
+        with suppress(ValueError):
+            numbers = np.where(np.isin(numbers, [float(text), float(np.float32(text))]), np.nan, numbers)
+    return numbers
+
+
 def matching(texts: Sequence[str], pattern: str) -> np.ndarray:
     fits = re.compile(pattern, re.ASCII).fullmatch
     return np.fromiter((fits(text) is not None for text in texts), np.bool_, len(texts))

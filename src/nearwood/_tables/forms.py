@@ -13,7 +13,7 @@ from .cells import NO_NUMBER, Cells, TextCells, matching
 from .columns import Column, Form, Values
 from .date_text import date_order, dates, have_zones
 from .duration_text import THREE_PARTS, TWO_PARTS, durations
-from .spelling import Spelling, categories_of, category_key, spelling_of
+from .spelling import TRUTHS, Spelling, categories_of, category_key, spelling_of
 from .table import Table
 from .wording import InputError, quoted
 
@@ -22,7 +22,6 @@ _DATE_NAME = re.compile(
 )
 _HEMISPHERE_IN_NAME = re.compile(r"(?i)[\s_(\[°]([nsew]|north|south|east|west)[)\]]?$")
 _STATED_PERCENT = "% in the header"  # 45 stays 45, where the cell 45% is 0.45
-_TRUTHS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
 _DECADE = 3653  # days
 
 
@@ -135,9 +134,7 @@ def _angles(table: Table, column: int, advice: str) -> tuple[np.ndarray, Form]:
 
 def _truths(cells: Cells) -> np.ndarray:
     """For each distinct cell, 1 or 0 if it is a word or a digit for true or false."""
-    return np.array(
-        [(_TRUTHS | {"1": 1.0, "0": 0.0}).get(category_key(text), np.nan) for text in cells.texts]
-    )
+    return np.array([TRUTHS.get(category_key(text), np.nan) for text in cells.texts], np.float64)
 
 
 def _values(table: Table, column: int, known: Form, advice: str) -> tuple[np.ndarray, Form]:

@@ -13,13 +13,15 @@ import numpy as np
 
 from .cells import matching
 from .column_names import Naming, default_names, names_time, naming
-from .columns import Column
+from .columns import Column, Form
 from .forms import notation_of, read_column
-from .spelling import Categories, categories_of, spelling_of
+from .spelling import Categories, Spelling, categories_of, spelling_of
 from .table import Table
 from .wording import InputError, quoted
 
+GROUPS_ROWS = "groups the rows"
 _DISTINCT = 0.9  # of an id's values
+_FEWEST_STEMS = 10  # fewer are more likely prefixes, such as years
 _FEWEST_GROUPS = {Naming.ID: 5, Naming.PERSON: 3}  # fewer are more likely categories
 
 
@@ -114,10 +116,12 @@ def could_number_rows(table: Table, column: int, values: np.ndarray) -> bool:
     return (column == 0 and bool((np.diff(known) > 0).all())) or counts_rows(known) or _is_numbering(known)
 
 
-def _follows_classes(values: np.ndarray, labels: KnownLabels) -> bool:
-    """Whether the classes come in one block each, as in a table that was sorted and then numbered."""
-    in_order = labels.values[np.argsort(values[labels.rows])]
-    return np.count_nonzero(np.diff(in_order)) == labels.class_count - 1
+def _follows_labels(values: np.ndarray, labels: KnownLabels) -> bool:
+    """As in a table that was sorted by its label and then numbered."""
+    steps = np.diff(labels.values[np.argsort(values[labels.rows])])
+    if labels.class_count:
+        return np.count_nonzero(steps) == labels.class_count - 1
+    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def _reason_for_numbers(
@@ -126,11 +130,12 @@ def _reason_for_numbers(
     assert isinstance(column.values, np.ndarray)
     if column.form.notation == "number" and numbers_rows(table, position, column.values):
         return "identifies the rows"
-    leads = position == 0 and len(table.names) > 3 and len(table) >= 20 and not names_time(column.name)
+    is_counter = len(table.names) > 3 and len(table) >= 20 and not names_time(column.name)
+    is_counter = is_counter and _whole_numbers(column.values) is not None and _is_numbering(column.values)
     if labels is None:  # there is no score to show what a counter does
-        return "numbers the rows" if leads and _is_numbering(column.values) else None
-    if leads and _is_numbering(column.values) and _follows_classes(column.values, labels):
-        return "numbers rows that are sorted by class"
+        return "numbers the rows" if is_counter and position == 0 else None
+    if is_counter and _follows_labels(column.values, labels):
+        return f"numbers rows that are sorted by {'class' if labels.class_count else 'their label'}"
     return None
 
 
@@ -173,38 +178,51 @@ def _read(table: Table, position: int, choices: ColumnChoices) -> Column | str:
     return column
 
 
-def group_numbers(table: Table, column: int) -> np.ndarray:
-    """The same number for rows with the same value, in order of appearance. A blank cell stands alone."""
-    codes, keys, *_ = categories_of(cells := table.cells[column], spelling_of(cells))
-    if not keys[0]:
-        codes = np.where(codes == 0, len(keys) + np.arange(len(codes)), codes)
-    _, firsts, codes = np.unique(codes, return_index=True, return_inverse=True)
-    return firsts[codes]
+def group_numbers(ids: Categories) -> np.ndarray:
+    """The same number for rows with the same id. A blank cell stands alone.
+
+    They are shuffled, since folds take groups in turn, and ids may follow a pattern that the label does too.
+    """
+    numbers = np.random.default_rng(0).permutation(len(ids.keys))[ids.codes]
+    return (
+        numbers if ids.keys[0] else np.where(ids.codes == 0, len(ids.keys) + np.arange(len(numbers)), numbers)
+    )
 
 
-def _groups_rows(table: Table, column: int, labels: KnownLabels) -> bool:
+def read_id(table: Table, column: int, by_stem: bool = False) -> Column:
+    spelling = spelling_of(cells := table.cells[column])._replace(by_stem=by_stem)
+    return Column(table.names[column], Form("text", spelling=spelling), categories_of(cells, spelling))
+
+
+def _as_groups(table: Table, column: int, labels: KnownLabels) -> Column | None:
+    """The ids, if they repeat. Distinct ones may still repeat in all but their last part."""
     cells = table.cells[column]
-    if (distinct := len(cells.distinct.texts)) == len(table):
-        return False
-    notation = notation_of(table, column)
-    if notation == "number" and not table.has_words(column):
-        if _whole_numbers(table.numbers(column, table.STRAY_CURE)) is None:
-            return False
+    are_distinct = (distinct := len(cells.distinct.texts)) == len(table)
+    if notation_of(table, column) == "number" and not table.has_words(column):
+        if are_distinct or _whole_numbers(table.numbers(column, table.STRAY_CURE)) is None:
+            return None
     elif distinct <= 10 and not re.search(r"\d", "".join(cells.texts)):
-        return False  # such as the subjects of a school
-    groups = group_numbers(table, column)[labels.rows]
-    sizes = np.bincount(groups)
-    if sizes.max() == 1 or np.count_nonzero(sizes) < _FEWEST_GROUPS[_naming(table, column)]:
-        return False
+        return None  # such as the subjects of a school
+    if are_distinct and not any(
+        Spelling(by_stem=True).key(text) != Spelling().key(text) for text in cells.sample
+    ):
+        return None
+    ids = read_id(table, column, by_stem=are_distinct)
+    assert isinstance(ids.values, Categories)
+    sizes = np.bincount(groups := group_numbers(ids.values)[labels.rows])
+    if sizes.max() == 1 or np.count_nonzero(sizes) < (
+        _FEWEST_STEMS if are_distinct else _FEWEST_GROUPS[_naming(table, column)]
+    ):
+        return None
     classes = labels.class_count  # an id of the class itself would leave no class on both sides
-    return not classes or len(np.unique(groups * classes + labels.values)) > classes
+    return ids if not classes or len(np.unique(groups * classes + labels.values)) > classes else None
 
 
-def repeated_id(table: Table, columns: list[int], labels: KnownLabels) -> int | None:
+def repeated_id(table: Table, columns: list[int], labels: KnownLabels) -> tuple[int, Column] | None:
     """The column that groups the rows. A person's id comes before any other."""
     named = [column for column in columns if _naming(table, column) in _FEWEST_GROUPS]
     named.sort(key=lambda column: -_naming(table, column))
-    return next((column for column in named if _groups_rows(table, column, labels)), None)
+    return next(((column, ids) for column in named if (ids := _as_groups(table, column, labels))), None)
 
 
 def assign_roles(
@@ -221,8 +239,7 @@ def assign_roles(
         elif position in table.declared.unused:
             reason, in_doubt = "the file marks it as no feature", False
         elif position == group:
-            reason = "groups the rows"  # a shop's id is a fair feature for more rows of the same shops
-            in_doubt = _naming(table, position) == Naming.ID
+            reason, in_doubt = GROUPS_ROWS, False
         elif isinstance(column.values, Categories):
             reason = _reason_for_text(table, position, column)
             in_doubt = bool(reason) and len(column.values.keys) < _DISTINCT * len(table)
@@ -237,7 +254,7 @@ def assign_roles(
         else:
             roles.used[position] = column
     if not roles.used:  # then a column that could be a feature must be one
-        roles.used = roles.doubtful = {at: c for at, c in roles.doubtful.items() if at != group}
+        roles.used = roles.doubtful = dict(roles.doubtful)
         for column in roles.used.values():
             roles.dropped.pop(column.name, None)
     return roles

@@ -1,14 +1,18 @@
 """What a model remembers of its training table, so that it can read another table the same way."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._core.archive import PlainState
+from .cells import without_values
+from .column_names import are_made_up
 from .columns import Column, Columns, Form
 from .forms import read_like
 from .frames import table_of_series
+from .spelling import Categories
 from .table import Table
 
 
@@ -19,12 +23,16 @@ class Schema(NamedTuple):
     used: list[int]  #: places in `layout`
     origins: list[int]  #: for each of those, its place in `inputs`
     forms: list[Form]
+    has_id: bool = False  #: whether the last column used is an id that repeats. A new table may lack it.
+    missing: Sequence[str] = ()  #: the values that stand for none
 
     @classmethod
-    def of(cls, table: Table, label: int | None, candidates: list[int], used: dict[int, Column]) -> "Schema":
+    def of(
+        cls, table: Table, label: int | None, candidates: list[int], used: dict[int, Column], has_id: bool
+    ) -> "Schema":
         place_of = {name: at for at, name in enumerate(dict.fromkeys(table.wholes[c] for c in candidates))}
         origins, forms = [place_of[table.wholes[c]] for c in used], [column.form for column in used.values()]
-        return cls(table.names, label, list(place_of), list(used), origins, forms)
+        return cls(table.names, label, list(place_of), list(used), origins, forms, has_id, table.missing)
 
     @classmethod
     def of_numbers(cls, names: list[str], used: list[int]) -> "Schema":
@@ -34,10 +42,23 @@ class Schema(NamedTuple):
     def used_names(self) -> list[str]:
         return [self.layout[column] for column in self.used]
 
-    def read(self, table: Table, columns: list[int] | None = None) -> Columns:
-        """The table's values for the columns used. By default, its columns are matched to ours."""
+    def without_id(self) -> "Schema":
+        count = len(self.used) - self.has_id
+        return self._replace(
+            used=self.used[:count], origins=self.origins[:count], forms=self.forms[:count], has_id=False
+        )
+
+    def read(self, table: Table) -> Columns:
+        """The table's values for the columns used."""
+        table.declare_missing(self.missing)
+        by_name = table.has_header and not are_made_up(self.layout)
+        if self.has_id and by_name and table.named(self.used_names[-1]) is None:
+            no_ids = Categories(np.zeros(len(table), np.intp), [""], [[""]], self.forms[-1].spelling)
+            return Columns.of(
+                [*self.without_id().read(table), Column(self.used_names[-1], self.forms[-1], no_ids)]
+            )
         knows_units = all(form.unit is not None for form in self.forms)
-        columns = columns or table.counterparts(self.layout, self.used, self.label, "training", knows_units)
+        columns = table.counterparts(self.layout, self.used, self.label, "training", knows_units)
         values = [
             read_like(
                 table, column, form, "training", f"The model was fitted on {form.notation}s. Correct it."
@@ -53,7 +74,7 @@ class Schema(NamedTuple):
         ):
             return self.read(self.named_in_order(table_of_series(list(matrix.T), None)))
         used = matrix if len(self.origins) == matrix.shape[1] else matrix[:, self.origins]
-        return Columns(self.used_names, self.forms, used.T)
+        return Columns(self.used_names, self.forms, without_values(used, self.missing).T)
 
     def named_in_order(self, table: Table) -> Table:
         """For a table whose columns are `inputs`, whatever it calls them."""
@@ -66,7 +87,7 @@ class Schema(NamedTuple):
     def from_state(cls, state: PlainState) -> "Schema":
         """Checks the state, since it may come from a file."""
         schema = cls(**state)._replace(forms=list(map(Form.from_saved, state["forms"])))
-        layout, label, inputs, used, origins, forms = schema
+        layout, label, inputs, used, origins, forms, *_ = schema
         positions = used if label is None else [label, *used]
         agree = (
             all(isinstance(part, list) for part in (layout, inputs, used, origins))
@@ -74,7 +95,7 @@ class Schema(NamedTuple):
             and all(type(place) is int and 0 <= place < len(inputs) for place in origins)
             and len(set(positions)) == len(positions)
             and len(used) == len(origins) == len(forms)
-            and "".join([".", *layout, *inputs]).encode()
+            and "".join([".", *layout, *inputs, *schema.missing]).encode()
         )
         if not agree:
             raise ValueError("its parts do not agree")

@@ -10,6 +10,10 @@ import numpy as np
 
 from .cells import BLANKS, Cells
 
+TRUTHS = {"true": 1, "t": 1, "yes": 1, "y": 1, "1": 1, "false": 0, "f": 0, "no": 0, "n": 0, "0": 0}
+_FRACTION = re.compile(r"(?<![\w.])\d+(?:\.\d+(?:e[+-]?\d+)?|e-\d+)(?![\w.])")
+#: The last part of an id such as 309_1 or 17b, which numbers the rows of one thing.
+_REPLICATE = re.compile(r"(?<=\w)(?:[-_./# ](?:[a-z]{0,9} ?\d{1,3}|[a-z]))$|(?<=\d)[a-z]$")
 _WHOLE_WITH_POINT = re.compile(r"-?\d{1,15}(?:\.0{1,2}|\.0{4,}|(?:\.\d+)?e[+-]\d\d?)")
 #: Short forms count only in a column that holds nothing but one family's words.
 _FAMILIES = (
@@ -32,21 +36,37 @@ def category_key(cell: str, case_counts: bool = False) -> str:
     return text if case_counts and len(folded) <= 2 and folded not in ("no", "ok") else folded
 
 
+def value_key(cell: str) -> str:
+    """The same for a value in any type: 02134 and 2134, yes and 1, 0.1 in float32, (0, 5] and (0.0, 5.0]."""
+    key = category_key(cell).removesuffix(" 00:00:00").removesuffix("t00:00:00")
+    if key in TRUTHS:
+        return str(TRUTHS[key])
+    if re.fullmatch(r"[+-]?\d{1,99}", key):
+        return str(int(key))
+    return _FRACTION.sub(lambda found: _rounded(float(found[0])), key)
+
+
+def _rounded(number: float) -> str:
+    return f"{number:.0f}" if number.is_integer() else f"{number:.6g}"
+
+
 class Spelling(NamedTuple):
     case_counts: bool = True  #: in codes of one or two letters
     codes: tuple[str, ...] = ()  #: cells such as NA that are values here
     synonyms: tuple[tuple[str, str], ...] = ()  #: pairs of keys, such as y and yes
     exact: bool = False  #: every text is its own key, as in a model that nearwood 0.2 fitted on a frame
+    by_stem: bool = False  #: ids that differ only in their last part are one
 
     def key(self, text: str) -> str:
         key = text if self.exact or text in self.codes else category_key(text, self.case_counts)
+        key = _REPLICATE.sub("", key) if self.by_stem else key
         return next((full for short, full in self.synonyms if short == key), key)
 
     @classmethod
     def from_saved(cls, saved: Sequence[Any]) -> "Spelling":
-        case_counts, codes, synonyms, exact = saved
+        case_counts, codes, synonyms, exact, by_stem = cls(*saved)
         pairs = tuple((str(short), str(full)) for short, full in synonyms)
-        return cls(bool(case_counts), tuple(map(str, codes)), pairs, bool(exact))
+        return cls(bool(case_counts), tuple(map(str, codes)), pairs, bool(exact), bool(by_stem))
 
 
 class Categories(NamedTuple):

@@ -1,7 +1,7 @@
 """A table's cells by column, and what they show: numbers, their decimal mark, and vectors."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from .cells import Cells, NumberCells, TextCells
+from .cells import Cells, NumberCells, TextCells, without_values
 from .column_names import are_made_up, name_key
 from .numerals import Numerals, plain_numbers
 from .units import split_unit, unit_named
@@ -35,6 +35,7 @@ class Table:
 
     STRAY_CURE: ClassVar[str] = "Correct it, drop the column, or make it categorical."
     KEEP_CURE: ClassVar[str] = "Add some, or name them in the parameter keep."
+    MISSING_CURE: ClassVar[str] = "pass missing_values={}"
     DECIMAL_CURE: ClassVar[str] = "Convert the column to numbers."
 
     name: str
@@ -49,6 +50,7 @@ class Table:
     declared: Declared = field(default_factory=Declared)
     vectors: dict[str, list[int]] = field(default_factory=dict)  #: by name, the columns that hold the items
     unpacked: set[int] = field(default_factory=set)  #: the columns whose items were added after the others
+    missing: Sequence[str] = ()  #: the values that the user has said stand for none
     notations: dict[tuple[int, bool], str] = field(default_factory=dict)  #: kept by `notation_of`
     _scans: dict[int, np.ndarray | Numerals] = field(default_factory=dict)
 
@@ -60,6 +62,18 @@ class Table:
 
     def is_categorical(self, column: int) -> bool:
         return column in self.declared.texts or self.cells[column].is_categorical
+
+    def declare_missing(self, values: Sequence[str]) -> None:
+        if not (new := [value for value in values if value not in self.missing]):
+            return
+        self.missing, self.notations, self._scans = [*self.missing, *new], {}, {}
+        for column, cells in enumerate(self.cells):
+            with suppress(TypeError):  # such a column is refused if it is used
+                if (cells.typed is None or cells.is_categorical) and not set(new).isdisjoint(cells.texts):
+                    self.cells[column] = TextCells(
+                        ("" if text in new else text for text in cells.texts), cells.codes
+                    )
+                    self.cells[column].is_categorical = cells.is_categorical
 
     # ---- Messages
 
@@ -291,6 +305,7 @@ class Table:
                 raise self.problem(misfits[scan.codes].argmax(), column, what)
             values = scan.values(mark)
         assert isinstance(values, np.ndarray)
+        values = without_values(values, self.missing)
         if (huge := np.abs(values) > _LARGEST).any():
             raise self.problem(huge.argmax(), column, f"is outside the range of -1e100 to 1e100. {advice}")
         return values

@@ -52,6 +52,9 @@ predictions = together(
     output,
     flag("--explain", "Add the neighbours that voted, and their shares."),
     option("--interval", "SHARE", "Add bounds that hold this share of answers, such as 0.9.", float),
+    option(
+        "--quantiles", "LIST", "Add the values that these shares of answers stay under, such as 0.1,0.5,0.9."
+    ),
 )
 skip_missing = flag("--skip-missing", "Pass over rows without coordinates, and count them.")
 metric = option(
@@ -68,6 +71,9 @@ plain = flag("--plain", "Tune plain KNN alone, without learned spaces.")
 reading = together(
     option("--encoding", "NAME", "Such as utf-8 or gbk. Detected by default."),
     option("--decimal", "MARK", "The decimal mark, . or , where a file leaves it open.", click.Choice(".,")),
+    option(
+        "--missing", "VALUE", "A value that stands for none, such as -999. May be repeated.", multiple=True
+    ),
     flag("--header/--no-header", "Whether tables start with column names.", default=None),
 )
 device = option("--device", "cpu|cuda", "Where to search.", click.Choice(["cpu", "cuda"]), default="cpu")

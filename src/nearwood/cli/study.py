@@ -35,12 +35,15 @@ class FileStudy(NamedTuple):
         """The labels also list the classes that only these rows have."""
         schema, name = self.study.examples.schema, self.study.findings.group
         assert schema.label is not None
-        *columns, answers = table.counterparts(schema.layout, [*schema.used, schema.label], None, "training")
+        columns = schema.read(table)
+        *_, answers = table.counterparts(
+            schema.layout, [*schema.without_id().used, schema.label], None, "training"
+        )
         labels, group = labels_like(table, answers, self.labels), table.named(name) if name else None
         if group is not None and (shared := self.group_keys & _keys(table, group)):
             values = f"{counted(len(shared), 'value')} of {quoted(table.names[group])}"
             note(f"{table.name}: shares {values} with training, so new ones may score worse")
-        return Examples(schema, schema.read(table, columns), labels.y, labels.label).take(labels.rows), labels
+        return Examples(schema, columns, labels.y, labels.label).take(labels.rows), labels
 
 
 def _keys(table: FileTable, column: int | None) -> frozenset[str]:

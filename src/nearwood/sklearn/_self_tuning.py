@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from numbers import Integral
@@ -33,6 +34,7 @@ from .._tables.columns import Columns
 from .._tables.forms import times_in_order
 from .._tables.frames import refuse_gaps, table_of, table_of_series
 from .._tables.roles import ColumnChoices
+from .._tables.schema import Schema
 from .._tables.table import Table
 from .._tables.wording import listed
 from ._estimator import Predictor, check_order
@@ -49,6 +51,7 @@ class SelfTuning(Predictor):
     _model: Model
     learn_space: bool | str = "auto"  # these are the values for older pickles, which lack them
     keep: ArrayLike | None = None
+    missing_values: ArrayLike | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -88,15 +91,23 @@ class SelfTuning(Predictor):
             rows = self._as_matrix(X) if table is None else table
             targets, label = self._read_targets(y, count := len(rows))
             weights = None if sample_weight is None else as_weights(sample_weight, count, "sample_weight")
-            given = Given(targets, label, weights, self._row_groups(groups, times, count))
-            study = study_matrix(rows, given) if isinstance(rows, np.ndarray) else self._study(rows, given)
+            missing = options.missing_texts
+            given = Given(targets, label, weights, self._row_groups(groups, times, count)).without(missing)
+            study = (
+                study_matrix(rows, given, missing)
+                if isinstance(rows, np.ndarray)
+                else self._study(rows, given, missing)
+            )
+            if note := study.findings.placeholder_note(Table.MISSING_CURE):
+                warnings.warn(note, stacklevel=2)
             self._hold(fit(study.examples, study.findings, options, hardware, progress or unreported))
         return self
 
-    def _study(self, table: Table, given: Given) -> Study:
+    def _study(self, table: Table, given: Given, missing: list[str]) -> Study:
         table.names = unique_names(table.names)
         masks = [as_column_mask(getattr(self, name), table.names, name) for name in ("keep", "unscaled")]
         table.unpack_vectors()
+        table.declare_missing(missing)
         as_written, unscaled = (set(table.with_items(np.flatnonzero(mask).tolist())) for mask in masks)
         choices = ColumnChoices(table.with_items(range(table.given_width)), as_written | unscaled, as_written)
         # A splitter says itself which rows stay together.
@@ -151,26 +162,31 @@ class SelfTuning(Predictor):
 
     def _read(self, X: Frame | None) -> Columns | None:
         model = self._fitted
-        if X is None:
-            return None
+        columns = None if X is None else model.read(self._matched(X, model.schema))
+        if columns is not None and (surprises := model.surprises.message(columns)):
+            warnings.warn(f"X: {surprises}", stacklevel=3)
+        return columns
+
+    def _matched(self, X: Frame, schema: Schema) -> Table | np.ndarray:
+        """A table with the names of the training columns, or an array with their order."""
         refuse_masks_and_units(X, "X")
         if self._is_small_and_plain(X):
-            return model.read(np.asarray(X, np.float64))
+            return np.asarray(X, np.float64)
         if (table := table_of(X)) is None:
             matrix = self._as_matrix(X)
             validate_data(self, X, reset=False, skip_check_array=True)
-            return model.read(matrix)
-        inputs, has_names = model.schema.inputs, hasattr(self, "feature_names_in_")
+            return matrix
+        inputs, has_names = schema.inputs, hasattr(self, "feature_names_in_")
         if unique_names(table.names) == inputs:
-            table = model.schema.named_in_order(table)
+            table = schema.named_in_order(table)
         elif set(inputs) <= set(table.names) and (len(inputs) == len(table.names) or not are_made_up(inputs)):
             table.has_header = True  # numbers move with their columns too
         elif not (has_names and table.has_header):
             check_order(tuple(inputs), X, "X")
             validate_data(self, X, reset=False, skip_check_array=True)
-            table = model.schema.named_in_order(table)
+            table = schema.named_in_order(table)
         table.unpack_vectors()
-        return model.read(table)
+        return table
 
     # ---- Results
 

@@ -48,6 +48,8 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
         Columns that `scaling` leaves alone, such as one-hot codes.
     keep : column numbers, column names or a boolean mask, optional
         Columns to use though they look like ids or are constant.
+    missing_values : a value or a list, optional
+        Values that stand for none, such as -999, in `X` and in `y`. A row with such a target takes no part.
     learn_space : "auto" or bool, default="auto"
         Whether to blend in learned spaces and a prior. "auto" does if the first four parameters are at their
         defaults and `column_weights` is not given as numbers.
@@ -88,6 +90,7 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
         column_weights: str | ArrayLike | None = "auto",
         unscaled: ArrayLike | None = None,
         keep: ArrayLike | None = None,
+        missing_values: ArrayLike | None = None,
         learn_space: bool | str = "auto",
         class_weight: Mapping[object, float] | str | None = None,
         cv: CrossValidation = None,
@@ -99,7 +102,7 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
     ) -> None:
         self.n_neighbors, self.scaling, self.metric, self.weights = n_neighbors, scaling, metric, weights
         self.column_weights, self.unscaled, self.class_weight = column_weights, unscaled, class_weight
-        self.keep, self.learn_space = keep, learn_space
+        self.keep, self.missing_values, self.learn_space = keep, missing_values, learn_space
         self.cv, self.scoring, self.max_scored_rows = cv, scoring, max_scored_rows
         self.random_state, self.n_jobs, self.device = random_state, n_jobs, device
 
@@ -139,6 +142,7 @@ class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEs
         column_weights: str | ArrayLike | None = "auto",
         unscaled: ArrayLike | None = None,
         keep: ArrayLike | None = None,
+        missing_values: ArrayLike | None = None,
         learn_space: bool | str = "auto",
         cv: CrossValidation = None,
         scoring: Scoring = None,
@@ -149,7 +153,7 @@ class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEs
     ) -> None:
         self.n_neighbors, self.scaling, self.metric, self.weights = n_neighbors, scaling, metric, weights
         self.column_weights, self.unscaled = column_weights, unscaled
-        self.keep, self.learn_space = keep, learn_space
+        self.keep, self.missing_values, self.learn_space = keep, missing_values, learn_space
         self.cv, self.scoring, self.max_scored_rows = cv, scoring, max_scored_rows
         self.random_state, self.n_jobs, self.device = random_state, n_jobs, device
 
@@ -163,6 +167,13 @@ class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEs
         """For each row, bounds that hold its target with probability `coverage`, as (rows, 2): lower, upper.
 
         With several outputs the shape is (rows, outputs, 2). The coverage holds on average, over rows like
-        those that were held out in `fit`. Intervals are wider where the neighbours' targets disagree.
+        those that were held out in `fit`. Intervals follow the voters' targets, so they may be lopsided.
         """
         return self._fitted.intervals(self._read(X), coverage)
+
+    def predict_quantiles(self, X: Frame | None, q: ArrayLike) -> np.ndarray:
+        """For each row, the values that its target stays under with the probabilities `q`, as (rows, len(q)).
+
+        With several outputs the shape is (rows, outputs, len(q)). A higher `q` never gives a lower value.
+        """
+        return self._fitted.quantiles(self._read(X), q)

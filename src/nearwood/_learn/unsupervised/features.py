@@ -11,6 +11,7 @@ from ..features import FLAG, NumberEncoding, TextEncoding
 from ..preparation import Preparation
 from ..scaling import fit_scaling
 
+_OFTEN_BLANK = 0.25  # rarer gaps are only filled, since a mark would make each such row odd
 _DONORS, _FILLING_ROUNDS = 10, 3
 _LIKE_SPREADS = 20  # the widest column's, over the median column's
 _PROJECTED_CELLS = 2_000_000
@@ -63,7 +64,7 @@ def features_of(columns: Columns, scaling: str) -> Features:
         [
             TextEncoding.one_hot(name, values)
             if isinstance(values, Categories)
-            else NumberEncoding.fit(name, form.notation, values)
+            else NumberEncoding.fit(name, form.notation, values, _OFTEN_BLANK)
             for name, form, values in columns
         ]
     )

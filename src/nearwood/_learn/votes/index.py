@@ -36,7 +36,7 @@ class Tally(NamedTuple):
 
 class VoteIndex:
     def __init__(self, rows: Rows, metric: str, hardware: Hardware) -> None:
-        self.by_angle, self.class_count = metric == "cosine", rows.class_count
+        self.metric, self.by_angle, self.class_count = metric, metric == "cosine", rows.class_count
         points = self._comparable(rows.points)
         self.unique = find_unique_rows(points)
         if len(self.unique.sizes) < len(points):

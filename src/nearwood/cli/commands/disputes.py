@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from ..._core.limits import require_memory
 from ..._learn.checks import TooFew
-from ..._learn.disputes import class_disputes, number_disputes, originals
+from ..._learn.disputes import class_disputes, number_disputes
 from ..._learn.model import Model
 from ..._learn.options import Options
 from ..._tables.forms import notation_of
@@ -55,7 +55,7 @@ def _classes(model: Model, source: Source, targets: np.ndarray) -> tuple[np.ndar
 
 def _numbers(model: Model, source: Source, targets: np.ndarray) -> tuple[np.ndarray, pa.Array]:
     try:
-        scores, expected = number_disputes(model.intervals(None, _COVERAGE), targets)
+        scores, expected = number_disputes(model.intervals(None, _COVERAGE), targets), model.predict(None)
     except TooFew:
         raise InputError("There are too few rows to tell a usual error from an odd one. Add more.") from None
     if source.label_form.notation == "duration":
@@ -69,15 +69,15 @@ def disputed_rows(
     label = table.find(str(selection.special))
     classify = task == "classify" if task else _holds_classes(table, label, selection)
     (examples, findings, *_), labels, source, *_ = prepare(table, selection, classify)
-    examples = examples.take(labels.rows)
-    note_guesses(table.name, examples.columns, filling="take the median")
+    examples = examples.without_id().take(labels.rows)
+    note_guesses(table.name, examples.columns)
     note_dropped(findings.dropped)
     name = quoted(table.names[label])
     note(f"Predicting each row's {name} from the other rows, by {listed(examples.columns.names)}")
     if giveaways := listed(map(quoted, findings.giveaways)):
         note(f"{giveaways} gives the label away. If it was made from the label, --ignore it")
 
-    rows, places = np.unique(originals(examples.columns, examples.y), return_inverse=True)
+    rows, places = np.unique(examples.copies().originals, return_inverse=True)
     if copies := len(places) - len(rows):
         note(f"{table.name}: copies of a row share one vote and one score ({counted(copies, 'extra row')})")
         examples = examples.take(rows)

@@ -20,7 +20,7 @@ from ..files.selection import Selection
 from ..files.writing import Output, check_paths
 from ..models import Fitter, wording_too_few
 from ..reports import charts
-from ..reports.guesses import note_guesses
+from ..reports.guesses import note_guesses, note_surprises
 from ..reports.model_facts import facts_of, settings_of
 from ..reports.pictures import check_can_draw
 from ..reports.report import Report, print_report
@@ -48,8 +48,10 @@ class Results(NamedTuple):
 
 
 def _check_options(scoring: Scoring, results: Results) -> None:
-    if results.predict is None and (results.output or results.extras.explain or results.extras.interval):
-        raise InputError("--output, --explain and --interval are for predictions. Add --predict FILE.")
+    if results.predict is None and (results.output or any(results.extras)):
+        raise InputError(
+            "--output, --explain, --interval and --quantiles are for predictions. Add --predict FILE."
+        )
     if scoring.test is not None and (scoring.test_size is not None or (scoring.repeats or 1) > 1):
         raise InputError("--test takes the place of the split. Leave out --test-size and --repeats.")
     if not 0 <= (scoring.test_size or 0) < 1:
@@ -65,12 +67,20 @@ def _evaluate(
     share, examples = _TEST_SIZE if scoring.test_size is None else scoring.test_size, prepared.study.examples
     if test is not None or not share:
         model, train = fit(examples, "Tuning"), examples.take(examples.labelled_rows)
-        return model, [] if test is None else [try_on(model, train, test)], {"later": None, "doubts": {}}
+        return (
+            model,
+            [] if test is None else [try_on(model, train, test)],
+            {"later": None, "known_ids": None, "doubts": {}},
+        )
     evaluation = Evaluation(prepared.study, fit, prepared.source.classes, share, scoring.seed)
     model, splits = evaluation.repeated(scoring.repeats)
     if later := evaluation.on_later_rows():
         later["time"] = later["time"] or ROW_ORDER
-    return model, splits, {"later": later, "doubts": evaluation.doubts(splits[0])}
+    return (
+        model,
+        splits,
+        {"later": later, "known_ids": evaluation.on_known_ids(), "doubts": evaluation.doubts(splits[0])},
+    )
 
 
 def _show(report: Report, predictions: Predictions | None, as_json: bool) -> None:
@@ -100,6 +110,8 @@ def learn(
     prepared = prepare(table, selection, classify)
     (examples, findings, *_), labels, source = prepared[:3]
     note_guesses(table.name, examples.columns.take(labels.rows))
+    if placeholders := findings.placeholder_note(table.MISSING_CURE):
+        note(f"{table.name}: {placeholders}")
     del table  # its text is most of the memory in use
 
     # The other tables come next, so that a missing column or a bad cell is found before any tuning.
@@ -109,7 +121,6 @@ def learn(
     reading, test = reading.beside(examples.schema.layout, [*labels.classes, *keys]), None
     if scoring.test is not None:
         test, labels = prepared.test_examples(test_table := read_table(scoring.test, reading))
-        note_guesses(test_table.name, test.columns)
     asked = None if results.predict is None else read_table(results.predict, reading)
     inputs = None if asked is None else examples.schema.read(asked)
 
@@ -117,6 +128,8 @@ def learn(
     fit, rows = Fitter(findings, options, device), len(examples.labelled_rows)
     with wording_too_few():
         model, splits, other_scores = _evaluate(prepared, test, fit, scoring)
+    if test is not None:
+        note_surprises(test_table.name, model, test.columns)
     is_final = model.row_count == len(examples.y)
     report: Report = {
         "task": "classify" if classify else "regress",

@@ -1,5 +1,6 @@
 """A table's rows, with a model's predictions beside them."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from ..files.reading import read_table
 from ..files.writing import Batch, Batches, Output, check_paths
 from ..models import Source, load
 from ..reports.explanations import explanations, label_text
-from ..reports.guesses import note_guesses, note_outliers
+from ..reports.guesses import note_surprises
 from ..terminal import announce_compiling, note, progress
 
 _CHUNK_CELLS = 5_000_000
@@ -29,10 +30,26 @@ class Extras(NamedTuple):
 
     explain: bool
     interval: float | None  #: the coverage
+    quantiles: str | None
+
+    @property
+    def levels(self) -> dict[str, float]:
+        """The level of each added column."""
+        levels = (
+            {}
+            if self.interval is None
+            else {"lower": 0.5 - self.interval / 2, "upper": 0.5 + self.interval / 2}
+        )
+        for word in map(str.strip, self.quantiles.split(",")) if self.quantiles is not None else ():
+            if not re.fullmatch(r"0?\.\d*[1-9]\d*", word):
+                raise InputError("--quantiles takes shares between 0 and 1, such as 0.1,0.5,0.9.")
+            levels[f"quantile_{float(word):g}"] = float(word)
+        return levels
 
     def check(self, classify: bool) -> None:
-        if self.interval is not None and classify:
-            raise InputError("--interval is for numbers. Leave it out: classes get probabilities.")
+        if self.levels and classify:
+            option = "--quantiles" if self.interval is None else "--interval"
+            raise InputError(f"{option} is for numbers. Leave it out: classes get probabilities.")
         if self.interval is not None and not 0 < self.interval < 1:
             raise InputError("--interval is a share between 0 and 1, such as 0.9.")
 
@@ -49,25 +66,26 @@ def _number_columns(model: Model, source: Source, name: str, predicted: np.ndarr
     }
 
 
-def _interval_columns(
-    model: Model, source: Source, inputs: Columns, coverage: float | None
+def _quantile_columns(
+    model: Model, source: Source, inputs: Columns, levels: dict[str, float]
 ) -> dict[str, pa.Array]:
-    if coverage is None:
-        return {}
     try:
-        bounds = model.intervals(inputs, coverage)
+        found = list(np.moveaxis(model.quantiles(inputs, list(levels.values())), -1, 0)) if levels else []
     except TooFew as error:
-        raise InputError(f"--interval cannot be given: {error}.") from None
-    return _number_columns(model, source, "lower", bounds[..., 0]) | _number_columns(
-        model, source, "upper", bounds[..., 1]
+        raise InputError(
+            f"{'--interval' if 'lower' in levels else '--quantiles'} cannot be given: {error}."
+        ) from None
+    columns = (
+        _number_columns(model, source, name, values) for name, values in zip(levels, found, strict=True)
     )
+    return {name: values for each in columns for name, values in each.items()}
 
 
 def predicted_columns(model: Model, source: Source, inputs: Columns, extras: Extras) -> dict[str, pa.Array]:
     voters = {"neighbors": pa.array(explanations(model, source, inputs))} if extras.explain else {}
     if not (classes := source.classes):
         numbers = _number_columns(model, source, "prediction", model.predict(inputs))
-        return numbers | _interval_columns(model, source, inputs, extras.interval) | voters
+        return numbers | _quantile_columns(model, source, inputs, extras.levels) | voters
     shares = model.probabilities(inputs)
     winners, rounded = pa.array(classes).take(shares.argmax(axis=1)), shares.round(6)
     shares = np.where(rounded > 0, rounded, shares)  # what is unlikely must not read as impossible
@@ -81,8 +99,7 @@ class Predictions:
         self, model: Model, source: Source, table: FileTable, inputs: Columns, extras: Extras
     ) -> None:
         self.model, self.source, self.table, self.extras, self.inputs = model, source, table, extras, inputs
-        note_guesses(table.name, inputs, model.predictor.preparation.encodings)
-        note_outliers(table.name, inputs, model.predictor.preparation.encodings)
+        note_surprises(table.name, model, inputs)
         if len(source.classes) > MOST_PROBABILITIES:
             note(f"With over {MOST_PROBABILITIES} classes, only the winner's probability is given")
         added = predicted_columns(model, source, inputs.take(slice(1)), extras)

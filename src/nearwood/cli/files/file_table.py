@@ -1,6 +1,6 @@
 """A table from a file: its columns by the user's words for them, and its cells as they are written back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,17 +32,19 @@ class FileFormat(NamedTuple):
     encoding: str | None = None
     decimal: str | None = None
     header: bool | None = None
+    missing: Sequence[str] = ()  #: values that stand for none
     names: list[str] | None = None  #: those of the table that this one goes with
-    categories: frozenset[str] = frozenset()  #: the keys of that table's texts, in lower case
+    known_keys: frozenset[str] = frozenset()  #: the keys of that table's texts, in lower case
 
     def beside(self, names: list[str], categories: Iterable[str]) -> "FileFormat":
         """For a table that goes with one that has these column names and category keys."""
-        return self._replace(names=names, categories=frozenset(key.casefold() for key in categories if key))
+        return self._replace(names=names, known_keys=frozenset(key.casefold() for key in categories if key))
 
 
 class FileTable(Table):
     STRAY_CURE = "Correct it, or name the column in --ignore or --categories."
     KEEP_CURE = "Add some, or use --keep."
+    MISSING_CURE = "add --missing={}"
     DECIMAL_CURE = "Say which with --decimal . or --decimal ,"
 
     def __init__(

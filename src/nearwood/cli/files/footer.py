@@ -67,7 +67,7 @@ def _heading(grid: Grid, row: Row, reading: FileFormat) -> tuple[int, Statistic]
     if at is None or (statistic := _statistic_named(row.cells[at])) is None:
         return None
     repeats = pc.sum(pc.equal(pc.utf8_lower(grid.columns[at]), row.cells[at].lower())).as_py() > 1
-    return None if repeats or category_key(row.cells[at]) in reading.categories else (at, statistic)
+    return None if repeats or category_key(row.cells[at]) in reading.known_keys else (at, statistic)
 
 
 def _is_summary(grid: Grid, rows: list[Row], reading: FileFormat) -> bool:
@@ -123,7 +123,7 @@ def _take_notes(grid: Grid, reading: FileFormat) -> list[int]:
         row = tail.pop()
         set_apart = 0 < apart <= row.line
         above = [other for other in tail if len(other.filled) > 1] or tail
-        if category_key(row.filled[0]) in reading.categories or not _is_note(grid, row, above, set_apart):
+        if category_key(row.filled[0]) in reading.known_keys or not _is_note(grid, row, above, set_apart):
             break
         if grid.ragged.pop(row.line, None) is None:
             grid.keep(slice(len(grid.lines) - 1))
@@ -148,5 +148,5 @@ def refuse_subtotals(grid: Grid, reading: FileFormat) -> None:
     """A row headed "Total" that sums those before it is no data, and there will be more like it."""
     at = pc.index(pc.match_substring_regex(grid.columns[0], f"(?i)^(?:{_TOTAL}):?$"), True).as_py()
     for row in grid.rows(slice(at, at + 1)) if 0 < at < len(grid.lines) - 1 else ():
-        if category_key(row.cells[0]) not in reading.categories and any(_matches(grid, row, np.sum, at)):
+        if category_key(row.cells[0]) not in reading.known_keys and any(_matches(grid, row, np.sum, at)):
             raise InputError(f"{grid.place(row.line)}: a row of totals among the data. Delete all such rows.")

@@ -150,7 +150,7 @@ def _find_header(grid: Grid, head: _Head, reading: FileFormat) -> tuple[Row | No
             known.intersection(map(_stem, full[0].filled)) if known else not head.is_like_the_rest(full[0])
         )
         # Where only numbers are wanted, a lone row of words is a header, under whatever names.
-        is_lone = len(head.rows) == 1 and not reading.categories and not any(map(_shape, full[0].cells))
+        is_lone = len(head.rows) == 1 and not reading.known_keys and not any(map(_shape, full[0].cells))
         above = above[:1] if familiar or is_lone else []
     if names := _likeliest_names(head, above[: None if first else 1]):
         return names, names.line
@@ -179,7 +179,7 @@ class Header(NamedTuple):
 
 def take_header(grid: Grid, reading: FileFormat) -> Header:
     """Removes the rows above the data."""
-    head = _Head(grid, reading.categories)
+    head = _Head(grid, reading.known_keys)
     names, top = _find_header(grid, head, reading)
     if names is None:
         # Sparse rows above the first full one are data too, if they hold a number.

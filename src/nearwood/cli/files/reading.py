@@ -109,6 +109,7 @@ def read_table(source: str, reading: FileFormat) -> FileTable:
         raise InputError(f"{name} is empty.")
     table.decimal = reading.decimal
     table.unpack_vectors()
+    table.declare_missing(reading.missing)
     facts = [
         counted(len(table), "row"),
         counted(table.given_width, "column"),

@@ -126,8 +126,6 @@ def _checks(report: Report) -> list[str]:
         score, argument = shown_score(report, doubt["score_otherwise"]), _argument(name)
         if doubt["used"]:
             lines.append(f"{name} is used, but could be an id; --ignore {argument} scores {score}")
-        elif name == report["group"]:
-            lines.append(f"if new rows will have the same values of {name}, --keep {argument} scores {score}")
         else:
             lines.append(f"{name} is dropped, but could be a feature; --keep {argument} scores {score}")
     return lines
@@ -159,6 +157,10 @@ def _scores(report: Report) -> dict[str, list[str]]:
     if len(scores := report["scores"]) > 1:
         spread = shown_score(report, statistics.stdev(scores))
         lines[score_name(report)].append(f"the mean of {len(scores)} splits; standard deviation {spread}")
+    if known := report["known_ids"]:
+        score, baseline = (shown_score(report, known[key]) for key in ("score", "baseline"))
+        lines[score_name(report)][0] += f", for a new {report['group']}"
+        lines["Known ids"] = [f"{score} for more rows of a known {report['group']} (baseline {baseline})"]
     lines["Later rows"] = _later(report)
     guess = (
         f"always answering {report['commonest']}" if "commonest" in report else "always answering the mean"
@@ -188,6 +190,7 @@ def _overview(report: Report) -> Table:
         word: [n for n, of in report["columns"].items() if of == kind] for kind, word in _KINDS.items()
     }
     lines["Columns"] = [f"{word}: {listed(names, 12)}" for word, names in by_kind.items() if names]
+    lines["Columns"] += [f"used where it is known: {report['group']}"] * bool(report["known_ids"])
     dropped = [f"{name}: {reason}" for name, reason in report["dropped"].items()]
     hidden = len(dropped) - _MOST_DROPPED_SHOWN
     lines["Dropped"] = dropped[:_MOST_DROPPED_SHOWN] + [f"and {hidden:,} more; see --json"] * (hidden > 0)
