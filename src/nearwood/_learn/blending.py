@@ -109,10 +109,8 @@ class Blender:
                 self.folds, self.plan.recipes, self.rng.spawn(len(self.folds)), strict=True
             )
         ]
-        spaces, count = (
-            train_together(learners, self.plan.steps, self.hardware.threads, progress),
-            len(targets),
-        )
+        spaces = train_together(learners, self.plan.steps, self.hardware.threads, progress)
+        count = len(targets)
         return [
             LearnedSpace.of(space, np.bincount(fold.train, minlength=count) == 0, self.rows, self.hardware)
             for fold, space in zip(self.folds, spaces, strict=True)

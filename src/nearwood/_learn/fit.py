@@ -111,14 +111,10 @@ class _Fit:
     def _voters(self) -> tuple[Examples, np.ndarray, np.ndarray, Copies | None]:
         """The voters, the row of each, the voter of each row, and the copies if any were merged."""
         given, options = self.given, self.options
-        voter_of_row, rows = (
-            np.full(len(given.y), NOT_STORED),
-            np.flatnonzero(given.vote_weights(options.class_weight)),
-        )
-        voters, voter_of_row[rows] = (
-            given if len(rows) == len(given.y) else given.take(rows),
-            np.arange(len(rows)),
-        )
+        voter_of_row = np.full(len(given.y), NOT_STORED)
+        rows = np.flatnonzero(given.vote_weights(options.class_weight))
+        voters = given if len(rows) == len(given.y) else given.take(rows)
+        voter_of_row[rows] = np.arange(len(rows))
         if not options.learns_spaces:  # in textbook KNN every row votes, in the order given
             splits_rows = options.tunes or given.label.classes is None
             if splits_rows and isinstance(options.cv, Integral | None) and voters.may_hide_groups:

@@ -58,10 +58,8 @@ def _voter_quantiles(shares: csr_array, targets: np.ndarray) -> np.ndarray:
     by_target = csr_array(
         (shares.data, order.argsort()[shares.indices], shares.indptr), shares.shape
     ).sorted_indices()
-    ends, (firsts, lasts) = (
-        by_target.data.cumsum(),
-        (by_target.indptr[:-1, None], by_target.indptr[1:, None] - 1),
-    )
+    ends = by_target.data.cumsum()
+    firsts, lasts = by_target.indptr[:-1, None], by_target.indptr[1:, None] - 1
     middles = ends - by_target.data / 2  # all queries follow each other on this one scale
     wanted = ends[lasts] - 1 + _LEVELS
     return np.interp(wanted.clip(middles[firsts], middles[lasts]), middles, targets[order][by_target.indices])
@@ -70,10 +68,8 @@ def _voter_quantiles(shares: csr_array, targets: np.ndarray) -> np.ndarray:
 def outline_of(blend: Blend, queries: np.ndarray, own_rows: np.ndarray | None) -> Outline:
     rows, parts, blend = blend.rows, [], replace(blend, repeats=None)
     for _, some, own in in_pieces(queries, own_rows, _QUERIES_AT_ONCE):
-        shares, spreads = (
-            blend.shares(some, own, _MOST_EQUAL_ROWS),
-            np.zeros((len(some), rows.targets.shape[1])),
-        )
+        shares = blend.shares(some, own, _MOST_EQUAL_ROWS)
+        spreads = np.zeros((len(some), rows.targets.shape[1]))
         for cast in blend.learned_votes(some, own) if blend.spaces else [blend.plain_vote(some, own)]:
             spreads[cast.asked] += cast.shares[:, None] * _spreads(
                 cast.vote.vote_index, rows, cast.queries, cast.own_rows

@@ -40,11 +40,9 @@ class LaterRows(NamedTuple):
         assert calibration is not None
         ahead = np.concatenate([times[fold.test] - times[fold.train].max() for fold in blender.folds])
         later = cls(forward, calibration, float(ahead.max()), np.ones(1))
-        growths, sizes, is_far = (
-            later._stretch(ahead)[:, 0],
-            np.abs(calibration.scores) + 1e-9,
-            ahead > np.median(ahead),
-        )
+        growths = later._stretch(ahead)[:, 0]
+        sizes = np.abs(calibration.scores) + 1e-9
+        is_far = ahead > np.median(ahead)
         if not is_far.any():
             return later._replace(growth=np.zeros(1))
         rises = (np.log(each[is_far].mean(axis=0) / each[~is_far].mean(axis=0)) for each in (sizes, growths))

@@ -201,11 +201,9 @@ class Model:
             classes = np.asarray(label.classes), np.asarray(getattr(each.coding, "names", None))
             if [form.notation == "text" for form in forms] != are_text or not np.array_equal(*classes):
                 raise ValueError("its parts do not agree")
-        options, findings, search = (
-            Options(**state["options"]),
-            Findings(**state["findings"]),
-            state["search"],
-        )
+        options = Options(**state["options"])
+        findings = Findings(**state["findings"])
+        search = state["search"]
         return cls(
             schema,
             predictor,

@@ -74,10 +74,8 @@ class RepeatVote:
 
     @classmethod
     def from_state(cls, state: PlainState, rows: Rows, hardware: Hardware) -> "RepeatVote":
-        points, factors = (
-            np.reshape(state["points"], rows.points.shape),
-            np.reshape(state["factors"], rows.points.shape[1]),
-        )
+        points = np.reshape(state["points"], rows.points.shape)
+        factors = np.reshape(state["factors"], rows.points.shape[1])
         return cls(
             np.array(points, np.float64),
             factors,

@@ -158,10 +158,8 @@ def study_table(table: Table, choices: ColumnChoices, given: Given) -> Study:
         elif position not in roles.used and (len(labels.rows) < 30 or strength(column.values, labels) > 0):
             alternatives[column.name] = examples_of(roles.used | {position: column})
 
-    examples, label_name = (
-        examples_of(roles.used),
-        "y" if given.label_column is None else table.names[given.label_column],
-    )
+    examples = examples_of(roles.used)
+    label_name = "y" if given.label_column is None else table.names[given.label_column]
     findings = Findings(
         {name: reason for name, reason in roles.dropped.items() if not (last and reason == GROUPS_ROWS)},
         ids and ids.name,

@@ -31,10 +31,8 @@ class Trial:
     ) -> None:
         train, self.queries, self.truth, self.fold = scaled.train, scaled.queries, scaled.truth, scaled.fold
         if column_weights is not None:
-            train, self.queries = (
-                train._replace(points=train.points * column_weights),
-                self.queries * column_weights,
-            )
+            train = train._replace(points=train.points * column_weights)
+            self.queries = self.queries * column_weights
         self.index = VoteIndex(train, metric, hardware)
 
     def vote(

@@ -204,11 +204,9 @@ class Learner:
 def train_together(
     learners: Sequence[Learner], most_steps: int, workers: int, progress: Callable[[float], object]
 ) -> list[Space]:
-    errors, done, checkpoint = (
-        np.empty((len(learners), len(_CHECK_INVERSE_TEMPERATURES))),
-        0,
-        _FIRST_CHECKPOINT,
-    )
+    errors = np.empty((len(learners), len(_CHECK_INVERSE_TEMPERATURES)))
+    done = 0
+    checkpoint = _FIRST_CHECKPOINT
 
     def advance(at: int, _: int) -> int:
         learner = learners[at]

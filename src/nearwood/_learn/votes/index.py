@@ -119,10 +119,8 @@ class VoteIndex:
         errors = np.empty((*shape[:2], 0 if truth is None else len(queries)))
         if isinstance(cast, ClassVotes):
             predictions: np.ndarray = np.empty(shape, np.int64)
-            known, scratch = (
-                np.empty(0, np.int64) if truth is None else truth,
-                np.zeros((2, self.class_count)),
-            )
+            known = np.empty(0, np.int64) if truth is None else truth
+            scratch = np.zeros((2, self.class_count))
         else:
             predictions = np.empty((*shape, cast.sums.shape[1]))
         for near in self.neighbourhoods(queries, own_rows, ks):

@@ -149,10 +149,8 @@ class FileTable(Table):
         # A final zero may tell version 1.10 from 1.1, unless all cells are rounded alike, as prices are.
         places = len(known[0].as_py().partition(".")[2])
         is_rounded = 0 < places < 20 and (places != 3 or self.decimal_mark)  # or 3.750 could be thousands
-        patterns = [
-            rf"{whole}(?:\.\d*[1-9]|\.0)?(?:e-\d\d)?",
-            *[rf"{whole}\.\d{{{places}}}"] * bool(is_rounded),
-        ]
-        return (
-            pc.cast(filled, pa.float64()) if any(matches(known, each).all() for each in patterns) else cells
-        )
+        patterns = [rf"{whole}(?:\.\d*[1-9]|\.0)?(?:e-\d\d)?"]
+        if is_rounded:
+            patterns.append(rf"{whole}\.\d{{{places}}}")
+        keeps_digits = any(matches(known, pattern).all() for pattern in patterns)
+        return pc.cast(filled, pa.float64()) if keeps_digits else cells

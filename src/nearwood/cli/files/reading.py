@@ -18,6 +18,7 @@ WORKBOOK_STARTS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces", "|": "bars"}
 _CODECS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY&SY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
 _JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:(?:\[\s*)?\{\s*"|\[\r?\n)')
+_SIGNS_OF_DAMAGE = ValueError, OSError, TypeError, LookupError, OverflowError, SyntaxError, TokenError
 _OTHER_FORMATS: dict[bytes | tuple[bytes, ...], str] = {
     (b"\xfd7zXZ", b"7z\xbc\xaf", b"Rar!\x1a"): "compressed in a way that is not read. Unpack it first.",
     (b"<?xml", b"<html", b"<!DOCTYPE", b"%PDF"): "not a table. Export it as CSV.",
@@ -86,16 +87,7 @@ def _read(name: str, data: bytes, sheet: str | None, reading: FileFormat) -> Fil
         return read_typed(name, data)
     except InputError:
         raise
-    except (
-        ValueError,
-        OSError,
-        TypeError,
-        LookupError,
-        OverflowError,
-        SyntaxError,
-        TokenError,
-        pa.ArrowException,
-    ) as error:
+    except (*_SIGNS_OF_DAMAGE, pa.ArrowException) as error:
         raise InputError(f"{name} is damaged ({error!s:.80}). Save it again.") from None
 
 

@@ -22,11 +22,9 @@ def settings_of(model: Model) -> dict[str, Any]:
 
 
 def facts_of(model: Model) -> dict[str, Any]:
-    schema, encodings, results = (
-        model.schema.without_id(),
-        model.predictor.preparation.encodings,
-        model.search_results,
-    )
+    schema = model.schema.without_id()
+    encodings = model.predictor.preparation.encodings
+    results = model.search_results
     assert results is not None
     largest_first = sorted(dict.fromkeys(schema.origins), key=lambda column: -model.importances[column])
     others = model.settings | {"n_neighbors": None}
