@@ -13,6 +13,7 @@ from .._tables.schema import Schema
 from .._tables.spelling import Categories
 from .._tables.table import Table
 from .features import TextEncoding
+from .given_cells import GivenCells
 from .importances import importances
 from .intervals import as_levels
 from .options import Options, as_column_mask
@@ -43,6 +44,7 @@ class Model:
     findings: Findings
     search: Search | None
     source: PlainState | None = None  #: what the command knows of the file that it trained on
+    cells: GivenCells | None = None  #: of the training rows; the models of nearwood 0.2 have none
 
     def read(self, table: Table | np.ndarray) -> Columns:
         """The columns that the model uses, read as they were in training."""
@@ -189,6 +191,7 @@ class Model:
             "findings": self.findings._asdict(),
             "search": self.search and self.search[:2],
             "source": self.source,
+            "cells": self.cells and self.cells.state(),
         }
 
     @classmethod
@@ -204,6 +207,7 @@ class Model:
         options = Options(**state["options"])
         findings = Findings(**state["findings"])
         search = state["search"]
+        cells, row_count = state.get("cells"), len(predictor.numbering.voter_of_row)
         return cls(
             schema,
             predictor,
@@ -213,4 +217,5 @@ class Model:
             findings,
             search and Search(*search),
             state["source"],
+            None if cells is None else GivenCells.from_state(cells, row_count),
         )

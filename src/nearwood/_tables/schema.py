@@ -48,17 +48,22 @@ class Schema(NamedTuple):
             used=self.used[:count], origins=self.origins[:count], forms=self.forms[:count], has_id=False
         )
 
+    def places_in(self, table: Table) -> list[int]:
+        """Of the columns used. The last is left out if it is an id that the table lacks."""
+        by_name = table.has_header and not are_made_up(self.layout)
+        if self.has_id and by_name and table.named(self.used_names[-1]) is None:
+            return self.without_id().places_in(table)
+        knows_units = all(form.unit is not None for form in self.forms)
+        return table.counterparts(self.layout, self.used, self.label, "training", knows_units)
+
     def read(self, table: Table) -> Columns:
         """The table's values for the columns used."""
         table.declare_missing(self.missing)
-        by_name = table.has_header and not are_made_up(self.layout)
-        if self.has_id and by_name and table.named(self.used_names[-1]) is None:
+        if len(columns := self.places_in(table)) < len(self.used):
             no_ids = Categories(np.zeros(len(table), np.intp), [""], [[""]], self.forms[-1].spelling)
             return Columns.of(
                 [*self.without_id().read(table), Column(self.used_names[-1], self.forms[-1], no_ids)]
             )
-        knows_units = all(form.unit is not None for form in self.forms)
-        columns = table.counterparts(self.layout, self.used, self.label, "training", knows_units)
         values = [
             read_like(
                 table, column, form, "training", f"The model was fitted on {form.notation}s. Correct it."

@@ -20,6 +20,7 @@ from .._core.validate import refuse_masks_and_units
 from .._devices import hardware_for
 from .._learn.checks import as_positive, as_weights
 from .._learn.fit import fit
+from .._learn.given_cells import GivenCells
 from .._learn.model import Model
 from .._learn.model_file import load_model, save_model
 from .._learn.old_models import state_of_estimator_1
@@ -100,7 +101,9 @@ class SelfTuning(Predictor):
             )
             if note := study.findings.placeholder_note(Table.MISSING_CURE):
                 warnings.warn(note, stacklevel=2)
-            self._hold(fit(study.examples, study.findings, options, hardware, progress or unreported))
+            model = fit(study.examples, study.findings, options, hardware, progress or unreported)
+            model.cells = GivenCells.read(model.schema, rows)
+            self._hold(model)
         return self
 
     def _study(self, table: Table, given: Given, missing: list[str]) -> Study:

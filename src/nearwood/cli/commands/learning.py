@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..._learn.evaluation import Evaluation
 from ..._learn.examples import Examples
+from ..._learn.given_cells import GivenCells
 from ..._learn.model import Model
 from ..._learn.model_file import save_model
 from ..._learn.options import Options
@@ -112,6 +113,7 @@ def learn(
     note_guesses(table.name, examples.columns.take(labels.rows))
     if placeholders := findings.placeholder_note(table.MISSING_CURE):
         note(f"{table.name}: {placeholders}")
+    cells = GivenCells.read(examples.schema, table) if results.save or results.extras.explain else None
     del table  # its text is most of the memory in use
 
     # The other tables come next, so that a missing column or a bad cell is found before any tuning.
@@ -150,6 +152,7 @@ def learn(
     if (asked is not None or results.save) and not is_final:
         model = fit(examples, "Tuning on all rows")
         report["final_settings"] = settings_of(model)
+    model.cells = cells
 
     # Files come first, so that a closed pipe cannot cost them.
     predictions = (
