@@ -75,11 +75,8 @@ class Blender:
             mix, learned = self._best_temperatures(self._learned_means(held_out, stage(progress, 0.85, 1)))
             share = self._plain_share(learned, means, score)
             means = (1 - share) * learned + share * means
-            blend = (
-                replace(blend, mix=mix._replace(learned=1 - share, plain=share))
-                if share < 1
-                else self.textbook
-            )
+            mix = mix._replace(learned=1 - share, plain=share)
+            blend = replace(blend, mix=mix) if share < 1 else self.textbook
         if self.rows.class_count:
             return replace(blend, mix=self._with_prior(blend.mix, means)), None
         return blend, self._calibration(blend, held_out)
@@ -103,11 +100,10 @@ class Blender:
             points = self._in_fold(fold, numbers).points
             return RelatedRows(points, targets[numbers], self.rows.weights[numbers], self.blocks[numbers])
 
+        seeds = self.rng.spawn(len(self.folds))
         learners = [
             Learner(examples(fold, fold.train[: self.plan.rows]), examples(fold, fold.test), recipe, rng)
-            for fold, recipe, rng in zip(
-                self.folds, self.plan.recipes, self.rng.spawn(len(self.folds)), strict=True
-            )
+            for fold, recipe, rng in zip(self.folds, self.plan.recipes, seeds, strict=True)
         ]
         spaces = train_together(learners, self.plan.steps, self.hardware.threads, progress)
         count = len(targets)
@@ -169,14 +165,8 @@ class Blender:
         """The k and the temperatures for the learned spaces alone, and the means that they give."""
         (few, few_error), (many, many_error) = (self._best_shares(means[:, at]) for at in range(len(_KS)))
         at, shares = (1, many) if few_error > _WORTH_MORE_VOTERS * many_error else (0, few)
-        mix = Mix(
-            1.0,
-            0.0,
-            0.0,
-            int(min(_KS[at], self.fewest_voters)),
-            _INVERSE_TEMPERATURES[shares > 0],
-            shares[shares > 0],
-        )
+        k, used = int(min(_KS[at], self.fewest_voters)), shares > 0
+        mix = Mix(1.0, 0.0, 0.0, k, _INVERSE_TEMPERATURES[used], shares[used])
         return mix, np.einsum("h,hqo->qo", shares, means[:, at])
 
     def _plain_share(self, learned: np.ndarray, plain: np.ndarray, score: Score | None) -> float:

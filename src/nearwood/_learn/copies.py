@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from .._kdtree import KDTree
 from .._search.unique_rows import find_unique_rows, fingerprints
-from .._tables.columns import Columns
+from .._tables.columns import Columns, Values
 from .._tables.spelling import Categories
 from .scaling import fit_scaling, unit_for
 from .targets import Targets
@@ -69,17 +69,16 @@ def _by_contents(cells: np.ndarray, is_number: np.ndarray, targets: Targets) -> 
     return np.lexsort((*keys.T, fingerprints(cells), fingerprints(numbers)))
 
 
+def _as_numbers(values: Values) -> np.ndarray:
+    if not isinstance(values, Categories):
+        return values
+    return np.array([zlib.crc32(ascii(key).encode()) for key in values.keys], np.float64)[values.codes]
+
+
 def _cells(columns: Columns) -> np.ndarray:
     """Equal where the cells are, with infinity for a gap."""
     if (cells := columns.matrix) is None:
-        cells = np.column_stack(
-            [
-                np.array([zlib.crc32(ascii(key).encode()) for key in each.keys], np.float64)[each.codes]
-                if isinstance(each, Categories)
-                else each
-                for each in columns.values
-            ]
-        )
+        cells = np.column_stack(list(map(_as_numbers, columns.values)))
     return np.where(np.isnan(cells), np.inf, cells)
 
 

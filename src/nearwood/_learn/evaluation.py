@@ -82,11 +82,8 @@ class Evaluation(NamedTuple):
         alternatives = self.study.alternatives.items() if summary["score"] is not None else ()
         for name, examples in islice(alternatives, _MOST_DOUBTS):
             is_used = name not in self.study.findings.dropped
-            score = (
-                summary["baseline"]
-                if examples is None
-                else self._summary(examples, f"Checking {name}")["score"]
-            )
+            tried = examples and self._summary(examples, f"Checking {name}")
+            score = tried["score"] if tried else summary["baseline"]
             gain = 0 if score is None else score - summary["score"]
             if gain > noise or (is_used and gain < -noise):
                 found[name] = {"used": is_used, "score_otherwise": score}

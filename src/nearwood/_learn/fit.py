@@ -119,11 +119,8 @@ class _Fit:
             splits_rows = options.tunes or given.label.classes is None
             if splits_rows and isinstance(options.cv, Integral | None) and voters.may_hide_groups:
                 copies = voters.copies()
-                voters = (
-                    voters._replace(row_groups=RowGroups(copies.originals))
-                    if copies.share >= _FEWEST_COPIES
-                    else voters
-                )
+                if copies.share >= _FEWEST_COPIES:
+                    voters = voters._replace(row_groups=RowGroups(copies.originals))
             return voters, rows, voter_of_row, None
         order, originals, *_ = copies = voters.copies()
         kept, places = order[originals[order] == order], np.empty(len(rows), np.int64)
@@ -131,12 +128,8 @@ class _Fit:
         voter_of_row[rows], weights = places[originals], voters.sample_weight
         if weights is not None:
             weights = np.bincount(places[originals], weights) / np.bincount(places[originals])
-        return (
-            voters.take(kept)._replace(sample_weight=weights),
-            rows[kept],
-            voter_of_row,
-            copies if copies.share else None,
-        )
+        merged = voters.take(kept)._replace(sample_weight=weights)
+        return merged, rows[kept], voter_of_row, copies if copies.share else None
 
     def _prepare(self, voters: Examples) -> tuple[TrainingTable, Rows, Classes | Amounts]:
         (targets, class_count), classes = voters.targets, voters.label.classes
@@ -163,14 +156,10 @@ class _Fit:
             targets = targets._replace(values=coding.places.argsort()[targets.values])
         # With fixed settings, folds serve only intervals and importances, so few rows must not stop a fit.
         with suppress(*[] if is_needed else [ValueError]):
-            return tuning_folds(voters.row_groups, cv, self.seed, len(voter_rows)) or folds_of_splitter(
-                cv,
-                preparation.encode(given.columns),
-                given.given_y,
-                targets,
-                given.row_groups.groups,
-                voter_rows,
-            )
+            if folds := tuning_folds(voters.row_groups, cv, self.seed, len(voter_rows)):
+                return folds
+            points, groups = preparation.encode(given.columns), given.row_groups.groups
+            return folds_of_splitter(cv, points, given.given_y, targets, groups, voter_rows)
         return []
 
     def _tune(

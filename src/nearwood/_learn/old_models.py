@@ -120,17 +120,9 @@ def model_of_file_1(saved: Archive, hardware: Hardware) -> Model:
     if schema["classes"]:
         classes, y = np.unique(typed_classes(schema["classes"])[y], return_inverse=True)
     study = study_matrix(np.array(points, np.float64), Given(y, Label(classes), None, RowGroups()))
-    model = fit(
-        study.examples,
-        study.findings,
-        Options(
-            **settings,
-            unscaled=np.array([each.type == "text" and each.kinds[0] == FLAG for each in encodings])[
-                preparation.sources
-            ],
-        ),
-        hardware,
-    )
+    is_one_hot = np.array([each.type == "text" and each.kinds[0] == FLAG for each in encodings])
+    options = Options(**settings, unscaled=is_one_hot[preparation.sources])
+    model = fit(study.examples, study.findings, options, hardware)
     new_schema, source = _schema_of_command({"schema": schema, "lines": lines}, encodings, classes)
     return replace(
         model,

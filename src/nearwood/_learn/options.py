@@ -103,11 +103,8 @@ class Options(NamedTuple):
 
     @property
     def missing_texts(self) -> list[str]:
-        values = (
-            []
-            if self.missing_values is None
-            else np.atleast_1d(np.array(self.missing_values, object)).tolist()
-        )
+        given = () if self.missing_values is None else self.missing_values
+        values = np.atleast_1d(np.array(given, object)).tolist()
         return [str(value).removesuffix(".0") for value in values]
 
     def draw_seed(self) -> int:

@@ -63,11 +63,8 @@ class RepeatVote:
         """On the queries that repeat a row, if there are any."""
         placed = (queries * self.factors).clip(-1e100, 1e100)
         asked = np.flatnonzero(self._tree.nearest(placed, 1, max_distance=self.radius).found)
-        return (
-            CastVote(self.vote, asked, np.full(len(asked), self.share), placed[asked], None)
-            if len(asked)
-            else None
-        )
+        shares = np.full(len(asked), self.share)
+        return CastVote(self.vote, asked, shares, placed[asked], None) if len(asked) else None
 
     def state(self) -> PlainState:
         return {name: getattr(self, name) for name in ("points", "factors", "radius", "share")}
@@ -76,11 +73,5 @@ class RepeatVote:
     def from_state(cls, state: PlainState, rows: Rows, hardware: Hardware) -> "RepeatVote":
         points = np.reshape(state["points"], rows.points.shape)
         factors = np.reshape(state["factors"], rows.points.shape[1])
-        return cls(
-            np.array(points, np.float64),
-            factors,
-            float(state["radius"]),
-            float(np.clip(state["share"], 0, 1)),
-            rows,
-            hardware,
-        )
+        radius, share = float(state["radius"]), float(np.clip(state["share"], 0, 1))
+        return cls(np.array(points, np.float64), factors, radius, share, rows, hardware)

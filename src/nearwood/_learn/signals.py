@@ -121,11 +121,8 @@ def find_series(
         if series := _dated_series(table, column, labels):
             return series
     # The rows of a group follow each other too, and are already kept together.
-    return (
-        TimeOrder(None, np.arange(len(table)))
-        if not is_grouped and _rows_form_a_series(used, labels)
-        else None
-    )
+    is_series = not is_grouped and _rows_form_a_series(used, labels)
+    return TimeOrder(None, np.arange(len(table))) if is_series else None
 
 
 def placeholder_in(values: np.ndarray) -> float | None:

@@ -98,12 +98,8 @@ def study_matrix(matrix: np.ndarray, given: Given, missing: Sequence[str] = ()) 
     is_empty &= not is_empty.all()
     schema = Schema.of_numbers(names, np.flatnonzero(~is_empty).tolist())._replace(missing=missing)
     examples = Examples(schema, schema.read_matrix(matrix), *given[:4])
-    return Study(
-        examples,
-        Findings(
-            dict.fromkeys(compress(names, is_empty), "empty"), placeholders=_placeholders(examples, "y")
-        ),
-    )
+    dropped = dict.fromkeys(compress(names, is_empty), "empty")
+    return Study(examples, Findings(dropped, placeholders=_placeholders(examples, "y")))
 
 
 def _placeholders(examples: Examples, label_name: str) -> list[tuple[str, float]]:

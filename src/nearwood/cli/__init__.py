@@ -7,6 +7,8 @@ import sys
 
 from .._extras import require
 
+_PACKAGES = "chardet", "click", "pyarrow", "python_calamine", "rich", "xlsxwriter"
+
 
 class _NoPandas:
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
@@ -27,16 +29,7 @@ def _start_arrow_without_pandas() -> None:
 
 def main() -> int:
     try:
-        require(
-            "cli",
-            "the nearwood command",
-            "chardet",
-            "click",
-            "pyarrow",
-            "python_calamine",
-            "rich",
-            "xlsxwriter",
-        )
+        require("cli", "the nearwood command", *_PACKAGES)
     except ImportError as error:
         print(error, file=sys.stderr)
         return 1

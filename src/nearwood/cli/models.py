@@ -20,8 +20,6 @@ from .._tables.columns import Form
 from .._tables.wording import InputError
 from .terminal import progress
 
-_PROGRESS_STEPS = 1000
-
 
 class Source(NamedTuple):
     lines: np.ndarray  #: of the training rows
@@ -51,15 +49,8 @@ class Fitter:
     device: str
 
     def __call__(self, examples: Examples, caption: str) -> Model:
-        with progress(caption, _PROGRESS_STEPS) as show:
-            hardware = hardware_for(self.device)
-            return fit(
-                examples,
-                self.findings,
-                self.options,
-                hardware,
-                lambda share: show(int(share * _PROGRESS_STEPS)),
-            )
+        with progress(caption, total=1) as show:
+            return fit(examples, self.findings, self.options, hardware_for(self.device), show)
 
 
 @contextmanager

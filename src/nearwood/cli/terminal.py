@@ -47,7 +47,7 @@ def announce_compiling() -> None:
 @contextmanager
 def progress(
     description: str, total: int | None = None, wanted: bool = True
-) -> Iterator[Callable[[int], None]]:
+) -> Iterator[Callable[[float], None]]:
     """A bar that shows only on a terminal, and goes when the work is done. Yields `show(done)`."""
     if not (wanted and sys.stderr.isatty()):
         yield lambda done: None

@@ -5,34 +5,17 @@ from collections.abc import Iterator
 from ..._learn.space import descent, network, principal_axes, ramps, soft_votes
 from ..._learn.votes import counting
 from ..examples import Unit, array
-from .common import (
-    FLOAT_TABLE,
-    FLOATS,
-    INTEGER_TABLE,
-    INTEGERS,
-    NUMBERS,
-    variant,
-)
+from .common import FLOAT_TABLE, FLOATS, INTEGER_TABLE, INTEGERS, NUMBERS, variant
 
 
 def votes() -> Iterator[Unit]:
     near = counting.Neighbourhoods(INTEGERS, INTEGERS, INTEGERS, FLOAT_TABLE, INTEGER_TABLE, INTEGER_TABLE)
     classes = counting.ClassVotes(INTEGERS, INTEGERS, FLOATS, INTEGERS, FLOATS)
     targets = counting.TargetVotes(FLOATS, FLOAT_TABLE, FLOATS, FLOAT_TABLE)
+    results = FLOATS, FLOATS, INTEGER_TABLE, FLOAT_TABLE, array("f8", 3)
     yield (
         variant(counting.find_ends, near, INTEGERS, INTEGERS, array("?")),
-        variant(
-            counting.count_votes,
-            near,
-            FLOAT_TABLE,
-            classes,
-            INTEGERS,
-            FLOATS,
-            FLOATS,
-            INTEGER_TABLE,
-            FLOAT_TABLE,
-            array("f8", 3),
-        ),
+        variant(counting.count_votes, near, FLOAT_TABLE, classes, INTEGERS, *results),
         variant(counting.average, near, FLOAT_TABLE, targets, array("f8", 3)),
     )
 

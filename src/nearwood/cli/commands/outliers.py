@@ -20,7 +20,6 @@ from ..spaces import Measuring, space_of
 from ..terminal import announce_compiling, note, progress
 
 _DEFAULT_K = 10
-_PROGRESS_STEPS = 1000
 _CLEARLY_ODD = 2
 
 
@@ -47,13 +46,9 @@ def _odd_rows(
     if len(table) < 3:
         raise InputError(f"{table.name} has too few rows for one to stand out. Add more.")
     space = space_of(table, selection, measuring)
-    with progress("Searching", _PROGRESS_STEPS) as show:
-        found = oddness(
-            space.features.points,
-            asking.k or _DEFAULT_K,
-            partial(hardware_for(asking.device).new_tree, metric=space.metric),
-            lambda share: show(int(share * _PROGRESS_STEPS)),
-        )
+    new_tree = partial(hardware_for(asking.device).new_tree, metric=space.metric)
+    with progress("Searching", total=1) as show:
+        found = oddness(space.features.points, asking.k or _DEFAULT_K, new_tree, show)
     odd = counted(int((found.scores > _CLEARLY_ODD).sum()), "row")
     note(f"A usual row scores about 1. Above {_CLEARLY_ODD}: {odd} of {len(space.rows):,}")
 

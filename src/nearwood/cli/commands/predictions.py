@@ -35,11 +35,8 @@ class Extras(NamedTuple):
     @property
     def levels(self) -> dict[str, float]:
         """The level of each added column."""
-        levels = (
-            {}
-            if self.interval is None
-            else {"lower": 0.5 - self.interval / 2, "upper": 0.5 + self.interval / 2}
-        )
+        half = self.interval and self.interval / 2
+        levels = {} if half is None else {"lower": 0.5 - half, "upper": 0.5 + half}
         for word in map(str.strip, self.quantiles.split(",")) if self.quantiles is not None else ():
             if not re.fullmatch(r"0?\.\d*[1-9]\d*", word):
                 raise InputError("--quantiles takes shares between 0 and 1, such as 0.1,0.5,0.9.")
