@@ -75,6 +75,16 @@ def test_rows_that_are_equal_by_chance_all_count(rng):
     assert_allclose(model.predict_proba([[0, 1, 0, 0, 0], [1, 1, 0, 0, 0]])[:, 1], [0.9, 0.2], atol=0.08)
 
 
+@pytest.mark.parametrize("popularity", [np.ones(100), 1 / np.arange(1, 101)])
+def test_repeats_that_count_how_often_a_target_occurs_are_not_merged(rng, popularity):
+    products, prices = rng.normal(size=(100, 3)), rng.integers(10, 500, 100) + 0.99
+    sold = rng.choice(100, 3000, p=popularity / popularity.sum())
+    paid = prices[sold] * np.where(rng.random(3000) < 0.05, 0.5, 1)
+    assert (
+        Regressor().fit(products[sold[:1500]], paid[:1500]).score(products[sold[1500:]], paid[1500:]) > 0.85
+    )
+
+
 # ---- Gaps, spellings and strange values
 
 

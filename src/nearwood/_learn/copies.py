@@ -23,6 +23,8 @@ _BY_CHANCE = 0.1  # equal rows that independent columns would give a row
 _RARE_TARGET = 0.02  # of the records
 _SAME_TARGET = 0.02  # standard deviations
 _MOST_DISAGREEMENT = 0.2  # among copies, as a share of that among any two rows
+_FEWEST_SPLIT = 0.01  # of the cells that repeat, the share that has several targets
+_DRAWS, _MOST_DRAWN = 300, 5000
 _NEAR = 0.05  # standard deviations in each column
 _CONTRAST = 0.3  # the most that the distance to a near copy may be of that to the next row
 _FAR_APART = 1000.0  # standard deviations between two categories, or from a value to a gap
@@ -131,12 +133,35 @@ def _exact_copies(cells: np.ndarray, agreement: _Agreement) -> np.ndarray:
         agreement.shows_copies(repeats, twins[repeats]) | (by_target < _RARE_TARGET)
     )
     is_copied &= np.count_nonzero(sizes[is_copied] > 1) > 2 * by_chance[is_copied].sum()
+    if _are_observations(twins[firsts][is_copied], sizes[is_copied]):
+        is_copied[:] = False
     # Where every row is there twice, so are those that are also equal by chance.
     copies_of_each = np.where(is_copied, sizes, np.gcd.reduce(sizes))
     grouped = records.of_row.argsort(kind="stable")
     repeat = rows - (sizes.cumsum() - sizes).repeat(sizes)
     rows[grouped] = grouped[np.arange(len(rows)) - repeat % copies_of_each.repeat(sizes)]
     return rows
+
+
+def _are_observations(cells: np.ndarray, sizes: np.ndarray) -> bool:
+    """Whether repeats count how often a target occurs, as where a product mostly sells at its list price.
+
+    Each record has a number for its cells, and a count of rows. A join copies records whatever their
+    targets, so those that share their cells would have counts no smaller or more uneven than random ones.
+    """
+    order = cells.argsort()
+    _, starts, records = np.unique(cells[order], return_index=True, return_counts=True)
+    is_split, logs = records > 1, np.log(sizes[order])
+    if is_split.sum() <= _FEWEST_SPLIT * np.count_nonzero(np.add.reduceat(sizes[order], starts) > 1):
+        return False
+    found, records = logs[is_split.repeat(records)][:_MOST_DRAWN], records[is_split]
+    starts = records.cumsum() - records
+    drawn = np.vstack([found, np.random.default_rng(0).choice(logs, (_DRAWS, len(found)))])
+    largest, smallest = (
+        pick.reduceat(drawn, starts[starts < len(found)], axis=1).sum(axis=1)
+        for pick in (np.maximum, np.minimum)
+    )
+    return any(sums[0] > sums[1:].max() + 1e-9 for sums in (largest - smallest, -smallest))
 
 
 def _standardised(cells: np.ndarray, is_number: np.ndarray) -> np.ndarray:
