@@ -265,7 +265,7 @@ def test_class_weights_multiply_votes():
 def test_many_copies_of_few_rows_are_searched_as_few(rng):
     points = rng.integers(2, size=(100_000, 2))
     model = Classifier(metric="euclidean", scaling="none").fit(points, points[:, 0] ^ points[:, 1])
-    assert (model.best_score_, len(model._model.predictor.blend.plain.vote_index.index.tree)) == (1, 4)
+    assert (model.best_score_, len(model._model.predictor.blend.plain.vote_index.indexes[0].tree)) == (1, 4)
 
 
 def test_rows_that_collide_in_the_table_are_not_merged():

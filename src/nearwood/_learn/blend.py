@@ -19,6 +19,8 @@ from .votes.counting import TIE
 from .votes.index import RESULTS_AT_ONCE, VoteIndex
 from .votes.vote import CastVote, Vote, softmax_weights
 
+_MOST_ADDED = 1 / 16  # of the rows. Past that, all are indexed anew.
+
 
 def in_pieces(queries: np.ndarray, own_rows: np.ndarray | None, size: int) -> Iterator[tuple[Any, ...]]:
     """Where each piece starts, with its queries and their own rows. Pieces bound the memory in use."""
@@ -93,6 +95,20 @@ class Blend:
             placed,
             mix,
         )
+
+    def extended(self, more: Rows) -> "Blend":
+        """The same vote, which these rows cast too."""
+        points, targets, weights = map(np.concatenate, zip(self.rows[:3], more[:3], strict=True))
+        rows, hardware, spaces = Rows(points, targets, weights, more.class_count), self.hardware, []
+        for space, unseen, index in self.spaces:
+            index = index.extended(space.coordinates(more.points, hardware.threads), rows, hardware)
+            spaces.append(LearnedSpace(space, np.append(unseen, more.weights > 0), index))
+        plain = self.plain._replace(vote_index=self.plain.vote_index.extended(more.points, rows, hardware))
+        repeats = self.repeats and self.repeats.extended(more.points, rows, hardware)
+        grown = Blend(rows, plain, hardware, spaces, self.mix, repeats)
+        if len(plain.vote_index.added) <= _MOST_ADDED * len(points):
+            return grown
+        return Blend.from_state(grown.state(), rows, self.cast_by(rows).plain, hardware)
 
     @property
     def is_plain(self) -> bool:

@@ -105,8 +105,9 @@ class _Fit:
         names, time_column = list(voters.columns.names), voters.time_column
         time_feature = preparation.spans[names.index(time_column)].start if time_column in names else None
         numbering = Numbering(voter_rows, voter_of_row, others)
+        units = rows.weight_units(voters.sample_weight)
         parts = preparation, scale, settings, blend, coding, numbering
-        return Predictor(*parts, calibration, holdout, time_feature), search
+        return Predictor(*parts, calibration, holdout, time_feature, units), search
 
     def _voters(self) -> tuple[Examples, np.ndarray, np.ndarray, Copies | None]:
         """The voters, the row of each, the voter of each row, and the copies if any were merged."""

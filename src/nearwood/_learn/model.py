@@ -84,7 +84,8 @@ class Model:
     def quantiles(self, rows: Columns | None, levels: object) -> np.ndarray:
         """With a last axis of levels."""
         wanted = as_levels(levels, "q", "[0.1, 0.5, 0.9]")
-        is_far = np.zeros(self.row_count, np.bool_) if rows is None else self.surprises.far_rows(rows)
+        count = len(self.predictor.numbering.rows)
+        is_far = np.zeros(count, np.bool_) if rows is None else self.surprises.far_rows(rows)
         found = self._answer(
             rows, lambda predictor, queries, some: predictor.quantiles(queries, wanted, is_far[some])
         )

@@ -24,6 +24,7 @@ from .targets import Amounts, Classes, Rows
 from .voters import Voters, list_voters
 
 _LEFT_OUT_ROWS = 3000
+REMOVED = NOT_STORED - 1  #: the voter of a row that is gone
 
 
 class Queries(NamedTuple):
@@ -38,6 +39,10 @@ class Numbering(NamedTuple):
     voter_of_row: np.ndarray  #: a copy has its original's. A row of weight 0 has NOT_STORED.
     other_points: np.ndarray  #: the scaled features of the rows of weight 0
 
+    @property
+    def rows(self) -> np.ndarray:
+        return np.flatnonzero(self.voter_of_row != REMOVED)
+
 
 @dataclass
 class Predictor:
@@ -50,6 +55,7 @@ class Predictor:
     calibration: Calibration | None  #: None for classes, and where it can wait until it is needed
     holdout: Split | None  #: where rows are related, some voters and others that are related to none of them
     time_feature: int | None
+    weight_units: np.ndarray  #: for rows that are added
     voter_share: float = VOTER_SHARE  #: of the outlines of intervals; 0 in the models of nearwood 0.2
 
     # ---- Queries
@@ -62,7 +68,7 @@ class Predictor:
             raise ValueError(f"n_neighbors is {k}, but only {voters} rows can vote")
         if rows is not None:
             return Queries(self.scale(self.preparation.encode(rows)))
-        points = self.blend.rows.points[own_rows]
+        points = self.blend.rows.points[own_rows := own_rows[self.numbering.rows]]
         points[own_rows == NOT_STORED] = other_points
         return Queries(points, own_rows)
 
@@ -138,6 +144,7 @@ class Predictor:
             "voter_share": self.voter_share,
             "holdout": self.holdout,
             "time_feature": self.time_feature,
+            "weight_units": self.weight_units,
         }
 
     @classmethod
@@ -156,7 +163,8 @@ class Predictor:
         holdout = state["holdout"] and tuple(np.arange(len(points))[part] for part in state["holdout"])
         time_feature = state["time_feature"] and range(points.shape[1])[state["time_feature"]]
         parts = preparation, scale, settings, blend, coding, numbering
-        return cls(*parts, calibration, holdout, time_feature, float(state["voter_share"]))
+        units = np.asarray(state.get("weight_units", rows.weight_units()), np.float64)
+        return cls(*parts, calibration, holdout, time_feature, units, float(state["voter_share"]))
 
 
 def _check_parts(
@@ -188,7 +196,7 @@ def _check_parts(
         and (voter_rows.shape, voter_rows.dtype.kind) == ((count,), "i")
         and voter_of_row.dtype == np.int64
         and np.array_equal(voter_of_row[voter_rows], np.arange(count))
-        and NOT_STORED <= voter_of_row.min() <= voter_of_row.max() < count
+        and REMOVED <= voter_of_row.min() <= voter_of_row.max() < count
         and len(other_points) == np.count_nonzero(voter_of_row == NOT_STORED)
         and as_positive(settings["n_neighbors"], "n_neighbors") <= count
     )

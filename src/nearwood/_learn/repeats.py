@@ -4,6 +4,8 @@ Copies are merged for learning, so that the model suits new rows. But where the 
 other, new rows may repeat them too, and then the original is the best guide.
 """
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from .._core.archive import PlainState
@@ -22,23 +24,13 @@ _MUST_BE_EQUAL = 1000.0  # the factor for a category's features
 _MOST_HARM, _LEAST_SHARE, _SAMPLE_ROWS = 0.01, 0.25, 2000
 
 
+@dataclass
 class RepeatVote:
-    """`points` are the voters' features as a new row would get them, times `factors`."""
-
-    def __init__(
-        self,
-        points: np.ndarray,
-        factors: np.ndarray,
-        radius: float,
-        share: float,
-        rows: Rows,
-        hardware: Hardware,
-    ) -> None:
-        self.points, self.factors, self.radius, self.share = points, factors, radius, share
-        self.vote = Vote(
-            VoteIndex(rows._replace(points=points), "euclidean", hardware), 1, ["uniform"], np.ones(1)
-        )
-        self._tree = self.vote.vote_index.index.tree
+    points: np.ndarray  #: the voters' features as a new row would get them, times `factors`
+    factors: np.ndarray
+    radius: float
+    share: float
+    index: VoteIndex
 
     @classmethod
     def fit(
@@ -51,27 +43,34 @@ class RepeatVote:
         factors *= (
             np.where(preparation.kinds == NUMBER, 1, _MUST_BE_EQUAL) * copies.compared[preparation.sources]
         )
-        vote = cls(points * factors, factors, max(copies.radius, _ROUNDING), 1.0, rows, hardware)
+        points, radius = points * factors, max(copies.radius, _ROUNDING)
+        index = VoteIndex(rows._replace(points=points), "euclidean", hardware)
         # A row that matches by chance has its squared error raised by the square of the share.
-        sample = vote.points[:: 1 + len(points) // _SAMPLE_ROWS]
-        index, near = vote.vote.vote_index, vote._tree.nearest(sample, 2, max_distance=vote.radius)
+        sample = points[:: 1 + len(points) // _SAMPLE_ROWS]
+        near = index.indexes[0].tree.nearest(sample, 2, max_distance=radius)
         by_chance = np.mean(near.found[:, 1] | (index.unique.sizes[near.ids[:, 0]] > 1)) + 1 / len(points)
-        vote.share = min(copies.share / (copies.share + by_chance), (_MOST_HARM / by_chance) ** 0.5)
-        return vote if vote.share >= _LEAST_SHARE else None
+        share = min(copies.share / (copies.share + by_chance), (_MOST_HARM / by_chance) ** 0.5)
+        return cls(points, factors, radius, share, index) if share >= _LEAST_SHARE else None
+
+    def extended(self, points: np.ndarray, rows: Rows, hardware: Hardware) -> "RepeatVote":
+        index = self.index.extended(placed := points * self.factors, rows, hardware)
+        return replace(self, points=np.vstack([self.points, placed]), index=index)
 
     def cast(self, queries: np.ndarray) -> CastVote | None:
         """On the queries that repeat a row, if there are any."""
         placed = (queries * self.factors).clip(-1e100, 1e100)
-        asked = np.flatnonzero(self._tree.nearest(placed, 1, max_distance=self.radius).found)
-        shares = np.full(len(asked), self.share)
-        return CastVote(self.vote, asked, shares, placed[asked], None) if len(asked) else None
+        found = [each.tree.nearest(placed, 1, max_distance=self.radius).found for each in self.index.indexes]
+        asked = np.flatnonzero(np.any(found, axis=0))
+        vote, shares = Vote(self.index, 1, ["uniform"], np.ones(1)), np.full(len(asked), self.share)
+        return CastVote(vote, asked, shares, placed[asked], None) if len(asked) else None
 
     def state(self) -> PlainState:
         return {name: getattr(self, name) for name in ("points", "factors", "radius", "share")}
 
     @classmethod
     def from_state(cls, state: PlainState, rows: Rows, hardware: Hardware) -> "RepeatVote":
-        points = np.reshape(state["points"], rows.points.shape)
+        points = np.array(state["points"], np.float64).reshape(rows.points.shape)
         factors = np.reshape(state["factors"], rows.points.shape[1])
         radius, share = float(state["radius"]), float(np.clip(state["share"], 0, 1))
-        return cls(np.array(points, np.float64), factors, radius, share, rows, hardware)
+        index = VoteIndex(rows._replace(points=points), "euclidean", hardware)
+        return cls(points, factors, radius, share, index)

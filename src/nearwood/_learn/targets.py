@@ -40,8 +40,15 @@ class Rows(NamedTuple):
     weights: np.ndarray  # all positive
     class_count: int  # 0 for regression
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray | slice) -> "Rows":
         return Rows(self.points[rows], self.targets[rows], self.weights[rows], self.class_count)
+
+    def weight_units(self, sample_weight: np.ndarray | None = None) -> np.ndarray:
+        """For each class, or for all rows of a regression, what the given weights were multiplied by."""
+        classes = self.targets if self.class_count else np.zeros(len(self.targets), np.int64)
+        units = np.zeros(self.class_count or 1)
+        np.maximum.at(units, classes, self.weights / (1 if sample_weight is None else sample_weight))
+        return units
 
 
 def _first_rows(places: np.ndarray, class_count: int) -> np.ndarray:

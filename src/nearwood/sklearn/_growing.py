@@ -162,7 +162,7 @@ class GrowingClassifier(Predictor, _Growing):
     def _add_classes(self, labels: Sequence[ArrayLike]) -> list[np.ndarray]:
         """Takes labels for each output, and gives all its classes."""
         old = self._outputs()
-        grown = [_with_labels(known, np.asarray(more)) for (known, _), more in zip(old, labels, strict=True)]
+        grown = [with_labels(known, np.asarray(more)) for (known, _), more in zip(old, labels, strict=True)]
         if any(len(new) > len(known) for new, (known, _) in zip(grown, old, strict=True)):
             columns = [
                 new.searchsorted(known)[numbers] for new, (known, numbers) in zip(grown, old, strict=True)
@@ -172,7 +172,7 @@ class GrowingClassifier(Predictor, _Growing):
         return grown
 
 
-def _with_labels(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def with_labels(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     if np.isin(labels, classes).all():
         return classes
     unique_labels(classes, labels)  # refuses a mix of strings and numbers

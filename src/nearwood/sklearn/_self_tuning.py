@@ -29,6 +29,8 @@ from .._learn.progress import Progress, unreported
 from .._learn.row_groups import RowGroups
 from .._learn.study import Given, Study, study_matrix, study_table
 from .._learn.targets import Label
+from .._learn.time_targets import time_since
+from .._learn.updates import with_classes, with_rows, without_rows
 from .._learn.voters import Voters
 from .._tables.column_names import are_made_up, unique_names
 from .._tables.columns import Columns
@@ -39,6 +41,7 @@ from .._tables.schema import Schema
 from .._tables.table import Table
 from .._tables.wording import listed
 from ._estimator import Predictor, check_order
+from ._growing import with_labels
 
 #: An array, a pandas, Polars or Arrow table, a dict of columns, or rows as dicts.
 Frame = ArrayLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -50,9 +53,6 @@ class SelfTuning(Predictor):
     _REBUILT = ("_model",)
 
     _model: Model
-    learn_space: bool | str = "auto"  # these are the values for older pickles, which lack them
-    keep: ArrayLike | None = None
-    missing_values: ArrayLike | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -106,6 +106,56 @@ class SelfTuning(Predictor):
             self._hold(model)
         return self
 
+    def partial_fit(
+        self,
+        X: Frame,
+        y: ArrayLike,
+        *,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Add voters, numbered on from the last row. Only a first call, which is a `fit`, learns anything.
+
+        A classifier takes new labels at any time, and `classes` names some that are yet to come.
+        """
+        refuse_masks_and_units(classes, "classes")
+        with self._all_or_nothing():
+            if self._is_fitted():
+                self._add_rows(self._matched(X, self._model.schema), y, sample_weight)
+            else:
+                self.fit(X, y, sample_weight)
+            if classes is not None and is_classifier(self):
+                self._places_of(np.asarray(classes))
+        return self
+
+    def _add_rows(self, table: Table | np.ndarray, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        self._check_targets(y)
+        refuse_gaps(y, "y", "leave such rows out")
+        columns, cells = self._columns_in(table, stacklevel=4), GivenCells.read(self._model.schema, table)
+        targets, label = self._read_targets(time_since(self._origin, y), count := len(columns))
+        weights = None if sample_weight is None else as_weights(sample_weight, count, "sample_weight")
+        given = Given(targets, label, weights, RowGroups()).without(self._model.options.missing_texts)
+        if label.classes is not None:
+            given = given._replace(y=self._places_of(label.classes)[targets])
+        self._model = with_rows(self._model, columns, cells, given)
+        self.n_samples_fit_ += count
+
+    def _places_of(self, labels: np.ndarray) -> np.ndarray:
+        """In `classes_`, which gains those that are new."""
+        self.classes_: np.ndarray = with_labels(self.classes_, labels)
+        self._model = with_classes(self._model, self.classes_)
+        return self.classes_.searchsorted(labels)
+
+    def remove_rows(self, rows: ArrayLike) -> Self:
+        """Take away these training rows, or none if one is unknown. The others keep their numbers.
+
+        Files and pickles no longer hold them, but what was learnt from them stays until the next `fit`.
+        """
+        refuse_masks_and_units(rows, "rows")
+        model = without_rows(self._fitted, np.ravel(rows))
+        self._model, self.n_samples_fit_ = model, len(model.predictor.numbering.rows)
+        return self
+
     def _study(self, table: Table, given: Given, missing: list[str]) -> Study:
         table.names = unique_names(table.names)
         masks = [as_column_mask(getattr(self, name), table.names, name) for name in ("keep", "unscaled")]
@@ -125,7 +175,7 @@ class SelfTuning(Predictor):
     def _hold(self, model: Model) -> None:
         self._model, self._target_columns, self._origin = model, model.label.outputs, model.label.origin
         self.best_params_, self.n_neighbors_ = model.settings, model.settings["n_neighbors"]
-        self.column_weights_, self.n_samples_fit_ = model.column_weights, model.row_count
+        self.column_weights_, self.n_samples_fit_ = model.column_weights, len(model.predictor.numbering.rows)
         self.n_features_in_ = len(inputs := model.schema.inputs)
         if model.label.classes is not None:
             self.classes_ = model.label.classes
@@ -164,10 +214,12 @@ class SelfTuning(Predictor):
         )
 
     def _read(self, X: Frame | None) -> Columns | None:
-        model = self._fitted
-        columns = None if X is None else model.read(self._matched(X, model.schema))
-        if columns is not None and (surprises := model.surprises.message(columns)):
-            warnings.warn(f"X: {surprises}", stacklevel=3)
+        return None if X is None else self._columns_in(self._matched(X, self._fitted.schema), stacklevel=4)
+
+    def _columns_in(self, table: Table | np.ndarray, stacklevel: int = 3) -> Columns:
+        columns = self._model.read(table)
+        if surprises := self._model.surprises.message(columns):
+            warnings.warn(f"X: {surprises}", stacklevel=stacklevel)
         return columns
 
     def _matched(self, X: Frame, schema: Schema) -> Table | np.ndarray:

@@ -1,6 +1,7 @@
 """The self-tuning classifier and regressor."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +19,30 @@ from ._labels import numbered
 from ._self_tuning import Frame, SelfTuning
 
 
-class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class _Parameters(SelfTuning):
+    """A parameter that an older pickle lacks takes its default from here."""
+
+    n_neighbors: int | str | Sequence[int] = "auto"
+    _: KW_ONLY
+    scaling: str | Sequence[str] = SCALINGS
+    metric: str | Sequence[str] = METRICS
+    weights: Weights | Sequence[Weights] = WEIGHTINGS
+    column_weights: str | ArrayLike | None = "auto"
+    unscaled: ArrayLike | None = None
+    keep: ArrayLike | None = None
+    missing_values: ArrayLike | None = None
+    learn_space: bool | str = "auto"
+    cv: CrossValidation = None
+    scoring: Scoring = None
+    max_scored_rows: int | str | None = "auto"
+    random_state: int | np.random.RandomState | None = 0
+    n_jobs: int | None = None
+    device: str = "cpu"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class KNeighborsClassifierCV(_Parameters, ClassifierMixin, BaseEstimator):
     """A nearest-neighbour classifier that learns its distance, and chooses its settings by cross-validation.
 
     By default it blends the votes of neighbours in a few learned spaces with those of plain tuned KNN and
@@ -80,31 +104,7 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
     classes_ : the labels, ascending.
     """
 
-    def __init__(
-        self,
-        n_neighbors: int | str | Sequence[int] = "auto",
-        *,
-        scaling: str | Sequence[str] = SCALINGS,
-        metric: str | Sequence[str] = METRICS,
-        weights: Weights | Sequence[Weights] = WEIGHTINGS,
-        column_weights: str | ArrayLike | None = "auto",
-        unscaled: ArrayLike | None = None,
-        keep: ArrayLike | None = None,
-        missing_values: ArrayLike | None = None,
-        learn_space: bool | str = "auto",
-        class_weight: Mapping[object, float] | str | None = None,
-        cv: CrossValidation = None,
-        scoring: Scoring = None,
-        max_scored_rows: int | str | None = "auto",
-        random_state: int | np.random.RandomState | None = 0,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        self.n_neighbors, self.scaling, self.metric, self.weights = n_neighbors, scaling, metric, weights
-        self.column_weights, self.unscaled, self.class_weight = column_weights, unscaled, class_weight
-        self.keep, self.missing_values, self.learn_space = keep, missing_values, learn_space
-        self.cv, self.scoring, self.max_scored_rows = cv, scoring, max_scored_rows
-        self.random_state, self.n_jobs, self.device = random_state, n_jobs, device
+    class_weight: Mapping[object, float] | str | None = None
 
     def _read_targets(self, y: ArrayLike, row_count: int) -> tuple[np.ndarray, Label]:
         _, names = check_X_y(np.zeros((row_count, 1)), y, estimator=self)
@@ -123,7 +123,7 @@ class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
         return self._fitted.class_prior
 
 
-class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEstimator):
+class KNeighborsRegressorCV(_Parameters, MultiOutputMixin, RegressorMixin, BaseEstimator):
     """A nearest-neighbour regressor that learns its distance, and chooses its settings by cross-validation.
 
     It predicts the weighted mean target of the rows that `voters` lists. `y` may have
@@ -131,31 +131,6 @@ class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEs
     `KNeighborsClassifierCV`, without classes: the default score is R², and `n_neighbors="sqrt"` goes by
     the number of rows.
     """
-
-    def __init__(
-        self,
-        n_neighbors: int | str | Sequence[int] = "auto",
-        *,
-        scaling: str | Sequence[str] = SCALINGS,
-        metric: str | Sequence[str] = METRICS,
-        weights: Weights | Sequence[Weights] = WEIGHTINGS,
-        column_weights: str | ArrayLike | None = "auto",
-        unscaled: ArrayLike | None = None,
-        keep: ArrayLike | None = None,
-        missing_values: ArrayLike | None = None,
-        learn_space: bool | str = "auto",
-        cv: CrossValidation = None,
-        scoring: Scoring = None,
-        max_scored_rows: int | str | None = "auto",
-        random_state: int | np.random.RandomState | None = 0,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        self.n_neighbors, self.scaling, self.metric, self.weights = n_neighbors, scaling, metric, weights
-        self.column_weights, self.unscaled = column_weights, unscaled
-        self.keep, self.missing_values, self.learn_space = keep, missing_values, learn_space
-        self.cv, self.scoring, self.max_scored_rows = cv, scoring, max_scored_rows
-        self.random_state, self.n_jobs, self.device = random_state, n_jobs, device
 
     def _read_targets(self, y: ArrayLike, row_count: int) -> tuple[np.ndarray, Label]:
         numbers = time_since(origin := origin_for(y), y)

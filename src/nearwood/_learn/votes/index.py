@@ -35,14 +35,37 @@ class Tally(NamedTuple):
 
 
 class VoteIndex:
+    _before_adding: "VoteIndex | None" = None
+
     def __init__(self, rows: Rows, metric: str, hardware: Hardware) -> None:
         self.metric, self.by_angle, self.class_count = metric, metric == "cosine", rows.class_count
         points = self._comparable(rows.points)
         self.unique = find_unique_rows(points)
         if len(self.unique.sizes) < len(points):
             points = points[self.unique.first_rows]
-        self.index = row_index(points, metric, hardware)
+        self.indexes = [row_index(points, metric, hardware)]
         self.cast = (_class_votes if rows.class_count else _target_votes)(rows, self.unique)
+        self.added = np.empty((0, points.shape[1]))
+
+    def extended(self, points: np.ndarray, rows: Rows, hardware: Hardware) -> "VoteIndex":
+        """`points` are of the last of `rows`. Added rows get a small index of their own, so none changes."""
+        old, points = self._before_adding or self, np.vstack([self.added, points])
+        first, count = len(old.unique.of_row), len(old.unique.sizes)
+        new = VoteIndex(rows.take(slice(first, None))._replace(points=points), self.metric, hardware)
+        new.indexes, new.added, new._before_adding = old.indexes + new.indexes, points, old
+        later = new.unique.first_rows + first, new.unique.of_row + count, new.unique.sizes
+        new.unique = UniqueRows(*map(np.append, old.unique, later))
+        new.cast = (_class_votes if rows.class_count else _target_votes)(rows, new.unique)
+        return new
+
+    def _nearest(self, queries: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+        old, *new = (index.nearest(queries, min(width, len(index))) for index in self.indexes)
+        if not new:
+            return old
+        distances = np.hstack([old.distances, new[0].distances])
+        unique = np.hstack([old.ids, new[0].ids + len(self.indexes[0])])
+        order = distances.argsort(axis=1, kind="stable")[:, :width]
+        return np.take_along_axis(distances, order, axis=1), np.take_along_axis(unique, order, axis=1)
 
     def neighbourhoods(
         self, queries: np.ndarray, own_rows: np.ndarray | None, ks: np.ndarray
@@ -69,7 +92,7 @@ class VoteIndex:
             block = pending[start : start + step]
             own, ends = own_rows[block], np.empty((len(block), len(ks)), np.int64)
             own_unique = np.where(own == NOT_STORED, NOT_STORED, self.unique.of_row[own])
-            found = self.index.nearest(self._comparable(queries[block]), width)
+            found = self._nearest(self._comparable(queries[block]), width)
             near = Neighbourhoods(block, own, own_unique, *found, ends)
             complete = np.empty(len(block), np.bool_)
             find_ends(near, self.unique.sizes, ks, complete)
