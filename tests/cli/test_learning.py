@@ -32,6 +32,13 @@ def test_the_report_in_words_and_as_json(nearwood, fruit):
     assert f"k = {report['settings']['k']}, {report['settings']['metric']}" in text
 
 
+def test_the_report_leads_with_what_matters_and_only_textbook_knn_has_a_chart_of_k(nearwood, fruit):
+    text = nearwood("classify", "fruit.csv").out
+    places = [text.index(heading) for heading in ("Accuracy", "Importance", "Calibration", "Settings")]
+    assert places == sorted(places) and "against k" not in text and "column weights" not in text
+    assert "Accuracy against k" in nearwood("classify", "fruit.csv", "--plain").out
+
+
 def test_classes_agree_with_brute_force(nearwood, write, rng):
     points, labels = rng.random((120, 3)), rng.choice(["no", "yes"], 120)
     rows = [[*point, label] for point, label in zip(points, labels, strict=True)]
@@ -186,7 +193,10 @@ def test_cell_text_is_not_markup(nearwood, write, fruit, tmp_path):
     assert "\x1b" not in outcome.out + outcome.err and r"$\oops$" in (tmp_path / "a.svg").read_text()
 
 
-@pytest.mark.parametrize(("command", "panels"), [(["classify"], 3), (["regress", "--label", "width"], 2)])
+@pytest.mark.parametrize(
+    ("command", "panels"),
+    [(["classify"], 3), (["classify", "--plain"], 4), (["regress", "--label", "width"], 2)],
+)
 def test_every_panel_of_the_plot_is_drawn(nearwood, fruit, tmp_path, command, panels):
     assert nearwood(*command, "fruit.csv", "--plot", "a.png").status == 0
     pixels = np.array(Image.open(io.BytesIO((tmp_path / "a.png").read_bytes())).convert("RGB"), int)

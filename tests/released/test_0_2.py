@@ -17,6 +17,11 @@ PUBLIC_MODULES = "nearwood", *(f"nearwood.{name}" for name in ("cuda", "dask", "
 DECIMAL = re.compile(r"(\d+[.,]\d+)")
 
 
+@pytest.fixture(autouse=True)
+def as_many_voters_listed_as_then(monkeypatch):
+    monkeypatch.setattr("nearwood.cli.reports.explanations._MOST_BLENDED_VOTERS_SHOWN", 50)
+
+
 def differences(found, expected, tolerance, place=""):
     """Later releases may add keys. A decimal within text may also be off by one in its last digit."""
     if isinstance(expected, dict):

@@ -1,11 +1,21 @@
 """The error for bad input, and the pieces that messages about tables are made of."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+import numpy as np
+
+#: Characters that a terminal would obey, or that reorder the text around them.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class InputError(ValueError):
     """Something that the user can put right. The message says what and how."""
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), text)
 
 
 def shortened(text: str) -> str:
@@ -29,3 +39,12 @@ def suggestion(wanted: str, choices: list[str]) -> str:
     if close := get_close_matches(wanted, choices, 1):
         return f"Did you mean {quoted(close[0])}?"
     return f"Choose from {listed(map(quoted, choices))}."
+
+
+def rounded(value: object, sign: str = "") -> str:
+    """A cell or an amount as people read it."""
+    if isinstance(value, list | np.ndarray):
+        return ", ".join(rounded(each, sign) for each in value)
+    if isinstance(value, float):
+        return f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e12 else f"{value:{sign}.4g}"
+    return "(missing)" if value is None else shortened(str(value))

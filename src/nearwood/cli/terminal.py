@@ -1,19 +1,11 @@
 """Notes and progress. They go to standard error, so that results can be piped."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .._tables.wording import InputError
-
-#: Characters that a terminal would obey, or that reorder the text around them.
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    return _CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), text)
+from .._tables.wording import InputError, printable
 
 
 def note(message: str) -> None:

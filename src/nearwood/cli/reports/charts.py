@@ -1,5 +1,6 @@
-"""The report as a picture: score against k, then the residuals, or the confusion matrix and calibration."""
+"""The report as a picture."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from ..._learn.scores import Outcomes
 from .pictures import drawing, short
 from .report import (
     Report,
-    has_learned_space,
+    is_textbook,
     score_name,
     score_range,
     shown_score,
@@ -17,7 +18,7 @@ from .report import (
     tuning_score_name,
 )
 
-_MOST_DOTS = 5000
+_MOST_DOTS, _MOST_BARS = 5000, 15
 _MOST_NAMED_CLASSES = 40
 _BLUE, _ORANGE = "#2a6fb0", "#d9730d"
 
@@ -28,16 +29,20 @@ def _draw_curve(axes: Any, report: Report) -> None:
     axes.axvline(k, color=_ORANGE, linestyle="--", label=f"chosen: k = {k}")
     low, high = score_range(list(scores.values()))
     axes.set_ylim(low - (high - low) / 20, high + (high - low) / 20)
-    axes.set(
-        title=tuning_name(report).capitalize(),
-        xlabel="k of plain KNN" if has_learned_space(report) else "k",
-        ylabel=tuning_score_name(report),
-    )
+    axes.set(title=tuning_name(report).capitalize(), xlabel="k", ylabel=tuning_score_name(report))
     axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     if report["task"] == "classify":
         axes.yaxis.set_major_formatter("{x:.1%}")
     axes.grid(alpha=0.3)
     axes.legend()
+
+
+def _draw_importances(axes: Any, report: Report) -> None:
+    names, shares = zip(*list(report["importances"].items())[:_MOST_BARS], strict=True)
+    bars = axes.barh(-np.arange(len(names)), shares, color=_BLUE, tick_label=list(map(short, names)))
+    axes.bar_label(bars, fmt="{:.0%}", padding=3)
+    axes.set(title="Columns that matter", xlabel="Share of the rise in error when shuffled", xticks=[])
+    axes.margins(x=0.1)
 
 
 def _draw_confusion(axes: Any, report: Report) -> None:
@@ -95,16 +100,17 @@ def _draw_residuals(axes: Any, report: Report, outcomes: Outcomes) -> None:
 
 
 def draw(report: Report, splits: list[Outcomes], path: Path) -> None:
-    panels = 1 + sum(report.get(key) is not None for key in ("confusion", "mae", "calibration"))
-    with drawing(path, (6.5 * panels, 5.6)) as figure:
-        axes = figure.subplots(1, panels, squeeze=False)[0]
-        _draw_curve(axes[0], report)
-        if report.get("confusion"):
-            _draw_confusion(axes[1], report)
-        elif "mae" in report:
-            _draw_residuals(axes[1], report, splits[0])
-        if report.get("calibration"):
-            _draw_calibration(axes[2], report)
+    panels: list[tuple[Callable[[Any, Report], None], object]] = [
+        (_draw_curve, is_textbook(report)),
+        (_draw_importances, True),
+        (_draw_calibration, report.get("calibration")),
+        (_draw_confusion, report.get("confusion")),
+        (lambda axes, report: _draw_residuals(axes, report, splits[0]), "mae" in report),
+    ]
+    drawn = [panel for panel, is_wanted in panels if is_wanted]
+    with drawing(path, (6.5 * len(drawn), 5.6)) as figure:
+        for panel, axes in zip(drawn, figure.subplots(1, len(drawn), squeeze=False)[0], strict=True):
+            panel(axes, report)
         title = f"Predicting {short(report['label'], 40)}"
         if splits:
             score, baseline = (shown_score(report, report[key]) for key in ("score", "baseline"))

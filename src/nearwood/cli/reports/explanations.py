@@ -9,7 +9,7 @@ from ..._tables.columns import Columns
 from ..._tables.duration_text import duration_text
 from ..models import Source
 
-_MOST_VOTERS_SHOWN = 50
+_MOST_VOTERS_SHOWN, _MOST_BLENDED_VOTERS_SHOWN = 50, 5
 
 
 def label_text(source: Source, target: np.ndarray) -> str:
@@ -61,11 +61,12 @@ def _the_prior(model: Model, source: Source, share: float) -> list[str]:
 
 
 def _explanation(model: Model, source: Source, voters: Voters) -> str:
-    distances, rows, shares = (part[:_MOST_VOTERS_SHOWN] for part in voters)
+    most = _MOST_VOTERS_SHOWN if model.predictor.blend.is_plain else _MOST_BLENDED_VOTERS_SHOWN
+    distances, rows, shares = (part[:most] for part in voters)
     names = [f"{source.row_word} {line}" for line in source.lines[rows]]
     labels = (label_text(source, answer) for answer in _answers(model, rows))
     votes = [f"{label} at {distance:.3g}" for label, distance in zip(labels, distances, strict=True)]
-    rest = _the_rest(model, source, voters.rows[_MOST_VOTERS_SHOWN:], voters.shares[_MOST_VOTERS_SHOWN:])
+    rest = _the_rest(model, source, voters.rows[most:], voters.shares[most:])
     return " | ".join([*map(_entry, names, votes, shares), *rest, *_the_prior(model, source, voters.prior)])
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ..._runtime.files import replacing
-from ..._tables.wording import InputError
-from ..terminal import naming_failures, note, printable
+from ..._tables.wording import InputError, printable
+from ..terminal import naming_failures, note
 
 _FORMATS = ".png", ".svg", ".pdf"
 # Matplotlib's own font has no Chinese, Japanese or Korean, but takes missing letters from the next one.

@@ -9,8 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..._tables.wording import counted, listed, quoted
-from ..terminal import printable
+from ..._tables.wording import counted, listed, printable, quoted, rounded
 
 Report = dict[str, Any]
 
@@ -54,10 +53,6 @@ def _share(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def _amount(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= value < 1e12 else f"{value:.4g}"
-
-
 def _cell(text: object, style: str = "") -> Text:
     """`Text` is never searched for markup."""
     return Text(printable(str(text)), style)
@@ -65,25 +60,29 @@ def _cell(text: object, style: str = "") -> Text:
 
 def _settings(settings: dict[str, Any]) -> list[str]:
     votes = "equal votes" if settings["weights"] == "uniform" else "votes weighted by closeness"
-    lines = [f"k = {settings['k']}, {settings['metric']}, {_SCALINGS[settings['scaling']]}, {votes}"]
-    weights = [
-        f"{name} x{weight:g}" if isinstance(weight, float) else f"{name} x{min(weight):g} to x{max(weight):g}"
-        for name, weight in settings["column_weights"].items()
-    ]
-    lines += [f"column weights: {listed(weights)}"] if weights else []
+    plain = f"k = {settings['k']}, {settings['metric']}, {_SCALINGS[settings['scaling']]}, {votes}"
+    plain += ", weighted columns" * bool(settings["column_weights"])
     if not (blend := settings.get("blend")) or not blend["learned"]:
-        return lines
+        return [plain]
     shares = ", ".join(f"{_share(blend[part])} {word}" for part, word in _BLEND_PARTS.items() if blend[part])
-    return [f"votes: {shares}", *([f"plain KNN: {lines[0]}", *lines[1:]] if blend["plain"] else [])]
+    return [f"votes: {shares}", *[f"plain KNN: {plain}"] * bool(blend["plain"])]
 
 
-def has_learned_space(report: Report) -> bool:
-    return bool(report["settings"].get("blend", {}).get("learned"))
+def is_textbook(report: Report) -> bool:
+    return "blend" not in report["settings"]
 
 
 def _importances(report: Report) -> list[str]:
     shown = [f"{name} {share:.0%}" for name, share in report["importances"].items() if share >= 0.005]
     return [listed(shown, 8)] if shown and len(report["importances"]) > 1 else []
+
+
+def _calibration(report: Report) -> list[str]:
+    if not report.get("calibration"):
+        return []
+    bins = report["calibration"]["bins"]
+    gap = statistics.fmean((abs(b["probability"] - b["observed"]) for b in bins), [b["rows"] for b in bins])
+    return [f"probabilities differ from the shares observed by {100 * gap:.1f} points on average"]
 
 
 def tuning_name(report: Report) -> str:
@@ -168,7 +167,7 @@ def _scores(report: Report) -> dict[str, list[str]]:
     lines["Baseline"] = [f"{shown_score(report, report['baseline'])} by {guess}"]
     lines |= _class_scores(report) if "classes" in report else {}
     for error in ("mae", "rmse") if "mae" in report else ():
-        lines[error.upper()] = [f"{_amount(report[error])} (baseline {_amount(report[f'baseline_{error}'])})"]
+        lines[error.upper()] = [f"{rounded(report[error])} (baseline {rounded(report[f'baseline_{error}'])})"]
     if (share := report["twins"]["share"]) == 1:
         lines["Twins"] = ["every test row repeats a training row, so new rows may do worse"]
     elif share:
@@ -178,14 +177,14 @@ def _scores(report: Report) -> dict[str, list[str]]:
 
 
 def _overview(report: Report) -> Table:
-    lines = _scores(report) | {"Split": _split(report), "Check": _checks(report)}
+    lines = _scores(report) | {"Importance": _importances(report), "Calibration": _calibration(report)}
+    lines |= {"Split": _split(report), "Check": _checks(report)}
     lines["Settings"] = _settings(report["settings"]) + ["every class weighs the same"] * report["balanced"]
     if "final_settings" in report:
         lines["Final model"] = [
             f"tuned again on all {report['rows']:,} rows",
             *_settings(report["final_settings"]),
         ]
-    lines["Importance"] = _importances(report)
     by_kind = {
         word: [n for n, of in report["columns"].items() if of == kind] for kind, word in _KINDS.items()
     }
@@ -265,9 +264,8 @@ def print_report(report: Report, file: TextIO) -> None:
     ]
     if "classes" in report:
         sections.append(_classes(report, console.width))
-    if len(report["score_by_k"]) > 1:
-        whose = " of plain KNN" * has_learned_space(report)
-        title = f"{tuning_score_name(report)}{whose} against k, {tuning_name(report)}"
+    if is_textbook(report) and len(report["score_by_k"]) > 1:
+        title = f"{tuning_score_name(report)} against k, {tuning_name(report)}"
         sections.append((title, _curve(report, "#" if console.options.ascii_only else "▇")))
     with console.capture() as captured:
         for title, table in sections:
