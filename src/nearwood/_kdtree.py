@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from functools import partial
 from math import inf
 from typing import Any, Self
 
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._core.contents import Contents, checked_contents
+from ._core.groups import as_labels, in_groups, labels_for
 from ._core.results import Hits, Neighbors, SpanningTree
 from ._core.row_labels import in_order_of_rows, labels_of
 from ._core.settings import Settings
@@ -30,10 +30,14 @@ class KDTree:
 
     Args:
         points: (n, d) numbers: an array, tensor, data frame, column of vectors or nested list. n may be 0.
+            Points of shape (..., d), such as a swath, are taken row by row.
         metric: "euclidean", "manhattan", "chebyshev", "cosine" (1 - cos), "minkowski", "haversine"
             (degrees of latitude and longitude in, kilometres out), "hamming" (booleans), "packed_hamming"
             (bytes of eight bits), or "inner_product", for which `nearest` gives the largest products.
         ids: Your own id for each point: distinct integers that fit int64, other than `nearwood.MISSING`.
+        groups: An integer or text label for each point. Every search and job then stays within a group.
+        missing: "raise" refuses NaN. With "skip", a point with a NaN keeps its id and is never found, and a
+            query with one finds nothing.
         p: The power for "minkowski", from 1 to infinity.
         period: The side of a periodic box: one number, or one for each axis (inf for no wrapping).
         split: How to choose each split's axis: the one of largest "variance", or in a "cycle".
@@ -47,13 +51,17 @@ class KDTree:
         metric: str = "euclidean",
         *,
         ids: ArrayLike | None = None,
+        groups: Any = None,
+        missing: str = "raise",
         p: float | None = None,
         period: ArrayLike | None = None,
         split: str = "variance",
         algorithm: str = "auto",
         workers: int | None = None,
     ) -> None:
-        self._store = Store(checked_contents(points, metric, p, period, split, algorithm, workers, ids))
+        self._store = Store(
+            checked_contents(points, metric, p, period, split, algorithm, workers, ids, groups, missing)
+        )
 
     # ---- Queries
 
@@ -64,6 +72,7 @@ class KDTree:
         *,
         max_distance: ArrayLike | None = None,
         allowed: ArrayLike | None = None,
+        groups: Any = None,
     ) -> Neighbors:
         """The k nearest points to each query, nearest first.
 
@@ -74,12 +83,15 @@ class KDTree:
             max_distance: Ignore points farther than this: one number, or one for each query.
             allowed: Consider only these ids, or those where a boolean mask aligned with `ids` is true.
                 A boolean series is matched by its index.
+            groups: In a tree with groups, the one that the queries search, or one for each. An unknown
+                group has no neighbours. Without queries, each point searches its own.
 
         Returns:
             `distances, ids`, each (m, k), (k,) or (..., k).
         """
         k = k if type(k) is int and k > 0 else as_count(k, "k")
         limit = inf if max_distance is None else max_distance
+        queries = queries if groups is None else in_groups(queries, groups)
         return self._store.relay(plan_nearest, k, queries, limit, allowed) or knn.best(
             self._store, plan_nearest, k, queries, limit, allowed
         )
@@ -91,9 +103,11 @@ class KDTree:
         *,
         max_distance: ArrayLike | None = None,
         allowed: ArrayLike | None = None,
+        groups: Any = None,
     ) -> Neighbors:
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
         k, limit = as_count(k, "k"), inf if max_distance is None else max_distance
+        queries = in_groups(queries, groups)
         return self._store.relay(plan_farthest, k, queries, limit, allowed) or knn.best(
             self._store, plan_farthest, k, queries, limit, allowed
         )
@@ -104,13 +118,15 @@ class KDTree:
         r: ArrayLike | None = None,
         *,
         allowed: ArrayLike | None = None,
+        groups: Any = None,
         ordered: bool = True,
     ) -> Hits:
         """The points at distance `r` or less from each query, nearest first.
 
-        `r` is one number, or one for each query. `queries` and `allowed` are as for `nearest`.
+        `r` is one number, or one for each query. `queries`, `allowed` and `groups` are as for `nearest`.
         `ordered=False` gives the same hits in no stated order, which is faster for large balls.
         """
+        queries = in_groups(queries, groups)
         return radius.within(self._store, queries, r, allowed, ordered=as_flag(ordered, "ordered"))
 
     def iter_within(
@@ -119,6 +135,7 @@ class KDTree:
         r: ArrayLike | None = None,
         *,
         allowed: ArrayLike | None = None,
+        groups: Any = None,
         ordered: bool = True,
         max_hits: int = 1_000_000,
     ) -> Iterator[tuple[slice, Hits]]:
@@ -128,7 +145,7 @@ class KDTree:
         the tree as it was at this call.
         """
         most, ordered = as_count(max_hits, "max_hits"), as_flag(ordered, "ordered")
-        return radius.within_in_chunks(self._store, queries, r, allowed, most, ordered)
+        return radius.within_in_chunks(self._store, in_groups(queries, groups), r, allowed, most, ordered)
 
     def count_within(
         self,
@@ -136,21 +153,22 @@ class KDTree:
         r: ArrayLike | None = None,
         *,
         allowed: ArrayLike | None = None,
+        groups: Any = None,
     ) -> Any:
         """How many points `within` would give: (m,) or (...) int64, or one number for one query."""
-        return radius.count_within(self._store, queries, r, allowed)
+        return radius.count_within(self._store, in_groups(queries, groups), r, allowed)
 
     def pairs_within(self, r: float) -> np.ndarray:
         """Every pair of ids at distance `r` or less, as (pairs, 2). Both axes follow the order of `ids`."""
         return radius.pairs_within(self._store, r)
 
-    def in_box(self, low: ArrayLike, high: ArrayLike) -> Any:
+    def in_box(self, low: ArrayLike, high: ArrayLike, *, groups: Any = None) -> Any:
         """The ids of the points with `low <= x <= high` on every axis, in the order of `ids`.
 
         Bounds may be infinite, and apply to the coordinates as they were given. With (m, d) bounds,
         gives a list of m arrays. Under haversine, longitudes run eastward from `low`, across 180° if need be.
         """
-        return boxes.in_boxes(self._store, low, high)
+        return boxes.in_boxes(self._store, low, high, groups)
 
     # ---- Whole jobs. Their modules are imported on demand, so that a plain search does not wait for them.
 
@@ -176,43 +194,49 @@ class KDTree:
 
         return spanning_tree(self._store, as_count(min_points, "min_points"))
 
-    def density(self, queries: ArrayLike | None, bandwidth: float, kernel: str = "gaussian") -> Any:
+    def density(
+        self, queries: ArrayLike | None, bandwidth: float, kernel: str = "gaussian", *, groups: Any = None
+    ) -> Any:
         """The kernel density estimate at each query. It integrates to 1 over the space.
 
         Args:
             queries: As for `nearest`. With None, the density of the other points at each stored point.
             bandwidth: The kernel's width, as a distance.
             kernel: "gaussian", "tophat", "epanechnikov", "exponential", "linear" or "cosine".
+            groups: As for `nearest`. The density is that of the group's points, and NaN if there are none.
         """
         from ._jobs.density import density
 
-        return density(self._store, queries, bandwidth, kernel)
+        return density(self._store, in_groups(queries, groups), bandwidth, kernel)
 
     # ---- Updates
 
-    def insert(self, points: ArrayLike, ids: ArrayLike | None = None) -> Any:
-        """Add (m, d) points and give their ids, or one (d,) point and give its id.
+    def insert(self, points: ArrayLike, ids: ArrayLike | None = None, *, groups: Any = None) -> Any:
+        """Add (m, d) or (..., d) points and give their ids, or one (d,) point and give its id.
 
         `ids` are your own, and must be new to the tree. Once it has had one, every insert needs them.
+        A tree with groups needs `groups`: one label, or one for each point. They may be new.
         """
-        if ids is not None:
-            return self._put(points, ids, replacing=False)
+        return self._put(points, ids, groups, replacing=False)
+
+    def upsert(self, points: ArrayLike, ids: ArrayLike, *, groups: Any = None) -> None:
+        """Store points under these ids. One that replaces a point keeps its place in `ids`, in any group."""
+        self._put(points, ids, groups, replacing=True)
+
+    def _put(self, points: ArrayLike, ids: Any, groups: Any, replacing: bool) -> Any:
         # Converted before the lock is taken, since a lazy array may search this tree.
-        rows, single = self._store.contents.settings.rows_of(points, "points")
-        first: Any = self._store.update(Contents.with_inserted, rows) if len(rows) else 0
-        return np.int64(first) if single else np.arange(first, first + len(rows))
-
-    def upsert(self, points: ArrayLike, ids: ArrayLike) -> None:
-        """Store points under these ids. One that replaces a point keeps its place in `ids`."""
-        self._put(points, ids, replacing=True)
-
-    def _put(self, points: ArrayLike, ids: ArrayLike, replacing: bool) -> Any:
-        rows, single = self._settings.rows_of(points, "points")
-        ids = ids if single else in_order_of_rows(labels_of(points), ids, "ids", "points")
-        chosen = as_own_ids(ids, len(rows))
-        if len(rows):
-            self._store.update(partial(Contents.with_inserted, ids=chosen, replacing=replacing), rows)
-        return chosen[0] if single else chosen
+        settings = self._store.contents.settings
+        rows, shape = settings.batch_of(points, "points")
+        labels = as_labels(settings, groups, points, shape, "points")
+        if ids is not None or replacing:
+            ids = in_order_of_rows(labels_of(points), ids, "ids", "points") if shape else ids
+            ids = as_own_ids(ids, len(rows), shape)
+        first: Any = (
+            self._store.update(Contents.with_inserted, rows, labels, ids, replacing) if len(rows) else 0
+        )
+        if ids is None:
+            return np.arange(first, first + len(rows)).reshape(shape) if shape else np.int64(first)
+        return ids.reshape(shape)[()]
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove one id or many. If one is unknown or repeated, none is removed."""
@@ -243,6 +267,12 @@ class KDTree:
         """The ids of the points in the order in which they were stored. Counted ids thus ascend."""
         with self._store.reading() as reading:
             return reading.contents.ids()
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        """The label of each point's group, in the order of `ids`, or None for a tree without groups."""
+        with self._store.reading() as reading:
+            return labels_for(reading.contents.settings.groups, reading.contents.groups())
 
     def points(self, ids: ArrayLike | None = None) -> np.ndarray:
         """A copy of these points as they were given, with shape `ids.shape + (d,)`. By default, all."""
@@ -282,6 +312,10 @@ class KDTree:
     def period(self) -> np.ndarray | None:
         period = self._settings.geometry.period
         return None if period is None else period.copy()
+
+    @property
+    def missing(self) -> str:
+        return self._settings.missing
 
     @property
     def split(self) -> str:

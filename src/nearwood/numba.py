@@ -39,6 +39,8 @@ class Handle(Sealed):
             self._contents, settings = reading.contents, reading.contents.settings
         if not settings.geometry.is_distance:
             raise ValueError(f"nearwood.numba takes distances, not metric={settings.geometry.metric!r}")
+        if settings.is_grouped:
+            raise ValueError("nearwood.numba takes no tree with groups or missing='skip'; build a plain one")
         column_order(settings.columns, None, "a query in compiled code", settings.geometry.geographic)
         super().__init__(snapshot_of(self._contents))
 

@@ -15,10 +15,11 @@ from tests.dask.eager import Eager
 CAPABILITIES = frozenset(
     {
         "allowed",
-        "any_shape",  # of queries
+        "any_shape",  # of points and queries
         "chebyshev",
         "cosine",
         "farthest",
+        "groups",  # and skipped rows
         "hamming",  # packed too
         "haversine",
         "inner_product",
@@ -73,17 +74,18 @@ def on_a_gpu(points, *metric, **options):
 
 ENGINES = {
     "variance": Engine(partial(KDTree, algorithm="tree", split="variance")),
-    "cycle": Engine(partial(KDTree, algorithm="tree", split="cycle"), CAPABILITIES - {"processes"}),
+    "cycle": Engine(partial(KDTree, algorithm="tree", split="cycle"), CAPABILITIES - {"groups", "processes"}),
     "scan": Engine(partial(KDTree, algorithm="scan"), CAPABILITIES - {"subtree_counts"}),
     "auto": Engine(KDTree, CAPABILITIES - {"processes"}),
     # Its decoys have used up ids, so further inserts would not match the oracle's.
-    "history": Engine(through_a_history, CAPABILITIES - {"own_ids", "updates", "processes"}),
+    "history": Engine(through_a_history, CAPABILITIES - {"groups", "own_ids", "updates", "processes"}),
     "dask": Engine(
         Eager,
         CAPABILITIES
         - {
             "allowed",
             "any_shape",
+            "groups",
             "listings",
             "numba",
             "processes",

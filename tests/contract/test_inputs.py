@@ -120,7 +120,7 @@ def test_a_flat_array_of_points_suggests_reshaping(build):
         None,
         3.0,
         np.ones((2, 0)),
-        np.ones((2, 2, 3)),
+        np.ones((2, 2, 0)),
         [[1, 2], [3]],
         [["1", "2"]],
         [[1, None]],
@@ -129,7 +129,19 @@ def test_a_flat_array_of_points_suggests_reshaping(build):
         np.ma.masked_equal([[1.0, 2.0]], 2.0),
         pd.DataFrame({"x": [1.0], "name": ["a"]}),
     ],
-    ids=["none", "number", "no_axes", "3d", "ragged", "text", "hole", "complex", "dates", "masked", "table"],
+    ids=[
+        "none",
+        "number",
+        "no_axes",
+        "no_3d",
+        "ragged",
+        "text",
+        "hole",
+        "complex",
+        "dates",
+        "masked",
+        "table",
+    ],
 )
 def test_what_is_not_a_table_of_numbers_is_refused(build, rows):
     with pytest.raises((ValueError, TypeError), match="points"):

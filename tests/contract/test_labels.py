@@ -147,14 +147,14 @@ def test_in_tells_whether_an_id_is_stored(build, has):
 
 
 @needs("ranges")
-def test_a_mistaken_call_is_told_its_cure(build):
+def test_a_mistaken_call_is_told_its_cure(build, has):
     tree, points = build(TABLE[AXES]), TABLE[AXES].to_numpy()
     for call, cure in (
         (lambda: tree.within(0.1), r"within\(r=0.1\)"),
         (lambda: tree.nearest(5), r"nearest\(k=5\)"),
         (lambda: tree.nearest(points, k=np.arange(1, 7)), "ask for the largest"),
         (lambda: tree.nearest(points.T), "transpose"),
-        (lambda: build(np.ones((10, 10, 3))), r"reshape\(-1, 3\)"),
+        *[(lambda: build(np.ones((10, 10, 3))), r"reshape\(-1, 3\)")] * ("any_shape" not in has),
     ):
         with pytest.raises((ValueError, TypeError), match=cure):
             call()

@@ -11,6 +11,7 @@ from itertools import count
 import numpy as np
 
 from tests.contract.engines import ENGINES
+from tests.fuzz.groups import check_groups
 from tests.fuzz.jobs import check_whole_jobs
 from tests.helpers import generators
 from tests.helpers.checked import Checked
@@ -160,6 +161,8 @@ class Round:
                     check_whole_jobs(self.rng, index.tree, index.oracle, self.queries(index.oracle, 40))
                 if "updates" in self.has:
                     self.update(index)
+            if "groups" in self.has and self.rng.random() < 0.5:
+                return index.compared + check_groups(self, ENGINES[self.engine].build)
         return index.compared
 
 

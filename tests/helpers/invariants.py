@@ -16,7 +16,7 @@ def check(tree):
     assert contents.next_id is None or (ids < contents.next_id).all()
     if contents.own_ids:  # in a twin, so that checking does not bring the hash table up to date
         np.testing.assert_array_equal(contents.with_index(contents.index).find_numbers(ids), numbers)
-    assert np.abs(tree.points().astype(float)).max(initial=0) <= contents.magnitude
+    assert np.abs(np.nan_to_num(tree.points().astype(float))).max(initial=0) <= contents.magnitude
     return check_tree(contents.index, numbers) if isinstance(contents.index, TreeIndex) else 0
 
 
@@ -55,7 +55,11 @@ def check_tree(index, live_numbers):
             assert not ((low < others) & (others < high)).all(axis=1).any()
         return [np.concatenate(part) for part in zip(*found, strict=True)]
 
-    np.testing.assert_array_equal(np.sort(under_node(0, NO_SLOT, 0)[1]), live_numbers)
+    members = [under_node(root, NO_SLOT, 0)[1] for root in index.roots]
+    np.testing.assert_array_equal(np.sort(np.concatenate(members)), live_numbers)
+    if index.groups is not None:
+        assert not len(members[-1])
+        assert all((index.groups[some].clip(0) == group).all() for group, some in enumerate(members))
     for used, free, array in (
         (leaves, books.free_leaves, tree.points),
         (nodes, books.free_nodes, tree.links),

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._search.answers import IdMap
-from .._search.batch import Batch
+from .._search.batch import Batch, batch_flags
 from .._search.index import Index
 from .._search.protocol import NOT_STORED
 from .contents import Contents
@@ -14,11 +14,6 @@ from .validate import as_allowed
 _SMALL_TREE = 4096  # points, among which skipping costs less than any build
 _FEW_FOR_A_SCAN = 256  # points, whose tree takes less to build than a scan's codes
 _SWEEPS_PER_BUILD = 300  # queries that sweep a row in the time that copying and encoding it takes
-
-
-def batch_flags(by_number: np.ndarray) -> np.ndarray:
-    """As a batch takes them: a column of bytes, with a last 0 for empty lanes."""
-    return np.append(by_number, False).view(np.uint8).reshape(-1, 1)
 
 
 class Allowed:
@@ -63,4 +58,4 @@ class Allowed:
             batch = batch._replace(own=renumbered[batch.own])
         engine = "tree" if index.has_boxes or len(numbers) <= _FEW_FOR_A_SCAN else "scan"
         settings, id_map = whole.settings._replace(algorithm=engine), IdMap(ids_of(whole.id_map, numbers), 0)
-        return Contents(settings, index.given_points(numbers), whole.dtype, whole.magnitude, id_map), batch
+        return whole.of_numbers(numbers, id_map, settings), batch

@@ -5,6 +5,7 @@ contents. It never waits or locks: the store sees to it that nobody is reading.
 """
 
 import copy
+import math
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
@@ -18,6 +19,7 @@ from .._search.protocol import NO_POINT, NOT_STORED
 from .._search.spaces import GREATEST_EXACT_INTEGER
 from .._tree.index import TreeIndex
 from .engines import build_index, first_engine, rebuilt_as
+from .groups import as_labels, compacted, grouped
 from .ids import OwnIds, ids_of, latest_numbers, mapped
 from .limits import MAX_ID, MAX_POINTS
 from .row_labels import NO_LABELS, in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
@@ -52,19 +54,27 @@ def storage_for(dtype: np.dtype, magnitude: float) -> np.dtype:
     return np.dtype(np.float32 if magnitude <= _FLOAT32_INTEGERS else np.float64)
 
 
+def _with_rows(array: np.ndarray, start: int, rows: np.ndarray) -> np.ndarray:
+    """The array, or a larger one, with these rows from `start` on."""
+    stop = start + len(rows)
+    array = array if stop <= len(array) else enlarged(array, stop + stop // 8)
+    array[start:stop] = rows
+    return array
+
+
 class Contents:
     own_ids: OwnIds | None = None  #: None while the ids ascend and the tree counts them out
 
     def __init__(
         self, settings: Settings, points: np.ndarray, dtype: np.dtype, magnitude: float, id_map: IdMap,
-        own_ids: OwnIds | None = None, roomy: bool = False,
+        own_ids: OwnIds | None = None, roomy: bool = False, groups: np.ndarray | None = None,
     ) -> None:  # fmt: skip
         """`points` have been checked. Their values fit `dtype`, and are no larger than `magnitude`."""
         self.settings, self.dtype, self.built = settings, dtype, len(points)
         self.id_map, self.own_ids = id_map, own_ids
         self._set_magnitude(magnitude)
-        engine, storage = first_engine(settings, points), storage_for(dtype, magnitude)
-        self.index = build_index(settings, engine, points, roomy, storage=storage)
+        engine, storage = first_engine(settings, points, groups), storage_for(dtype, magnitude)
+        self.index = build_index(settings, engine, points, roomy, storage=storage, groups=groups)
         self._kept: tuple[list[int], dict[str, Any]] = [], {}  #: and the version that they were made from
 
     def _set_magnitude(self, magnitude: float) -> None:
@@ -78,6 +88,11 @@ class Contents:
         twin.index = index  # the table of ids may be shared, as it is only ever appended to
         twin.own_ids = self.own_ids and self.own_ids.copy()
         return twin
+
+    def of_numbers(self, numbers: np.ndarray, id_map: IdMap, settings: Settings) -> "Contents":
+        """Of only these points, numbered from zero, in the groups that they have here."""
+        points, groups = self.index.given_points(numbers), self.index.groups_of(numbers)
+        return Contents(settings, points, self.dtype, self.magnitude, id_map, groups=groups)
 
     def by_numbers(self) -> Self:
         """For a search that gives point numbers in place of ids."""
@@ -95,7 +110,8 @@ class Contents:
 
     @property
     def nbytes(self) -> int:
-        parts = self.index, self.id_map.table, self.own_ids, self.index.originals, *self._kept[1].values()
+        index = self.index
+        parts = index, index.originals, index.groups, self.id_map.table, self.own_ids, *self._kept[1].values()
         return sum(part.nbytes for part in parts if part is not None)
 
     @property
@@ -133,7 +149,13 @@ class Contents:
         """A new array of these points, or all, just as they were given."""
         numbers = self.index.numbers() if ids is None else self.numbers_of(ids, "ids")
         points = self.index.given_points(numbers).astype(self.dtype, copy=False)
+        if self.index.groups is not None and (skipped := self.index.groups[numbers] < 0).any():
+            points[skipped] = np.nan
         return points[:, ::-1].copy() if self.settings.longitude_first else points
+
+    def groups(self) -> np.ndarray | None:
+        """Those of the index, in the order of `ids`."""
+        return None if self.index.groups is None else self.index.groups[self.index.numbers()]
 
     def kept(self, name: str, make: Callable[[], Made]) -> Made:
         """What `make` gives, which is None or has `nbytes`. It serves until the next update."""
@@ -148,25 +170,27 @@ class Contents:
         """An index of the given coordinates."""
 
         def build() -> Index:
-            numbers = self.index.numbers()
-            return TreeIndex(self.index.given_points(numbers), False, self.settings.threads, numbers=numbers)
+            points = self.index.given_points(numbers := self.index.numbers())
+            return TreeIndex(points, False, self.settings.threads, numbers=numbers, groups=self.index.groups)
 
         return self.index if self.settings.geometry.embedder is None else self.kept("originals", build)
 
     # ---- Updates. Each gives the contents that result: these, changed in one step, or new ones.
 
     def with_inserted(
-        self, points: np.ndarray, ids: np.ndarray | None = None, replacing: bool = False
+        self, points: np.ndarray, labels: Any = None, ids: np.ndarray | None = None, replacing: bool = False
     ) -> "Contents":
         """`ids` are distinct. With `replacing`, a point takes the place of the one that has its id now."""
         geometry, index, dtype = self.settings.geometry, self.index, self.dtype
         live, issued, _ = index.version
         threads = self.settings.threads_for(256 * points.size)  # each may have a node's points rebuilt
+        points, groups = (points, None) if index.groups is None else grouped(self.settings, points, labels)
         magnitude = geometry.check_points(points, "points", self.magnitude if live else 0.0)
         stop, replaced = issued + len(points), None
         next_id: int | None = stop + self.id_map.offset
         if ids is not None or self.own_ids is not None:
-            points, ids, replaced, next_id = self._plan_ids(points, ids, replacing)
+            order, ids, replaced, next_id = self._plan_ids(len(points), ids, replacing)
+            points, groups = points[order], None if groups is None else groups[order]
         added = len(points) if ids is None else len(ids)
         if live + added > MAX_POINTS or (next_id or 0) > MAX_ID:
             raise ValueError(f"a tree holds at most {MAX_POINTS:,} points, and counts ids up to 2**52")
@@ -175,45 +199,55 @@ class Contents:
             dtype = _widened(dtype, points, magnitude)
             stored = index if index.originals is None else index.originals
             fits = dtype == self.dtype and storage_for(dtype, magnitude).itemsize <= stored.dtype.itemsize
+        if groups is not None and dtype.kind != "f" and groups.min() < 0:  # integers have no NaN
+            dtype, fits = np.dtype(np.float64), False
         if fits and stop < _MOST_NUMBERS:
             if index.originals is not None:
-                if len(index.originals) < stop:
-                    index.originals = enlarged(index.originals, stop + stop // 8)
-                index.originals[issued:stop] = points
+                index.originals = _with_rows(index.originals, issued, points)
+            if groups is not None and index.groups is not None:
+                index.groups = _with_rows(index.groups, issued, groups)
+                index.will_change(groups if replaced is None else np.append(groups, index.groups[replaced]))
             if magnitude > self.magnitude:
                 self._set_magnitude(magnitude)
             if ids is not None and added:
                 self._add_ids(ids, next_id)
             if index.insert(points, geometry.embed(points, threads), threads, replaced):
                 return self
-        numbers, everything = index.numbers(), np.empty((live + added, geometry.axes), dtype)
-        everything[:live], everything[live:] = index.given_points(numbers), points[:added]
-        if replaced is not None:
-            everything[replaced if live == issued else numbers.searchsorted(replaced)] = points[added:]
+        numbers = index.numbers()
+
+        def merged(old: Any, new: np.ndarray, dtype: np.dtype) -> np.ndarray:
+            rows = np.concatenate([old, new[:added]], dtype=dtype, casting="unsafe")
+            if replaced is not None:
+                rows[replaced if live == issued else numbers.searchsorted(replaced)] = new[added:]
+            return rows
+
+        everything = merged(index.given_points(numbers), points, dtype)
+        groups = None if groups is None else merged(index.groups_of(numbers), groups, groups.dtype)
+        settings, groups = compacted(self.settings, groups)
         numbering: tuple[IdMap, OwnIds | None] = self.id_map, None
         if ids is not None or live < issued:
             ids = np.arange(issued, stop) + self.id_map.offset if ids is None else ids
             numbering = mapped(np.concatenate([ids_of(self.id_map, numbers), ids]), next_id)
-        return Contents(self.settings, everything, dtype, magnitude, *numbering, roomy=live > 0)
+        return Contents(settings, everything, dtype, magnitude, *numbering, live > 0, groups)
 
     def _plan_ids(
-        self, points: np.ndarray, ids: np.ndarray | None, replacing: bool
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, int | None]:
-        """The points with the new ones first, their ids, the numbers that the rest take, and the next id."""
+        self, rows: int, ids: np.ndarray | None, replacing: bool
+    ) -> tuple[np.ndarray | slice, np.ndarray, np.ndarray | None, int | None]:
+        """The rows with the new ones first, their ids, the numbers that the rest take, and the next id."""
         next_id = self.next_id
         if ids is None:
             if next_id is None:
                 raise ValueError("this tree has your own ids, so give the new points theirs: pass ids=")
-            return points, np.arange(next_id, next_id + len(points)), None, next_id + len(points)
+            return slice(None), np.arange(next_id, next_id + rows), None, next_id + rows
         numbers = self.find_numbers(ids).astype(np.int64)
         if not (count := np.count_nonzero(known := numbers != NOT_STORED)):
-            return points, ids, None, None
+            return slice(None), ids, None, None
         if not replacing:
             taken = ids[known.argmax()]
             raise ValueError(f"ids has id {taken}, which is in the tree already; upsert replaces its point")
         if count == len(ids):
-            return points, ids[:0], numbers, next_id
-        return points[known.argsort(kind="stable")], ids[~known], numbers[known], None
+            return slice(None), ids[:0], numbers, next_id
+        return known.argsort(kind="stable"), ids[~known], numbers[known], None
 
     def _add_ids(self, ids: np.ndarray, next_id: int | None) -> None:
         """Give the next numbers these ids. Nothing shows until the index has issued them."""
@@ -234,26 +268,36 @@ class Contents:
         live, issued, _ = index.version
         if self.own_ids is not None:  # an index finds only ascending ids by itself
             named, id_map = latest_numbers(id_map, self.own_ids, issued, ids).astype(np.int64), ROW_NUMBERS
+        if index.groups is not None:
+            index.will_change(index.groups[self.numbers_of(ids, "ids")])
         if issued <= 2 * (live - len(ids)) + _SPARE_NUMBERS and index.remove(named, id_map):
             return self
         numbers = self._numbers_but(self.numbers_of(ids, "ids"))
         refuse_repeats(ids)
         points, numbering = index.given_points(numbers), mapped(ids_of(self.id_map, numbers), self.next_id)
-        return Contents(self.settings, points, self.dtype, self.magnitude, *numbering, issued > self.built)
+        settings, groups = compacted(self.settings, index.groups_of(numbers))
+        return Contents(settings, points, self.dtype, self.magnitude, *numbering, issued > self.built, groups)
 
 
 def checked_contents(
     data: ArrayLike, metric: Any, p: Any, period: Any, split: Any, algorithm: Any, workers: Any,
-    ids: ArrayLike | None = None,
+    ids: ArrayLike | None = None, groups: Any = None, missing: Any = "raise",
 ) -> Contents:  # fmt: skip
     """Contents from a caller's arguments."""
     points = as_numbers(data, "points")
+    shape = points.shape[:-1]
+    points = points.reshape(math.prod(shape), points.shape[-1]) if len(shape) > 1 else points
     check_table_shape(points.shape)
     settings = settings_for(data, points.shape[1], metric, p, period, split, algorithm, workers)
     points = points[:, ::-1] if settings.longitude_first else points
+    if groups is not None or type(missing) is not str or missing != "raise":
+        settings = settings.with_groups(groups, missing)
+        points, groups = grouped(settings, points, as_labels(settings, groups, data, shape, "points"))
     magnitude = settings.geometry.check_points(points, "points", 0.0, settings.threads_for(points.size))
     ids = None if ids is None else in_order_of_rows(labels_of(data), ids, "ids", "points")
-    id_map, own_ids = (ROW_NUMBERS, None) if ids is None else mapped(as_own_ids(ids, len(points)), None)
+    id_map, own_ids = (
+        (ROW_NUMBERS, None) if ids is None else mapped(as_own_ids(ids, len(points), shape), None)
+    )
     if (rows := row_labels_for(data, ids, None if ids is None else id_map.table)) is not NO_LABELS:
         settings = settings._replace(rows=rows)
-    return Contents(settings, points, points.dtype, magnitude, id_map, own_ids)
+    return Contents(settings, points, points.dtype, magnitude, id_map, own_ids, groups=groups)

@@ -14,7 +14,7 @@ from .._runtime.byte_sums import PRODUCTS_PER_CYCLE
 from .._runtime.views import as_kernel_array
 from .._search.answers import ROW_NUMBERS, Answers
 from .._search.batch import Batch, OutOfRangeError
-from .._search.index import REPLACED, Index
+from .._search.index import REPLACED, Index, copied
 from .._search.measure import Metric
 from .._search.metrics import Cosine
 from .._search.protocol import LEAF, MISSING, Collector
@@ -41,9 +41,15 @@ def _by_number(points: np.ndarray, numbers: np.ndarray | None, issued: int) -> n
     return spread
 
 
+def _typical_group(groups: np.ndarray) -> tuple[int, int]:
+    """The largest group, and the mean over the points of their group's size."""
+    sizes = np.bincount(groups[groups > 0], minlength=1)
+    return int(sizes.argmax()), int(sizes @ sizes // max(sizes.sum(), 1))
+
+
 def build_index(
     settings: Settings, engine: str, given: np.ndarray, roomy: bool = False, like: Index | None = None,
-    storage: np.dtype | None = None,
+    storage: np.dtype | None = None, groups: np.ndarray | None = None,
 ) -> Index:  # fmt: skip
     """Of points that stay the caller's. It has the point numbers and version of `like`, if any.
 
@@ -53,6 +59,7 @@ def build_index(
     numbers = None if like is None or len(like) == like.issued else like.numbers()
 
     issued, storage = len(given) if like is None else like.issued, storage or given.dtype
+    groups = groups if like is None else copied(like.groups)
     as_given = geometry.embedder is None or (engine == "scan" and isinstance(geometry.norm, Cosine))
     points = given if as_given else geometry.embed(given, threads)
     dtype = storage if as_given else points.dtype
@@ -61,11 +68,13 @@ def build_index(
 
         live = None if like is None or numbers is None else like.live(slice(None))
         index: Index = ScanIndex(
-            _by_number(points, numbers, issued), geometry.norm, geometry.space, threads, live, dtype
+            _by_number(points, numbers, issued), geometry.norm, geometry.space, threads, live, dtype, groups
         )
     else:
         points = as_kernel_array(points, dtype)
-        index = TreeIndex(points, settings.split == "cycle", threads, roomy, numbers, issued)
+        index = TreeIndex(points, settings.split == "cycle", threads, roomy, numbers, issued, groups)
+    if groups is not None and may_change_engine(settings):
+        index.group_share = _typical_group(groups[:issued])[1] / max(issued, 1)
     if like is not None:  # so that what was kept of an older version is not taken for this one
         index.tally[REPLACED] = like.tally[REPLACED]
     if geometry.bits:
@@ -89,18 +98,22 @@ def may_change_engine(settings: Settings) -> bool:
     return not isinstance(filter_for(geometry.norm, geometry.space), Unfiltered)
 
 
-def _may_scan(settings: Settings, points: int) -> bool:
+def _may_scan(settings: Settings, points: float) -> bool:
+    if settings.groups is not None and points <= _FEW_POINTS:  # a scan takes a call for each group
+        return False
     return points * settings.geometry.axes > _FEW_COORDINATES and may_change_engine(settings)
 
 
-def first_engine(settings: Settings, given: np.ndarray) -> str:
+def first_engine(settings: Settings, given: np.ndarray, groups: np.ndarray | None) -> str:
     """The engine to build before any query is known. A small tree shows whether boxes prune."""
     geometry = settings.geometry
     axes = geometry.bits or geometry.axes
-    if axes <= _TREE_FIRST or len(given) <= _FEW_POINTS or not _may_scan(settings, len(given)):
+    largest, count = (0, len(given)) if groups is None or axes <= _TREE_FIRST else _typical_group(groups)
+    if axes <= _TREE_FIRST or count <= _FEW_POINTS or not _may_scan(settings, count):
         return "scan" if settings.algorithm == "scan" else "tree"
-    size = min(_SAMPLE, len(given) // 8 + _FEW_POINTS)
-    sample = given[np.linspace(0, len(given) - 1, size).astype(np.intp)]
+    size = min(_SAMPLE, count // 8 + _FEW_POINTS)
+    rows = np.linspace(0, count - 1, size).astype(np.intp)
+    sample = given[rows if groups is None else np.flatnonzero(groups == largest)[rows]]
     sample = as_kernel_array(geometry.embed(sample, 1), np.float64)
     own = np.arange(0, len(sample), 1 + len(sample) // _PROBES, dtype=np.int32)
     batch = Batch(sample[own].reshape(-1), sample.shape[1], geometry.limit, own=own)
@@ -129,7 +142,7 @@ def _trial_tree(index: Index, metric: Metric, probes: Batch, k: int, stride: int
     chosen = np.zeros(index.issued, np.bool_)
     chosen[index.numbers()[::stride]] = chosen[found.ids[found.ids != MISSING]] = True
     numbers = np.flatnonzero(chosen).astype(np.int32)
-    return TreeIndex(index.points(numbers), False, threads, numbers=numbers)
+    return TreeIndex(index.points(numbers), False, threads, numbers=numbers, groups=index.groups)
 
 
 class Chooser:
@@ -149,12 +162,12 @@ class Chooser:
     def review(self, settings: Settings, index: Index, plan: Plan, batch: Batch) -> Index:
         """The index that should answer this batch."""
         points, axes, rows, metric = len(index), batch.width, batch.rows, plan.metric
-        if not _may_scan(settings, points):
+        if not _may_scan(settings, searched := points * index.group_share):
             self.unprobed_rows, self.rows_to_wait = 0, _ROWS_PER_PROBE
             return index
         k, axes = min(plan.k, points), 4 * axes if settings.geometry.bits else axes  # a word is four bytes
         swept = 0.45 + axes / min(PRODUCTS_PER_CYCLE, 12 * rows)
-        scan_cost = points * swept + (k + 16) * (1.5 * axes + 100)
+        scan_cost = searched * swept + (k + 16) * (1.5 * axes + 100)
         blocks = scan_cost / ((axes * (9 if points * axes < 2e6 else 11)) + 60)  # as costly, in the tree
 
         def probes() -> Batch:

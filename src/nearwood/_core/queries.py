@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from .._runtime.views import as_kernel_array
 from .._search.batch import Batch
-from .._search.index import Index
+from .._search.index import NO_GROUP, Index
 from .._search.integers import mark_integer_rows
 from .._search.measure import Metric
 from .._search.spaces import Integers
 from .contents import Contents
+from .groups import InGroups, as_labels, grouped
 from .plan import Plan
 from .row_labels import in_order_of_rows, labels_of
 from .settings import Settings
@@ -60,7 +61,7 @@ class Queries(NamedTuple):
 
 def _batch(
     extent: Extent, plan: Plan, points: np.ndarray, shape: tuple[int, ...], limit: Limit,
-    own: np.ndarray | None,
+    own: np.ndarray | None, groups: np.ndarray | None,
 ) -> Batch:  # fmt: skip
     geometry = extent.settings.geometry
     if not geometry.is_distance and (not plan.k or np.any(np.asarray(limit.radius) != math.inf)):
@@ -68,7 +69,7 @@ def _batch(
     radius = as_radii(limit.radius, shape or 1, limit.name)
     radius, radii = (radius, None) if isinstance(radius, float) else (math.inf, radius)
     flat, largest = as_kernel_array(points, np.float64).reshape(-1), geometry.limit
-    return Batch(flat, points.shape[1], largest, radius, radii, plan.by_key, own, plan.only_later)
+    return Batch(flat, points.shape[1], largest, radius, radii, plan.by_key, own, plan.only_later, groups)
 
 
 def _integer_rows(extent: Extent, batch: Batch, magnitude: float) -> np.ndarray | None:
@@ -86,7 +87,10 @@ def given_queries(
 ) -> Queries:
     """`own` has the point number that each query leaves out."""
     settings, geometry = extent.settings, extent.settings.geometry
+    data, groups = data if isinstance(data, InGroups) else (data, None)
     points, shape = settings.batch_of(data, "queries")
+    labels = as_labels(settings, groups, data, shape, "queries")
+    points, groups = grouped(settings, points, labels, asking=True)
     whole, magnitude = points.dtype.kind != "f", 0.0
     if whole or geometry.embedder is not None:  # otherwise the search checks them as it goes
         magnitude = check_coordinates(points, "queries", geometry.limit)
@@ -94,7 +98,7 @@ def given_queries(
         points = geometry.embed(points, settings.threads_for(points.size))
     if len(shape) == 1 and type(limit.radius) is not float:
         limit = Limit(in_order_of_rows(labels_of(data), *limit, "queries"), limit.name)
-    batch = _batch(extent, plan, points, shape, limit, own)
+    batch = _batch(extent, plan, points, shape, limit, own, groups)
     return Queries(batch, shape, _integer_rows(extent, batch, magnitude) if whole else None)
 
 
@@ -104,6 +108,8 @@ def prepared_queries(contents: Contents, plan: Plan, data: ArrayLike | None, lim
         return given_queries(contents, plan, data, limit)
     own, limit = contents.index.numbers(), Limit(contents.in_order(*limit), limit.name)
     points, order = contents.index.as_queries(own)
-    batch, whole = _batch(contents, plan, points, own.shape, limit, own), contents.dtype.kind != "f"
+    if (groups := contents.groups()) is not None:
+        groups[groups < 0] = NO_GROUP
+    batch, whole = _batch(contents, plan, points, own.shape, limit, own, groups), contents.dtype.kind != "f"
     integer_rows = _integer_rows(contents, batch, contents.magnitude) if whole else None
     return Queries(batch, None, integer_rows, (contents.index, order))

@@ -26,6 +26,7 @@ from .._tree.layout import Tree
 from .._tree.traverse import COORDINATES_ALONE, answer_rows, with_room_for
 from .contents import Contents
 from .geometry import Geometry
+from .groups import INTEGERS
 from .plan import Plan
 
 _MOST_ROWS, _MOST_PLACES = 1024, 1 << 15  # queries, and their neighbours or hits, in one call
@@ -60,6 +61,7 @@ class Source(NamedTuple):
     integer_limit: float  #: the size up to which a whole coordinate needs no integer keys
     #: READERS counts the relays that are running, and the store sets CLOSED before an update.
     gate: np.ndarray
+    root: int = 0  #: of the group that is searched
 
 
 @inline
@@ -185,6 +187,7 @@ def _answer(request: Request, source: Source, queries: object, radius: float, al
     given, points = allocate(memory, 0.0, request.columns), allocate(memory, 0.0, facts.rows * request.width)
     if _read(request.embedder, queries, request.limit, source.integer_limit, given, points):
         batch = plain_batch(points, request.width, radius, request.by_key, flags)
+        batch = replaced(batch, "root", source.root)
         found = _relay(request.collector, request, source, batch, facts.ndim, memory)
     else:
         found = none()
@@ -209,6 +212,17 @@ def source_of(contents: Contents, earlier: Source | None = None) -> Source | Non
     if contents.settings.longitude_first:
         return None
     return Source(arrays, contents.index.tally, id_map, limit, np.zeros(2, np.int64))
+
+
+def source_in_group(source: Source, contents: Contents, label: Any) -> Source | None:
+    """For a call in one known group. It has the gate of `source`, which closes before the group changes."""
+    if (table := contents.settings.groups) is None:
+        group = 1 if label is None else None
+    else:
+        group = table.get(label) if isinstance(label, (str, INTEGERS)) else None
+    if group is None or (found := contents.index.group_arrays(group)) is None:
+        return None
+    return Source(found[0], source.tally, source.id_map, source.integer_limit, source.gate, found[1])
 
 
 #: The relay for one plan. It takes a source, the queries, the radius and `allowed`.

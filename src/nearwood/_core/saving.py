@@ -3,9 +3,12 @@
 import os
 from typing import Any
 
+import numpy as np
+
 from .archive import Archive, FilePath, check_version, read, write
 from .columns import angles_among
 from .contents import Contents
+from .groups import compacted, grouped
 from .ids import mapped
 from .limits import MAX_ID
 from .row_labels import RowLabels
@@ -13,7 +16,8 @@ from .settings import settings_for
 from .store import Store
 from .validate import as_numbers, as_own_ids, check_coordinates, check_table_shape
 
-KIND, VERSION = "tree", 3
+KIND, VERSION = "tree", 4
+_WITHOUT_GROUPS = 3  # the version of a tree that has no groups and skips no rows, which older releases open
 _NOT_IN_VERSION_1: dict[str, Any] = {"columns": None, "longitude_first": False}
 
 
@@ -21,8 +25,9 @@ def to_archive(store: Store) -> Archive:
     with store.reading() as reading:
         contents = reading.contents
         arrays, next_id = {"points": contents.points(), "ids": contents.ids()}, contents.next_id
-    settings, geometry = contents.settings, contents.settings.geometry
-    fields = {
+        settings, groups = compacted(contents.settings, contents.groups())
+    geometry = settings.geometry
+    fields: dict[str, Any] = {
         "metric": geometry.metric,
         "p": geometry.p,
         "period": None if geometry.period is None else geometry.period.tolist(),
@@ -34,6 +39,11 @@ def to_archive(store: Store) -> Archive:
         "longitude_first": settings.longitude_first,
         "row_labels": settings.rows.saved(),
     }
+    if not settings.is_grouped:
+        return Archive(KIND, _WITHOUT_GROUPS, fields, arrays)
+    fields |= {"missing": settings.missing, "groups": None}
+    if settings.groups is not None:
+        fields["groups"], arrays["groups"] = list(settings.groups), (np.abs(groups) - 1).astype(np.uint32)
     return Archive(KIND, VERSION, fields, arrays)
 
 
@@ -60,12 +70,16 @@ def _contents_of(archive: Archive, name: str) -> Contents:
             columns = columns if swapped else None
         rows = RowLabels(*fields.get("row_labels", ())[:2])
         settings = settings._replace(columns=columns, longitude_first=swapped, rows=rows)
+        settings = settings.with_groups(labels := fields.get("groups"), fields.get("missing", "raise"))
+        if labels is not None:
+            labels = np.array(labels, object)[archive.arrays["groups"]].reshape(len(points))
+        points, groups = grouped(settings, points, labels)
         magnitude = check_coordinates(points, "points", geometry.limit)
         if not geometry.geographic:  # version 1 took any longitude
             geometry.check_accepted(points, "points")
         points = points[:, ::-1] if settings.longitude_first else points
-        return Contents(settings, points, points.dtype, magnitude, *mapped(ids, next_id))
-    except (ValueError, TypeError, KeyError) as error:
+        return Contents(settings, points, points.dtype, magnitude, *mapped(ids, next_id), groups=groups)
+    except (ValueError, TypeError, LookupError) as error:
         raise ValueError(f"{name} is damaged: {error}") from error
 
 

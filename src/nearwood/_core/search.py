@@ -81,7 +81,8 @@ class Search(NamedTuple):
                     return
                 assert batch.allowed is not None
                 numbers = np.flatnonzero(batch.allowed.view(np.bool_)).astype(np.int32)
-                allowed.index = TreeIndex(index.points(numbers), False, self.threads, numbers=numbers)
+                points = index.points(numbers)
+                allowed.index = TreeIndex(points, False, self.threads, numbers=numbers, groups=index.groups)
             index, batch = allowed.index, batch._replace(allowed=None)
         if (key := (index, type(metric.space))) not in self.orders:
             self.orders[key] = index.order_for(batch, rows, self.threads)

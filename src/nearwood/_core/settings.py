@@ -10,7 +10,7 @@ from .._runtime.machine import default_workers
 from .columns import Names, column_order, names_of
 from .geometry import Geometry, geometry_of
 from .row_labels import NO_LABELS, RowLabels
-from .validate import as_batch, as_choice, as_numbers, as_rows, as_workers
+from .validate import as_batch, as_choice, as_numbers, as_workers
 
 SPLITS = "variance", "cycle"
 ALGORITHMS = "auto", "tree", "scan"
@@ -28,6 +28,17 @@ class Settings(NamedTuple):
     columns: Names | None = None  #: of the frame that the points came in
     longitude_first: bool = False  #: whether they came so. They are held with the latitude first.
     rows: RowLabels = NO_LABELS
+    groups: dict[Any, int] | None = None  #: by label
+    missing: str = "raise"
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether the index has groups, as it also does in order to skip rows."""
+        return self.groups is not None or self.missing == "skip"
+
+    def with_groups(self, groups: Any, missing: Any) -> "Settings":
+        missing = as_choice(missing, ("raise", "skip"), "missing")
+        return self._replace(groups=None if groups is None else {}, missing=missing)
 
     @property
     def threads(self) -> int:
@@ -37,23 +48,13 @@ class Settings(NamedTuple):
         """For a job on at most so many. Looking up the default would be a good part of a tiny one."""
         return 1 if coordinates < _TINY_JOB else self.threads
 
-    def rows_of(self, data: ArrayLike, name: str) -> tuple[np.ndarray, bool]:
-        """One point or many as (m, axes) with the columns in the tree's order, and whether it was one."""
-        rows, single = as_rows(data, self.geometry.axes, name)
-        if type(data) is np.ndarray and not self.longitude_first:
-            return rows, single
-        return self._in_order(rows, data, name), single
-
     def batch_of(self, data: ArrayLike, name: str) -> tuple[np.ndarray, tuple[int, ...]]:
-        """Like `rows_of` for any shape (..., axes). Gives the rows, and the shape in which they came."""
+        """Points as (m, axes) with the columns in the tree's order, and the shape in which the rows came."""
         rows, shape = as_batch(data, self.geometry.axes, name)
         if type(data) is np.ndarray and not self.longitude_first:
             return rows, shape
-        return self._in_order(rows, data, name), shape
-
-    def _in_order(self, rows: np.ndarray, data: ArrayLike, name: str) -> np.ndarray:
         order = column_order(self.columns, data, name, self.geometry.geographic)
-        return rows if order is None else rows[:, order]
+        return rows if order is None else rows[:, order], shape
 
 
 def _checked(

@@ -15,7 +15,7 @@ import time
 import weakref
 from collections.abc import Callable, Hashable
 from threading import RLock
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,11 +24,10 @@ from .._search.index import Index
 from .columns import names_of
 from .contents import Contents
 from .engines import Chooser, may_change_engine
+from .groups import InGroups
 from .plan import MOST_PLANS, Plan, Planner, plan_for
-from .relay import CLOSED, READERS, Relayed, Source, relayed, source_of
+from .relay import CLOSED, READERS, Relayed, Source, relayed, source_in_group, source_of
 from .validate import as_numbers
-
-Argument = TypeVar("Argument")
 
 _COPY_BYTES_PER_SECOND = 2e9
 _NUMPY_RADII = {np.float32, np.int32, np.int64}
@@ -38,11 +37,11 @@ _SHORT_LIST = 64
 class Version:
     """Some contents, and who is reading them."""
 
-    __slots__ = "chooser", "contents", "readers", "relays", "source"
+    __slots__ = "chooser", "contents", "is_grouped", "readers", "relays", "source"
 
     def __init__(self, contents: Contents, chooser: Chooser | None = None) -> None:
         settings, index = contents.settings, contents.index
-        self.contents = contents
+        self.contents, self.is_grouped = contents, settings.is_grouped
         self.readers: set[object] = set()
         self.chooser = chooser or (Chooser() if may_change_engine(settings) else None)
         self.relays = settings.geometry.relays.setdefault((type(index), index.storage), {})
@@ -131,6 +130,10 @@ class Store:
         if source is None or (chooser is not None and not chooser.waives_call()):
             return None
         run = version.relays.get((planner, parameter)) or version.add_relay(planner, parameter, source)
+        if version.is_grouped:
+            queries, label = queries if type(queries) is InGroups else (queries, None)
+            if (source := source_in_group(source, version.contents, label)) is None:
+                return None
         found = run(source, queries, radius, allowed)
         if found is None:  # perhaps only for the form of an argument
             listed = type(queries) in (list, tuple) and len(queries) <= _SHORT_LIST and not names_of(queries)
@@ -140,7 +143,7 @@ class Store:
                 return run(source, queries, radius, allowed)
         return found
 
-    def update(self, change: Callable[[Contents, Argument], Contents], argument: Argument) -> int | None:
+    def update(self, change: Callable[..., Contents], *arguments: Any) -> int | None:
         """Make the result of `change` the current contents. Gives the next id as it was before."""
         with self._lock:
             if self._updating:
@@ -153,7 +156,7 @@ class Store:
                     version = self._version = self._without_readers(version)
                 contents, next_id = version.contents, version.contents.next_id
                 try:
-                    changed = change(contents, argument)
+                    changed = change(contents, *arguments)
                 finally:
                     version.source = source_of(contents, version.source)
                 if changed is not contents:

@@ -37,7 +37,7 @@ def _huge_integer(name: str, shape: tuple[int, ...], flat_index: int, value: Any
     )
 
 
-def _is_missing(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
     return cell is None or type(cell).__name__ == "NAType"
 
 
@@ -51,7 +51,7 @@ def _from_objects(cells: np.ndarray, name: str) -> np.ndarray:
         elif isinstance(cell, numbers.Number) and not isinstance(cell, complex | np.complexfloating):
             whole = False
         else:
-            error = ValueError if _is_missing(cell) else TypeError
+            error = ValueError if is_missing(cell) else TypeError
             raise error(f"{place_of(name, cells.shape, index)} is {cell!r:.60}, not a real number")
     return cells.astype(np.int64 if whole else np.float64)
 
@@ -97,7 +97,7 @@ def _may_be_rounded(floats: np.ndarray) -> bool:
     return float(high) >= GREATEST_EXACT_INTEGER or float(low) <= -GREATEST_EXACT_INTEGER
 
 
-def _plain_array(data: Any, name: str) -> np.ndarray:
+def plain_array(data: Any, name: str) -> np.ndarray:
     refuse_masks_and_units(data, name)
     try:
         return np.asarray(data)
@@ -115,7 +115,7 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
         return np.array(data)
     if hasattr(data, "tocsr"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
-    array = _plain_array(data := unwrapped(data, name), name)
+    array = plain_array(data := unwrapped(data, name), name)
     kind, typed_here = array.dtype.kind, not isinstance(data, np.ndarray | np.generic)
     if kind == "V" and np.can_cast(array.dtype, np.float32):  # such as JAX's bfloat16
         return array.astype(np.float32)
@@ -175,18 +175,11 @@ def rows_in(shape: tuple[int, ...], axes: int, name: str) -> tuple[int, bool]:
     return (1, True) if len(shape) == 1 else (shape[0], False)
 
 
-def as_rows(data: Any, axes: int, name: str) -> tuple[np.ndarray, bool]:
-    """One point or many as (m, axes), and whether it was one."""
-    array = as_numbers(data, name)
-    if array.shape == (axes,):
-        return array[None], True
-    rows, single = rows_in(array.shape, axes, name)
-    return array.reshape(rows, axes), single
-
-
 def as_batch(data: Any, axes: int, name: str) -> tuple[np.ndarray, tuple[int, ...]]:
     """Points of any shape (..., axes) as (m, axes), and the shape in which they came."""
     array = as_numbers(data, name)
+    if array.shape == (axes,):
+        return array[None], ()
     if array.shape in _NO_ROWS:
         return array.reshape(0, axes), (0,)
     if array.shape[-1:] != (axes,):
@@ -286,11 +279,11 @@ def _as_array(value: Any, name: str) -> np.ndarray:
     """Of ids or flags. Those that come as objects, such as a database's decimals, get their type."""
     if type(value) not in _BARE and type(value) is not list:
         value = list(value) if isinstance(value, Set) else unwrapped(value, name)
-    if (array := _plain_array(value, name)).dtype.kind != "O":
+    if (array := plain_array(value, name)).dtype.kind != "O":
         return array
     cells = array.ravel().tolist()
     for at, cell in enumerate(cells):
-        if _is_missing(cell):
+        if is_missing(cell):
             raise TypeError(f"{place_of(name, array.shape, at)} is missing; fill it, or leave it out")
         if hasattr(cell, "to_integral_value") and cell.is_finite() and cell == cell.to_integral_value():
             cells[at] = int(cell)
@@ -327,12 +320,12 @@ def refuse_repeats(ids: np.ndarray) -> None:
             raise ValueError(f"ids has id {ordered[repeats.argmax()]} more than once")
 
 
-def as_own_ids(value: Any, rows: int) -> np.ndarray:
-    """A new int64 array with the ids that a caller has chosen for so many points."""
+def as_own_ids(value: Any, rows: int, shape: tuple[int, ...] = ()) -> np.ndarray:
+    """A new flat int64 array with the ids that a caller has chosen for so many points, of this shape."""
     if isinstance(value, set | frozenset):
         raise TypeError("ids must be in the order of the points, and a set has no order")
     given = as_ids(value, "ids")
-    if given.ndim > 1 or given.size != rows:
+    if (given.ndim > 1 and given.shape != shape) or given.size != rows:
         raise ValueError(f"ids must have one id for each of the {rows:,} points, not shape {given.shape}")
     ids = given.flatten()
     if np.count_nonzero(ids == MISSING):

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from .._core.allowed import batch_flags
 from .._core.queries import Limit
 from .._core.search import Search, new_search
 from .._core.store import Reading
 from .._runtime.threads import in_slices
 from .._search.answers import ROW_NUMBERS, Answers
+from .._search.batch import batch_flags
 from .._search.forest import NO_EDGE, Lists
 from .._search.protocol import MISSING
 from .knn import plan_nearest

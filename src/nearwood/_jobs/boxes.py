@@ -1,6 +1,7 @@
 """The points in axis-aligned boxes. They are those at distance 0 in a space that measures from a box."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._core.columns import column_order, names_of
 from .._core.geometry import Geometry
+from .._core.groups import as_labels, grouped, in_groups
 from .._core.plan import Plan, plan_for
 from .._core.queries import Queries
 from .._core.results import rows_of
@@ -46,27 +48,33 @@ def _around_the_globe(corners: np.ndarray, index: Index) -> tuple[np.ndarray, np
     return turned[kept], kept.nonzero()[1]
 
 
-def in_boxes(store: Store, low: ArrayLike, high: ArrayLike) -> np.ndarray | list[np.ndarray]:
+def in_boxes(store: Store, low: ArrayLike, high: ArrayLike, groups: Any) -> np.ndarray | list[np.ndarray]:
     plain = _are_one_plain_box(low, high)  # the relay checks the rest: 1.4x for such a call
-    if plain and (found := store.relay(plan_boxes, None, np.concatenate((low, high)), 0.0, None)):
+    relay = partial(store.relay, plan_boxes, None)
+    if plain and (found := relay(in_groups(np.concatenate((low, high)), groups), 0.0, None)):
         return found[1]
     settings = store.contents.settings
     geographic = settings.geometry.geographic
-    (lows, single), (highs, _) = settings.rows_of(low, "low"), settings.rows_of(high, "high")
+    (lows, shape), (highs, _) = settings.batch_of(low, "low"), settings.batch_of(high, "high")
     if lows.shape != highs.shape:
         raise ValueError(f"low and high must have the same shape, not {lows.shape} and {highs.shape}")
-    if not single and (ordered := in_order_of_rows(labels_of(low), high, "high", "low")) is not high:
-        highs, _ = settings.rows_of(ordered, "high")
+    if (
+        not (single := not shape)
+        and (ordered := in_order_of_rows(labels_of(low), high, "high", "low")) is not high
+    ):
+        highs, _ = settings.batch_of(ordered, "high")
     if not (settings.columns or geographic) and (order := column_order(names_of(low), high, "high")):
         highs = highs[:, order]
     corners = np.concatenate((lows, highs), axis=1, dtype=np.float64)
     floats = lows.dtype.kind == highs.dtype.kind == "f"
-    if floats and not plain and (found := store.relay(plan_boxes, None, corners, 0.0, None)) is not None:
+    if floats and not plain and (found := relay(in_groups(corners, groups), 0.0, None)) is not None:
         _, ids, offsets = found
         return ids if single else rows_of(ids, offsets)
 
-    check_coordinates(lows, "low", math.inf)
-    check_coordinates(highs, "high", math.inf)
+    labels = as_labels(settings, groups, low, shape, "boxes")
+    for side, name in (lows, "low"), (highs, "high"):
+        gaps = settings.missing == "skip" and side.dtype.kind == "f"
+        check_coordinates(np.nan_to_num(side) if gaps else side, name, math.inf)
     crossed = lows > highs
     if geographic:
         crossed[:, 1] = corners[:, 1] > corners[:, 3] + 360
@@ -76,9 +84,11 @@ def in_boxes(store: Store, low: ArrayLike, high: ArrayLike) -> np.ndarray | list
         raise ValueError(f"{place} is greater than that of high{cure}")
     with store.reading() as reading:
         contents, origins = reading.contents, None
+        corners, groups = grouped(contents.settings, corners, labels, asking=True)
         if geographic and len(contents.index):
             corners, origins = _around_the_globe(corners, contents.index_of_originals())
-        queries = Queries(Batch(corners.reshape(-1), corners.shape[1], math.inf, 0.0))
+            groups = None if groups is None else groups[origins]
+        queries = Queries(Batch(corners.reshape(-1), corners.shape[1], math.inf, 0.0, groups=groups))
         search = bound_search(reading, plan_for(settings.geometry, plan_boxes, None), queries)
         (_, ids, *_), offsets = hits_of(search, "ask for fewer or smaller boxes")
         if origins is not None and not np.array_equal(origins, np.arange(len(lows))):

@@ -144,6 +144,8 @@ def clusters(store: Store, radius: float, min_points: int, weights: np.ndarray |
         listed = min(max(min_points - 1, _FEWEST_LISTED), _MOST_LISTED)
         contents = reading.contents
         require_room(len(contents.index), _BYTES_PER_POINT + 12 * contents.settings.geometry.axes)
+        if weights is None and (groups := contents.groups()) is not None and (groups < 0).any():
+            weights = 1.0 * (groups > 0)  # so that no skipped row is a core point
         threshold = _threshold(min_points, weights, len(contents.index))
         with own_search(reading, listed, Limit(radius)) as search:
             if (piles := query_piles(search)) is None:

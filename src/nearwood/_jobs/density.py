@@ -134,7 +134,7 @@ def log_mean_heights(
     with store.reading() as reading:
         require_distances(reading, "density")
         index = reading.contents.index
-        if (count := len(index) - (queries is None)) < 1:
+        if (count := len(index) - (queries is None)) < 1 and index.groups is None:
             raise ValueError(f"a density needs a point other than the query, but the tree has {len(index)}")
         if queries is None:  # they are about to be copied
             require_room(len(index), _BYTES_PER_QUERY + 8 * reading.contents.settings.geometry.axes)
@@ -143,7 +143,10 @@ def log_mean_heights(
         if weights is not None:
             shares = weights / weights.max()
             weights, count = shares / shares.sum(), 1
-        logs = _log_sums_by_pile(reading, search, shape, bandwidth, weights) - math.log(count)
+        log_count: Any = math.log(max(count, 1))
+        if index.groups is not None:  # a query with nothing in its group has no density
+            log_count = np.log(np.where(counts := counts_of(search), counts, np.nan))
+        logs = _log_sums_by_pile(reading, search, shape, bandwidth, weights) - log_count
     return logs.reshape(search.shape)[()]
 
 

@@ -18,11 +18,16 @@ _FEW_QUERIES = 2048  # for which the sample would add a tenth to a search
 _BYTES_PER_AXIS = 32  # in a second index, and in the copies that it is built from and searched with
 
 
+def _with_groups(points: np.ndarray, groups: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
+    """Equal points in different groups are no copies."""
+    return points if groups is None else np.column_stack([points, groups[rows]])
+
+
 def query_piles(search: Search) -> UniqueRows | None:
     """The unique queries, if there are piles of them."""
     batch = search.queries.batch
     points = batch.points.reshape(-1, batch.width)
-    return find_piles(search.rows, lambda rows: points.take(rows, axis=0))
+    return find_piles(search.rows, lambda rows: _with_groups(points.take(rows, axis=0), batch.groups, rows))
 
 
 def repeated_questions(search: Search) -> UniqueRows | None:
@@ -47,8 +52,7 @@ def store_of(contents: Contents, rows: np.ndarray | slice) -> Store:
     """Of only these points in the order of the ids. A point's row there, number and id are the same."""
     numbers = contents.index.numbers()[rows]
     require_room(len(numbers), _BYTES_PER_AXIS * contents.settings.geometry.axes)
-    points = contents.index.given_points(numbers)
-    return Store(Contents(contents.settings, points, contents.dtype, contents.magnitude, ROW_NUMBERS))
+    return Store(contents.of_numbers(numbers, ROW_NUMBERS, contents.settings))
 
 
 class WithoutCopies(NamedTuple):
@@ -64,8 +68,8 @@ def without_copies(contents: Contents) -> WithoutCopies | None:
     """The unique points, if there are piles of them. They are kept for the next call."""
 
     def make() -> WithoutCopies | None:
-        index, numbers = contents.index, contents.index.numbers()
-        piles = find_piles(len(numbers), lambda rows: index.points(numbers[rows]))
+        index, numbers, groups = contents.index, contents.index.numbers(), contents.groups()
+        piles = find_piles(len(numbers), lambda rows: _with_groups(index.points(numbers[rows]), groups, rows))
         return None if piles is None else WithoutCopies(store_of(contents, piles.first_rows), piles)
 
     return contents.kept("without copies", make)

@@ -132,7 +132,7 @@ def counts_of(search: Search) -> np.ndarray:
     if batch.own is not None:
         # With nothing left out, whole subtrees are counted at once. A point is within any radius of itself.
         counts = counts_of(search.with_batch(batch._replace(own=None, only_later=False)))
-        counts -= own_hits(batch.own, batch.allowed)
+        counts -= own_hits(batch.own, batch.allowed) & (counts > 0)  # a skipped row has found nothing
     elif piles := repeated_questions(search):
         counts = counts_of(search.part(piles.first_rows))[piles.of_row]
     else:

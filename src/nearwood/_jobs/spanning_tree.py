@@ -31,7 +31,7 @@ from .._search.spaces import Integers
 from .._tree.leafwise import Leaves
 from .._tree.lightest import FindLightest, ForestLabels, label_boxes, new_labels
 from .all_points import nearest_apart, nearest_lists, own_search, require_distances
-from .piles import query_piles
+from .piles import query_piles, store_of
 
 _SPARE_NEIGHBOURS = 3  # listed beyond those that set the core distance
 _SHORTEST_ON_A_TREE, _SHORTEST_IN_A_SCAN = 6, 15  # where searching again costs more
@@ -96,20 +96,21 @@ def _metric_of(search: Search) -> Metric:
 
 
 def _edges_of(search: Search, lists: Lists, cores: np.ndarray) -> Edges:
-    count = search.rows
-    forest, edges = new_forest(cores), Edges(np.empty(count - 1, np.uint64), np.empty(count - 1, np.int64))
+    count, groups = search.rows, search.queries.batch.groups
+    wanted = count - (1 if groups is None else np.count_nonzero(np.bincount(groups)))
+    forest, edges = new_forest(cores), Edges(np.empty(wanted, np.uint64), np.empty(wanted, np.int64))
     settle: Callable[[Forest, int], None] = partial(_settle_by_searches, search, lists)
     if leaves := search.engine.leaves(_metric_of(search), search.threads):
         settle = partial(_settle_by_walk, leaves, new_labels(leaves))
     for_all = partial(in_parallel, start=0, stop=count, workers=search.threads, grain=_POINTS_PER_THREAD)
     for_all(partial(take_lists, forest, np.arange(count), lists))
     found, searches, choices = 0, False, np.empty(count, np.int32)
-    while found < count - 1:
+    while found < wanted:
         resting = _NOBODY
         if searches:  # the largest component has the most to search, and the others' edges are enough
             settle(forest, resting := int(np.bincount(forest.roots).argmax()))
         before, found = found, merge_components(forest, resting, searches, choices, edges, found)
-        searches |= 4 * (found - before) < count - before  # the lists alone no longer get far
+        searches |= 4 * (found - before) <= wanted - before  # the lists alone no longer get far
         for_all(partial(renew_edges, forest, lists))
     return edges
 
@@ -151,9 +152,13 @@ def _ascending(edges: Edges) -> np.ndarray:
 def spanning_tree(store: Store, min_points: int) -> SpanningTree:
     with store.reading() as reading:
         require_distances(reading, "spanning_tree")
-        ids = reading.contents.ids()
-        if min_points > max(len(ids), 1):
-            raise ValueError(f"min_points is {min_points:,}, but the tree has only {len(ids):,} points")
+        ids, groups = reading.contents.ids(), reading.contents.groups()
+        if groups is not None and not (present := groups > 0).all():
+            distances, pairs = spanning_tree(store_of(reading.contents, present), min_points)
+            return SpanningTree(distances, ids[present][pairs])
+        sizes, whole = ([len(ids)], "the tree") if groups is None else (np.bincount(groups), "a group")
+        if min_points > max(least := min(filter(None, sizes), default=0), 1):
+            raise ValueError(f"min_points is {min_points:,}, but {whole} has only {least:,} points")
         if len(ids) < 2:
             return SpanningTree(np.empty(0), np.empty((0, 2), np.int64))
         listed = _list_width(reading.contents.index, min_points)

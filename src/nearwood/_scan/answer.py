@@ -43,7 +43,7 @@ from .._search.protocol import (
     wanted,
     with_room,
 )
-from .codes import PointCodes
+from .codes import PointCodes, number_at
 from .filters import Filter, score_of
 from .refine import Scan, new_scan
 from .rows import StoredRows, as_block
@@ -89,12 +89,12 @@ def _measure_exactly(
     scan: Scan, metric: Metric, collector: Collector, state: State, query: Query, candidates: np.ndarray,
     leaf: np.ndarray,
 ) -> State:  # fmt: skip
-    """Offer the collector these point numbers."""
+    """Offer the collector the points at these places in the codes."""
     some, found = on_stack(NO_POINT, _LEAF_AND_EIGHT), on_stack(query.reach, LEAF)
     for at in range(0, len(candidates), LEAF):
         count = min(LEAF, len(candidates) - at)
         for lane in range(_LEAF_AND_EIGHT):
-            some[lane] = candidates[min(at + lane, len(candidates) - 1)]
+            some[lane] = number_at(scan.codes, candidates[min(at + lane, len(candidates) - 1)])
         for lane in range(0, count, 8):
             block = as_block(scan.rows, part(some, lane, 16), min(count - lane, 8), leaf)
             store(found, lane, point_keys(metric, block, query))

@@ -14,8 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime.byte_sums import ADDS_PAIRS, REGISTER_BITS, packed_bytes
-from .._runtime.kernel import inline, outline
+from .._runtime.kernel import as_int, inline, outline
 from .._runtime.lanes import (
+    Vector,
+    gather,
     lane,
     lane_sum,
     largest,
@@ -62,6 +64,18 @@ class PointCodes(NamedTuple):
     centre_words: np.ndarray | None = None  #: where the rows are the codes, the centre's
     sign_bits: int = 0  #: what makes a word of such a row unsigned, by exclusive or
     longest_half: float = POINT_HALF  #: in steps. Such rows may need more.
+    #: For one group's codes, a column with the point number at each place. Else places are numbers.
+    members: np.ndarray | None = None
+
+
+@inline
+def number_at(codes: PointCodes, place: int) -> int:
+    return as_int(place) if codes.members is None else as_int(codes.members[place, 0])
+
+
+@inline
+def numbers_at(codes: PointCodes, places: Vector) -> Vector:
+    return places if codes.members is None else gather(codes.members, places, 0)
 
 
 class QueryCodes(NamedTuple):

@@ -17,7 +17,7 @@ from .._runtime.lanes import bits, like, load, lowest_bit, positions
 from .._runtime.views import allocate, new_memory, on_stack, release, row_of
 from .._search.batch import Batch, excludes_points, mask_excluded
 from .._search.protocol import NOT_STORED, Query
-from .codes import BLOCK, COPY_OF, SLACK, PointCodes
+from .codes import BLOCK, COPY_OF, SLACK, PointCodes, numbers_at
 from .rows import AXES_AT_ONCE, StoredRows, read_rows
 
 HASH_BITS = 24  #: as many as a float32 term holds exactly
@@ -92,10 +92,10 @@ def hide_late_copies(
     One of those may be the query's own point. Points that are removed or not allowed do not count.
     """
     families = load(codes.terms, (block, COPY_OF, 0), BLOCK)
-    numbers = positions(families) + block * BLOCK
-    members = bits((families > 0) & (load(slacks, 0, BLOCK) >= 0) & (numbers < issued))
+    places = positions(families) + block * BLOCK
+    members = bits((families > 0) & (load(slacks, 0, BLOCK) >= 0) & (places < issued))
     if excludes_points(batch):
-        anyone = Query(0, batch.points, 0.0, NOT_STORED)
+        anyone, numbers = Query(0, batch.points, 0.0, NOT_STORED), numbers_at(codes, places)
         members &= bits(mask_excluded(batch, anyone, like(families, 0), numbers) == 0)
     while members:
         lane, members = lowest_bit(members), members & (members - 1)

@@ -1,4 +1,7 @@
-"""The scan as an index: rows by point number with their codes. A removed row stays until the next rebuild."""
+"""The scan as an index: rows by point number with their codes. A removed row stays until the next rebuild.
+
+A group is searched as a *part*: a scan of the same rows, with a copy of the group's codes alone.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,12 +10,12 @@ from typing import Self
 import numpy as np
 
 from .._runtime.kernel import AtomicKernel
-from .._runtime.threads import in_parallel
+from .._runtime.threads import in_parallel, in_slices
 from .._runtime.views import aligned_empty, enlarged
 from .._search.answers import ROW_NUMBERS, IdMap, number_of
-from .._search.batch import Batch, checked_row
+from .._search.batch import Batch, batch_flags, checked_row
 from .._search.best import Many
-from .._search.index import ISSUED, LIVE, REPLACED, Index, copied, in_one_step
+from .._search.index import ISSUED, LIVE, REPLACED, Index, copied, in_one_step, rows_by_group
 from .._search.measure import Metric, Near
 from .._search.metrics import Cosine
 from .._search.protocol import NOT_STORED, Collector, Norm, Space
@@ -87,12 +90,12 @@ def _frame(kind: Filter, norm: Norm, points: np.ndarray) -> tuple[np.ndarray, fl
     return centre, unit, min(max(length, 1.0), 1e9)
 
 
-def _new_codes(kind: Filter, norm: Norm, points: np.ndarray, storage: np.dtype) -> PointCodes:
-    """Room for these points' codes."""
+def _new_codes(kind: Filter, norm: Norm, points: np.ndarray, storage: np.dtype, whole: bool) -> PointCodes:
+    """Room for these points' codes. Only where they are swept `whole` can the rows be the codes."""
     (count, axes), (centre, unit, length) = points.shape, _frame(kind, norm, points)
     words = 0 if isinstance(kind, Unfiltered) else axes if isinstance(kind, DifferingBits) else -(-axes // 4)
     multiplies = isinstance(kind, Products | InnerProducts)
-    shared = storage.itemsize == 1 and multiplies and points.size >= _WORTH_SHARING
+    shared = whole and storage.itemsize == 1 and multiplies and points.size >= _WORTH_SHARING
     terms = aligned_empty((-(-count // BLOCK), POINT_TERMS, BLOCK), np.float32)
     terms[:] = 0
     blocks = aligned_empty((0 if shared else len(terms), words, BLOCK), np.int32)
@@ -108,9 +111,11 @@ def _new_codes(kind: Filter, norm: Norm, points: np.ndarray, storage: np.dtype) 
 
 
 class ScanIndex(Index):
+    _arrays: Stored  #: of a part, which never changes
+
     def __init__(
         self, points: np.ndarray, norm: Norm, space: Space, workers: int, live: np.ndarray | None = None,
-        dtype: np.dtype | None = None,
+        dtype: np.dtype | None = None, groups: np.ndarray | None = None,
     ) -> None:  # fmt: skip
         """`points` are as given under cosine, and else as measured. `live` flags them.
 
@@ -119,9 +124,11 @@ class ScanIndex(Index):
         self.norm, self.space, self.kind = norm, space, filter_for(norm, space)
         self.dtype, (count, self.axes) = points.dtype if dtype is None else dtype, points.shape
         self.tally, self.coded = np.array([count, count, 0]), not isinstance(self.kind, Unfiltered)
+        self.groups = groups
+        self._parts: dict[int, ScanIndex | None] = {}  #: None for a group that has most of the rows
         self.divisors = np.empty((count, 2)) if isinstance(norm, Cosine) else None
         for narrow in types_to_try(points[:: 1 + count // _TYPE_SAMPLE], self.dtype):
-            self.codes = _new_codes(self.kind, norm, points, narrow)
+            self.codes = _new_codes(self.kind, norm, points, narrow, groups is None)
             self.table = aligned_empty((count, len(self.codes.centre)), narrow)  #: the rows, with padding
             if self._store(points, 0, workers):
                 break
@@ -168,13 +175,19 @@ class ScanIndex(Index):
 
     @property
     def nbytes(self) -> int:
-        arrays = self.table, self.divisors, *self.codes
+        arrays = [self.table, self.divisors, *self.codes]
+        for part in filter(None, list(self._parts.values())):
+            arrays += part.codes.words, part.codes.terms, part.codes.members
         return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
 
-    def copy(self) -> Self:
+    def _twin(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        twin.tally = self.tally.copy()
+        vars(twin).update(vars(self), _parts={})
+        return twin
+
+    def copy(self) -> Self:
+        twin = self._twin()
+        twin.tally, twin.groups = self.tally.copy(), copied(self.groups)
         twin.table, twin.divisors = copied(self.table), copied(self.divisors)
         twin.codes = PointCodes(*map(copied, self.codes))
         twin.originals = copied(self.originals)
@@ -223,6 +236,44 @@ class ScanIndex(Index):
     def arrays(self) -> Stored:
         return Stored(self.kind if self.coded else Products(), self._rows(), self.codes, self.issued)
 
+    def group_arrays(self, group: int) -> tuple[Stored, int] | None:
+        return None if (part := self._parts.get(group)) is None else (part._arrays, 0)
+
+    def _part(self, numbers: np.ndarray) -> Self:
+        part, codes = self._twin(), self.codes
+        members = np.resize(numbers.astype(np.int32), (-(-len(numbers) // BLOCK), BLOCK))
+        blocks, lanes = np.divmod(members, BLOCK)
+        words, terms = (copied(each[blocks, :, lanes].swapaxes(1, 2)) for each in (codes.words, codes.terms))
+        part.codes = codes._replace(words=words, terms=terms, members=members.reshape(-1, 1))
+        part.tally, part.groups = np.array([len(numbers), len(numbers), 0]), None
+        part._arrays = part.arrays()
+        return part
+
+    def _search_groups(
+        self, metric: Metric, new_collector: Callable[[], Collector], batch: Batch, rows: np.ndarray,
+        workers: int,
+    ) -> None:  # fmt: skip
+        assert self.groups is not None and batch.groups is not None
+        groups, asked = self.groups[: self.issued], rows_by_group(rows, batch.groups[rows])
+        if lacking := [group for group in asked if group not in self._parts]:
+            numbers = np.flatnonzero(groups == lacking[0] if len(lacking) == 1 else np.isin(groups, lacking))
+            numbers = numbers[self.live(numbers)]
+            members = rows_by_group(numbers, groups[numbers])
+            for group in lacking:
+                numbers = members.get(group, numbers[:0])
+                self._parts[group] = None if 2 * len(numbers) > len(self) else self._part(numbers)
+
+        def answer(some: slice) -> None:
+            ((group, own_rows),), plain = tasks[some], batch._replace(groups=None)
+            if (index := self._parts[group]) is None:
+                flags = batch_flags(groups == group)
+                flags = flags if batch.allowed is None else flags & batch.allowed
+                index, plain = self, plain._replace(allowed=flags)
+            index.search(metric, new_collector, plain, own_rows, -(-workers * len(own_rows) // len(rows)))
+
+        tasks = list(asked.items())
+        in_slices(answer, len(tasks), workers, 1)
+
     @staticmethod
     def best_collector(k: int) -> type[Many]:
         return Many  # it sees little more than the winners, so one serves for every k
@@ -232,6 +283,8 @@ class ScanIndex(Index):
         workers: int,
     ) -> None:  # fmt: skip
         rows = np.arange(batch.rows) if order is None else order
+        if batch.groups is not None:
+            return self._search_groups(metric, new_collector, batch, rows, workers)
         stored = self.arrays()
         # Equal groups, as large as may be, and as many for each thread.
         coordinates = max(self.issued * max(4 * self.codes.words.shape[1], len(self.codes.centre)), 1)
@@ -258,7 +311,7 @@ class ScanIndex(Index):
         """Where the batch asks for the k nearest to each stored point and pairs are best summed once: k."""
         limited = batch.radius < math.inf or batch.radii is not None or batch.allowed is not None
         nearest_by_distance = isinstance(metric.direction, Near) and not isinstance(self.kind, InnerProducts)
-        if limited or len(self) < self.issued or not nearest_by_distance:
+        if limited or len(self) < self.issued or self.codes.members is not None or not nearest_by_distance:
             return 0
         collector, numbers, axes = new_collector(), np.arange(self.issued), 4 * self.codes.words.shape[1]
         if not isinstance(collector, Many) or not is_worthwhile(self.issued, axes, collector.k):
@@ -280,6 +333,10 @@ class ScanIndex(Index):
 
     # ---- Changing
 
+    def will_change(self, groups: np.ndarray) -> None:
+        for group in self._parts.keys() & groups.tolist():
+            del self._parts[group]
+
     def insert(
         self, given: np.ndarray, measured: np.ndarray, workers: int, replaced: np.ndarray | None = None
     ) -> bool:
@@ -289,7 +346,7 @@ class ScanIndex(Index):
         if replaced is not None and len(replaced) > len(self) // 4:  # Ctrl-C could not interrupt their moves
             return False
         if stop > len(self.table):
-            room, codes = stop + stop // 8, self.codes
+            room, codes, self._parts = stop + stop // 8, self.codes, {}  # they would keep the old rows
             blocks = max(-(-room // BLOCK), len(codes.terms))
             words = enlarged(codes.words, blocks) if codes.centre_words is None else codes.words
             terms = enlarged(codes.terms, blocks)

@@ -14,7 +14,7 @@ from .._runtime.lanes import lane_sum, load, load_up_to, splat
 from .._runtime.views import Memory, allocate
 from .._search.batch import Batch, query_at
 from .._search.protocol import NO_POINT
-from .codes import BLOCK, LEAST_SLACK, PointCodes, QueryCodes
+from .codes import BLOCK, LEAST_SLACK, PointCodes, QueryCodes, number_at
 from .filters import Filter, add_axes, can_refine, refined
 from .rows import AXES_AT_ONCE, NumberType, StoredRows, elements_of, stored
 from .shortlist import Shortlists, likely_cut, tighten
@@ -93,9 +93,10 @@ def _refine_some(scan: Scan, lists: Shortlists, i: int, row: int, end_number: in
     at, size = _next_to_refine(lists, i, lists.cursors[i], floor), lists.sizes[i]
     while at < size and lists.numbers[i, at] < end_number:
         following = _next_to_refine(lists, i, at + 1, floor)
-        number, next_number = lists.numbers[i, at], lists.numbers[i, min(following, size - 1)]
+        place, next_place = lists.numbers[i, at], lists.numbers[i, min(following, size - 1)]
+        number, next_number = number_at(scan.codes, place), number_at(scan.codes, next_place)
         total = _sum_over_row(rows.number_type, scan.kind, rows, number, next_number, point)
-        score, error = refined(scan.kind, scan.codes, scan.queries, i, number, total)
+        score, error = refined(scan.kind, scan.codes, scan.queries, i, place, total)
         if abs(score) + error < 1e37:
             lists.lows[i, at] = scan.sign * score - (error + floor)
             lists.highs[i, at] = scan.sign * score + (error + floor)

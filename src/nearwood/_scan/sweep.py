@@ -14,7 +14,7 @@ from .._runtime.lanes import Vector, bits, load, lowest_bit, positions, store
 from .._runtime.views import Memory, allocate, on_stack, part, row_of, zeroed
 from .._search.batch import excludes_points, mask_excluded, query_at
 from .._search.select import STEP
-from .codes import BLOCK, QUERY_TERMS, RUN, SIZE, SLACK, PointCodes, QueryCodes
+from .codes import BLOCK, QUERY_TERMS, RUN, SIZE, SLACK, PointCodes, QueryCodes, numbers_at
 from .copies import families_in, hide_late_copies
 from .filters import Filter, add_word, all_tie, lower_bound, lowered, raised, upper_bound
 from .refine import Scan, refine
@@ -103,11 +103,12 @@ def _admit(
         lane = lowest_bit(chosen) & -STEP
         sizes, slacks = load(terms, (block, SIZE, lane), STEP), load(terms, (block, SLACK, lane), STEP)
         lows, highs = intervals(scan, i, load(lower_bounds, lane, STEP), sizes, slacks)
-        numbers = positions(lows) + (block * BLOCK + lane)
-        taken = chosen >> lane & bits(numbers < scan.issued)
+        places = positions(lows) + (block * BLOCK + lane)
+        taken = chosen >> lane & bits(places < scan.issued)
         if excludes_points(scan.batch):
+            numbers = numbers_at(scan.codes, places)
             taken &= bits(mask_excluded(scan.batch, query_at(scan.batch, row, 0.0), lows, numbers) < math.inf)
-        lists.sizes[i] = add(lists, i, lists.sizes[i], lows, highs, numbers, taken)
+        lists.sizes[i] = add(lists, i, lists.sizes[i], lows, highs, places, taken)
         chosen &= ~((1 << STEP) - 1 << lane)
     return lists.sizes[i] >= lists.dues[i]
 

@@ -34,15 +34,24 @@ class Batch(NamedTuple):
     by_key: bool = False  #: radii are keys, for callers whose boundary is on the sum and not on its root
     own: np.ndarray | None = None  #: for each row, its own point number or NOT_STORED
     only_later: bool = False  #: leave out all numbers below its own too
+    groups: np.ndarray | None = None  #: for each row, the group that it searches
     allowed: np.ndarray | None = None  #: a column of bytes, with a flag for each point number
+    root: int = 0  #: the node of a tree at which rows with no home start
 
     @property
     def rows(self) -> int:
         return len(self.points) // self.width
 
     def part(self, rows: slice | np.ndarray) -> "Batch":
-        radii, own = (None if array is None else array[rows].copy() for array in (self.radii, self.own))
-        return self._replace(points=self.points.reshape(-1, self.width)[rows].flatten(), radii=radii, own=own)
+        by_row = self.radii, self.own, self.groups
+        radii, own, groups = (None if array is None else array[rows].copy() for array in by_row)
+        points = self.points.reshape(-1, self.width)[rows].flatten()
+        return self._replace(points=points, radii=radii, own=own, groups=groups)
+
+
+def batch_flags(by_number: np.ndarray) -> np.ndarray:
+    """As a batch takes them: a column of bytes, with a last 0 for empty lanes."""
+    return np.append(by_number, False).view(np.uint8).reshape(-1, 1)
 
 
 @inline
@@ -50,7 +59,8 @@ def plain_batch(
     points: np.ndarray, width: int, radius: float, by_key: bool, allowed: np.ndarray | None
 ) -> Batch:
     """Of points that have been checked, made inside a kernel."""
-    return Batch(points, width, math.inf, radius, absent(0.0, 1), by_key, absent(NO_POINT, 1), False, allowed)
+    none = absent(NO_POINT, 1)
+    return Batch(points, width, math.inf, radius, absent(0.0, 1), by_key, none, False, none, allowed, 0)
 
 
 @inline

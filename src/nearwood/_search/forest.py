@@ -143,8 +143,9 @@ def merge_components(
     chosen = 0
     for number in range(len(roots)):
         if roots[number] == number:
+            # A component that is a whole group has no edge.
             forest.bounds[number], choices[chosen] = NO_EDGE, choices[number]
-            chosen += choices[number] != waits
+            chosen += choices[number] != waits and forest.targets[choices[number]] != NO_POINT
     for at in range(chosen):
         number = as_int(choices[at])
         if join(roots, number, forest.targets[number]):  # else the other end has chosen it too

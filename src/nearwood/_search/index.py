@@ -20,6 +20,7 @@ from .protocol import Collector
 LIVE, ISSUED, REPLACED = 0, 1, 2
 
 UNLIMITED = 1 << 62
+NO_GROUP = 2**31 - 1  #: what a query searches in order to find nothing
 
 
 @AtomicKernel
@@ -32,6 +33,17 @@ def move_rows(memory: np.ndarray, first: int, numbers: np.ndarray) -> None:
 def copied(value: Any) -> Any:
     """An aligned copy of an array. Anything else stays as it is."""
     return enlarged(value, len(value)) if isinstance(value, np.ndarray) else value
+
+
+def group_order(groups: np.ndarray) -> np.ndarray:
+    """The rows by group, and within one in their order. NumPy sorts 16 bits by radix, ten times as fast."""
+    return (groups.astype(np.uint16) if groups.max(initial=0) < 2**16 else groups).argsort(kind="stable")
+
+
+def rows_by_group(rows: np.ndarray, groups: np.ndarray) -> dict[int, np.ndarray]:
+    order = group_order(groups)
+    starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
+    return dict(zip(groups[order[starts]].tolist(), np.split(rows[order], starts[1:]), strict=False))
 
 
 def in_one_step(*calls: tuple) -> bool:
@@ -54,6 +66,9 @@ class Index(ABC):
     originals: np.ndarray | None = None
     #: Or what makes them again from those coordinates.
     restore: Callable[[np.ndarray], np.ndarray] | None = None
+    #: Each point's group by number, counted from 1. It is negated for a skipped row, which no query finds.
+    groups: np.ndarray | None = None
+    group_share = 1.0  #: of the points that are in a typical point's group
 
     def __len__(self) -> int:
         return self.tally.item(LIVE)
@@ -88,6 +103,9 @@ class Index(ABC):
         if len(self) == self.issued:
             return np.arange(len(self), dtype=np.int32)
         return np.flatnonzero(self.live(slice(None))).astype(np.int32)
+
+    def groups_of(self, numbers: np.ndarray) -> np.ndarray | None:
+        return None if self.groups is None else self.groups[numbers]
 
     def given_points(self, numbers: np.ndarray) -> np.ndarray:
         """A new array of these points as they were given."""
@@ -134,6 +152,13 @@ class Index(ABC):
     def arrays(self) -> Any:
         """What its search kernel takes first. They hold until the next update."""
 
+    @abstractmethod
+    def group_arrays(self, group: int) -> tuple[Any, int] | None:
+        """The same for one group, and the `root` of its batches. None if they are not at hand."""
+
+    def will_change(self, groups: np.ndarray) -> None:  # noqa: B027
+        """Drop what was derived from these groups' points."""
+
     @staticmethod
     @abstractmethod
     def best_collector(k: int) -> type[One | Several | Many]:
@@ -161,12 +186,14 @@ class Index(ABC):
         """Add points that `dtype` holds, or change nothing and give False where building anew is better.
 
         The last points take the `replaced` numbers, which are distinct, live and int64. They are first stored
-        under new numbers like the others, as their `originals` have been, and then moved in the same step.
+        under new numbers like the others, as their `originals` and `groups` have been, and then moved in
+        the same step.
         """
 
     def _moves(self, count: int, replaced: np.ndarray, *arrays: np.ndarray | None) -> list[tuple]:
         """The calls that do that moving in the originals and in these arrays, for so many new points."""
-        first, present = self.issued + count - len(replaced), (self.originals, *arrays)
+        groups = None if self.groups is None else self.groups.reshape(-1, 1)
+        first, present = self.issued + count - len(replaced), (self.originals, groups, *arrays)
         return [(move_rows, rows.view(np.uint8), first, replaced) for rows in present if rows is not None]
 
     @abstractmethod

@@ -11,7 +11,6 @@ from .._search.protocol import FAN, LEAF, NO_POINT
 from .layout import (
     EMPTY,
     MAX_DEPTH,
-    NO_SLOT,
     Tree,
     assume_layout,
     child_at,
@@ -53,7 +52,7 @@ def note_slots(tree: Tree, slots: np.ndarray, leaf: int, slot: int) -> None:
 
 @Kernel
 def list_slots(tree: Tree, tops: np.ndarray, found: np.ndarray, starts: np.ndarray) -> None:
-    """List each top slot and the filled ones under it, leaves from left to right. NO_SLOT is the root."""
+    """List each top and the filled slots under it, leaves from left to right. A top may be above a root."""
     assume_layout(tree)
     stack, size = on_stack(0, _STACK), 0
     for i in range(len(tops)):
@@ -61,10 +60,10 @@ def list_slots(tree: Tree, tops: np.ndarray, found: np.ndarray, starts: np.ndarr
         while top:
             top -= 1
             slot = stack[top]
-            child = 0 if slot == NO_SLOT else child_at(tree, slot)
-            if child != EMPTY:
+            child = ~as_int(slot) if slot < 0 else child_at(tree, slot)
+            if slot >= 0 and child != EMPTY:
                 found[size], size = slot, size + 1
-            if child > 0 or slot == NO_SLOT:
+            if child > 0 or slot < 0:
                 for lane in range(FAN - 1, -1, -1):
                     stack[top], top = child * FAN + lane, top + 1
         starts[i + 1] = size

@@ -13,6 +13,7 @@ from .._runtime.views import (
     absent,
     aligned_empty,
     allocate,
+    enlarged,
     new_memory,
     on_stack,
     release,
@@ -63,13 +64,18 @@ _START, _SLOT = 0, 1  # the columns of `leaves`
 
 
 @inline
+def credit_for(count: int) -> int:
+    """The inserts that so many points may take. By then a half that took them all would hold 80%."""
+    return min(max(count + count // 2, _LEAST_CREDIT), 2**31 - 1)
+
+
+@inline
 def _clear_node(links: np.ndarray, planes: np.ndarray, node: int, parent: int, count: int) -> None:
     for row in range(LINK_ROWS):
         store(links, (node, row, 0), splat(NO_POINT if row == FIRST else np.int32(0), FAN))
     store(planes, (node, 0), splat(math.inf, FAN))
     links[node, OWN, PARENT] = parent
-    # By then a half that took every insert would hold 80%.
-    links[node, OWN, CREDIT] = min(max(count + count // 2, _LEAST_CREDIT), NO_POINT)
+    links[node, OWN, CREDIT] = credit_for(count)
     if parent != NO_SLOT:
         links[parent >> 3, CHILD, parent & 7] = node
         links[node, OWN, DEPTH] = links[parent >> 3, OWN, DEPTH] + 1
@@ -168,11 +174,6 @@ def _most_cuts(count: int) -> int:
 
 
 @inline
-def _leaves_and_most_nodes(count: int, ranges: int, cuts: int) -> tuple[int, int]:
-    return cuts + min(ranges, count), cuts + ranges
-
-
-@inline
 def _new_object(array: np.ndarray) -> Any:
     return new_array(array, len(array.shape), array.shape)
 
@@ -194,7 +195,7 @@ def _build_at_once(
     cut_planes = allocate(memory, 0.0, _most_cuts(count))
     splitter = Splitter(points, rows, cuts, cut_planes, fill, cycle)
     cut_count = split_ranges(splitter, count, ranges, absent(0, 2))
-    leaf_count, nodes = _leaves_and_most_nodes(count, len(ranges), cut_count)
+    leaf_count, nodes = cut_count + min(len(ranges), count), cut_count + len(ranges)
 
     links, planes = allocate(memory, number, (nodes, LINK_ROWS, FAN)), allocate(memory, 0.0, (nodes, FAN))
     leaves = allocate(memory, number, (leaf_count, 2))
@@ -220,21 +221,24 @@ def build_forest(
     fill: int,
     cycle: bool,
     workers: int,
+    order: np.ndarray | None = None,
 ) -> Tree:
     """One tree for each range of rows, or for all, in shared arrays, with at most `fill` points to a leaf.
 
     Without `numbers`, rows are their own.
+    Given an `order` of the rows, ranges are of that, and may be empty.
     """
     numbers = None if numbers is None else numbers.reshape(-1, 1)
-    if points.size <= _FEW_COORDINATES:
+    if points.size <= _FEW_COORDINATES and order is None:
         return _build_at_once(points, numbers, ranges, fill, cycle, Tree)
     (count, axes), dtype = points.shape, points.dtype
     ranges = np.array([(0, count, 0, 0)]) if ranges is None else ranges
-    rows = np.arange(count + LEAF, dtype=np.int32)
+    rows = np.arange(count + LEAF, dtype=np.int32) if order is None else enlarged(order, count + LEAF)
     rows[count:] = 0  # read by vectors that run past the end
     places = _most_cuts(count)
     splitter = Splitter(points, rows, np.empty((places, 3), np.int32), np.empty(places), fill, cycle)
-    leaf_count, nodes = _leaves_and_most_nodes(count, len(ranges), split_all(splitter, ranges, workers))
+    cuts = split_all(splitter, ranges, workers)
+    leaf_count, nodes = cuts + int(np.count_nonzero(ranges[:, ROW_COUNT])), cuts + len(ranges)
 
     links, planes = np.empty((nodes, LINK_ROWS, FAN), np.int32), np.empty((nodes, FAN))
     leaves, grain = np.empty((leaf_count, 2), np.int32), 1 + 2048 // axes

@@ -14,18 +14,19 @@ from .._runtime.views import as_kernel_array, enlarged
 from .._search.answers import IdMap
 from .._search.batch import Batch, checked_row
 from .._search.best import Many, One, Several, quickest_for
-from .._search.index import ISSUED, LIVE, Index, copied, in_one_step
+from .._search.index import ISSUED, LIVE, Index, copied, group_order, in_one_step
 from .._search.measure import HIGH, LOW, Metric
 from .._search.protocol import FAN, LEAF, Collector
 from .._search.ranges import Within
 from .._search.spaces import Integers, space_of_boxes
 from .bookkeeping import Bookkeeping, copy_points, list_slots, note_all_slots
-from .build import build_forest
+from .build import build_forest, credit_for
 from .graft import Graft, Numbered, Rebuilds, gather_members, needs_of, plan_rebuilds
 from .join import join_leaves
-from .layout import CHILD, CREDIT, MAX_DEPTH, NO_SLOT, OWN, Tree
+from .layout import CHILD, COUNT, CREDIT, MAX_DEPTH, NO_SLOT, OWN, PARENT, Tree
 from .lockstep import search_in_lockstep, suits_lockstep
-from .order import FEW_ROWS, find_homes, sorted_by_home
+from .order import FEW_ROWS, HOME, find_homes, sorted_by_home
+from .split import ROWS_PER_CUT
 from .sums import box_sums
 from .traverse import COORDINATES_ALONE, search_rows
 from .update import MOST_AT_ONCE, hand_over, insert_batch, insert_few, remove_batch
@@ -40,11 +41,13 @@ _MOST_NEARBY = 8192  # points around a leaf, beyond which its points search sing
 _REBUILD_OVERHEAD = 4096  # a partial rebuild's fixed cost, in points built
 _NONE_FREE, _NO_MARKS = np.zeros(1, np.int32), np.empty((0, 2), np.int32)  # replaced before any change
 _NO_PLACES, _NO_SLOTS = np.empty(0, np.int64), np.empty(0, np.int32)
-_ROOT = np.array([NO_SLOT], np.int32)
+_POINTS_PER_SPARE_ROOT = 1024
 
 
 class TreeIndex(Index):
     has_boxes = True
+    #: The node of each group. The first has the skipped rows, and the last stays empty.
+    roots = np.zeros(1, np.int32)
 
     def __init__(
         self,
@@ -54,15 +57,36 @@ class TreeIndex(Index):
         roomy: bool = False,
         numbers: np.ndarray | None = None,
         issued: int | None = None,
+        groups: np.ndarray | None = None,
     ) -> None:
         """Without `numbers`, rows are their own. With them, `issued` is needed for more than searching."""
-        self.cycle, self.roomy, self.dtype = cycle, roomy, points.dtype
+        self.cycle, self.roomy, self.dtype, self.groups = cycle, roomy, points.dtype, groups
         fill = _ROOMY_FILL if roomy else LEAF
-        self.tree = build_forest(points, numbers, None, fill, cycle, workers)
+        if groups is None:
+            self.tree = build_forest(points, numbers, None, fill, cycle, workers)
+        else:
+            by_row = groups[: len(points)] if numbers is None else groups[numbers]
+            self._build_groups(points, numbers, by_row, fill, workers)
         count, self.tally = len(points), np.zeros(3, np.int64)
         self.tally[LIVE], self.tally[ISSUED] = count, count if issued is None else issued
         self.books = Bookkeeping(self.tally, None, _NONE_FREE, _NONE_FREE, _NO_MARKS)
         self.built = len(self.tree.points), count  #: leaves and points
+
+    def _build_groups(
+        self, points: np.ndarray, numbers: np.ndarray | None, groups: np.ndarray, fill: int, workers: int
+    ) -> None:
+        """A tree for each group. With room, there are empty ones for groups to come."""
+        sizes = np.bincount(groups := np.maximum(groups, 0), minlength=2)
+        spare = len(sizes) // 2 + len(points) // _POINTS_PER_SPARE_ROOT + FAN if self.roomy else 0
+        sizes = np.append(sizes, np.zeros(spare + 1, np.int64))
+        starts, order = sizes.cumsum() - sizes, group_order(groups).astype(np.int32)
+        ranges = np.column_stack([starts, sizes, starts // ROWS_PER_CUT, np.zeros_like(sizes)])
+        self.tree = build_forest(points, numbers, ranges, fill, self.cycle, workers, order)
+        self.roots = np.flatnonzero(self.tree.links[:, OWN, PARENT] == NO_SLOT).astype(np.int32)
+        self.tree.links[self.roots, OWN, CREDIT] = credit_for(len(points))  # they are only rebuilt together
+
+    def _roots_of(self, groups: np.ndarray | None) -> np.ndarray | None:
+        return None if groups is None else self.roots.take(groups, mode="clip")
 
     @property
     def nbytes(self) -> int:
@@ -71,7 +95,7 @@ class TreeIndex(Index):
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin.tree, twin.originals = Tree(*map(copied, self.tree)), copied(self.originals)
-        twin.books = copy.deepcopy(self.books)
+        twin.books, twin.groups = copy.deepcopy(self.books), copied(self.groups)
         twin.tally = twin.books.tally
         return twin
 
@@ -86,7 +110,7 @@ class TreeIndex(Index):
 
     def filled_slots(self) -> np.ndarray:
         """Each comes before those under it."""
-        return self._slots_under(_ROOT, len(self))[0]
+        return self._slots_under(~self.roots, len(self))[0]
 
     def _slots(self) -> np.ndarray:
         if (slots := self.books.slots) is None:
@@ -112,7 +136,10 @@ class TreeIndex(Index):
 
     def as_queries(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         visits = np.empty((len(numbers), 2), np.int32)
-        return self._copied_out(numbers, visits), visits
+        points = self._copied_out(numbers, visits)
+        if self.groups is not None:  # the skipped rows come first, and must not find each other
+            visits[: self.tree.links[0, COUNT].sum(), HOME] = self.roots[-1] * FAN
+        return points, visits
 
     def _copied_out(self, numbers: np.ndarray, visits: np.ndarray | None) -> np.ndarray:
         """The points of these ascending numbers."""
@@ -125,7 +152,8 @@ class TreeIndex(Index):
         return points[:-1]
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.tree.boxes[0, :, LOW].min(1), self.tree.boxes[0, :, HIGH].max(1)
+        boxes = self.tree.boxes[self.roots]
+        return boxes[:, :, LOW].min((0, 2)), boxes[:, :, HIGH].max((0, 2))
 
     def leaves(self, metric: Metric, threads: int) -> Any:
         from .leafwise import Leaves  # on demand, so that a plain search does not wait for it
@@ -138,14 +166,17 @@ class TreeIndex(Index):
     def arrays(self) -> Tree:
         return self.tree
 
+    def group_arrays(self, group: int) -> tuple[Tree, int]:
+        return self.tree, self.roots.item(min(group, len(self.roots) - 1))
+
     @staticmethod
     def best_collector(k: int) -> type[One | Several | Many]:
         return quickest_for(k)
 
     def order_for(self, batch: Batch, rows: np.ndarray | None, workers: int) -> np.ndarray | None:
-        if rows is None and batch.rows <= FEW_ROWS:
+        if rows is None and batch.rows <= FEW_ROWS and batch.groups is None:
             return None
-        visits = find_homes(self.tree, batch.points, batch.width, workers)
+        visits = find_homes(self.tree, batch.points, batch.width, self._roots_of(batch.groups), workers)
         return sorted_by_home(self.tree, visits if rows is None else visits[rows])
 
     def search(
@@ -174,7 +205,9 @@ class TreeIndex(Index):
 
     def answer_within(self, metric: Metric, collector: Collector, batch: Batch, blocks: int) -> int:
         blocks = min(blocks, 10 * _COORDINATES_PER_CALL // self.tree.points.shape[1]) + 1
-        return checked_row(search_rows(self.tree, metric, collector, batch, None, 0, batch.rows, blocks))
+        roots = self._roots_of(batch.groups)
+        homes = None if roots is None else find_homes(self.tree, batch.points, batch.width, roots, 1)
+        return checked_row(search_rows(self.tree, metric, collector, batch, homes, 0, batch.rows, blocks))
 
     # ---- Changing
 
@@ -187,7 +220,14 @@ class TreeIndex(Index):
                 return False
             commit = partial(self._replacing, replaced, len(measured))
         tree, points, count = self.tree, as_kernel_array(measured, self.dtype), len(measured)
-        if count <= MOST_AT_ONCE and commit(insert_few, tree, self.books, points):
+        roots, root = None, 0
+        if self.groups is not None:
+            roots = self.roots.take(self.groups[self.issued : self.issued + count], mode="clip")
+            if (root := roots.item(roots.argmax())) == self.roots[-1]:  # no spare root is left
+                return False
+            tree.links[0, OWN, CREDIT] -= count  # this one's credit is that of them all
+        one_root = roots is None or (roots == root).all()
+        if count <= MOST_AT_ONCE and one_root and commit(insert_few, tree, self.books, points, root):
             return True
         if not self.roomy:  # many small rebuilds cost more than making room everywhere
             tree.links[0, OWN, CREDIT] -= _REBUILD_OVERHEAD
@@ -196,8 +236,8 @@ class TreeIndex(Index):
         lacks_slots = self.books.slots is not None and len(self.books.slots) < self.issued + count
         if lacks_slots or len(self.books.marks) < FAN * len(tree.links):
             self._reserve(0, 0, count)
-        visits = find_homes(tree, points.reshape(-1).astype(np.float64, copy=False), points.shape[1], workers)
-        visits = sorted_by_home(tree, visits)
+        flat = points.reshape(-1).astype(np.float64, copy=False)
+        visits = sorted_by_home(tree, find_homes(tree, flat, points.shape[1], roots, workers))
         graft = self._graft_for(points, visits, workers)
         if graft is None:
             return False

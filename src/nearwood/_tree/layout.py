@@ -11,7 +11,10 @@ lane below it, behind infinite planes.
 
 Planes say where a point is put. Searches rely on the boxes alone, which are always tight, and no point
 from outside a node is strictly inside its box. Sibling leaves may overlap.
-Node 0 is the root. Unused places hold infinite coordinates and NO_POINT.
+Unused places hold infinite coordinates and NO_POINT.
+
+Node 0 is the root. With groups, each has a root of its own, and a search never climbs out of it. Where a
+slot is expected, the complement of a root stands for the place above it, so NO_SLOT is above node 0.
 """
 
 import math

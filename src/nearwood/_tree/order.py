@@ -18,7 +18,10 @@ _ROWS_PER_THREAD = 4096
 
 
 @Kernel
-def _descend(tree: Tree, points: np.ndarray, width: int, visits: np.ndarray, start: int, stop: int) -> None:
+def _descend(
+    tree: Tree, points: np.ndarray, width: int, roots: np.ndarray | None, visits: np.ndarray, start: int,
+    stop: int,
+) -> None:  # fmt: skip
     """Descend for many rows in lockstep, a split at a time, so that their loads overlap."""
     assume_layout(tree)
     assume(visits.shape[1] == 2)
@@ -27,6 +30,9 @@ def _descend(tree: Tree, points: np.ndarray, width: int, visits: np.ndarray, sta
         count, deepest = min(_TOGETHER, stop - first), 1
         rows = part(points, first * width, count * width)
         store(nodes, 0, splat(0, _TOGETHER))
+        if roots is not None:
+            for i in range(count):
+                nodes[i] = roots[first + i]
         while deepest > 0:
             for i in range(count):
                 splits[i] = split_below(tree, nodes[i], 1, part(rows, i * width, width))
@@ -54,10 +60,13 @@ def _sort_by_home(visits: np.ndarray, shift: int, starts: np.ndarray, ordered: n
         ordered[at, ROW], ordered[at, HOME], starts[bucket] = visits[i, ROW], visits[i, HOME], at + 1
 
 
-def find_homes(tree: Tree, points: np.ndarray, width: int, workers: int) -> np.ndarray:
+def find_homes(
+    tree: Tree, points: np.ndarray, width: int, roots: np.ndarray | None, workers: int
+) -> np.ndarray:
     """A (ROW, HOME) pair for each row of the flat `points`. A home is a slot with a leaf or nothing."""
     visits = np.empty((len(points) // width, 2), np.int32)
-    in_parallel(partial(_descend, tree, points, width, visits), 0, len(visits), workers, _ROWS_PER_THREAD)
+    descend = partial(_descend, tree, points, width, roots, visits)
+    in_parallel(descend, 0, len(visits), workers, _ROWS_PER_THREAD)
     return visits
 
 

@@ -126,17 +126,19 @@ def traverse(
 ) -> tuple[State, int]:
     """Offer the collector every leaf that may matter. Gives its last state, and the blocks measured.
 
-    `home` is a slot that holds a leaf or nothing, or NO_SLOT to start at the root.
+    `home` is a slot that holds a leaf or nothing, or the complement of a root to start at.
     """
     state = begin(collector, query, worst_key(metric, query))
     keys = splat(infinity(query.reach), FAN)  # of the current node's boxes that are still to be seen
     stacked_keys, stacked_nodes = on_stack(query.reach, _STACKED_KEYS), on_stack(0, MAX_DEPTH)
     node = depth = work = 0
     walked = False  # whether `home` has become the slot of a node, whose box no other point enters
-    home = NO_SLOT if is_far(metric.direction) else home  # the farthest points are not around it
-    slot, child = home, 0 if home == NO_SLOT else child_at(tree, home)
-    if home == NO_SLOT:
-        state, keys = _enter(tree, metric, collector, batch, query, state, 0, FAN)
+    while is_far(metric.direction) and home >= 0:  # the farthest points are not around it
+        home = ~(home >> 3) if parent_of(tree, home >> 3) == NO_SLOT else parent_of(tree, home >> 3)
+    slot, child = home, 0 if home < 0 else child_at(tree, home)
+    if home < 0:
+        node, slot, home = ~home, NO_SLOT, NO_SLOT
+        state, keys = _enter(tree, metric, collector, batch, query, state, node, FAN)
     while True:
         work += 1
         state, taken = take_slot(collector, state, slot)
@@ -191,7 +193,7 @@ def answer_rows(
     assume_layout(tree)
     radius, reach, at, fetched = batch.radius, reach_for(metric, batch, batch.radius), start, NO_SLOT
     while at < stop and budget > 0:
-        row, home = at, NO_SLOT
+        row, home = at, ~batch.root
         if visits is not None:
             assume(visits.shape[1] == 2)
             row, home = as_int(visits[at, ROW]), as_int(visits[at, HOME])

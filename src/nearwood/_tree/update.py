@@ -93,9 +93,9 @@ def insert_batch(
 
 
 @inline
-def _slot_with_room(tree: Tree, point: np.ndarray) -> int:
+def _slot_with_room(tree: Tree, point: np.ndarray, root: int) -> int:
     """A leaf that takes this point with no rebuild, or NO_SLOT."""
-    node = 0
+    node = root
     while True:
         if tree.links[node, OWN, CREDIT] <= 0:
             return NO_SLOT
@@ -107,7 +107,7 @@ def _slot_with_room(tree: Tree, point: np.ndarray) -> int:
         return slot
     # The nearest sibling with room will do, in a node that is only ever rebuilt whole.
     counts, children = load(tree.links, (node, COUNT, 0), FAN), load(tree.links, (node, CHILD, 0), FAN)
-    if node == 0 or bits(children > 0):
+    if node == root or bits(children > 0):
         return NO_SLOT
     metric, query = Metric(Manhattan(), Flat(), Near()), Query(0, point, 0.0, NOT_STORED)
     gaps = least_keys(metric, Boxes(tree.boxes, node, counts), query)
@@ -116,14 +116,14 @@ def _slot_with_room(tree: Tree, point: np.ndarray) -> int:
 
 
 @AtomicKernel
-def insert_few(tree: Tree, books: Bookkeeping, points: np.ndarray) -> bool:
+def insert_few(tree: Tree, books: Bookkeeping, points: np.ndarray, root: int) -> bool:
     """Insert up to MOST_AT_ONCE points if none needs a rebuild or more room. Otherwise change nothing."""
     assume_layout(tree)
     slots, first = on_stack(0, MOST_AT_ONCE), books.tally[ISSUED]
     if books.slots is not None and len(books.slots) < first + len(points):
         return False
     for i in range(len(points)):
-        slots[i] = _slot_with_room(tree, row_of(points, i))
+        slots[i] = _slot_with_room(tree, row_of(points, i), root)
         if slots[i] == NO_SLOT:
             for undone in range(i):
                 _remove(tree, books, slots[undone], first + undone)

@@ -49,7 +49,8 @@ INTEGER_METRIC = of(Metric, EXACT_NORMS, Integers(), DIRECTIONS)
 
 ID_MAP = IdMap(INTEGERS, 0)
 ANSWERS = of(Answers, Optional("f8"), INTEGERS, ID_MAP, Optional("u8"))
-BATCH = of(Batch, FLOATS, 0, 0.0, 0.0, Optional("f8"), False, Optional("i4"), False, Optional("u1", 2))
+BY_ROW = Optional("i4")
+BATCH = of(Batch, FLOATS, 0, 0.0, 0.0, Optional("f8"), False, BY_ROW, False, BY_ROW, Optional("u1", 2))
 COUNT = ranges.Count(INTEGERS)
 WITHIN = of(ranges.Within, ANSWERS, INTEGERS, 0, False, False, Optional("i8"), Optional("i8"))
 HISTOGRAM = Histogram(
@@ -66,5 +67,5 @@ def tree_of(storage: type) -> Tree:
 def relayed(arrays: tuple, metric: Metric, collector: tuple) -> Variant:
     unfilled = of(type(collector), *(field if isinstance(field, int) else None for field in collector))
     request = of(relay.Request, metric, unfilled, EMBEDDERS, 0, 0, 0.0, False, False, OBJECT)
-    source = of(relay.Source, arrays, INTEGERS, ID_MAP, 0.0, INTEGERS)
+    source = of(relay.Source, arrays, INTEGERS, ID_MAP, 0.0, INTEGERS, 0)
     return variant(relay.relay, request, source, OBJECT, OBJECT, OBJECT)

@@ -27,7 +27,8 @@ from .jobs import KERNEL_SUM
 def units() -> Iterator[Unit]:
     kinds = OneOf(*filters.FILTERS.values())
     words, terms, centre_words = array("i4", 3), array("f4", 3), Optional("i4")
-    coded = of(codes.PointCodes, words, terms, FLOATS, 0.0, 0.0, NUMBER_TABLE, centre_words, 0, 0.0)
+    members = Optional("i4", 2)
+    coded = of(codes.PointCodes, words, terms, FLOATS, 0.0, 0.0, NUMBER_TABLE, centre_words, 0, 0.0, members)
     points = of(rows.StoredRows, OneOf(*rows.NUMBER_TYPES.values()), array("u1", 2), 0, Optional("f8", 2))
     stored = of(answer.Stored, kinds, points, coded, 0)
 

@@ -70,7 +70,7 @@ def upkeep(storage: type) -> Iterator[Unit]:
         variant(build._fill, tree, splitter, Optional("i4", 2), NUMBER_TABLE, 0, 0, False),
     )
     yield (variant(build._build_at_once, points, Optional("i4", 2), Optional("i8", 2), 0, False, OBJECT),)
-    yield (variant(order._descend, tree, FLOATS, 0, NUMBER_TABLE, 0, 0),)
+    yield (variant(order._descend, tree, FLOATS, 0, Optional("i4"), NUMBER_TABLE, 0, 0),)
     yield (
         variant(bookkeeping.list_slots, tree, NUMBERS, NUMBERS, INTEGERS),
         variant(bookkeeping.note_all_slots, tree, NUMBERS, NUMBERS),
@@ -85,7 +85,7 @@ def upkeep(storage: type) -> Iterator[Unit]:
         variant(graft.gather_members, tree, rebuilds, NUMBERS, NUMBER_TABLE, numbered, numbered),
         variant(graft.needs_of, tree, grafted),
         variant(update.insert_batch, tree, books, points, NUMBER_TABLE, grafted),
-        variant(update.insert_few, tree, books, points),
+        variant(update.insert_few, tree, books, points, 0),
         variant(update.remove_batch, tree, books, NUMBERS, INTEGERS, ID_MAP, NUMBER_TABLE),
         variant(update.hand_over, tree, books, NUMBERS, INTEGERS),
     )
