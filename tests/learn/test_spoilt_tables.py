@@ -217,6 +217,14 @@ def test_later_rows_get_intervals_measured_on_later_rows(rng, time, options):
     assert covered(later, riders[125:]) >= 0.8 and np.diff(earlier).mean() < np.diff(later).mean()
 
 
+def test_later_rows_are_covered_when_a_drift_turns(rng):
+    days = pd.DataFrame({"date": pd.date_range("2020", periods=560)})
+    levels = -np.abs(np.arange(560.0) - 500) + rng.normal(size=560)
+    with warnings.catch_warnings(action="ignore"):
+        model = Regressor(**QUICK).fit(days[:500], 1000 + levels[:500])
+    assert covered(model.predict_interval(days[500:]), 1000 + levels[500:]) > 0.8
+
+
 # ---- Quantiles
 
 

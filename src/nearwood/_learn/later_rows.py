@@ -39,21 +39,21 @@ class LaterRows(NamedTuple):
         forward, calibration = blender.blend(learns_spaces=bool(blend.spaces))
         assert calibration is not None
         ahead = np.concatenate([times[fold.test] - times[fold.train].max() for fold in blender.folds])
-        later = cls(forward, calibration, float(ahead.max()), np.ones(1))
-        growths = later._stretch(ahead)[:, 0]
-        sizes = np.abs(calibration.scores) + 1e-9
-        is_far = ahead > np.median(ahead)
-        if not is_far.any():
-            return later._replace(growth=np.zeros(1))
-        rises = (np.log(each[is_far].mean(axis=0) / each[~is_far].mean(axis=0)) for each in (sizes, growths))
-        later = later._replace(growth=np.divide(*rises).clip(0, 1))
-        return later._replace(
-            calibration=calibration._replace(scores=calibration.scores / later._stretch(ahead))
-        )
-
-    def _stretch(self, ahead: np.ndarray) -> np.ndarray:
-        return (_NEAREST_HORIZON + ahead[:, None] / self.longest) ** self.growth
+        horizons = _NEAREST_HORIZON + ahead[:, None] / ahead.max()
+        growth = _growth(np.abs(calibration.scores) + 1e-9, horizons)
+        # A drift may turn, so the errors on either side count for both.
+        calibration = calibration._replace(scores=calibration.scores / horizons**growth, is_signed=False)
+        return cls(forward, calibration, float(ahead.max()), growth)
 
     def quantiles(self, queries: np.ndarray, ahead: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        scores = self.calibration.scores_at(levels) * self._stretch(ahead)[..., None]
+        stretches = (_NEAREST_HORIZON + ahead[:, None] / self.longest) ** self.growth
+        scores = self.calibration.scores_at(levels) * stretches[..., None]
         return self.calibration.values(outline_of(self.blend, queries, None), scores)
+
+
+def _growth(errors: np.ndarray, horizons: np.ndarray) -> np.ndarray:
+    """The slope of a log-log line from the nearer half of the rows to the farther."""
+    if not (is_far := horizons[:, 0] > np.median(horizons)).any():
+        return np.zeros(1)
+    rises = (np.log(each[is_far].mean(axis=0) / each[~is_far].mean(axis=0)) for each in (errors, horizons))
+    return np.divide(*rises).clip(0, 1)
