@@ -81,11 +81,9 @@ def table_of_series(series: Sequence[Series], names: list[str] | None) -> Table:
 class SeriesCells(Cells):
     def __init__(self, series: Series, place: str) -> None:
         refuse_masks_and_units(series, place)
-        dtype = getattr(series, "dtype", getattr(series, "type", None))
-        if hasattr(dtype, "pyarrow_dtype"):
+        if hasattr(_type_of_series(series), "pyarrow_dtype"):
             series = series.array.__arrow_array__()
-            dtype = series.type
-        kind = type(dtype).__name__
+        kind = type(dtype := _type_of_series(series)).__name__
         self.is_categorical = kind in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
         self._is_zoned = any(getattr(dtype, name, None) for name in ("tz", "time_zone"))
         if kind == "DatetimeTZDtype":
@@ -95,16 +93,18 @@ class SeriesCells(Cells):
         elif kind in ("Int128", "UInt128"):  # NumPy has none
             series = series.cast(str)
         elif kind == "Time64Type":  # Python's times have no nanoseconds
-            series = series.cast("int64").cast(f"duration[{dtype.unit}]")  # type: ignore[union-attr]
-        self._series, self._place = series, place
+            series = series.cast("int64").cast(f"duration[{dtype.unit}]")
+        self._series, self._dtype, self._place = series, _type_of_series(series), place
 
     @cached_property
     def _array(self) -> np.ndarray | None:
         """Where NumPy holds the values in a type of its own."""
-        dtype = getattr(self._series, "dtype", getattr(self._series, "type", None))
-        if self.is_categorical or dtype is None or re.search("(?i)str|utf8|object", str(dtype)):
+        if isinstance(self._dtype, np.dtype):  # pandas gives its values several times as fast by this name
+            array = np.asarray(getattr(self._series, "values", self._series))
+        elif self.is_categorical or self._dtype is None or re.search("(?i)str|utf8|object", str(self._dtype)):
             return None
-        array = np.asarray(self._series)
+        else:
+            array = np.asarray(self._series)
         return array if array.dtype.kind in _TYPE_OF_DTYPE else None
 
     def _cells(self) -> list[Any]:
@@ -157,8 +157,7 @@ class SeriesCells(Cells):
     def vectors(self) -> np.ndarray | None:
         if self._array is not None:
             return self._array.astype(np.float64) if self._array.ndim == 2 else None
-        dtype = getattr(self._series, "dtype", getattr(self._series, "type", "object"))
-        if self.is_categorical or not re.search("(?i)object|list|array|tensor", str(dtype)):
+        if self.is_categorical or not re.search("(?i)^none$|object|list|array|tensor", str(self._dtype)):
             return None
         if not isinstance(next(filterfalse(_is_gap, rows := self._cells()), None), list | np.ndarray):
             return None
@@ -178,6 +177,11 @@ def refuse_gaps(values: Series, name: str, advice: str) -> None:
         gaps = np.isnan(array) if array.dtype.kind == "f" else np.fromiter(map(_is_gap, array), np.bool_)
         if gaps.any():
             raise ValueError(f"{name} has no value (None, NaN or NaT) in row {gaps.argmax()}; {advice}")
+
+
+def _type_of_series(series: Series) -> Any:
+    """None for a list. Arrow calls it `type`."""
+    return series.dtype if hasattr(series, "dtype") else getattr(series, "type", None)
 
 
 def _is_gap(cell: Any) -> bool:
