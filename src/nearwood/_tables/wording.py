@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
-
-import numpy as np
+from typing import Any
 
 #: Characters that a terminal would obey, or that reorder the text around them.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -41,9 +40,9 @@ def suggestion(wanted: str, choices: list[str]) -> str:
     return f"Choose from {listed(map(quoted, choices))}."
 
 
-def rounded(value: object, sign: str = "") -> str:
+def rounded(value: Any, sign: str = "") -> str:
     """A cell or an amount as people read it."""
-    if isinstance(value, list | np.ndarray):
+    if isinstance(value, list) or getattr(value, "ndim", 0):  # --help must not wait for NumPy to load
         return ", ".join(rounded(each, sign) for each in value)
     if isinstance(value, float):
         return f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e12 else f"{value:{sign}.4g}"
