@@ -42,7 +42,7 @@ def suggestion(wanted: str, choices: list[str]) -> str:
 
 def rounded(value: Any, sign: str = "") -> str:
     """A cell or an amount as people read it."""
-    if isinstance(value, list) or getattr(value, "ndim", 0):  # --help must not wait for NumPy to load
+    if isinstance(value, list) or getattr(value, "shape", None):  # --help must not wait for NumPy
         return ", ".join(rounded(each, sign) for each in value)
     if isinstance(value, float):
         return f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e12 else f"{value:{sign}.4g}"
