@@ -13,6 +13,7 @@ nav:
       - updates.md
       - clusters.md
       - learning.md
+      - explanations.md
       - command-line.md
       - migrating-sklearn.md
       - migrating-scipy.md

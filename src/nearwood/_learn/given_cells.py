@@ -84,7 +84,8 @@ def _as_given(table: Table, column: int, notation: str) -> np.ndarray:
     if typed and typed.type == "number" and not (abs(typed.values) >= 2**53).any():
         return typed.values.copy()
     midnight = " 00:00:00" if typed and typed.type == "date" else ""
-    return np.array([text.removesuffix(midnight) or None for text in cells.texts], object)[cells.codes]
+    texts = np.array([text.removesuffix(midnight) or None for text in cells.texts], object)
+    return (texts if notation == "text" else np.where(cells.filled, texts, np.array(None)))[cells.codes]
 
 
 def _coded(cells: np.ndarray) -> tuple[list[Cell], np.ndarray]:

@@ -12,6 +12,8 @@ from .._tables.columns import Columns
 from .._tables.schema import Schema
 from .._tables.spelling import Categories
 from .._tables.table import Table
+from .explainer import Explainer, cells_from_features
+from .explanation import Explanation
 from .features import TextEncoding
 from .given_cells import GivenCells
 from .importances import importances
@@ -102,6 +104,17 @@ class Model:
         return self._answer(
             rows, lambda predictor, queries, _: np.fromiter(predictor.voters(queries), object)
         ).tolist()
+
+    @cached_property
+    def _explainers(self) -> list[Explainer]:
+        cells = self.cells or cells_from_features(self.schema, self.predictor)
+        predictors = filter(None, (self.predictor, self.of_known_ids))
+        return [Explainer(self.schema, each, self.label, cells) for each in predictors]
+
+    def explain(self, rows: Columns, cells: GivenCells, place: int) -> Explanation:
+        row = rows.take(slice(place, place + 1))
+        is_known = self.of_known_ids is not None and bool(self.has_known_id(row)[0])
+        return self._explainers[is_known].explain(row, cells.row(place))
 
     def neighbours(self, rows: Columns | None, k: int) -> tuple[np.ndarray, np.ndarray]:
         return self.predictor.neighbours(self.predictor.queries(rows, k), k)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         sort_graph_by_row_values,
     )
 
+    from .._learn.explanation import Explanation
     from .._learn.voters import Voters
     from ._dbscan import DBSCAN, dbscan
     from ._density import KernelDensity
@@ -36,6 +37,7 @@ __all__ = [
     "VALID_METRICS",
     "VALID_METRICS_SPARSE",
     "BallTree",
+    "Explanation",
     "KDTree",
     "KNNImputer",
     "KNeighborsClassifier",
@@ -62,6 +64,7 @@ __all__ = [
 _HOMES = {
     "BallTree": "._trees",
     "DBSCAN": "._dbscan",
+    "Explanation": ".._learn.explanation",
     "HDBSCAN": "._hdbscan",
     "KDTree": "._trees",
     "KNNImputer": "._imputer",

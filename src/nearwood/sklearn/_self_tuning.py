@@ -19,6 +19,7 @@ from .._core.archive import FilePath, PlainState
 from .._core.validate import refuse_masks_and_units
 from .._devices import hardware_for
 from .._learn.checks import as_positive, as_weights
+from .._learn.explanation import Explanation
 from .._learn.fit import fit
 from .._learn.given_cells import GivenCells
 from .._learn.model import Model
@@ -290,6 +291,12 @@ class SelfTuning(Predictor):
         weighted rows. Without `X`, each training row is left out in turn.
         """
         return self._fitted.voters(self._read(X))
+
+    def explain(self, X: Frame) -> list[Explanation]:
+        """For each row of `X`: what each column adds, who the main voters are, and what all voters share."""
+        model, table = self._fitted, self._matched(X, self._fitted.schema)
+        rows, cells = self._columns_in(table), GivenCells.read(model.schema, table)
+        return [model.explain(rows, cells, place) for place in range(len(rows))]
 
     def kneighbors(
         self, X: Frame | None = None, n_neighbors: int | None = None, return_distance: bool = True
