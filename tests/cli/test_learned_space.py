@@ -7,7 +7,8 @@ import pytest
 
 
 @pytest.fixture
-def plots(write):
+def plots(write, monkeypatch):
+    monkeypatch.setattr("nearwood.cli.reports.explanations._MOST_ROWS_WITH_REASONS", 10)  # they are slow
     rng = np.random.default_rng(0)
     length, width, noise = rng.uniform(1, 9, (3, 330)).round(2)
     area = (length * width + rng.normal(size=330)).round(2)

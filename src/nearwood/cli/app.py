@@ -105,6 +105,20 @@ def _predict(model: Path, output: Path | None, **given: Any) -> None:
     _call(predict_with_saved, model_file=model, output_file=output, **given)
 
 
+@app.command("explain")
+@argument("model_file", metavar="MODEL", type=PATH, help="A file from classify or regress with --save.")
+@argument("file", help=f"The table that holds the rows: {TABLE}")
+@option("--rows", "LIST", "Which rows, counted from 1, such as 1,4-6. Default: the first.", default="1")
+@option("--plot", "PNG", "Draw one row's reasons to a .png, .svg or .pdf.", PATH)
+@options.reading
+@options.device
+def _explain(**given: Any) -> None:
+    """Show which columns and which voters decided a prediction."""
+    from .commands.explain import explain
+
+    _call(explain, **given)
+
+
 @app.command("neighbors")
 @argument("points", help=f"The rows to search: {TABLE}")
 @argument("queries", required=False, help="The rows to find neighbours for. Default: each of POINTS.")

@@ -18,6 +18,8 @@ from .._learn.options import Options
 from .._learn.study import Findings
 from .._tables.columns import Form
 from .._tables.wording import InputError
+from .files.file_table import FileFormat, FileTable
+from .files.reading import read_table
 from .terminal import progress
 
 
@@ -73,3 +75,8 @@ def load(path: Path, device: str) -> tuple[Model, Source]:
         return model, source_of(model)
     except DAMAGE as error:
         raise InputError(f"{path} is damaged ({error!r:.100}). Save the model again.") from None
+
+
+def read_table_for(model: Model, source: Source, file: str, reading: FileFormat) -> FileTable:
+    keys = (key for each in model.predictor.preparation.encodings for key in getattr(each, "keys", ()))
+    return read_table(file, reading.beside(model.schema.layout, [*source.classes, *keys]))

@@ -50,7 +50,7 @@ categories = option("--categories", "COLS", "Treat as text, though they hold num
 output = option("--output -o", "OUT", "Write rows to a .csv, .tsv, .xlsx or .parquet.", PATH)
 predictions = together(
     output,
-    flag("--explain", "Add the neighbours that voted, and their shares."),
+    flag("--explain", "Add the neighbours that voted, and the columns that decided."),
     option("--interval", "SHARE", "Add bounds that hold this share of answers, such as 0.9.", float),
     option(
         "--quantiles", "LIST", "Add the values that these shares of answers stay under, such as 0.1,0.5,0.9."

@@ -15,10 +15,9 @@ from ..._tables.wording import InputError
 from ..files.arrow_cells import as_text
 from ..files.file_table import FileFormat, FileTable
 from ..files.given_rows import added_names
-from ..files.reading import read_table
 from ..files.writing import Batch, Batches, Output, check_paths
-from ..models import Source, load
-from ..reports.explanations import explanations, label_text
+from ..models import Source, load, read_table_for
+from ..reports.explanations import explanations, label_text, reasons_column
 from ..reports.guesses import note_surprises
 from ..terminal import announce_compiling, note, progress
 
@@ -100,7 +99,8 @@ class Predictions:
         if len(source.classes) > MOST_PROBABILITIES:
             note(f"With over {MOST_PROBABILITIES} classes, only the winner's probability is given")
         added = predicted_columns(model, source, inputs.take(slice(1)), extras)
-        self.names = [*table.given_names, *added_names(table.given_names, added)]
+        self.reasons = reasons_column(model, source, table, inputs) if extras.explain else {}
+        self.names = [*table.given_names, *added_names(table.given_names, added | self.reasons)]
 
     def batches(self, given: Batch, bar: bool = True) -> Batches:
         width = len(self.model.predictor.preparation.kinds) + 2 * len(self.source.classes) + len(given)
@@ -112,6 +112,7 @@ class Predictions:
             for start in range(0, len(self.table), step):
                 rows = slice(start, start + step)
                 added = predicted_columns(self.model, self.source, self.inputs.take(rows), self.extras)
+                added |= {name: texts[rows] for name, texts in self.reasons.items()}
                 yield [*(column[rows] for column in given), *added.values()]
                 show(rows.stop)
 
@@ -134,6 +135,5 @@ def predict_with_saved(
     announce_compiling()
     model, source = load(model_file, device)
     extras.check(bool(source.classes))
-    keys = (key for each in model.predictor.preparation.encodings for key in getattr(each, "keys", ()))
-    table = read_table(file, reading.beside(model.schema.layout, [*source.classes, *keys]))
+    table = read_table_for(model, source, file, reading)
     Predictions(model, source, table, model.read(table), extras).write(output)

@@ -1,4 +1,4 @@
-"""The report as a picture."""
+"""The pictures of learning: the report, and the reasons for one prediction."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._learn.explanation import Explanation
 from ..._learn.scores import Outcomes
 from .pictures import drawing, short
 from .report import (
@@ -118,3 +119,23 @@ def draw(report: Report, splits: list[Outcomes], path: Path) -> None:
         if later := report["later"]:
             title += f"; {shown_score(report, later['score'])} on later rows"
         figure.suptitle(title, fontsize=13)
+
+
+def draw_explanation(explanation: Explanation, path: Path) -> None:
+    """A waterfall from the baseline to the prediction."""
+    reasons, amounts = zip(*explanation.reasons, strict=True)
+    levels, colours = (
+        np.cumsum([explanation.baseline, *amounts]),
+        np.where(np.less(amounts, 0), _ORANGE, _BLUE),
+    )
+    with drawing(path, (9, 4.5)) as figure:
+        axes, names = figure.subplots(), [short(reason, 40) for reason in reasons]
+        axes.use_sticky_edges = False
+        bars = axes.barh(-np.arange(len(names)), amounts, left=levels[:-1], color=colours, tick_label=names)
+        axes.bar_label(bars, list(map(explanation.amount_text, amounts)), padding=3)
+        axes.axvline(levels[0], color="grey", linestyle=":", label="baseline")
+        axes.axvline(levels[-1], color="grey", label="prediction")
+        axes.xaxis.set_major_formatter(lambda level, _: explanation.amount_text(float(level), ""))
+        axes.margins(x=0.15)
+        figure.legend(loc="outside lower center", ncols=2)
+        figure.suptitle(short(explanation.headline, 100))

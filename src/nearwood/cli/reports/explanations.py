@@ -1,15 +1,24 @@
-"""Labels and voters as text."""
+"""Labels, voters and reasons in the words of the user's files."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
+from ..._learn.explanation import Explanation
+from ..._learn.given_cells import GivenCells
 from ..._learn.model import Model
 from ..._learn.scores import MOST_PROBABILITIES
 from ..._learn.voters import Voters
 from ..._tables.columns import Columns
 from ..._tables.duration_text import duration_text
+from ..files.file_table import FileTable
 from ..models import Source
+from ..terminal import note, progress
 
 _MOST_VOTERS_SHOWN, _MOST_BLENDED_VOTERS_SHOWN = 50, 5
+_MOST_ROWS_WITH_REASONS = 1000
 
 
 def label_text(source: Source, target: np.ndarray) -> str:
@@ -73,3 +82,35 @@ def _explanation(model: Model, source: Source, voters: Voters) -> str:
 def explanations(model: Model, source: Source, inputs: Columns) -> list[str]:
     """For each row, entries whose shares add up to the whole vote."""
     return [_explanation(model, source, voters) for voters in model.voters(inputs)]
+
+
+def explained_rows(
+    model: Model, source: Source, table: FileTable, inputs: Columns, places: Sequence[int]
+) -> Iterator[Explanation]:
+    """With voters named by their place in the training file, and labels as it wrote them."""
+
+    def written(label: object) -> object:
+        if model.label.classes is not None:
+            return source.classes[model.label.classes.tolist().index(label)]
+        return label_text(source, np.array(label)) if source.label_form.notation == "duration" else label
+
+    cells = GivenCells.read(model.schema, table)
+    for found in (model.explain(inputs, cells, place) for place in places):
+        for voter in found.voters:
+            voter.update(row=f"{source.row_word} {source.lines[voter['row']]}", label=written(voter["label"]))
+        yield replace(found, prediction=written(found.prediction))
+
+
+def reasons_column(model: Model, source: Source, table: FileTable, inputs: Columns) -> dict[str, pa.Array]:
+    """Each row's reasons cost hundreds of predictions, so a long table gets none."""
+    if len(table) > _MOST_ROWS_WITH_REASONS:
+        note(
+            f"With over {_MOST_ROWS_WITH_REASONS:,} rows, only voters are listed. See nearwood explain --rows"
+        )
+        return {}
+    texts: list[str] = []
+    with progress("Explaining", len(table)) as show:
+        for each in explained_rows(model, source, table, inputs, range(len(table))):
+            texts.append(" | ".join(f"{why}: {each.amount_text(amount)}" for why, amount in each.reasons))
+            show(len(texts))
+    return {"reasons": pa.array(texts)}
