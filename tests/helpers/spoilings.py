@@ -35,6 +35,12 @@ def copies_with_a_serial(X, y, new, rng):
     return X.assign(k=serials[: len(X)]), y, new.assign(k=serials[-len(new) :])
 
 
+def copies_from_two_exports(X, y, new, rng):
+    exports = np.repeat(["january", "march"], len(X))
+    X, y, _ = twice(X, y, new, rng)
+    return X.assign(export=exports), y, new.assign(export="march")
+
+
 def rounded_copies(X, y, new, rng):
     """Rounded to about a fiftieth of each column's spread."""
     spreads = X.select_dtypes("float").std()
@@ -115,6 +121,5 @@ HARMLESS = (
     *(columns_reordered, narrow_types, all_as_text, respelt),
     *(with_ids, with_constants, with_empty_columns, through_csv, new_rows_through_csv, through_parquet),
 )
-SPOILINGS = {
-    spoil.__name__: spoil for spoil in (*HARMLESS, copies_with_a_serial, rounded_copies, jittered_copies)
-}
+NEAR_COPIES = copies_with_a_serial, copies_from_two_exports, rounded_copies, jittered_copies
+SPOILINGS = {spoil.__name__: spoil for spoil in (*HARMLESS, *NEAR_COPIES)}

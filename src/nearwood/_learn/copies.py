@@ -23,6 +23,8 @@ _BY_CHANCE = 0.1  # equal rows that independent columns would give a row
 _RARE_TARGET = 0.02  # of the records
 _SAME_TARGET = 0.02  # standard deviations
 _MOST_DISAGREEMENT = 0.2  # among copies, as a share of that among any two rows
+_NO_EFFECT = 0.05  # the same, among copies that differ in one column
+_FEWEST_ODD = 0.05  # of the rows, the share that are such copies
 _FEWEST_SPLIT = 0.01  # of the cells that repeat, the share that has several targets
 _DRAWS, _MOST_DRAWN = 300, 5000
 _NEAR = 0.05  # standard deviations in each column
@@ -34,7 +36,7 @@ _MOST_NEAR_COPIES, _SAMPLE_ROWS, _FEWEST_NEAR = 16, 500, 0.03
 class Copies(NamedTuple):
     order: np.ndarray  #: of the rows by their contents, so that the order given plays no part
     originals: np.ndarray  #: for each row, the one that stands for it
-    compared: np.ndarray  #: marks the columns in which copies agree. The others could be ids.
+    compared: np.ndarray  #: marks the columns in which copies agree. The others could be ids or stamps.
     radius: float  #: how far they differ, in standard deviations
 
     @property
@@ -49,6 +51,7 @@ def find_copies(columns: Columns, targets: Targets, times: np.ndarray | None) ->
     order, compared = _by_contents(cells, is_number, targets), ~np.array(list(map(_could_be_id, cells.T)))
     if not compared.any():
         return Copies(order, np.arange(len(order)), compared, 0.0)
+    compared[compared] = ~_odd_column(cells[:, compared], _Agreement(targets))
     cells, is_number, targets = cells[np.ix_(order, compared)], is_number[compared], targets.take(order)
     events = cells if times is None else np.column_stack([cells, times[order]])
     places, originals, radius = order.argsort(), _exact_copies(events, _Agreement(targets)), 0.0
@@ -105,10 +108,25 @@ class _Agreement:
         """Whether the two rows of each pair have the same target, but for rounding."""
         return np.asarray((np.abs(self.targets[first] - self.targets[second]) <= self._tolerance).all(axis=1))
 
-    def shows_copies(self, first: np.ndarray, second: np.ndarray) -> bool:
+    def shows_copies(self, first: np.ndarray, second: np.ndarray, most: float = _MOST_DISAGREEMENT) -> bool:
         rows = np.arange(len(self.targets))
         by_chance = 1 - self.of(rows, np.random.default_rng(0).permutation(rows)).mean()
-        return len(first) > 0 and 1 - self.of(first, second).mean() <= _MOST_DISAGREEMENT * by_chance
+        return len(first) > 0 and 1 - self.of(first, second).mean() <= most * by_chance
+
+
+def _odd_column(cells: np.ndarray, agreement: _Agreement) -> np.ndarray:
+    """Marks a column in which copies differ, if there is one: a time of export, or what a join has added."""
+    hashes = [
+        fingerprints(column[:, None].copy()) * np.uint64(2 * at + 1) for at, column in enumerate(cells.T)
+    ]
+    whole = sum(hashes)
+    repeats = np.array([np.count_nonzero(np.diff(np.sort(whole - each)) == 0) for each in hashes])
+    is_odd, fewest = np.arange(len(hashes)) == repeats.argmax(), _FEWEST_ODD * len(cells)
+    if len(hashes) == 1 or repeats.max() < fewest:
+        return np.zeros_like(is_odd)
+    twins = find_unique_rows(cells.compress(~is_odd, axis=1)).first_copies
+    differ = np.flatnonzero(cells[:, is_odd] != cells[:, is_odd][twins])
+    return is_odd & (len(differ) >= fewest and agreement.shows_copies(differ, twins[differ], _NO_EFFECT))
 
 
 def _shares(values: np.ndarray) -> np.ndarray:
