@@ -68,6 +68,14 @@ def test_copies_do_not_vouch_for_each_other_and_yet_help_a_row_that_repeats_one(
         assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X[:9]), model.predict(X[:9]))
 
 
+def test_folds_of_a_table_that_is_there_twice_all_have_rows():
+    assert Regressor(cv=2).fit(pd.concat([X[:60]] * 2), np.tile(y[:60], 2)).n_scored_rows_ == 60
+
+
+def test_a_few_rows_that_all_repeat_are_remembered():
+    assert Regressor().fit(pd.concat([X[:25]] * 9), np.tile(y[:25], 9)).score(X[:25], y[:25]) > 0.99
+
+
 def test_rows_that_are_equal_by_chance_all_count(rng):
     flags = rng.integers(2, size=(3000, 5))
     labels = rng.random(3000) < np.where(flags[:, 0] ^ flags[:, 1], 0.9, 0.2)
@@ -192,6 +200,14 @@ def test_a_known_id_helps_and_a_new_one_does_no_harm(rng, tmp_path):
     mixed = pd.concat([known[0][:5], new[0][:5]]).iloc[[5, 0, 1, 6, 2, 7]]
     assert_allclose(model.predict(mixed), [model.predict(mixed[at : at + 1])[0] for at in range(6)])
     assert_allclose([each.shares @ train[1][each.rows] for each in model.voters(mixed)], model.predict(mixed))
+
+
+@pytest.mark.parametrize("count", [15, 40])
+def test_a_known_id_helps_under_the_weights_that_were_learnt_for_new_ones(rng, count):
+    rows, sales = shops(rng, np.arange(300) % count, rng.normal(size=count) * 2)
+    rows["region"] = rng.choice(["north", "south"], 300)
+    model = Regressor(**QUICK | {"column_weights": [0.0, 4.0, 0.1, 0.1]}).fit(rows[:220], sales[:220])
+    assert model.score(rows[220:], sales[220:]) > 0.7
 
 
 @pytest.mark.parametrize("pattern", ["{}_{}", "S{}-rep{}", "p{}.{}"])

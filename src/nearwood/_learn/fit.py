@@ -9,6 +9,7 @@ import numpy as np
 from .._core.archive import PlainState
 from .._indexes.hardware import Hardware
 from .._search.protocol import NOT_STORED
+from .._tables.schema import Schema
 from .blend import Blend
 from .blending import Blender
 from .copies import Copies
@@ -42,8 +43,19 @@ def fit(
     share, of_known_ids = 0.5 if examples.schema.has_id else 1, None
     predictor, search = _Fit(examples.without_id(), options, hardware).run(stage(progress, 0, share))
     if examples.schema.has_id:
-        of_known_ids, _ = _Fit(examples.with_known_ids(), options, hardware).run(stage(progress, share, 1))
+        with_id = _weighing_id(options, examples.schema, predictor)
+        of_known_ids, _ = _Fit(examples.with_known_ids(), with_id, hardware).run(stage(progress, share, 1))
     return Model(examples.schema, predictor, of_known_ids, examples.label, options, findings, search)
+
+
+def _weighing_id(options: Options, schema: Schema, predictor: Predictor) -> Options:
+    """The weights in `best_params_` are for new ids. A known id then counts as the heaviest column does."""
+    listing, weights = FeatureListing(schema, predictor.preparation), predictor.settings["column_weights"]
+    if not np.array_equal(np.asarray(options.column_weights), listing.listed(weights)):
+        return options
+    by_column = np.full(len(schema.inputs), max(weights))
+    by_column[listing.inputs] = weights
+    return options._replace(column_weights=by_column)
 
 
 class _Fit:
@@ -68,7 +80,7 @@ class _Fit:
         )
 
         # 3. Split them, keeping related rows together.
-        folds = self._folds(voters, voter_rows, preparation, coding)
+        folds = self._folds(voters, voter_of_row, preparation, coding)
         scorer = Scorer(rows, coding, options.scoring, voters.given_y, voters.sample_weight)
 
         # 4. Tune plain KNN, and weigh its columns.
@@ -147,7 +159,7 @@ class _Fit:
         return table, Rows(table.points, coding.places.argsort()[targets], weights, class_count), coding
 
     def _folds(
-        self, voters: Examples, voter_rows: np.ndarray, preparation: Preparation, coding: Classes | Amounts
+        self, voters: Examples, voter_of_row: np.ndarray, preparation: Preparation, coding: Classes | Amounts
     ) -> list[Fold]:
         given, cv, is_needed = self.given, self.options.cv, self.options.tunes or self.options.learns_spaces
         if not is_needed and cv is None and voters.row_groups.are_independent:
@@ -157,10 +169,10 @@ class _Fit:
             targets = targets._replace(values=coding.places.argsort()[targets.values])
         # With fixed settings, folds serve only intervals and importances, so few rows must not stop a fit.
         with suppress(*[] if is_needed else [ValueError]):
-            if folds := tuning_folds(voters.row_groups, cv, self.seed, len(voter_rows)):
+            if folds := tuning_folds(voters.row_groups, cv, self.seed, len(voters.y)):
                 return folds
             points, groups = preparation.encode(given.columns), given.row_groups.groups
-            return folds_of_splitter(cv, points, given.given_y, targets, groups, voter_rows)
+            return folds_of_splitter(cv, points, given.given_y, targets, groups, voter_of_row)
         return []
 
     def _tune(

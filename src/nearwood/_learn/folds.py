@@ -163,15 +163,18 @@ def tuning_folds(row_groups: RowGroups, cv: CrossValidation, seed: int, row_coun
 
 def folds_of_splitter(
     cv: CrossValidation, points: np.ndarray, y: np.ndarray, targets: Targets, groups: np.ndarray | None,
-    voter_rows: np.ndarray,
+    voter_of_row: np.ndarray,
 ) -> list[Fold]:  # fmt: skip
-    """`cv` splits the rows as they were given, and the folds number them among `voter_rows`."""
+    """`cv` splits the rows as they were given, and the folds list voters."""
     from sklearn.model_selection import StratifiedGroupKFold, StratifiedShuffleSplit, check_cv
 
     if targets.class_count and isinstance(cv, StratifiedShuffleSplit | StratifiedGroupKFold):
         y = targets.values  # these deal out the classes in the order of their names
+    # A voter goes where one of its copies does. Were that always the first, later splits could be empty.
+    shuffled = np.random.default_rng(0).permutation(len(y))
+    voters, drawn = np.unique(voter_of_row[shuffled], return_index=True)
     places, folds = np.full(len(y), -1), []
-    places[voter_rows] = np.arange(len(voter_rows))
+    places[shuffled[drawn]] = voters
     for split in check_cv(cv, y, classifier=targets.class_count > 0).split(points, y, groups):
         refuse_masks_and_units(split, "cv")
         train, test = (places[part][places[part] >= 0] for part in split)

@@ -48,8 +48,9 @@ class RepeatVote:
         # A row that matches by chance has its squared error raised by the square of the share.
         sample = points[:: 1 + len(points) // _SAMPLE_ROWS]
         near = index.indexes[0].tree.nearest(sample, 2, max_distance=radius)
-        by_chance = np.mean(near.found[:, 1] | (index.unique.sizes[near.ids[:, 0]] > 1)) + 1 / len(points)
-        share = min(copies.share / (copies.share + by_chance), (_MOST_HARM / by_chance) ** 0.5)
+        by_chance = np.mean(near.found[:, 1] | (index.unique.sizes[near.ids[:, 0]] > 1))
+        harmless = (_MOST_HARM / max(by_chance, _MOST_HARM)) ** 0.5
+        share = min(copies.share / (copies.share + by_chance + 1 / len(points)), harmless)
         return cls(points, factors, radius, share, index) if share >= _LEAST_SHARE else None
 
     def extended(self, points: np.ndarray, rows: Rows, hardware: Hardware) -> "RepeatVote":
