@@ -127,10 +127,10 @@ class TextEncoding:
 
     def rows_for(self, values: Categories) -> np.ndarray:
         """The row of `table` for each of these rows; -1 for the unknown."""
-        codes, places = np.unique(values.codes, return_inverse=True)
-        rows = np.empty(len(codes), np.intp)
-        for at, code in enumerate(codes.tolist()):
-            row = self._row_of.get(key := values.keys[code])
+        keys, places = values.present
+        rows = np.empty(len(keys), np.intp)
+        for at, key in enumerate(keys):
+            row = self._row_of.get(key)
             rows[at] = self._row_of_similar.get(value_key(key), -1) if row is None else row
         return rows[places]
 
@@ -144,7 +144,35 @@ def usually_new(counts: np.ndarray, rows: int) -> float:
     return float(1 - counts[counts > 1].sum() / rows)
 
 
-Encoding = NumberEncoding | TextEncoding
+@dataclass(frozen=True, eq=False)
+class TermEncoding:
+    """Free text: its TF-IDF times `table`, whose columns are `topics` and then estimates of the label."""
+
+    name: str
+    terms: np.ndarray  #: hashes
+    rarities: np.ndarray
+    table: np.ndarray  #: float16, which keeps a model file small
+    topics: int
+    type: str = field(default="text", init=False)
+
+    @property
+    def kinds(self) -> list[str]:
+        return [NUMBER] * self.topics + [TARGET] * (self.table.shape[1] - self.topics)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}: text {at + 1}" for at in range(self.table.shape[1])]
+
+    def encode(self, values: Values) -> np.ndarray:
+        from .terms import count_terms, tf_idf  # late, since most searches need no scikit-learn
+
+        assert isinstance(values, Categories)
+        texts, places = values.present
+        counts = count_terms([*texts, ""])  # an empty list is refused
+        return (tf_idf(counts[:, self.terms], self.rarities) @ self.table)[places]
+
+
+Encoding = NumberEncoding | TextEncoding | TermEncoding
 
 
 def encoding_state(encoding: Encoding) -> dict[str, Any]:
@@ -155,14 +183,17 @@ def encoding_state(encoding: Encoding) -> dict[str, Any]:
 def restore_encoding(state: dict[str, Any]) -> Encoding:
     """Checks the state, since it may come from a file."""
     name, kind = str(state["name"]), state["type"]
-    if kind == "text":
+    if "terms" in state:
+        terms, rarities, table = (np.asarray(state[part]) for part in ("terms", "rarities", "table"))
+        if terms.shape == rarities.shape == table.shape[:-1] and np.isfinite(table).all():
+            return TermEncoding(name, terms, rarities, table, range(table.shape[1])[state["topics"]])
+    elif kind == "text":
         keys, table = list(map(str, state["keys"])), np.asarray(state["table"], np.float64)
         fits = table.ndim == 2 and table.size and len(table) == len(keys) + 1 and np.isfinite(table).all()
         if fits and state["method"] in ("one-hot", "target"):
             spelling, shown = Spelling.from_saved(state["spelling"]), list(map(str, state.get("shown", keys)))
-            return TextEncoding(
-                name, state["method"], keys, table, spelling, shown, float(state.get("new_share", 0))
-            )
+            new_share = float(state.get("new_share", 0))
+            return TextEncoding(name, state["method"], keys, table, spelling, shown, new_share)
     elif kind in NOTATIONS and np.isfinite(state["fill"]) and set(state["cycles"]) <= set(_CYCLES):
         fill, low, high = (float(state[part]) for part in ("fill", "low", "high"))
         return NumberEncoding(name, kind, fill, low, high, bool(state["marks_gaps"]), tuple(state["cycles"]))

@@ -73,7 +73,7 @@ class Model:
         assert self.of_known_ids is not None
         encoding, ids = self.of_known_ids.preparation.encodings[-1], rows.values[-1]
         assert isinstance(encoding, TextEncoding) and isinstance(ids, Categories)
-        return (encoding.rows_for(ids) >= 0) & np.array(ids.keys, object).astype(np.bool_)[ids.codes]
+        return (encoding.rows_for(ids) >= 0) & ids.is_filled
 
     def predict(self, rows: Columns | None) -> np.ndarray:
         return self.label.as_given(

@@ -1,7 +1,8 @@
 """Turns typed columns into one matrix of features, the same way for training rows and for new ones."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -34,14 +35,8 @@ class Preparation:
     @cached_property
     def unscaled(self) -> np.ndarray:
         """The features that are on a common scale already: one-hot codes, marks of gaps, and cycles."""
-        is_boolean = np.zeros(len(self.kinds), np.bool_)
-        is_boolean[
-            [
-                span.start
-                for span, each in zip(self.spans, self.encodings, strict=True)
-                if each.type == "boolean"
-            ]
-        ] = True
+        is_boolean = np.array([each.type == "boolean" for each in self.encodings])[self.sources]
+        is_boolean &= np.diff(self.sources, prepend=-1) > 0  # not its mark of gaps
         return np.isin(self.kinds, (FLAG, CYCLE)) & ~is_boolean
 
     @cached_property
@@ -56,9 +51,8 @@ class Preparation:
         rows, width = len(columns), len(self.kinds)
         what = f"{rows:,} rows of {width:,} features"
         points = result_arrays(rows * width, (np.float64,), what, "use fewer columns")[0].reshape(rows, width)
-        for encoding, span, values in zip(
-            self.encodings, self.spans, columns.values, strict=False
-        ):  # an id may follow
+        # An id may follow the columns.
+        for encoding, span, values in zip(self.encodings, self.spans, columns.values, strict=False):
             points[:, span] = encoding.encode(values)
         return points
 
@@ -76,27 +70,30 @@ class TrainingTable:
 
     def __init__(self, columns: Columns, targets: Targets, row_groups: RowGroups, seed: int) -> None:
         self._targets, self._row_groups, self._seed = targets, row_groups, seed
-        self._codes: list[np.ndarray] = []
+        self._sources: list[Any] = []  #: of the encoded features: codes, or TF-IDF
+        splits = partial(encoding_splits, len(columns), row_groups, seed)
         encodings: list[Encoding] = []
         crossed = []
         for name, form, values in columns:
             if not isinstance(values, Categories):
                 encodings.append(NumberEncoding.fit(name, form.notation, values))
                 continue
-            present, codes, counts = np.unique(values.codes, return_inverse=True, return_counts=True)
-            if len(present) <= MOST_ONE_HOT or targets.class_count > _MOST_ENCODED_CLASSES:
+            if form.is_free_text:
+                from .free_text import fit_terms  # late, since `cluster` needs no scikit-learn
+
+                encoding, terms, of_rows = fit_terms(name, values, targets, splits())
+                encodings.append(encoding)
+                self._sources.append(terms)
+                crossed.append(of_rows)
+                continue
+            keys, codes = values.present
+            if len(keys) <= MOST_ONE_HOT or targets.class_count > _MOST_ENCODED_CLASSES:
                 encodings.append(TextEncoding.one_hot(name, values))
                 continue
-            table, of_rows = encode_targets(
-                codes, len(present), targets, encoding_splits(len(codes), row_groups, seed)
-            )
-            keys = [values.keys[code] for code in present.tolist()]
-            encodings.append(
-                TextEncoding(
-                    name, "target", keys, table, values.spelling, [], usually_new(counts, len(codes))
-                )
-            )
-            self._codes.append(codes)
+            table, of_rows = encode_targets(codes, len(keys), targets, splits())
+            new_share = usually_new(np.bincount(codes), len(codes))
+            encodings.append(TextEncoding(name, "target", keys, table, values.spelling, [], new_share))
+            self._sources.append(codes)
             crossed.append(of_rows)
         self.preparation = Preparation(encodings)
         self.points = self.preparation.encode(columns)
@@ -106,18 +103,23 @@ class TrainingTable:
 
     def recoding(self, train: np.ndarray, scale: Scaling | None = None) -> Recoding | None:
         """Uses the labels of `train` alone. None if no label is used."""
-        if not self._codes or not len(train):
+        if not self._sources or not len(train):
             return None
         targets, parts = self._targets.take(train), []
         folds = encoding_splits(len(train), self._row_groups.take(train), self._seed)
-        for codes in self._codes:
-            table, crossed = encode_targets(codes[train], codes.max() + 1, targets, folds)
-            parts.append(table[codes])
+        for source in self._sources:
+            if isinstance(source, np.ndarray):
+                table, crossed = encode_targets(source[train], source.max() + 1, targets, folds)
+                parts.append(table[source])
+            else:
+                from .free_text import encode_terms
+
+                table, crossed = encode_terms(source[train], targets, folds)
+                parts.append(source @ table)
             parts[-1][train] = crossed
         values = np.hstack(parts)
-        return Recoding(
-            self._encoded, Scaling(*(part[self._encoded] for part in scale))(values) if scale else values
-        )
+        values = Scaling(*(part[self._encoded] for part in scale))(values) if scale else values
+        return Recoding(self._encoded, values)
 
 
 class FeatureListing:

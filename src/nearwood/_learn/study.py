@@ -1,6 +1,7 @@
 """Looks a training table over: which columns to learn from, and what would make a score mislead."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import compress
 from types import MappingProxyType
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from .._tables.table import Table
 from .._tables.wording import InputError, listed
 from .checks import as_weights
 from .examples import Examples
+from .free_text import tells_of_label
 from .row_groups import RowGroups
 from .signals import TimeOrder, find_series, giveaways, placeholder_in, strength
 from .targets import Label
@@ -128,7 +130,7 @@ def study_table(table: Table, choices: ColumnChoices, given: Given) -> Study:
     group, ids = _repeated_id(table, choices, given, others) or (None, None)
     if ids is not None and isinstance(ids.values, Categories):
         groups = group_numbers(ids.values)
-    roles = assign_roles(table, choices, labels, group)
+    roles = assign_roles(table, choices, labels, group, partial(tells_of_label, labels=labels))
     if not roles.used:
         raise InputError(f"{table.name} has no column to learn from.{roles.reasons} {table.KEEP_CURE}")
     last = {group: ids} if group is not None and ids and roles.dropped.get(ids.name) == GROUPS_ROWS else {}

@@ -7,7 +7,7 @@ import numpy as np
 from .._tables.columns import Columns
 from .._tables.spelling import Categories
 from .._tables.wording import counted, listed, quoted
-from .features import Encoding, TextEncoding
+from .features import Encoding, NumberEncoding, TextEncoding
 
 _FAR = 3  # ranges of the training values
 #: Shares of the rows, beyond twice what training leads one to expect. Long lists are seldom complete.
@@ -22,11 +22,8 @@ class Surprises:
     def _are_far(self, columns: Columns) -> np.ndarray:
         """For each (row, column)."""
         if (matrix := columns.matrix) is None:
-            numbers = (
-                each.codes if isinstance(each, Categories) else each
-                for each in columns.values[: len(self._lows)]
-            )
-            matrix = np.column_stack(list(numbers))
+            used = columns.values[: len(self._lows)]
+            matrix = np.column_stack([each.codes if isinstance(each, Categories) else each for each in used])
         return (matrix < self._lows) | (matrix > self._highs)
 
     def far_rows(self, columns: Columns) -> np.ndarray:
@@ -43,15 +40,14 @@ class Surprises:
                 is_new = encoding.rows_for(values) < 0
                 if _is_unusual(is_new, encoding.new_share, _USUALLY_NEW[encoding.method]):
                     cells = (quoted(values.spellings[code][0]) for code in np.unique(values.codes[is_new]))
-                    unseen.append(
-                        f"{listed(cells, 3)} in {name} ({is_new.sum():,} of {counted(len(is_new), 'row')})"
-                    )
-            elif are_far[at]:
-                far.append(f"{name} (trained on {encoding.low:g} to {encoding.high:g})")
-            elif not encoding.marks_gaps and _is_unusual(
-                gaps := np.isnan(np.asarray(values)), 0, _USUALLY_BLANK
-            ):
-                blank.append(f"{name} ({gaps.sum():,})")
+                    extent = f"{is_new.sum():,} of {counted(len(is_new), 'row')}"
+                    unseen.append(f"{listed(cells, 3)} in {name} ({extent})")
+            elif isinstance(encoding, NumberEncoding):  # free text is expected to be new
+                gaps = np.isnan(np.asarray(values))
+                if are_far[at]:
+                    far.append(f"{name} (trained on {encoding.low:g} to {encoding.high:g})")
+                elif not encoding.marks_gaps and _is_unusual(gaps, 0, _USUALLY_BLANK):
+                    blank.append(f"{name} ({gaps.sum():,})")
         found = {
             "values not seen in training": unseen,
             "far outside the training values, so check the units": far,
@@ -62,7 +58,7 @@ class Surprises:
 
 def _usual_range(encoding: Encoding) -> tuple[float, float]:
     """Dates run on, and a constant has no range to go by."""
-    if isinstance(encoding, TextEncoding) or encoding.type == "date" or encoding.low == encoding.high:
+    if not isinstance(encoding, NumberEncoding) or encoding.type == "date" or encoding.low == encoding.high:
         return -np.inf, np.inf
     reach = _FAR * (encoding.high - encoding.low)
     return encoding.low - reach, encoding.high + reach
@@ -70,7 +66,5 @@ def _usual_range(encoding: Encoding) -> tuple[float, float]:
 
 def _is_unusual(is_new: np.ndarray, expected: float, allowance: float) -> bool:
     """More than usual, and beyond chance for so few rows."""
-    rows, count = len(is_new), int(is_new.sum())
-    return (
-        count > rows * (2 * expected + allowance) and count > rows * expected + 3 * (rows * expected) ** 0.5
-    )
+    count, usual = int(is_new.sum()), len(is_new) * expected
+    return count > 2 * usual + len(is_new) * allowance and count > usual + 3 * usual**0.5

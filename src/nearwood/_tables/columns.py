@@ -29,17 +29,18 @@ class Form(NamedTuple):
     spelling: Spelling = Spelling()
     decimal: str = ""  #: the mark, where the cells showed one
     zoned: bool | None = None  #: whether dates had a time zone; None if it was not recorded
+    is_free_text: bool = False  #: its words count, where a category counts as a whole
 
     def saved(self) -> list[Any]:
         return list(self._replace(spelling=list(self.spelling)))  # type: ignore[arg-type]
 
     @classmethod
     def from_saved(cls, saved: Sequence[Any]) -> "Form":
-        notation, unit, low, high, spelling, decimal, zoned = cls(*saved)
+        notation, unit, low, high, spelling, decimal, zoned, is_free_text = cls(*saved)
         if notation not in NOTATIONS or decimal not in ("", ".", ","):
             raise ValueError("a column is in no known notation")
-        unit = None if unit is None else str(unit)
-        return cls(notation, unit, float(low), float(high), Spelling.from_saved(spelling), decimal, zoned)
+        unit, spelling = None if unit is None else str(unit), Spelling.from_saved(spelling)
+        return cls(notation, unit, float(low), float(high), spelling, decimal, zoned, is_free_text)
 
 
 class Column(NamedTuple):

@@ -5,8 +5,9 @@ or a place as well. A column that leaves a doubt is listed, so that its effect o
 """
 
 import re
-from collections.abc import Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,9 @@ GROUPS_ROWS = "groups the rows"
 _DISTINCT = 0.9  # of an id's values
 _FEWEST_STEMS = 10  # fewer are more likely prefixes, such as years
 _FEWEST_GROUPS = {Naming.ID: 5, Naming.PERSON: 3}  # fewer are more likely categories
+#: Chinese and Japanese put no spaces between words, so there each character counts as one.
+_WORD = re.compile(r"[\u2e80-\U0010ffff]|[^\s\u2e80-\U0010ffff]+")
+_FEWEST_NEW_TEXTS, _FEWEST_WORDS, _WORDS_OF_NAME, _WORDS_OF_SENTENCE = 0.1, 6, 0.8, 5
 
 
 class ColumnChoices(NamedTuple):
@@ -184,9 +188,7 @@ def group_numbers(ids: Categories) -> np.ndarray:
     They are shuffled, since folds take groups in turn, and ids may follow a pattern that the label does too.
     """
     numbers = np.random.default_rng(0).permutation(len(ids.keys))[ids.codes]
-    return (
-        numbers if ids.keys[0] else np.where(ids.codes == 0, len(ids.keys) + np.arange(len(numbers)), numbers)
-    )
+    return np.where(ids.is_filled, numbers, len(ids.keys) + np.arange(len(numbers)))
 
 
 def read_id(table: Table, column: int, by_stem: bool = False) -> Column:
@@ -225,16 +227,34 @@ def repeated_id(table: Table, columns: list[int], labels: KnownLabels) -> tuple[
     return next(((column, ids) for column in named if (ids := _as_groups(table, column, labels))), None)
 
 
+def _is_free_text(table: Table, position: int, is_kept: bool, helps: Callable[[], bool]) -> bool:
+    """Sentences are. Names may only identify their rows, so they must be kept, or be seen to help."""
+    cells = table.cells[position]
+    counts = np.bincount(cells.codes, minlength=len(cells.texts))[cells.filled]
+    if np.count_nonzero(counts == 1) <= max(_FEWEST_NEW_TEXTS * counts.sum(), 10):
+        return False
+    words = [word for word in _WORD.findall(" ".join(cells.sample)) if not re.search(r"\d|^\W+$", word)]
+    if len(set(words)) < _FEWEST_WORDS or (per_cell := len(words) / len(cells.sample)) < _WORDS_OF_NAME:
+        return False
+    is_ruled_out = position in table.declared.unused or _naming(table, position) >= Naming.PERSON
+    return is_kept or (not is_ruled_out and (per_cell >= _WORDS_OF_SENTENCE or helps()))
+
+
 def assign_roles(
-    table: Table, choices: ColumnChoices, labels: KnownLabels | None, group: int | None
-) -> Roles:
+    table: Table, choices: ColumnChoices, labels: KnownLabels | None, group: int | None,
+    helps: Callable[[Categories], bool] = lambda _: False,
+) -> Roles:  # fmt: skip
+    """`helps` says whether the words of some names tell of the label."""
     roles = Roles()
     for position in choices.candidates:
         column, reason = _read(table, position, choices), None
         if isinstance(column, str):
             roles.dropped[table.names[position]] = column
             continue
-        if position in choices.kept:
+        if isinstance(column.values, Categories) and position not in choices.as_text:
+            is_free = _is_free_text(table, position, position in choices.kept, partial(helps, column.values))
+            column = column._replace(form=column.form._replace(is_free_text=is_free))
+        if position in choices.kept or column.form.is_free_text:
             in_doubt = False
         elif position in table.declared.unused:
             reason, in_doubt = "the file marks it as no feature", False

@@ -75,6 +75,16 @@ class Categories(NamedTuple):
     spellings: list[list[str]]  #: of each, the commonest first
     spelling: Spelling  #: the rule that gave the keys
 
+    @property
+    def is_filled(self) -> np.ndarray:
+        return np.asarray(self.codes >= (self.keys[0] == ""))
+
+    @property
+    def present(self) -> tuple[list[str], np.ndarray]:
+        """The keys that these rows have, and each row's place among them."""
+        codes, places = np.unique(self.codes, return_inverse=True)
+        return [self.keys[code] for code in codes.tolist()], places
+
 
 def _family_of(keys: set[str]) -> dict[str, str]:
     return next((family for family in _FAMILIES if keys <= {"", *family, *family.values()}), {})

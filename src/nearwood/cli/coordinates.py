@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core.columns import angles_among, latitude_longitude
 from .._tables.column_names import axis_named
-from .._tables.columns import Form
+from .._tables.columns import Form, Values
 from .._tables.forms import notation_of, read_column, read_like
 from .._tables.roles import could_number_rows, holds_codes, is_named_id, numbers_rows
 from .._tables.wording import InputError, counted, listed, quoted
@@ -205,13 +205,10 @@ def check_directions(
 
 
 def _located(
-    table: FileTable,
-    axes: list[int],
-    columns: list[np.ndarray],
-    forms: list[Form],
-    metric: str,
-    skip_missing: bool,
+    table: FileTable, axes: list[int], found: list[Values], forms: list[Form], metric: str, skip_missing: bool
 ) -> Located:
+    """Of text, only the gaps count here. `text_points` needs both tables to give its points."""
+    columns = [v if isinstance(v, np.ndarray) else np.where(v.is_filled, 1, np.nan) for v in found]
     missing = np.zeros(len(table), np.bool_)
     for column, values in zip(axes, columns, strict=True):
         missing |= np.isnan(values)
@@ -237,9 +234,7 @@ def read_queries(
     table: FileTable, axes: list[int], forms: list[Form], source: str, metric: str, skip_missing: bool
 ) -> Located:
     """Points in the same units as those of `source`."""
-    columns = [
-        np.asarray(read_like(table, c, form, source, _ADVICE)) for c, form in zip(axes, forms, strict=True)
-    ]
+    columns = [read_like(table, c, form, source, _ADVICE) for c, form in zip(axes, forms, strict=True)]
     return _located(table, axes, columns, forms, metric, skip_missing)
 
 
@@ -247,14 +242,23 @@ def read_points(table: FileTable, axes: list[int], metric: str, skip_missing: bo
     if metric == "haversine":
         forms = [Form("angle", unit) for _, _, unit in _GLOBE]
         return read_queries(table, axes, forms, "haversine distance", metric, skip_missing)
-    notations = (notation_of(table, column) for column in axes)
+    notations = [notation_of(table, column) for column in axes]
+    as_numbers = () if set(notations) == {"text"} else ("text", "boolean")
     columns = [
-        read_column(table, column, "number" if notation in ("text", "boolean") else notation, _ADVICE)
+        read_column(table, column, "number" if notation in as_numbers else notation, _ADVICE)
         for column, notation in zip(axes, notations, strict=True)
     ]
     with_units = [column for column in columns if column.form.notation == "number" and column.form.unit]
     if len({column.form.unit for column in with_units}) > 1:
         units = listed(f"{column.name} in {column.form.unit}" for column in with_units)
         note(f"{table.name}: the coordinates have different units, and are not converted: {units}")
-    values = [np.asarray(column.values) for column in columns]
+    values = [column.values for column in columns]
     return _located(table, axes, values, [column.form for column in columns], metric, skip_missing)
+
+
+def text_points(*sides: tuple[FileTable, list[int], np.ndarray]) -> tuple[np.ndarray, ...]:
+    """For each table's columns and rows, points that lie close where the texts are spelt alike."""
+    from .._learn.terms import text_vectors  # late, since only text needs scikit-learn
+
+    texts = ([table.cells[column].at(rows) for column in axes] for table, axes, rows in sides)
+    return tuple(map(np.hstack, zip(*map(text_vectors, *texts), strict=True)))

@@ -9,6 +9,7 @@ import numpy as np
 from .._learn.unsupervised.features import Features, features_of, have_like_spreads
 from .._tables.column_names import axis_named
 from .._tables.columns import Column, Columns
+from .._tables.forms import notation_of
 from .._tables.roles import unlabelled_roles
 from .._tables.spelling import Categories
 from .._tables.wording import InputError, listed, quoted
@@ -60,6 +61,7 @@ class Space(NamedTuple):
 
 def _located_by(table: FileTable, numbers: list[int]) -> list[int]:
     """Those of the columns whose names say that they give a place: on the globe, or by x and y."""
+    numbers = [column for column in numbers if notation_of(table, column, on_globe=True) != "text"]
     if globe := on_globe(table, numbers):
         return globe
     axes = {column: axis for column in numbers if (axis := axis_named(table.names[column]))}
@@ -92,9 +94,9 @@ def _prepared(
     note_guesses(table.name, inputs, filling="are filled in from similar rows")
     texts = [name for name, form, _ in inputs if form.notation == "text"]
     numbers = [name for name in inputs.names if name not in texts]
-    unit = SCALED_UNITS[scaling]
+    unit, kind = SCALED_UNITS[scaling], "text" if any(f.is_free_text for f in inputs.forms) else "categories"
     parts = [f"{listed(numbers)}, {f'in {unit}' if unit else 'without scaling'}"] * bool(numbers)
-    parts += [f"the categories of {listed(texts)}"] * bool(texts)
+    parts += [f"the {kind} of {listed(texts)}"] * bool(texts)
     note(f"Measuring {metric} distance over {'; and over '.join(parts)}")
     unit = "cosine distance" if metric == "cosine" else unit or "the columns' own units"
     features = features_of(inputs, scaling)

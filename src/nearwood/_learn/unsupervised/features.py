@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kdtree import KDTree
-from ..._tables.columns import Columns
+from ..._tables.columns import Columns, Form, Values
 from ..._tables.spelling import Categories
-from ..features import FLAG, NumberEncoding, TextEncoding
+from ..features import FLAG, Encoding, NumberEncoding, TextEncoding
 from ..preparation import Preparation
 from ..scaling import fit_scaling
 
@@ -58,16 +58,20 @@ def _fill_from_neighbours(points: np.ndarray, gaps: np.ndarray, places: list[int
             values[rows[lacking][counts > 0]] = sums[counts > 0] / counts[counts > 0]
 
 
+def _encoding(name: str, form: Form, values: Values) -> Encoding:
+    """Free text becomes unit vectors, so that unrelated texts lie as far apart as two categories."""
+    if not isinstance(values, Categories):
+        return NumberEncoding.fit(name, form.notation, values, _OFTEN_BLANK)
+    if not form.is_free_text:
+        return TextEncoding.one_hot(name, values)
+    from ..terms import text_vectors  # late, since only text needs scikit-learn
+
+    return TextEncoding(name, "one-hot", values.keys, text_vectors(values.keys)[0], values.spelling, [], 0)
+
+
 def features_of(columns: Columns, scaling: str) -> Features:
-    """As for learning, except that all text is one-hot, since there is no label to encode it by."""
-    preparation = Preparation(
-        [
-            TextEncoding.one_hot(name, values)
-            if isinstance(values, Categories)
-            else NumberEncoding.fit(name, form.notation, values, _OFTEN_BLANK)
-            for name, form, values in columns
-        ]
-    )
+    """As for learning, except that there is no label to encode text by."""
+    preparation = Preparation([_encoding(*column) for column in columns])
     points = preparation.encode(columns)
     # A flag for a gap is left at 0 or 1, like a one-hot code.
     points = fit_scaling(points, scaling, preparation.unscaled | (preparation.kinds == FLAG))(points)

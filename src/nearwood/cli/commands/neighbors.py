@@ -20,6 +20,7 @@ from ..coordinates import (
     query_axes,
     read_points,
     read_queries,
+    text_points,
 )
 from ..files.file_table import FileFormat, FileTable
 from ..files.reading import read_table
@@ -107,6 +108,8 @@ def _read(
     metric = question.metric or ("euclidean" if scaled_unit else default_metric(table, selection))
     axes, id_column = choose_axes(table, selection, metric)
     points = queries = read_points(table, axes, metric, skips)
+    if by_text := points.forms[0].notation == "text":
+        metric, scaled_unit = question.metric or "cosine", "runs of letters"
     query_id, asked_axes, naming = id_column, axes, _naming(table, id_column, question)
     if scaled_unit:
         names = listed(table.names[column] for column in axes)
@@ -128,7 +131,8 @@ def _read(
         names = listed(asked.names[column] for column in asked_axes)
         note(f"Querying with {names}{_naming(asked, query_id, question)}")
     if scaled_unit:
-        values = scaled_alike(points.values, queries.values, scaling)
+        sides = (table, axes, points.rows), (asked, asked_axes, queries.rows)
+        values = text_points(*sides) if by_text else scaled_alike(points.values, queries.values, scaling)
         points, queries = points._replace(values=values[0]), queries._replace(values=values[1])
         check_directions(table, points.rows, axes[0], points.values, metric, scaling)
         check_directions(asked, queries.rows, asked_axes[0], queries.values, metric, scaling)

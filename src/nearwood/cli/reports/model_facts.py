@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ..._learn.features import TextEncoding
 from ..._learn.model import Model
 from ..settings import CHOICES
 
@@ -37,7 +36,7 @@ def facts_of(model: Model) -> dict[str, Any]:
             if tried | {"n_neighbors": None} == others
         },
         "columns": {
-            encoding.name: encoding.method if isinstance(encoding, TextEncoding) else form.notation
+            encoding.name: getattr(encoding, "method", form.notation)
             for encoding, form in zip(encodings, schema.forms, strict=True)
         },
     }

@@ -27,6 +27,7 @@ _KINDS = {
     "date": "dates",
     "one-hot": "one-hot",
     "target": "target-encoded",
+    "text": "free text",
 }
 
 
