@@ -100,6 +100,24 @@ def density(n, pile=0):
     return partial(nearwood.KDTree(rows(n, pile=pile)).density, None, radius_for(n, 30), "epanechnikov")
 
 
+def aggregate(n, k=None, pile=0):
+    tree, r = nearwood.KDTree(rows(n, pile=pile)), None if k else radius_for(n, 30)
+    return partial(tree.aggregate, None, rows(n + 2, 2), k=k, r=r, stat="std", weights="distance")
+
+
+def repeated_readings(n):
+    """A hundred stations and one radius, so the pairs grow a hundredfold."""
+    return partial(nearwood.KDTree(rows(100)[np.arange(n) % 100]).aggregate, rows(n), rows(n, 1), r=0.2)
+
+
+def normals(n, k=None, pile=0):
+    return partial(nearwood.KDTree(rows(n, pile=pile)).normals, k=k, r=None if k else radius_for(n, 30))
+
+
+def sample(n, pile=0):
+    return nearwood.KDTree(rows(n, pile=pile)).sample
+
+
 def fit(n, estimator, pile=0):
     return partial(estimator().fit, rows(n, 3, data.clustered, pile))
 
@@ -205,6 +223,12 @@ JOBS = [
     ("clusters", "`clusters`, at one radius", clusters, 200_000),
     ("spanning-tree", "`spanning_tree`", spanning_tree, 100_000),
     ("density", "`density`, 30 points in reach", density, 100_000),
+    ("aggregate-k", "`aggregate`, k=8", partial(aggregate, k=8), 200_000),
+    ("aggregate-r", "`aggregate`, 30 points in reach", aggregate, 100_000),
+    ("aggregate-stations", "`aggregate`, readings at 100 stations", repeated_readings, 100_000),
+    ("normals-k", "`normals`, k=20", partial(normals, k=20), 100_000),
+    ("normals-r", "`normals`, 30 points in reach", normals, 100_000),
+    ("sample", "`sample`, all points", sample, 100_000),
     ("hdbscan", "`HDBSCAN`", partial(fit, estimator=partial(HDBSCAN, copy=True)), 100_000),
     ("outliers", "`LocalOutlierFactor`", partial(fit, estimator=LocalOutlierFactor), 100_000),
     ("impute", "`KNNImputer`", impute, 30_000),
@@ -221,7 +245,7 @@ JOBS = [
     ("classify", "Fit and predict", partial(classify, estimator=KNeighborsClassifier), 100_000),
     ("tune", "Tune and predict", partial(classify, estimator=KNeighborsClassifierCV), 20_000),
 ]
-ONLY_PLAIN = {"build-zeros", "nearest-zeros", "pairs"}
+ONLY_PLAIN = {"build-zeros", "nearest-zeros", "pairs", "aggregate-stations"}
 ONLY_PILED = [
     ("minkowski", "`nearest`, p=1.5", partial(nearest, metric="minkowski", p=1.5), 100_000),
     ("centre", "`nearest`, queries at a sphere's centre", from_the_centre, 100_000),

@@ -13,10 +13,10 @@ if "t" in getattr(sys, "abiflags", "") or not getattr(sys, "_is_gil_enabled", la
 from ._migrate import answer_for_old_modules as _answer_for_old_modules
 
 if TYPE_CHECKING:
-    from ._core.results import MISSING, Hits, Neighbors, SpanningTree
+    from ._core.results import MISSING, Hits, Neighbors, Normals, SpanningTree
     from ._kdtree import KDTree
 
-__all__ = ["MISSING", "Hits", "KDTree", "Neighbors", "SpanningTree"]
+__all__ = ["MISSING", "Hits", "KDTree", "Neighbors", "Normals", "SpanningTree"]
 __version__ = "0.2.0"
 
 _SUBMODULES = "cuda", "dask", "numba", "scipy", "sklearn"

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ._core.contents import Contents, checked_contents
 from ._core.groups import as_labels, in_groups, labels_for
-from ._core.results import Hits, Neighbors, SpanningTree
+from ._core.results import Hits, Neighbors, Normals, SpanningTree
 from ._core.row_labels import in_order_of_rows, labels_of
 from ._core.settings import Settings
 from ._core.store import Store
@@ -208,6 +208,46 @@ class KDTree:
         from ._jobs.density import density
 
         return density(self._store, in_groups(queries, groups), bandwidth, kernel)
+
+    def aggregate(
+        self, queries: ArrayLike | None, values: ArrayLike, *, k: int | None = None,
+        r: ArrayLike | None = None, stat: str = "mean", weights: str = "uniform", power: float | None = None,
+        bandwidth: float | None = None, allowed: ArrayLike | None = None, groups: ArrayLike | None = None,
+    ) -> Any:  # fmt: skip
+        """The "mean", "sum", "std", "min" or "max" over the k nearest points, those within `r`, or both.
+
+        `values` is (n,) or (n, c), aligned with `ids`. NaN is skipped, and a query with no value gets NaN.
+        `weights` is "uniform", "distance" for 1 / distance ** `power` (1 by default), or a kernel of
+        `density` with its `bandwidth`. `queries`, `allowed` and `groups` are as for `nearest`.
+        """
+        from ._jobs.aggregate import aggregate
+
+        queries = in_groups(queries, groups)
+        return aggregate(self._store, queries, values, k, r, stat, weights, power, bandwidth, allowed)
+
+    def normals(
+        self, queries: ArrayLike | None = None, *, k: int | None = None, r: ArrayLike | None = None,
+        toward: ArrayLike | None = None, groups: ArrayLike | None = None,
+    ) -> Normals:  # fmt: skip
+        """`vectors, variances` of the k nearest points, those within `r`, or both, in 2-D or 3-D.
+
+        Without queries, each stored point is one, and is part of its own neighbourhood. Vectors face
+        `toward`, which is one point or one for each query, or else up the last axis.
+        """
+        from ._jobs.normals import normals
+
+        return normals(self._store, in_groups(queries, groups), k, r, toward)
+
+    def sample(
+        self, n: int | None = None, *, spacing: float | None = None, first: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Ids from `first` on, each of the point farthest from those before it. Each group gives its own.
+
+        It ends at n ids, or when no point is left that is farther than `spacing` from the sample.
+        """
+        from ._jobs.sample import sample
+
+        return sample(self._store, n, spacing, first)
 
     # ---- Updates
 

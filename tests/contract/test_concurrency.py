@@ -150,6 +150,8 @@ def interrupt_a_long_search(engine):
     # Left alone, either search would outlast the test's patience several times over.
     points = np.random.default_rng(0).random((2_000_000, 8) if engine == "scan" else (400_000, 32))
     index = Checked(ENGINES[engine].build, points, sample=1)
+    small = ENGINES[engine].build(points[:100])  # a checkout compiles the kernels here
+    small.aggregate(None, small.ids, k=5), small.sample()
     for workers in 1, 2:
         index.tree.workers = workers
         index.nearest(points[0] / 2, 5)
@@ -157,6 +159,11 @@ def interrupt_a_long_search(engine):
         with pytest.raises(KeyboardInterrupt):
             index.tree.nearest(points, 5)
         index.nearest(points[:4] / 2, 5)
+    # A thread that has taken on some thousand queries must drop them too.
+    for job in partial(index.tree.aggregate, None, points[:, 0], k=5), index.tree.sample:
+        press_ctrl_c_after(0.5)
+        with pytest.raises(KeyboardInterrupt):
+            job()
     assert_runs_on(index.tree, engine)
 
 

@@ -99,7 +99,7 @@ def test_the_pairs_of_a_crowd_are_refused_without_visiting_them(rng, monkeypatch
     points = rng.random((10_000, 2))
     points[:3000] = 0
     monkeypatch.setattr(radius, "has_room", lambda nbytes: nbytes < 10**6)
-    monkeypatch.delattr(radius, "_drafted")
+    monkeypatch.delattr(radius, "drafted")
     with pytest.raises(ValueError, match=f"^the first {128 * 2999 // 2:,} pairs alone"):
         KDTree(points).pairs_within(0.0)
 

@@ -265,3 +265,9 @@ def test_a_series_is_matched_by_its_index(tree_class):
     assert 2 in tree and 3 not in tree
     with pytest.raises(ValueError, match="one set of points"):
         tree.nearest([[0.0], [1.0]], allowed=[[0], [1]])
+
+
+@pytest.mark.parametrize("job", ["aggregate", "normals", "sample"])
+def test_the_jobs_of_the_cpu_are_refused(tree_class, job):
+    with pytest.raises(NotImplementedError, match="need a nearwood"):
+        getattr(tree_class(np.eye(3)), job)(None, k=2)

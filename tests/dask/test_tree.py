@@ -260,3 +260,9 @@ def test_cosine_partitions_that_scan_are_found_by_their_unit_vectors(rng):
     tree, one = KDTree(points, "cosine", partitions=3, algorithm="scan"), nearwood.KDTree(points, "cosine")
     assert_same(tree.nearest(points[:50], 5), one.nearest(points[:50], 5))
     assert (tree.count_within(points[:50], 0.1).compute() == one.count_within(points[:50], 0.1)).all()
+
+
+@pytest.mark.parametrize("job", ["aggregate", "normals", "sample"])
+def test_the_jobs_of_one_machine_are_refused(job):
+    with pytest.raises(NotImplementedError, match="need a nearwood"):
+        getattr(KDTree(np.eye(3)), job)(None, k=2)

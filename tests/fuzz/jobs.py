@@ -1,4 +1,4 @@
-"""The fuzz's checks of clusters, spanning trees and densities."""
+"""The fuzz's checks of the whole jobs."""
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
@@ -23,6 +23,25 @@ def _check_density(rng, tree, oracle, queries):
     assert_allclose(log_mean_heights(tree._store, queries, bandwidth, kernel), expected, 1e-7, 1e-7)
 
 
+def _check_neighbourhoods(rng, tree, oracle, queries):
+    k, r = rng.choice([1, 3, 20, 50]), _radius(rng, oracle)
+    reach = rng.choice([{"k": k}, {"r": r}, {"k": k, "r": r}])
+    queries = None if len(oracle) < 200 and rng.random() < 0.5 else queries
+    values = np.where(rng.random(len(oracle)) < 0.2, np.nan, rng.random(len(oracle)))
+    kernel = {"weights": "gaussian", "bandwidth": np.clip(r, 1e-150, 1e150)}
+    options = reach | rng.choice([{}, {"weights": "distance"}] + [kernel] * ("r" in reach))
+    options["stat"] = rng.choice(["mean", "sum", "std", "min", "max"])
+    expected = job_oracles.aggregate(oracle, queries, values, **options)
+    assert_allclose(tree.aggregate(queries, values, **options), expected, 1e-9, 1e-12)
+    plain = tree.period is None and tree.metric in ("euclidean", "manhattan", "chebyshev")
+    if plain and tree.dimensions in (2, 3):
+        job_oracles.check_normals(
+            tree.normals(queries, **reach), job_oracles.covariances(oracle, queries, **reach)
+        )
+    options = {"n": k, "spacing": rng.choice([None, r]), "first": rng.choice(oracle.ids)}
+    assert_array_equal(tree.sample(**options), job_oracles.sample(oracle, **options))
+
+
 def check_whole_jobs(rng, tree, oracle, queries):
     """Against brute force, or on more points against the other engine, whose route shares little."""
     if not 1 < len(oracle) <= MOST_FOR_A_SCAN:
@@ -45,3 +64,4 @@ def check_whole_jobs(rng, tree, oracle, queries):
         assert_array_equal(pairs, oracle.ids[rows])
     if oracle.exact:
         _check_density(rng, tree, oracle, queries)
+        _check_neighbourhoods(rng, tree, oracle, queries)

@@ -94,10 +94,10 @@ class Contents:
         points, groups = self.index.given_points(numbers), self.index.groups_of(numbers)
         return Contents(settings, points, self.dtype, self.magnitude, id_map, groups=groups)
 
-    def by_numbers(self) -> Self:
-        """For a search that gives point numbers in place of ids."""
+    def by_numbers(self, names: IdMap = ROW_NUMBERS) -> Self:
+        """For a search that gives point numbers, or other names for them, in place of ids."""
         twin = copy.copy(self)
-        twin.id_map = ROW_NUMBERS
+        twin.id_map = names
         return twin
 
     def with_settings(self, settings: Settings) -> Self:
@@ -165,6 +165,11 @@ class Contents:
             kept = kept | {name: make()}
             self._kept = self.index.version, kept
         return kept[name]
+
+    def index_with_boxes(self) -> Index:
+        if self.index.has_boxes:
+            return self.index
+        return self.kept("tree", lambda: rebuilt_as(self.settings, "tree", self.index))
 
     def index_of_originals(self) -> Index:
         """An index of the given coordinates."""

@@ -61,8 +61,15 @@ class SpanningTree(NamedTuple):
     pairs: np.ndarray  #: (edges, 2) ids
 
 
+class Normals(NamedTuple):
+    """The shape of each neighbourhood. Unpacks as `vectors, variances`."""
+
+    vectors: np.ndarray  #: of length 1, along which the points vary least. NaN where they fix no direction.
+    variances: np.ndarray  #: along the principal axes, ascending
+
+
 # Pickles name the public place.
-Neighbors.__module__ = Hits.__module__ = SpanningTree.__module__ = "nearwood"
+Neighbors.__module__ = Hits.__module__ = SpanningTree.__module__ = Normals.__module__ = "nearwood"
 
 
 def rows_of(flat: np.ndarray, offsets: np.ndarray) -> list[np.ndarray]:

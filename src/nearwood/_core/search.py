@@ -50,6 +50,10 @@ class Search(NamedTuple):
         """For a batch with the same queries in the same order."""
         return self._replace(queries=self.queries._replace(batch=batch))
 
+    def with_own_points(self) -> "Search":
+        """In which a stored point finds itself too."""
+        return self.with_batch(self.queries.batch._replace(own=None))
+
     def new_answers(self, size: int, what: str, way_out: str, keyed: bool = False) -> Answers:
         """With `keyed`, they have the bits of their keys too, by which they can be merged with others."""
         dtypes = np.int64, *[np.float64] * self.plan.ranked, *[np.uint64] * keyed

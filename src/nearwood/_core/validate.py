@@ -275,6 +275,14 @@ def as_radii(value: Any, rows: int | tuple[int, ...], name: str) -> float | np.n
     return radii.ravel() if radii.ndim else float(radii)
 
 
+def as_size(value: Any, name: str, least: float = 0.0, most: float = math.inf) -> float:
+    if value is None or np.ndim(value):
+        raise TypeError(f"{name} must be one number, not {value!r:.60}")
+    if not least <= (size := float(as_radii(value, 0, name))) <= most:
+        raise ValueError(f"{name} must be from {least} to {most}, not {size}")
+    return size
+
+
 def _as_array(value: Any, name: str) -> np.ndarray:
     """Of ids or flags. Those that come as objects, such as a database's decimals, get their type."""
     if type(value) not in _BARE and type(value) is not list:

@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.engines import rebuilt_as
 from .._core.geometry import Geometry
 from .._core.limits import require_room
 from .._core.queries import Limit, prepared_queries
 from .._core.search import Search, bound_search, new_search
 from .._core.store import Reading, Store
-from .._core.validate import as_choice, as_radii
+from .._core.validate import as_choice, as_size
 from .._search.batch import Batch
 from .._search.kernel_sums import FRACTION_BITS, KernelShape, KernelSum
 from .._search.metrics import EARTH_RADIUS_KM, Euclidean
@@ -33,7 +32,7 @@ KERNEL_SHAPES = {
     "linear": KernelShape(1, 0.0, np.array([-1.0, 1.0])),
     "cosine": KernelShape(2, 0.0, np.array(_COSINE_SERIES)),
 }
-_LEAST_BANDWIDTH, _GREATEST_BANDWIDTH = 1e-150, 1e150
+checked_bandwidth = partial(as_size, name="bandwidth", least=1e-150, most=1e150)
 _OCTAVES_PER_BAND, _BYTES_PER_QUERY = 16, 72
 _ROWS_WORTH_A_TREE, _SAMPLED_ROWS, _WIDE_SHARE = 32, 4, 1 / 8
 
@@ -56,8 +55,7 @@ def _on_a_tree_if_wide(search: Search) -> Search:
     sample = search.part(np.arange(_SAMPLED_ROWS) * search.rows // _SAMPLED_ROWS)
     if counts_of(sample).mean() < _WIDE_SHARE * len(search.engine):
         return search
-    tree = search.contents.kept("tree", lambda: rebuilt_as(search.contents.settings, "tree", search.engine))
-    return search._replace(engine=tree, orders={})
+    return search._replace(engine=search.contents.index_with_boxes(), orders={})
 
 
 def _summed(
@@ -148,14 +146,6 @@ def log_mean_heights(
             log_count = np.log(np.where(counts := counts_of(search), counts, np.nan))
         logs = _log_sums_by_pile(reading, search, shape, bandwidth, weights) - log_count
     return logs.reshape(search.shape)[()]
-
-
-def checked_bandwidth(bandwidth: Any) -> float:
-    if bandwidth is None or np.ndim(bandwidth):
-        raise TypeError(f"bandwidth must be one number, not {bandwidth!r:.60}")
-    if not _LEAST_BANDWIDTH <= (size := float(as_radii(bandwidth, 0, "bandwidth"))) <= _GREATEST_BANDWIDTH:
-        raise ValueError(f"bandwidth must be from {_LEAST_BANDWIDTH} to {_GREATEST_BANDWIDTH}, not {size}")
-    return size
 
 
 def _log_integral(log_of: Callable[[np.ndarray], np.ndarray], end: float) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from .._runtime.kernel import Kernel, inline, outline
 from .._runtime.lanes import Vector, bits, either, load, lowest_bit, multiply_add, select, splat
 from .._runtime.views import row_of
+from .._search.candidates import before
 
 BLOCK = 64
 #: A column's slack is this share of the receiver's squared value. The other term covers underflow.
@@ -43,17 +44,12 @@ class Best(NamedTuple):
 
 
 @inline
-def _is_before(key: float, row: int, other_key: float, other_row: int) -> bool:
-    return key < other_key or (key == other_key and row < other_row)
-
-
-@inline
 def _replace_worst(keys: np.ndarray, rows: np.ndarray, key: float, row: int) -> None:
     place, child = 0, 1
     while child < len(keys):
-        if child + 1 < len(keys) and _is_before(keys[child], rows[child], keys[child + 1], rows[child + 1]):
+        if child + 1 < len(keys) and before(keys[child], rows[child], keys[child + 1], rows[child + 1]):
             child += 1
-        if not _is_before(key, row, keys[child], rows[child]):
+        if not before(key, row, keys[child], rows[child]):
             break
         keys[place], rows[place] = keys[child], rows[child]
         place, child = child, 2 * child + 1
@@ -72,7 +68,7 @@ def _offer(donors: np.ndarray, row: int, receivers: Receivers, receiver: int, be
         key, first = total / shared, receivers.first_gaps[receiver]
         for gap in range(first, receivers.first_gaps[receiver + 1]):
             value = donors[row, receivers.columns[receiver, gap - first]]
-            if value == value and _is_before(key, row, best.keys[gap, 0], best.rows[gap, 0]):
+            if value == value and before(key, row, best.keys[gap, 0], best.rows[gap, 0]):
                 _replace_worst(row_of(best.keys, gap), row_of(best.rows, gap), key, row)
 
 

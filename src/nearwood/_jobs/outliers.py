@@ -24,46 +24,33 @@ class Crowding(NamedTuple):
 
 
 @Kernel
-def mean_densities(densities: np.ndarray, ids: np.ndarray, means: np.ndarray) -> None:
+def _sum_rows(stored: np.ndarray, ids: np.ndarray, floors: np.ndarray | None, sums: np.ndarray) -> None:
     for row in range(len(ids)):
         total = 0.0
         for rank in range(ids.shape[1]):
-            total += densities[ids[row, rank]]
-        means[row] = total / ids.shape[1]
+            total += max(stored[ids[row, rank]], 0.0 if floors is None else floors[row, rank])
+        sums[row] = total
 
 
-@Kernel
-def local_densities(radii: np.ndarray, ids: np.ndarray, distances: np.ndarray, densities: np.ndarray) -> None:
-    """The inverse of the mean distance, where no neighbour counts as nearer than its own radius."""
-    for row in range(len(ids)):
-        total = 0.0
-        for rank in range(ids.shape[1]):
-            total += max(radii[ids[row, rank]], distances[row, rank])
-        densities[row] = 1 / (total / ids.shape[1] + _LEAST_REACH)
+def _means(stored: np.ndarray, near: Neighbors, floored: bool, threads: int) -> np.ndarray:
+    """Of the neighbours' `stored` values. If `floored`, none counts as less than its distance."""
+    stored, ids = as_kernel_array(stored, np.float64), as_kernel_array(near.ids, np.int64)
+    floors, sums = as_kernel_array(near.distances, np.float64), np.empty(len(ids))
 
+    def sum_some(rows: slice) -> None:
+        _sum_rows(stored, ids[rows], floors[rows] if floored else None, sums[rows])
 
-def _for_each_row(kernel: Kernel, stored: np.ndarray, tables: list[np.ndarray], threads: int) -> np.ndarray:
-    """`stored` has a value for each stored point, and the tables have a row for each query."""
-    stored, (count, k) = as_kernel_array(stored, np.float64), tables[0].shape
-    results, grain = np.empty(count), 1 + _CELLS_PER_CALL // k
-    arrays = *tables, results
-    in_slices(lambda rows: kernel(stored, *(array[rows] for array in arrays)), count, threads, grain)
-    return results
-
-
-def _tables(near: Neighbors) -> tuple[np.ndarray, np.ndarray]:
-    return as_kernel_array(near.ids, np.int64), as_kernel_array(near.distances, np.float64)
+    in_slices(sum_some, len(ids), threads, 1 + _CELLS_PER_CALL // ids.shape[1])
+    return sums / ids.shape[1]
 
 
 def outlier_factors(near: Neighbors, radii: np.ndarray, threads: int = 1) -> tuple[np.ndarray, Crowding]:
     """Each stored point's factor, from its nearest others: about 1 if it is usual, and more if it is odd."""
-    ids, distances = _tables(near)
-    densities = _for_each_row(local_densities, radii, [ids, distances], threads)
-    return _for_each_row(mean_densities, densities, [ids], threads) / densities, Crowding(radii, densities)
+    densities = 1 / (_means(radii, near, True, threads) + _LEAST_REACH)
+    return _means(densities, near, False, threads) / densities, Crowding(radii, densities)
 
 
 def novelty_factors(near: Neighbors, stored: Crowding, threads: int = 1) -> np.ndarray:
     """The factors of new points, which take no part in the stored points' densities."""
-    ids, distances = _tables(near)
-    densities = _for_each_row(local_densities, stored.radii, [ids, distances], threads)
-    return _for_each_row(mean_densities, stored.densities, [ids], threads) / densities
+    densities = 1 / (_means(stored.radii, near, True, threads) + _LEAST_REACH)
+    return _means(stored.densities, near, False, threads) / densities

@@ -172,7 +172,7 @@ def _refuse_beyond_memory(search: Search, way_out: str) -> None:
         start, stop = stop, 2 * stop
 
 
-def _drafted(search: Search, places: int, most: int, way_out: str) -> _Draft:
+def drafted(search: Search, places: int, most: int, way_out: str) -> _Draft:
     """With so many places for each thread. Those that stay unused take no real memory."""
     paired = search.plan.only_later
     answers = search.new_answers(places * search.threads << paired, "the hits", way_out)
@@ -196,9 +196,9 @@ def hits_of(search: Search, way_out: str, keyed: bool = False) -> Listing:
         places = 3 * expected // max(search.threads, 2) + 1024
         few = not keyed and expected < _MOST_DRAFTED and sample.mean() < _MOST_DRAFTED_EACH
         if few and has_room(2 * _HIT_BYTES * places * search.threads):  # the result too
-            draft = _drafted(search, places, 4 * int(sample.max()) + 256, way_out)
+            draft = drafted(search, places, 4 * int(sample.max()) + 256, way_out)
             return _listed(search, draft.counts, draft, way_out, keyed)
-    counts = _drafted(search, 0, 0, way_out).counts if paired else counts_of(search)
+    counts = drafted(search, 0, 0, way_out).counts if paired else counts_of(search)
     return _listed(search, counts, None, way_out, keyed)
 
 

@@ -10,6 +10,7 @@ from queue import SimpleQueue
 Step = Callable[[int, int], int | None]
 
 _CHUNKS_PER_WORKER = 16
+_helping = threading.local()  #: a pool thread's `job`, for the steps within one of its steps
 
 
 class _Job:
@@ -31,10 +32,12 @@ class _Job:
     def help(self) -> None:
         with (busy := threading.Lock()):
             self.helpers.append(busy)
+            _helping.job = self
             try:
                 self.work()
             except BaseException as error:
                 self.error, self.closed = error, True
+            _helping.job = None
 
     def close(self) -> None:
         self.closed = True
@@ -74,6 +77,8 @@ def in_parallel(step: Step, start: int, stop: int, workers: int, grain: int = 1)
     """
     if stop - start <= grain or workers == 1:
         while start < stop:
+            if (outer := getattr(_helping, "job", None)) and outer.error:
+                raise outer.error
             reached = step(start, stop)
             start = stop if reached is None else reached
         return

@@ -45,7 +45,8 @@ class Batch(NamedTuple):
     def part(self, rows: slice | np.ndarray) -> "Batch":
         by_row = self.radii, self.own, self.groups
         radii, own, groups = (None if array is None else array[rows].copy() for array in by_row)
-        points = self.points.reshape(-1, self.width)[rows].flatten()
+        table = self.points.reshape(-1, self.width)
+        points = table[rows].flatten() if isinstance(rows, slice) else table.take(rows, axis=0).ravel()
         return self._replace(points=points, radii=radii, own=own, groups=groups)
 
 

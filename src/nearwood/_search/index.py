@@ -142,10 +142,7 @@ class Index(ABC):
         return None
 
     def answer_within(self, metric: Metric, collector: Collector, batch: Batch, blocks: int) -> int:
-        """How many of the batch's first rows this thread answers by measuring about so many blocks.
-
-        An index without boxes measures every block for each row, and does not try.
-        """
+        """How many of the batch's first rows this thread answers by measuring about so many boxes' points."""
         return 0
 
     @abstractmethod
@@ -166,7 +163,7 @@ class Index(ABC):
 
     @abstractmethod
     def order_for(self, batch: Batch, rows: np.ndarray | None, workers: int) -> np.ndarray | None:
-        """What `search` takes to answer these rows of the batch, or all of them."""
+        """What `search` takes to answer these rows of the batch, or all. Its first column has the rows."""
 
     @abstractmethod
     def search(

@@ -44,6 +44,11 @@ class KernelShape(NamedTuple):
     coefficients: np.ndarray  #: from the highest power down
 
 
+@inline
+def heights_at(shape: KernelShape, x: Vector) -> Vector:
+    return power_of_two(x * -shape.halvings) if shape.halvings else max(polynomial(x, shape.coefficients), 0)
+
+
 @outline
 def _distances_of(norm: Norm, keys: Vector, lanes: int) -> Vector:
     values = on_stack(0.0, LEAF)
@@ -97,10 +102,7 @@ class KernelSum(NamedTuple):
         if not bits(in_reach):
             return state
         x = (_raised(self, keys, bits(in_reach)) - state.nearest) * self.scale
-        if self.shape.halvings:
-            heights = power_of_two(x * -self.shape.halvings)
-        else:
-            heights = max(polynomial(x, self.shape.coefficients), 0)
+        heights = heights_at(self.shape, x)
         if self.weights is not None:
             heights = heights * gather(self.weights, min(numbers, len(self.weights) - 1), 0)
         steps = reinterpret(select(in_reach, heights, 0) + 1, np.int64) - _BITS_OF_ONE

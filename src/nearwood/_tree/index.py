@@ -27,7 +27,6 @@ from .layout import CHILD, COUNT, CREDIT, MAX_DEPTH, NO_SLOT, OWN, PARENT, Tree
 from .lockstep import search_in_lockstep, suits_lockstep
 from .order import FEW_ROWS, HOME, find_homes, sorted_by_home
 from .split import ROWS_PER_CUT
-from .sums import box_sums
 from .traverse import COORDINATES_ALONE, search_rows
 from .update import MOST_AT_ONCE, hand_over, insert_batch, insert_few, remove_batch
 
@@ -161,7 +160,21 @@ class TreeIndex(Index):
         return Leaves(self.tree, self.filled_slots(), metric, threads)
 
     def box_sums(self, weights: np.ndarray) -> np.ndarray:
-        return box_sums(self.tree, weights)
+        tree = self.tree
+        of_leaves = np.append(weights, 0).take(tree.numbers, mode="clip").sum(axis=1)  # NO_POINT gets 0
+        of_slots = np.zeros(tree.planes.shape)
+
+        def fill(nodes: np.ndarray) -> np.ndarray:
+            children = tree.links[nodes, CHILD]
+            level = np.zeros(children.shape)
+            level[children < 0] = of_leaves[~children[children < 0]]
+            if (children > 0).any():
+                level[children > 0] = fill(children[children > 0])
+            of_slots[nodes] = level
+            return level.sum(axis=1)
+
+        fill(np.zeros(1, np.int64))
+        return of_slots.reshape(-1)
 
     def arrays(self) -> Tree:
         return self.tree

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._core.archive import Archive, check_version
 from .._core.columns import names_of
+from .._core.limits import only_on_the_cpu
 from .._core.results import Hits, Neighbors
 from .._core.row_labels import RowLabels
 from .._core.validate import as_count, as_ids, as_one_id
@@ -80,6 +81,8 @@ class KDTree:
         with self._search(queries, allowed, r, "r") as search:
             counts = in_library(search.count(), search.library)
             return counts[0] if search.single else counts
+
+    aggregate = normals = sample = only_on_the_cpu
 
     def __len__(self) -> int:
         return self._contents.count

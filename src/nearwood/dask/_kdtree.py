@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._core.archive import Archive, check_version
 from .._core.columns import angles_among, latitude_longitude, names_of
-from .._core.limits import require_memory
+from .._core.limits import only_on_the_cpu, require_memory
 from .._core.plan import Planner
 from .._core.row_labels import RowLabels, in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
 from .._core.settings import settings_for
@@ -248,6 +248,8 @@ class KDTree:
         return _learning.means(found, in_id_order(_learning.as_targets(targets, len(self))), weights)
 
     # ---- Contents
+
+    aggregate = normals = sample = only_on_the_cpu
 
     def __len__(self) -> int:
         return sum(self._boxes.sizes)

@@ -1,10 +1,11 @@
-"""The kernels of clusters, spanning trees and densities."""
+"""The kernels of the whole jobs."""
 
 from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
+from ..._jobs import aggregate, neighbourhoods, normals, sample
 from ..._search import components, conversions, forest
 from ..._search.integers import IntegerOutside
 from ..._search.kernel_sums import KernelShape, KernelSum
@@ -13,11 +14,13 @@ from ..._search.spaces import Flat, Integers, Outside, Periodic
 from ..._tree import leafwise, lightest, linking, traverse
 from ..examples import OneOf, Optional, Unit, array
 from .common import (
+    ANSWERS,
     ANY_METRIC,
     BATCH,
     BOX_SPACES,
     EUCLIDEAN,
     EXACT_NORMS,
+    FLOAT_TABLE,
     FLOATS,
     INTEGER_TABLE,
     INTEGERS,
@@ -32,7 +35,8 @@ from .common import (
 
 ANY_NORM, KEYS, KEY_TABLE = OneOf(*NORMS), array("u8"), array("u8", 2)
 _BY_ROW_AND_POINT = Optional("f8"), Optional("f8", 2), Optional("i8", 2)
-KERNEL_SUM = of(KernelSum, FLOATS, KernelShape(0, 0.0, FLOATS), 0.0, ANY_NORM, False, *_BY_ROW_AND_POINT)
+_SHAPE = KernelShape(0, 0.0, FLOATS)
+KERNEL_SUM = of(KernelSum, FLOATS, _SHAPE, 0.0, ANY_NORM, False, *_BY_ROW_AND_POINT)
 
 
 def units() -> Iterator[Unit]:
@@ -65,6 +69,14 @@ def units() -> Iterator[Unit]:
         variant(forest.merge_components, growing, 0, False, NUMBERS, forest.Edges(KEYS, INTEGERS), 0),
         variant(lightest.label_boxes, tree, NUMBERS, growing, labels),
     )
+    gaps, cells = (FLOAT_TABLE, FLOAT_TABLE, FLOAT_TABLE, NUMBER_TABLE), array("f8", 3)
+    for metric in EUCLIDEAN, any_nearness[0]:
+        yield (variant(sample.extend_sample, tree, metric, *gaps, 0.0, 0, NUMBERS, NUMBERS, 0),)
+    statistic = of(aggregate.Statistic, FLOAT_TABLE, cells, Optional("i8"), 0, 0.0, 0.0, _SHAPE)
+    for fold in statistic, of(normals.Covariance, FLOAT_TABLE, FLOAT_TABLE, Optional("i8")):
+        yield (variant(neighbourhoods.fold_lists, fold, ANSWERS, INTEGERS, INTEGERS, INTEGERS),)
+    yield (variant(aggregate.sum_up_piles, 0, cells, INTEGERS, cells),)
+    yield (variant(normals.principal_axes, FLOAT_TABLE, FLOAT_TABLE, FLOAT_TABLE),)
     for storage, metric in product(STORAGES, (EUCLIDEAN, ANY_METRIC)):
         search = tree_of(storage), metric, KERNEL_SUM, BATCH, Optional("i4", 2)
         yield (variant(traverse.search_rows, *search, 0, 0, 0),)
