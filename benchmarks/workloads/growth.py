@@ -102,7 +102,7 @@ def density(n, pile=0):
 
 def aggregate(n, k=None, pile=0):
     tree, r = nearwood.KDTree(rows(n, pile=pile)), None if k else radius_for(n, 30)
-    return partial(tree.aggregate, None, rows(n + 2, 2), k=k, r=r, stat="std", weights="distance")
+    return partial(tree.aggregate, None, rows(n, 2), k=k, r=r, stat="std", weights="distance")
 
 
 def repeated_readings(n):
