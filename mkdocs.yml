@@ -12,6 +12,7 @@ nav:
       - embeddings.md
       - updates.md
       - clusters.md
+      - recipes.md
       - learning.md
       - explanations.md
       - command-line.md
