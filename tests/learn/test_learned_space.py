@@ -403,7 +403,8 @@ def test_the_gradient_is_the_slope_of_the_loss(rng, classify, deep):
         )
 
 
-def test_a_space_is_turned_to_its_principal_axes_and_keeps_its_distances(rng):
+def test_a_space_is_turned_to_its_principal_axes_and_keeps_its_distances(rng, monkeypatch):
+    monkeypatch.setattr(training, "_FEWER_AXES", ())
     points = rng.normal(size=(101, 3))
     examples = training.RelatedRows(points, points[:, :1], np.ones(101), np.arange(101))
     learner = training.Learner(examples, examples, training.Recipe(), rng)
@@ -412,6 +413,19 @@ def test_a_space_is_turned_to_its_principal_axes_and_keeps_its_distances(rng):
     after = learner.space(trainee.moments.parameters.copy()).coordinates(points, 1)
     assert_allclose(cdist(after, after), cdist(before, before), atol=1e-5)
     assert_allclose(np.corrcoef(after.T), np.eye(network.DIMENSIONS), atol=1e-3)
+
+
+def test_a_space_keeps_only_the_axes_that_its_held_out_rows_need(rng):
+    def axes(y):
+        examples = training.RelatedRows(points, y, np.ones(600), np.arange(600))
+        train, check = (training.RelatedRows(*(part[at::2] for part in examples)) for at in (0, 1))
+        (space,) = training.train_together(
+            [training.Learner(train, check, training.Recipe(), rng)], 200, 1, id
+        )
+        return space.coordinates(points, 1).shape[1]
+
+    points = rng.normal(size=(600, 12))
+    assert axes(points[:, :1].copy()) == 4 and axes(points) == network.DIMENSIONS
 
 
 def test_a_steep_ramp_stands_where_the_label_changes(rng):

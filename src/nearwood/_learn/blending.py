@@ -22,14 +22,14 @@ Score = Callable[[np.ndarray, np.ndarray], float]
 
 _FEWEST_TRAINING_ROWS, _FEWEST_TEST_ROWS = 80, 20
 _MOST_TEST_ROWS, _MOST_TEST_CELLS = 6000, 1_000_000
-_KS, _INVERSE_TEMPERATURES = np.array([32, 200]), np.array([0.5, 1.0, 2.0, 4.0, 8.0])
-_WORTH_MORE_VOTERS = 1.005  # a ratio of errors
+_KS, _INVERSE_TEMPERATURES = np.array([16, 64]), np.array([0.5, 1.0, 2.0, 4.0, 8.0])
+#: Ratios of errors in one space, at which a search is worth its time. An average of spaces gains far less.
+_WORTH_MORE_VOTERS, _WORTH_PLAIN_KNN = 1.025, 1.01
 #: Held-out rows are predicted by one space, and new rows by an average of several, which does better.
 _PLAIN_DISCOUNT = 0.7
 #: For the same reason one space alone makes intervals too wide. The average of all, most of which have seen
 #: the row, makes them too narrow. With this share of it, eight tables were covered as promised.
 _AVERAGED = 0.3
-_LEAST_PLAIN_SHARE = 0.04
 _PLAIN_SHARES = 0.0, 0.25, 0.5, 0.75, 1.0  # for a scorer to choose from
 
 
@@ -170,9 +170,9 @@ class Blender:
         return mix, np.einsum("h,hqo->qo", shares, means[:, at])
 
     def _plain_share(self, learned: np.ndarray, plain: np.ndarray, score: Score | None) -> float:
-        shares = self._best_shares(np.array([learned, plain]))[0] * [1, _PLAIN_DISCOUNT]
-        share = float(shares[1] / shares.sum())
-        share = share if share >= _LEAST_PLAIN_SHARE else 0.0
+        shares, error = self._best_shares(np.array([learned, plain]))
+        is_worth_it = self._best_shares(learned[None])[1] >= _WORTH_PLAIN_KNN * error
+        share = float(shares[1] * _PLAIN_DISCOUNT / (shares @ [1, _PLAIN_DISCOUNT])) if is_worth_it else 0.0
         if score is None:
             return share
         choices = share, *_PLAIN_SHARES

@@ -1,6 +1,5 @@
 """A trained map from features to coordinates."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,19 +29,17 @@ def placed(layers: Layers, ramps: Ramps, squashed: np.ndarray) -> np.ndarray:
 class Space:
     def __init__(self, squash: Squash, ramps: Ramps, layers: Layers) -> None:
         self.squash, self.ramps, self.layers = squash, ramps, layers
-
-    @cached_property
-    def _precise_layers(self) -> Layers:
-        return Layers(*(part.astype(np.float64) for part in self.layers))
+        self._precise_layers = Layers(*(part.astype(np.float64) for part in layers))
+        self._axes = 1 + np.flatnonzero(layers.last.any(axis=0)).max(initial=0)  # the others are all zero
 
     def coordinates(self, points: np.ndarray, workers: int) -> np.ndarray:
         """Computed in float64 and rounded to float32, so that they hardly ever depend on the CPU."""
-        found, step = np.empty((len(points), DIMENSIONS)), 4 * _ROWS_AT_ONCE
+        found, step = np.empty((len(points), self._axes)), 4 * _ROWS_AT_ONCE
 
         def place(piece: int, _: int) -> int:
             rows = slice(piece * step, (piece + 1) * step)
             precise = placed(self._precise_layers, self.ramps, self.squash(points[rows]))
-            found[rows] = precise.astype(np.float32)
+            found[rows] = precise[:, : self._axes].astype(np.float32)
             return piece + 1
 
         in_parallel(place, 0, -(-len(points) // step), workers)

@@ -32,6 +32,7 @@ _WORK_AT_ONCE = 10**9  # steps x rows x parameters
 _PATIENCE, _GAIN, _FEWEST_STEPS, _FEWEST_PASSES, _OVERFITTED = 2, 0.005, 200, 40, 0.1
 #: An average of spaces gains from longer training than one does, so a slightly worse checkpoint is kept.
 _SLACK = 0.01
+_FEWER_AXES, _LOSS_FOR_FEWER_AXES = (4, 6, 8), 0.002
 
 
 class Recipe(NamedTuple):
@@ -187,12 +188,18 @@ class Learner:
         self.steps_taken += count
 
     def space(self, parameters: np.ndarray) -> Space:
-        """Turned to its principal axes. That keeps every distance, and lets a tree's boxes fit closely."""
+        """Turned to its principal axes, which a tree's boxes fit closely. Axes that add nothing are zero."""
         layers, ramps = Layers.within(parameters, self.shapes), self.trainee.ramps
         coordinates = placed(layers, ramps, self.trainee.points[:_TURNING_ROWS])
         axes = principal_axes(coordinates)[1][:, ::-1]
         for weights in layers.first[:, :DIMENSIONS], layers.last:
             weights[:] = np.einsum("uc,ca->ua", weights, axes)
+        allowed = (1 + _LOSS_FOR_FEWER_AXES) * self.validator.errors(layers, ramps).min()
+        for count in _FEWER_AXES:
+            fewer = Layers.within(parameters.copy(), self.shapes)
+            fewer.first[:, count:DIMENSIONS] = fewer.last[:, count:] = 0
+            if self.validator.errors(fewer, ramps).min() <= allowed:
+                return Space(self.squash, ramps, fewer)
         return Space(self.squash, ramps, layers)
 
     def errors(self) -> np.ndarray:

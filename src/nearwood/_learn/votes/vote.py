@@ -66,7 +66,8 @@ class CastVote(NamedTuple):
 
 
 def _softmax(inverse_temperature: float, distances: np.ndarray) -> np.ndarray:
-    return np.exp((inverse_temperature * (distances[:, :1] - distances)).clip(-50, 0))
+    powers = (distances[:, :1] - distances) * inverse_temperature
+    return np.exp(np.maximum(powers, -50, out=powers), out=powers)
 
 
 def softmax_weights(inverse_temperatures: np.ndarray) -> list[Weights]:
