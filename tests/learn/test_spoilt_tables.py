@@ -177,6 +177,22 @@ def test_a_value_that_stands_for_none_is_named_and_can_be_declared(form, tmp_pat
     assert_allclose(Regressor.load(tmp_path / "model").predict(form(marked)), expected)
 
 
+def test_a_label_that_stands_for_none_is_no_class():
+    labels = np.where(np.arange(300) % 9 == 0, "open", np.where(X["age"] > 40, "old", "young"))
+    model = (
+        Classifier(**QUICK, missing_values="open")
+        .fit(X[:200], labels[:200])
+        .partial_fit(X[200:], labels[200:])
+    )
+    assert list(model.classes_) == ["old", "young"]
+    assert model.score(X_new, np.where(X_new["age"] > 40, "old", "young")) > 0.9
+
+
+def test_a_row_of_a_frame_is_a_row():
+    model = Regressor(**QUICK).fit(X, y)
+    assert_array_equal(model.predict(X_new.iloc[3]), model.predict(X_new[3:4]))
+
+
 # ---- Ids and series
 
 
@@ -253,6 +269,12 @@ def test_quantiles_follow_a_lopsided_target(options):
     assert_allclose(model.predict_interval(X_new), quantiles[:, [1, -1]])
     assert_allclose(model.predict_quantiles(X_new[:5], [0.95, 0.05]), quantiles[:5, [-1, 1]])
     assert np.abs(quantiles[:, 3] - y_new).mean() < np.abs(model.predict(X_new) - y_new).mean()
+
+
+def test_bounds_of_dates_do_not_stop_at_the_first_rows():
+    order = np.argsort(-y)
+    dates = np.datetime64("2020-01-01T00:00") + (np.log(y[order]) * 1000).astype("m8[m]")
+    assert Regressor(**QUICK).fit(X.iloc[order], dates).predict_interval(X_new, 0.99).max() > dates[0]
 
 
 @pytest.mark.parametrize("levels", [[], [0], [0.5, 1.0], 90, [[0.5]], "0.5", [np.nan]])

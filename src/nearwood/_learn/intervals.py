@@ -164,14 +164,13 @@ def _along(values: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
     return found
 
 
-def possible_range(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each output keeps its sign, if it has only one, and stops at an end where its values heap up."""
+def possible_range(targets: np.ndarray, keeps_sign: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each output stops at an end where its values heap up, and may keep its sign, if it has only one."""
     ends = []
     for extreme, outward in (targets.min(axis=0), -1), (targets.max(axis=0), 1):
         is_heap = (targets == extreme).sum(axis=0) >= max(_HEAP * len(targets), 5)
-        ends.append(
-            np.where(is_heap, extreme, np.where(extreme * outward <= 0, 0, outward * np.inf))[:, None]
-        )
+        limit = np.where(keeps_sign & (extreme * outward <= 0), 0, outward * np.inf)
+        ends.append(np.where(is_heap, extreme, limit)[:, None])
     return ends[0], ends[1]
 
 

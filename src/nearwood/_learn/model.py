@@ -88,9 +88,8 @@ class Model:
         wanted = as_levels(levels, "q", "[0.1, 0.5, 0.9]")
         count = len(self.predictor.numbering.rows)
         is_far = np.zeros(count, np.bool_) if rows is None else self.surprises.far_rows(rows)
-        found = self._answer(
-            rows, lambda predictor, queries, some: predictor.quantiles(queries, wanted, is_far[some])
-        )
+        keeps_sign = not isinstance(self.label.origin, np.datetime64)  # dates count from an arbitrary one
+        found = self._answer(rows, lambda by, asked, at: by.quantiles(asked, wanted, is_far[at], keeps_sign))
         return self.label.as_given(found)
 
     def intervals(self, rows: Columns | None, coverage: float) -> np.ndarray:

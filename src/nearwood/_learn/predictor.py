@@ -81,7 +81,9 @@ class Predictor:
         assert isinstance(self.coding, Classes)
         return self.coding.probabilities(*self.blend.class_shares(*queries))
 
-    def quantiles(self, queries: Queries, levels: np.ndarray, is_far: np.ndarray) -> np.ndarray:
+    def quantiles(
+        self, queries: Queries, levels: np.ndarray, is_far: np.ndarray, keeps_sign: bool
+    ) -> np.ndarray:
         """With a last axis of levels. `is_far` marks the queries with a value far outside training's."""
         blend, targets, (points, own_rows) = self.blend, self.blend.rows.targets, queries
         calibration = self.calibration or self._left_out_calibration
@@ -92,7 +94,7 @@ class Predictor:
                 if (is_later := ahead > 0).any() and self._later_rows:
                     found[is_later] = self._later_rows.quantiles(points[is_later], ahead[is_later], levels)
             found[is_far] = widened(found[is_far], levels, targets)
-            found = found.clip(*possible_range(targets))
+            found = found.clip(*possible_range(targets, keeps_sign))
         if own_rows is None and blend.repeats and (cast := blend.repeats.cast(points)):
             repeated = cast.vote.means(cast.queries, None)[..., None]
             found[cast.asked] = blend.repeats.share * repeated + (1 - blend.repeats.share) * found[cast.asked]

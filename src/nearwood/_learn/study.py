@@ -45,15 +45,17 @@ class Given(NamedTuple):
 
     def without(self, missing: Sequence[str]) -> "Given":
         """Rows whose target is one of these values take no part."""
-        classes = self.label.classes
+        given, classes = self, self.label.classes
         if not missing or self.label.origin is not None:
             return self
         if classes is None:
             is_missing = np.isnan(without_values(self.y, missing)).reshape(len(self.y), -1).any(axis=1)
         else:
-            is_missing = np.isin([str(name).removesuffix(".0") for name in classes], missing)[self.y]
+            is_class = ~np.isin([str(name).removesuffix(".0") for name in classes], missing)
+            is_missing, places = ~is_class[self.y], (is_class.cumsum() - 1).clip(0)
+            given = self._replace(y=places[self.y], label=self.label._replace(classes=classes[is_class]))
         weights = ~is_missing * (1.0 if self.sample_weight is None else self.sample_weight)
-        return self._replace(sample_weight=as_weights(weights, len(weights), "y, less its missing values,"))
+        return given._replace(sample_weight=as_weights(weights, len(weights), "y, less its missing values,"))
 
     @property
     def known_labels(self) -> KnownLabels:

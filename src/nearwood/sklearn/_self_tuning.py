@@ -136,8 +136,8 @@ class SelfTuning(Predictor):
         targets, label = self._read_targets(time_since(self._origin, y), count := len(columns))
         weights = None if sample_weight is None else as_weights(sample_weight, count, "sample_weight")
         given = Given(targets, label, weights, RowGroups()).without(self._model.options.missing_texts)
-        if label.classes is not None:
-            given = given._replace(y=self._places_of(label.classes)[targets])
+        if given.label.classes is not None:
+            given = given._replace(y=self._places_of(given.label.classes)[given.y])
         self._model = with_rows(self._model, columns, cells, given)
         self.n_samples_fit_ += count
 
@@ -228,6 +228,8 @@ class SelfTuning(Predictor):
         refuse_masks_and_units(X, "X")
         if self._is_small_and_plain(X):
             return np.asarray(X, np.float64)
+        if hasattr(type(X), "to_frame") and set(schema.inputs) <= set(getattr(X, "index", ())):
+            X = [dict(X)]  # type: ignore[arg-type]  # one row of a pandas frame
         if (table := table_of(X)) is None:
             matrix = self._as_matrix(X)
             validate_data(self, X, reset=False, skip_check_array=True)
@@ -241,7 +243,8 @@ class SelfTuning(Predictor):
             check_order(tuple(inputs), X, "X")
             validate_data(self, X, reset=False, skip_check_array=True)
             table = schema.named_in_order(table)
-        table.unpack_vectors()
+        if schema.layout != inputs:  # then it may have vectors
+            table.unpack_vectors()
         return table
 
     # ---- Results
