@@ -65,8 +65,8 @@ class Explanation:
         lines = [self.headline, *_table(reasons), *["", "The voters have in common"] * bool(self.in_common)]
         for name, trait in self.in_common.items():
             cells = " to ".join(dict.fromkeys(map(rounded, (trait["low"], trait["high"]))))
-            shares = f"{trait['of_vote']:.0%} of the vote, and {trait['of_rows']:.0%} of all rows"
-            lines.append(f"  {name}: {cells} in {shares}")
+            usual = "under 1%" if trait["of_rows"] < 0.01 else f"{trait['of_rows']:.0%}"
+            lines.append(f"  {name}: {cells} in {trait['of_vote']:.0%} of the vote, and {usual} of all rows")
         names = [name for name in main_columns(self.contributions) if name in self.voters[0]["cells"]]
         voters = [["row", "share", "label", *names]]
         for each in self.voters:
