@@ -84,17 +84,11 @@ class Blend:
     def cast_by(self, rows: Rows, spaces: Sequence[LearnedSpace] = ()) -> "Blend":
         """The same vote from other rows, in these of its spaces. It knows no row as its own."""
         index, count = VoteIndex(rows, self.plain.vote_index.metric, self.hardware), len(rows.points)
-        placed = [
-            LearnedSpace.of(each.space, np.zeros(count, np.bool_), rows, self.hardware) for each in spaces
-        ]
+        unseen = np.zeros(count, np.bool_)
+        placed = [LearnedSpace.of(each.space, unseen, rows, self.hardware) for each in spaces]
         mix = self.mix._replace(k=min(self.mix.k, count)) if spaces else _PLAIN_ALONE
-        return Blend(
-            rows,
-            self.plain._replace(vote_index=index, k=min(self.plain.k, count)),
-            self.hardware,
-            placed,
-            mix,
-        )
+        plain = self.plain._replace(vote_index=index, k=min(self.plain.k, count))
+        return Blend(rows, plain, self.hardware, placed, mix)
 
     def extended(self, more: Rows) -> "Blend":
         """The same vote, which these rows cast too."""
@@ -116,12 +110,8 @@ class Blend:
         return not (self.spaces or self.repeats)
 
     def vote_in(self, learned: LearnedSpace) -> Vote:
-        return Vote(
-            learned.vote_index,
-            self.mix.k,
-            softmax_weights(self.mix.inverse_temperatures),
-            self.mix.temperature_shares,
-        )
+        weightings = softmax_weights(self.mix.inverse_temperatures)
+        return Vote(learned.vote_index, self.mix.k, weightings, self.mix.temperature_shares)
 
     def learned_votes(self, queries: np.ndarray, own_rows: np.ndarray | None) -> Iterator[CastVote]:
         """Their shares sum to 1. A training row is left to the spaces that never saw it, if there are any."""
@@ -140,10 +130,8 @@ class Blend:
 
     def _votes(self, queries: np.ndarray, own_rows: np.ndarray | None) -> tuple[list[CastVote], np.ndarray]:
         """Every vote that rows cast, and the share of each query's that is left for the prior."""
-        votes = [
-            cast._replace(shares=cast.shares * self.mix.learned)
-            for cast in self.learned_votes(queries, own_rows)
-        ]
+        learned = self.learned_votes(queries, own_rows)
+        votes = [cast._replace(shares=cast.shares * self.mix.learned) for cast in learned]
         if self.mix.plain:
             cast = self.plain_vote(queries, own_rows)
             votes.append(cast._replace(shares=cast.shares * self.mix.plain))
@@ -161,9 +149,8 @@ class Blend:
             votes, left = self._votes(*asked)
             means[start : start + len(left)] = left[:, None] * self.prior
             for cast in votes:
-                means[start + cast.asked] += cast.shares[:, None] * cast.vote.means(
-                    cast.queries, cast.own_rows
-                )
+                voted = cast.vote.means(cast.queries, cast.own_rows)
+                means[start + cast.asked] += cast.shares[:, None] * voted
         return means
 
     def class_shares(self, queries: np.ndarray, own_rows: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -207,11 +194,9 @@ class Blend:
         for saved in state["spaces"]:
             space, unseen = Space.from_state(saved, width), np.asarray(saved["unseen"], np.bool_)
             spaces.append(LearnedSpace.of(space, unseen.reshape(count), rows, hardware))
+        wholes = mix[:3], mix.temperature_shares
         agree = (
-            all(
-                min(shares) >= 0 and np.isclose(sum(shares), 1)
-                for shares in (mix[:3], mix.temperature_shares)
-            )
+            all(min(shares) >= 0 and np.isclose(sum(shares), 1) for shares in wholes)
             and mix.inverse_temperatures.shape == mix.temperature_shares.shape
             and bool(spaces) == (mix.learned > 0)
             and as_positive(mix.k, "k") <= count

@@ -83,9 +83,8 @@ class Blender:
 
     def _can_learn(self) -> bool:
         """Tiny tables are left to plain KNN, and so are labels that never vary."""
-        enough = (
-            self.fewest_voters >= _FEWEST_TRAINING_ROWS and len(np.unique(self.tested)) >= _FEWEST_TEST_ROWS
-        )
+        tested = len(np.unique(self.tested))
+        enough = self.fewest_voters >= _FEWEST_TRAINING_ROWS and tested >= _FEWEST_TEST_ROWS
         return enough and bool(np.ptp(self.rows.targets, axis=0).any())
 
     def _in_fold(self, fold: Holdout, numbers: np.ndarray) -> Rows:
@@ -128,9 +127,8 @@ class Blender:
         means, ks, weightings = [], _KS.clip(max=self.fewest_voters), softmax_weights(_INVERSE_TEMPERATURES)
         for blend, queries, own_rows in held_out:
             ((space, _, index),) = blend.spaces
-            votes = index.vote(
-                space.coordinates(queries, self.hardware.threads), own_rows, ks, weightings, None, True
-            )
+            placed = space.coordinates(queries, self.hardware.threads)
+            votes = index.vote(placed, own_rows, ks, weightings, with_shares=True)
             means.append(votes.shares if self.rows.class_count else votes.predictions)
             progress(len(means) / len(held_out))
         return np.concatenate(means, axis=2)
@@ -142,13 +140,12 @@ class Blender:
             outlines.append(outline_of(voters, queries, own_rows))
         outline = Outline.joined(outlines)
         if self.independent and blend.spaces:
-            everywhere = replace(
-                blend, spaces=[each._replace(unseen=each.unseen & False) for each in blend.spaces]
+            everywhere = [each._replace(unseen=each.unseen & False) for each in blend.spaces]
+            averaged = outline_of(
+                replace(blend, spaces=everywhere), self.rows.points[self.tested], self.tested
             )
-            averaged = outline_of(everywhere, self.rows.points[self.tested], self.tested)
-            outline = Outline(
-                *(one + _AVERAGED * (mean - one) for one, mean in zip(outline, averaged, strict=True))
-            )
+            parts = zip(outline, averaged, strict=True)
+            outline = Outline(*(one + _AVERAGED * (mean - one) for one, mean in parts))
         return Calibration.fit(outline, self.truth, self.weights)
 
     # ---- Choices

@@ -55,17 +55,15 @@ class Space:
         ramps = Ramps(np.array(state["features"], np.int64), np.array(state["shapes"], np.float32, order="C"))
         layers = Layers(*(np.array(state[name], np.float32, order="C") for name in Layers._fields))
         count = len(ramps.features)
-        shapes = Layers.shapes(
-            features + squash.contrasts.shape[1], count, len(layers.first_bias), layers.second.size > 0
-        )
+        inputs = features + squash.contrasts.shape[1]
+        shapes = Layers.shapes(inputs, count, len(layers.first_bias), layers.second.size > 0)
+        numbers = squash.centres, squash.contrasts, ramps.shapes, *layers
         agree = (
             [part.shape for part in (*squash, *ramps, *layers)]
             == [*[(features,)] * 2, (features + 1, squash.contrasts.shape[1]), (count,), (4, count), *shapes]
             and count % ROWS == len(layers.first_bias) % WIDTH == 0
-            and 0 <= ramps.features.min() <= ramps.features.max() < features + squash.contrasts.shape[1]
-            and all(
-                np.isfinite(part).all() for part in (squash.centres, squash.contrasts, ramps.shapes, *layers)
-            )
+            and 0 <= ramps.features.min() <= ramps.features.max() < inputs
+            and all(np.isfinite(part).all() for part in numbers)
             and (squash.spreads > 0).all()
         )
         if not agree:

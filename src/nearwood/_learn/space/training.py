@@ -106,17 +106,9 @@ class _Validator:
     def errors(self, layers: Layers, ramps: Ramps) -> np.ndarray:
         """The weighted sum of squared errors, for each of a few temperatures."""
         asking, voting = (placed(layers, ramps, points) for points in (self.queries, self.points))
-        sums = np.empty((len(_CHECK_INVERSE_TEMPERATURES), len(asking), self.outcomes.shape[1]), np.float32)
-        soft_sums(
-            asking,
-            self.blocks,
-            voting,
-            self.voters,
-            self.outcomes,
-            _CHECK_INVERSE_TEMPERATURES,
-            self.scratch,
-            sums,
-        )
+        sharpness = _CHECK_INVERSE_TEMPERATURES
+        sums = np.empty((len(sharpness), len(asking), self.outcomes.shape[1]), np.float32)
+        soft_sums(asking, self.blocks, voting, self.voters, self.outcomes, sharpness, self.scratch, sums)
         rows, outputs = self.truth.shape
         misses = sums[:, :rows, :outputs] / sums[:, :rows, -1:] - self.truth
         return np.einsum("hro,hro,r->h", misses, misses, self.weights)
@@ -203,9 +195,8 @@ class Learner:
         return Space(self.squash, ramps, layers)
 
     def errors(self) -> np.ndarray:
-        return self.validator.errors(
-            Layers.within(self.trainee.moments.average, self.shapes), self.trainee.ramps
-        )
+        layers = Layers.within(self.trainee.moments.average, self.shapes)
+        return self.validator.errors(layers, self.trainee.ramps)
 
 
 def train_together(
@@ -222,9 +213,8 @@ def train_together(
             errors[at] = learner.errors()
         return at + (learner.steps_taken == done)
 
-    fewest_steps = min(
-        _FEWEST_STEPS, _FEWEST_PASSES * len(learners[0].trainee.points) // learners[0].batch_size
-    )
+    steps_to_pass = _FEWEST_PASSES * len(learners[0].trainee.points) // learners[0].batch_size
+    fewest_steps = min(_FEWEST_STEPS, steps_to_pass)
     averages = [learner.trainee.moments.average for learner in learners]
     best, least, without_gain = [average.copy() for average in averages], np.inf, 0
     while done < most_steps and (without_gain < _PATIENCE or done < fewest_steps):

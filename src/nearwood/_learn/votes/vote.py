@@ -21,9 +21,8 @@ class Vote(NamedTuple):
 
     def tally(self, queries: np.ndarray, own_rows: np.ndarray | None, with_shares: bool) -> Tally:
         """Indexed by weighting and query."""
-        found = self.vote_index.vote(
-            queries, own_rows, np.array([self.k]), self.weightings, None, with_shares
-        )
+        ks = np.array([self.k])
+        found = self.vote_index.vote(queries, own_rows, ks, self.weightings, with_shares=with_shares)
         return Tally(*(part[:, 0] for part in found))
 
     def means(self, queries: np.ndarray, own_rows: np.ndarray | None) -> np.ndarray:
@@ -44,9 +43,8 @@ class Vote(NamedTuple):
         """
         for near in self.vote_index.neighbourhoods(queries, own_rows, np.array([self.k])):
             query, place, rows = self.vote_index.voters(near, most)
-            weights = row_weights[rows] * (
-                self.vote_index.unique.sizes[near.unique[query, place]] / most
-            ).clip(1)
+            copies = self.vote_index.unique.sizes[near.unique[query, place]]
+            weights = row_weights[rows] * (copies / most).clip(1)
             shares = np.zeros(len(rows))
             for weighting, part in zip(self.weightings, self.mix, strict=True):
                 nearness = weights_by_distance(near, weighting)
