@@ -9,6 +9,7 @@ from nearwood._learn.folds import report_split
 from nearwood._learn.row_groups import RowGroups
 from nearwood._learn.targets import Targets
 from nearwood.cli.commands import predictions
+from nearwood.sklearn._tuned_estimators import KNeighborsClassifierCV
 
 PLAIN = "--metric", "euclidean", "--scaling", "none", "--weights", "uniform"
 NEW_FRUIT = [
@@ -291,3 +292,15 @@ def test_a_value_that_stands_for_none_is_named_and_can_be_declared(nearwood, wri
 def test_a_test_table_is_checked_for_strange_values(nearwood, write, fruit):
     grams = [fruit[0], *([1000 * row[0], *row[1:]] for row in fruit[1:])]
     assert "check the units: weight" in nearwood("classify", "fruit.csv", "--test", write("b.csv", grams)).err
+
+
+def test_novelty_is_added_to_predictions_of_a_model_whose_rows_changed(nearwood, write, rng, tmp_path):
+    rows = [[x, "no" if x < 0.5 else "yes"] for x in rng.random(60).tolist()]
+    table, new = write("a.csv", [["x", "y"], *rows]), write("b.csv", [["x"], [rows[5][0]], [2.5]])
+    command = "classify", table, "--test-size", 0, "-k", 1, "--save", (path := tmp_path / "model")
+    usual, strange = (float(row["novelty"]) for row in nearwood(*command, "--predict", new, "--novelty").rows)
+    assert usual < strange == 1
+    KNeighborsClassifierCV.load(path).partial_fit([{"x": 2.5}] * 5, ["maybe"] * 5).remove_rows(0).save(path)
+    usual, added = nearwood("predict", path, new, "--novelty", "--explain").rows
+    assert (usual["prediction"], added["prediction"], float(added["novelty"])) == (rows[5][1], "maybe", 0)
+    assert "line 62" in added["neighbors"]

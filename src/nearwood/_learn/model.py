@@ -18,6 +18,7 @@ from .features import TextEncoding
 from .given_cells import GivenCells
 from .importances import importances
 from .intervals import as_levels
+from .novelty import Novelty
 from .options import Options, as_column_mask
 from .predictor import Predictor, Queries
 from .preparation import FeatureListing
@@ -114,6 +115,14 @@ class Model:
         row = rows.take(slice(place, place + 1))
         is_known = self.of_known_ids is not None and bool(self.has_known_id(row)[0])
         return self._explainers[is_known].explain(row, cells.row(place))
+
+    @cached_property
+    def _novelty(self) -> Novelty:
+        return Novelty(self.predictor)
+
+    def novelty(self, rows: Columns | None) -> np.ndarray:
+        shares = self._novelty.of(self.predictor.queries(rows, 1))
+        return shares if rows is None else np.where(self.surprises.far_rows(rows), 1.0, shares)
 
     def neighbours(self, rows: Columns | None, k: int) -> tuple[np.ndarray, np.ndarray]:
         return self.predictor.neighbours(self.predictor.queries(rows, k), k)

@@ -51,6 +51,7 @@ output = option("--output -o", "OUT", "Write rows to a .csv, .tsv, .xlsx or .par
 predictions = together(
     output,
     flag("--explain", "Add the neighbours that voted, and the columns that decided."),
+    flag("--novelty", "Add how unlike the training rows each row is, from 0 to 1."),
     option("--interval", "SHARE", "Add bounds that hold this share of answers, such as 0.9.", float),
     option(
         "--quantiles", "LIST", "Add the values that these shares of answers stay under, such as 0.1,0.5,0.9."

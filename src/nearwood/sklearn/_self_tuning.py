@@ -301,6 +301,10 @@ class SelfTuning(Predictor):
         rows, cells = self._columns_in(table), GivenCells.read(model.schema, table)
         return [model.explain(rows, cells, place) for place in range(len(rows))]
 
+    def novelty(self, X: Frame | None) -> np.ndarray:
+        """For each row, the share of held-out training rows that were less strange, from 0 to 1."""
+        return self._fitted.novelty(self._read(X))
+
     def kneighbors(
         self, X: Frame | None = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:

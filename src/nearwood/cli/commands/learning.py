@@ -50,9 +50,8 @@ class Results(NamedTuple):
 
 def _check_options(scoring: Scoring, results: Results) -> None:
     if results.predict is None and (results.output or any(results.extras)):
-        raise InputError(
-            "--output, --explain, --interval and --quantiles are for predictions. Add --predict FILE."
-        )
+        options = "--output, --explain, --novelty, --interval and --quantiles"
+        raise InputError(f"{options} are for predictions. Add --predict FILE.")
     if scoring.test is not None and (scoring.test_size is not None or (scoring.repeats or 1) > 1):
         raise InputError("--test takes the place of the split. Leave out --test-size and --repeats.")
     if not 0 <= (scoring.test_size or 0) < 1:

@@ -28,6 +28,7 @@ class Extras(NamedTuple):
     """What to add to the predictions."""
 
     explain: bool
+    novelty: bool
     interval: float | None  #: the coverage
     quantiles: str | None
 
@@ -78,16 +79,17 @@ def _quantile_columns(
 
 
 def predicted_columns(model: Model, source: Source, inputs: Columns, extras: Extras) -> dict[str, pa.Array]:
-    voters = {"neighbors": pa.array(explanations(model, source, inputs))} if extras.explain else {}
+    asked = {"novelty": pa.array(model.novelty(inputs).round(4))} if extras.novelty else {}
+    asked |= {"neighbors": pa.array(explanations(model, source, inputs))} if extras.explain else {}
     if not (classes := source.classes):
         numbers = _number_columns(model, source, "prediction", model.predict(inputs))
-        return numbers | _quantile_columns(model, source, inputs, extras.levels) | voters
+        return numbers | _quantile_columns(model, source, inputs, extras.levels) | asked
     shares = model.probabilities(inputs)
     winners, rounded = pa.array(classes).take(shares.argmax(axis=1)), shares.round(6)
     shares = np.where(rounded > 0, rounded, shares)  # what is unlikely must not read as impossible
     shown = reading_order(classes) if len(classes) <= MOST_PROBABILITIES else []
     each = {f"probability_{classes[place]}": pa.array(shares[:, place]) for place in shown}
-    return {"prediction": winners, "probability": pa.array(shares.max(axis=1))} | voters | each
+    return {"prediction": winners, "probability": pa.array(shares.max(axis=1))} | asked | each
 
 
 class Predictions:
