@@ -74,10 +74,8 @@ class _Fit:
         # 2. Turn their columns into features, and their targets into what they vote for.
         table, rows, coding = self._prepare(voters)
         listing = FeatureListing(voters.schema, preparation := table.preparation)
-        unscaled = (
-            preparation.unscaled
-            | as_column_mask(options.unscaled, listing.column_names, "unscaled")[listing.inputs]
-        )
+        as_asked = as_column_mask(options.unscaled, listing.column_names, "unscaled")
+        unscaled = preparation.unscaled | as_asked[listing.inputs]
 
         # 3. Split them, keeping related rows together.
         folds = self._folds(voters, voter_of_row, preparation, coding)

@@ -152,12 +152,9 @@ class Model:
         if self.search is None or self.search.results is None:
             return None
         tried = list(map(self._listed, self.search.results["params"]))
+        types = {name: int if name == "n_neighbors" else object for name in tried[0] if name != "learn_space"}
         columns = {
-            f"param_{name}": np.fromiter(
-                (each[name] for each in tried), int if name == "n_neighbors" else object
-            )
-            for name in tried[0]
-            if name != "learn_space"
+            f"param_{name}": np.fromiter((each[name] for each in tried), kind) for name, kind in types.items()
         }
         return self.search.results | {"params": tried} | columns
 
@@ -228,16 +225,7 @@ class Model:
                 raise ValueError("its parts do not agree")
         options = Options(**state["options"])
         findings = Findings(**state["findings"])
-        search = state["search"]
-        cells, row_count = state.get("cells"), len(predictor.numbering.voter_of_row)
-        return cls(
-            schema,
-            predictor,
-            of_known_ids,
-            label,
-            options,
-            findings,
-            search and Search(*search),
-            state["source"],
-            None if cells is None else GivenCells.from_state(cells, row_count),
-        )
+        search = state["search"] and Search(*state["search"])
+        saved, row_count = state.get("cells"), len(predictor.numbering.voter_of_row)
+        cells = None if saved is None else GivenCells.from_state(saved, row_count)
+        return cls(schema, predictor, of_known_ids, label, options, findings, search, state["source"], cells)

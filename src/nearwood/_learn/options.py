@@ -38,12 +38,11 @@ class Grid(NamedTuple):
 
     def settings(self, learns_spaces: bool) -> list[PlainState]:
         weights = None if self.column_weights is None else self.column_weights.tolist()
+        combinations = product(self.scalings, self.metrics, self.weightings, self.ks.tolist())
         return [
             {"n_neighbors": k, "scaling": scaling, "metric": metric, "weights": by, "column_weights": weights}
             | ({"learn_space": True} if learns_spaces else {})
-            for scaling, metric, by, k in product(
-                self.scalings, self.metrics, self.weightings, self.ks.tolist()
-            )
+            for scaling, metric, by, k in combinations
         ]
 
     def within_reach(self, voters: int, row_count: int) -> "Grid":

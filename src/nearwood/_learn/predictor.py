@@ -157,7 +157,8 @@ class Predictor:
         scale, numbering = record_from(Scaling, state), record_from(Numbering, state)
         coding = record_from(Classes, state) if rows.class_count else record_from(Amounts, state)
         preparation = Preparation(list(map(restore_encoding, state["encodings"])))
-        _check_parts(rows, len(preparation.kinds), scale, coding, numbering, settings)
+        _check_parts(rows, len(preparation.kinds), scale, coding, numbering, settings["n_neighbors"])
+        as_weighting(settings["weights"], "weights")
         blend = Blend.of_plain(rows, settings, hardware)
         if state["blend"] is not None:
             blend = Blend.from_state(state["blend"], rows, blend.plain, hardware)
@@ -170,12 +171,7 @@ class Predictor:
 
 
 def _check_parts(
-    rows: Rows,
-    width: int,
-    scale: Scaling,
-    coding: Classes | Amounts,
-    numbering: Numbering,
-    settings: PlainState,
+    rows: Rows, width: int, scale: Scaling, coding: Classes | Amounts, numbering: Numbering, k: object
 ) -> None:
     """A file's checksum does not show that its parts agree, and the kernels check no bounds."""
     (points, targets, weights, classes), (voter_rows, voter_of_row, other_points) = rows, numbering
@@ -200,8 +196,7 @@ def _check_parts(
         and np.array_equal(voter_of_row[voter_rows], np.arange(count))
         and REMOVED <= voter_of_row.min() <= voter_of_row.max() < count
         and len(other_points) == np.count_nonzero(voter_of_row == NOT_STORED)
-        and as_positive(settings["n_neighbors"], "n_neighbors") <= count
+        and as_positive(k, "n_neighbors") <= count
     )
     if not agree:
         raise ValueError("its parts do not agree")
-    as_weighting(settings["weights"], "weights")

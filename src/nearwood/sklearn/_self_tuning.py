@@ -95,11 +95,10 @@ class SelfTuning(Predictor):
             weights = None if sample_weight is None else as_weights(sample_weight, count, "sample_weight")
             missing = options.missing_texts
             given = Given(targets, label, weights, self._row_groups(groups, times, count)).without(missing)
-            study = (
-                study_matrix(rows, given, missing)
-                if isinstance(rows, np.ndarray)
-                else self._study(rows, given, missing)
-            )
+            if isinstance(rows, np.ndarray):
+                study = study_matrix(rows, given, missing)
+            else:
+                study = self._study(rows, given, missing)
             if note := study.findings.placeholder_note(Table.MISSING_CURE):
                 warnings.warn(note, stacklevel=2)
             model = fit(study.examples, study.findings, options, hardware, progress or unreported)
@@ -180,11 +179,8 @@ class SelfTuning(Predictor):
         self.n_features_in_ = len(inputs := model.schema.inputs)
         if model.label.classes is not None:
             self.classes_ = model.label.classes
-        names = (
-            None
-            if all(re.fullmatch(r"(?:column )?\d+", name) for name in inputs)
-            else np.array(inputs, object)
-        )
+        are_numbered = all(re.fullmatch(r"(?:column )?\d+", name) for name in inputs)
+        names = None if are_numbered else np.array(inputs, object)
         search = (*model.search[:3], model.search_results) if model.search else ()
         for name, value in zip_longest(_OPTIONAL, (names, *search)):
             self.__dict__.pop(name, None) if value is None else setattr(self, name, value)
@@ -209,10 +205,8 @@ class SelfTuning(Predictor):
             return RowGroups(None, moments)
         refuse_gaps(groups, "groups", "give each such row a group of its own")
         names = check_array(groups, ensure_2d=False, dtype=None, input_name="groups")
-        return RowGroups(
-            np.unique(names, return_inverse=True, axis=0 if names.ndim > 1 else None)[1].reshape(row_count),
-            moments,
-        )
+        numbers = np.unique(names, return_inverse=True, axis=0 if names.ndim > 1 else None)[1]
+        return RowGroups(numbers.reshape(row_count), moments)
 
     def _read(self, X: Frame | None) -> Columns | None:
         return None if X is None else self._columns_in(self._matched(X, self._fitted.schema), stacklevel=4)
