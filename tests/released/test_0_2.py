@@ -92,3 +92,13 @@ def test_saved_again_it_answers_the_same(name, tmp_path):
     assert_same(answers_of(load(path), name), ANSWERS[name], name)
     if name in COMMAND_ANSWERS:
         assert_same(ask_command(path), COMMAND_ANSWERS[name], name)
+
+
+@pytest.mark.parametrize("name", [name for name in ANSWERS if name.endswith(".model")])
+def test_an_old_model_has_novelty_and_gives_up_rows(name):
+    model = loaded(name)
+    shares = model.novelty(None)
+    assert 0 <= shares.min() < shares.max() <= 1
+    gone = model.voters(None)[-1].rows[0]
+    voters = pickle.loads(pickle.dumps(model.remove_rows(gone))).voters(None)
+    assert len(voters) == len(shares) - 1 and not any(gone in each.rows for each in voters)
