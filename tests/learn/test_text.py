@@ -114,6 +114,8 @@ TELLING = [f"{name} {'Bakery' if y else 'Garage'}" for name, y in zip(NAMES, Y, 
             "column: not used",
         ),
         (reviews(30, 0)[0] * 10, {}, "column: mean label 1"),
+        (reviews(300, 0)[0], {}, "column: not used"),
+        (np.repeat(TELLING[::3], 3), {}, "column: text 1"),
     ],
 )
 def test_names_ids_and_categories_are_told_apart(cells, options, feature):

@@ -17,7 +17,7 @@ from .terms import HASHES, count_terms, rarities_in, tf_idf
 
 _MOST_TERMS, _MOST_OUTPUTS, _TOPICS, _TOPIC_ROUNDS = 50_000, 100, 16, 4
 _CLASS_PENALTY, _NUMBER_PENALTY, _STEPS, _PRIOR_USE = 0.5, 2.0, 30, 0.3
-_MOST_TESTED, _BEYOND_CHANCE = 20_000, 3.5  # rows, and standard errors
+_MOST_TESTED, _BEYOND_CHANCE = 20_000, 2.5  # rows, and standard errors
 
 
 def _topics(rows: csr_array) -> np.ndarray:

@@ -7,12 +7,11 @@ or a place as well. A column that leaves a doubt is listed, so that its effect o
 import re
 from collections.abc import Callable, Set
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from .cells import matching
+from .cells import Cells, matching
 from .column_names import Naming, default_names, names_time, naming
 from .columns import Column, Form
 from .forms import notation_of, read_column
@@ -26,7 +25,7 @@ _FEWEST_STEMS = 10  # fewer are more likely prefixes, such as years
 _FEWEST_GROUPS = {Naming.ID: 5, Naming.PERSON: 3}  # fewer are more likely categories
 #: Chinese and Japanese put no spaces between words, so there each character counts as one.
 _WORD = re.compile(r"[\u2e80-\U0010ffff]|[^\s\u2e80-\U0010ffff]+")
-_FEWEST_NEW_TEXTS, _FEWEST_WORDS, _WORDS_OF_NAME, _WORDS_OF_SENTENCE = 0.1, 6, 0.8, 5
+_DISTINCT_TEXTS, _FEWEST_WORDS, _WORDS_PER_CELL = 0.15, 6, 0.8
 
 
 class ColumnChoices(NamedTuple):
@@ -227,34 +226,33 @@ def repeated_id(table: Table, columns: list[int], labels: KnownLabels) -> tuple[
     return next(((column, ids) for column in named if (ids := _as_groups(table, column, labels))), None)
 
 
-def _is_free_text(table: Table, position: int, is_kept: bool, helps: Callable[[], bool]) -> bool:
-    """Sentences are. Names may only identify their rows, so they must be kept, or be seen to help."""
-    cells = table.cells[position]
-    counts = np.bincount(cells.codes, minlength=len(cells.texts))[cells.filled]
-    if np.count_nonzero(counts == 1) <= max(_FEWEST_NEW_TEXTS * counts.sum(), 10):
+def _is_wordy(cells: Cells) -> bool:
+    """Whether they are sentences or names. Categories repeat more, and ids have digits in place of words."""
+    rows, distinct = np.count_nonzero(cells.filled[cells.codes]), np.count_nonzero(cells.filled)
+    if distinct <= max(_DISTINCT_TEXTS * rows, 10 if distinct == rows else 20):
         return False
     words = [word for word in _WORD.findall(" ".join(cells.sample)) if not re.search(r"\d|^\W+$", word)]
-    if len(set(words)) < _FEWEST_WORDS or (per_cell := len(words) / len(cells.sample)) < _WORDS_OF_NAME:
-        return False
-    is_ruled_out = position in table.declared.unused or _naming(table, position) >= Naming.PERSON
-    return is_kept or (not is_ruled_out and (per_cell >= _WORDS_OF_SENTENCE or helps()))
+    return len(set(words)) >= _FEWEST_WORDS and len(words) >= _WORDS_PER_CELL * len(cells.sample)
 
 
 def assign_roles(
     table: Table, choices: ColumnChoices, labels: KnownLabels | None, group: int | None,
     helps: Callable[[Categories], bool] = lambda _: False,
 ) -> Roles:  # fmt: skip
-    """`helps` says whether the words of some names tell of the label."""
+    """`helps` says whether some texts tell of the label. If they do not, they would only add noise."""
     roles = Roles()
     for position in choices.candidates:
         column, reason = _read(table, position, choices), None
         if isinstance(column, str):
             roles.dropped[table.names[position]] = column
             continue
-        if isinstance(column.values, Categories) and position not in choices.as_text:
-            is_free = _is_free_text(table, position, position in choices.kept, partial(helps, column.values))
-            column = column._replace(form=column.form._replace(is_free_text=is_free))
-        if position in choices.kept or column.form.is_free_text:
+        texts = column.values if isinstance(column.values, Categories) else None
+        is_kept = position in choices.kept
+        is_open = position not in table.declared.unused and _naming(table, position) < Naming.PERSON
+        is_wordy = texts and position not in choices.as_text and _is_wordy(table.cells[position])
+        if texts and is_wordy and (is_kept or (is_open and (len(choices.candidates) == 1 or helps(texts)))):
+            column = column._replace(form=column.form._replace(is_free_text=True))
+        if is_kept or column.form.is_free_text:
             in_doubt = False
         elif position in table.declared.unused:
             reason, in_doubt = "the file marks it as no feature", False
@@ -262,6 +260,8 @@ def assign_roles(
             reason, in_doubt = GROUPS_ROWS, False
         elif isinstance(column.values, Categories):
             reason = _reason_for_text(table, position, column)
+            if reason and labels and is_wordy and is_open:
+                reason += ", and its words say nothing of the label"
             in_doubt = bool(reason) and len(column.values.keys) < _DISTINCT * len(table)
         else:
             reason = _reason_for_numbers(table, position, column, labels)
