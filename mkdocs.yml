@@ -14,6 +14,7 @@ nav:
       - clusters.md
       - recipes.md
       - learning.md
+      - text.md
       - explanations.md
       - command-line.md
       - migrating-sklearn.md
