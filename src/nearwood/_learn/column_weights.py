@@ -53,7 +53,7 @@ def learn_column_weights(
     unseen[rng.permutation(tested)[: min(len(tested) // 3, _CONFIRMING_ROWS)]] = True
 
     # The descent sees its own test rows, and as many others as it can afford.
-    searched = _first_rows([fold._replace(test=fold.test[~unseen[fold.test]]) for fold in folds], affordable)
+    searched = _first_rows(folds, ~unseen, affordable)
     seen = ~unseen & (rng.random_sample(count) * count < _MOST_VOTERS)
     seen[np.concatenate([fold.test for fold in searched])] = True
     some, searched = rows.take(np.flatnonzero(seen)), [fold.among(seen) for fold in searched]
@@ -63,20 +63,18 @@ def learn_column_weights(
     weights = _descend(scaled, setup.hardware, progress)
     if weights.min() == weights.max():
         return None
-    confirming = _first_rows(
-        [fold._replace(test=fold.test[unseen[fold.test]]) for fold in folds], _CONFIRMING_ROWS
-    )
+    confirming = _first_rows(folds, unseen, _CONFIRMING_ROWS)
     return weights if _gain(rows, confirming, weights, setup) > _LEAST_GAIN else None
 
 
-def _first_rows(folds: list[Fold], count: int) -> list[Fold]:
-    """Up to `count` test rows, from few folds, since each fold needs a tree for each trial."""
+def _first_rows(folds: list[Fold], allowed: np.ndarray, count: int) -> list[Fold]:
+    """Up to `count` of the allowed test rows, from few folds, since each needs a tree for each trial."""
     chosen = []
-    for fold in [fold for fold in folds if len(fold.test)][:_MOST_FOLDS]:
-        if count > 0:
-            chosen.append(fold._replace(test=fold.test[:count]))
-        count -= len(fold.test)
-    return chosen
+    for fold in folds:
+        if len(test := fold.test[allowed[fold.test]][:count]):
+            chosen.append(fold._replace(test=test))
+            count -= len(test)
+    return chosen[:_MOST_FOLDS]
 
 
 def _gain(rows: Rows, folds: list[Fold], weights: np.ndarray, setup: Comparison) -> float:

@@ -100,9 +100,8 @@ class _Agreement:
     def __init__(self, targets: Targets) -> None:
         self.targets = targets.values.reshape(len(targets.values), -1)
         unit = unit_for(np.abs(self.targets).max(axis=0))
-        self._tolerance = (
-            0 if targets.class_count else _SAME_TARGET * (self.targets / unit).std(axis=0) * unit
-        )
+        spreads = (self.targets / unit).std(axis=0) * unit
+        self._tolerance = 0 if targets.class_count else _SAME_TARGET * spreads
 
     def of(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Whether the two rows of each pair have the same target, but for rounding."""
@@ -116,10 +115,8 @@ class _Agreement:
 
 def _odd_column(cells: np.ndarray, agreement: _Agreement) -> np.ndarray:
     """Marks a column in which copies differ, if there is one: a time of export, or what a join has added."""
-    hashes = [
-        fingerprints(column[:, None].copy()) * np.uint64(2 * at + 1) for at, column in enumerate(cells.T)
-    ]
-    whole = sum(hashes)
+    hashes = [fingerprints(cells[:, [at]]) * np.uint64(2 * at + 1) for at in range(cells.shape[1])]
+    whole = sum(hashes)  # less one column's, it is the hash of the others
     repeats = np.array([np.count_nonzero(np.diff(np.sort(whole - each)) == 0) for each in hashes])
     is_odd, fewest = np.arange(len(hashes)) == repeats.argmax(), _FEWEST_ODD * len(cells)
     if len(hashes) == 1 or repeats.max() < fewest:
@@ -147,9 +144,8 @@ def _exact_copies(cells: np.ndarray, agreement: _Agreement) -> np.ndarray:
     twins = find_unique_rows(cells).first_copies
     repeats = np.flatnonzero((twins != rows) & (by_cells < _BY_CHANCE)[records.of_row])
     by_chance = by_cells * by_target
-    is_copied = (by_chance < _BY_CHANCE) & (
-        agreement.shows_copies(repeats, twins[repeats]) | (by_target < _RARE_TARGET)
-    )
+    is_telling = agreement.shows_copies(repeats, twins[repeats]) | (by_target < _RARE_TARGET)
+    is_copied = (by_chance < _BY_CHANCE) & is_telling
     is_copied &= np.count_nonzero(sizes[is_copied] > 1) > 2 * by_chance[is_copied].sum()
     if _are_observations(twins[firsts][is_copied], sizes[is_copied]):
         is_copied[:] = False
@@ -173,12 +169,9 @@ def _are_observations(cells: np.ndarray, sizes: np.ndarray) -> bool:
     if is_split.sum() <= _FEWEST_SPLIT * np.count_nonzero(np.add.reduceat(sizes[order], starts) > 1):
         return False
     found, records = logs[is_split.repeat(records)][:_MOST_DRAWN], records[is_split]
-    starts = records.cumsum() - records
+    starts = np.append(0, records.cumsum()[records.cumsum() < len(found)])
     drawn = np.vstack([found, np.random.default_rng(0).choice(logs, (_DRAWS, len(found)))])
-    largest, smallest = (
-        pick.reduceat(drawn, starts[starts < len(found)], axis=1).sum(axis=1)
-        for pick in (np.maximum, np.minimum)
-    )
+    largest, smallest = (pick.reduceat(drawn, starts, 1).sum(axis=1) for pick in (np.maximum, np.minimum))
     return any(sums[0] > sums[1:].max() + 1e-9 for sums in (largest - smallest, -smallest))
 
 
@@ -198,11 +191,10 @@ def _near_copies(points: np.ndarray, numbers: int, agreement: _Agreement) -> tup
 
     def links(asked: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         distances, near = tree.nearest(points[asked], _MOST_NEAR_COPIES + 1, max_distance=reach)
-        is_gap = (distances[:, :-1] < contrast * distances[:, 1:]) & (
-            distances[:, :-1] <= _NEAR * numbers**0.5
-        )
-        is_inside = np.logical_or.accumulate(is_gap[:, ::-1], axis=1)[:, ::-1] & (distances[:, :-1] > 0)
-        return asked[is_inside.nonzero()[0]], near[:, :-1][is_inside], distances[:, :-1][is_inside]
+        inner, outer = distances[:, :-1], distances[:, 1:]
+        is_gap = (inner < contrast * outer) & (inner <= _NEAR * numbers**0.5)
+        is_inside = np.logical_or.accumulate(is_gap[:, ::-1], axis=1)[:, ::-1] & (inner > 0)
+        return asked[is_inside.nonzero()[0]], near[:, :-1][is_inside], inner[is_inside]
 
     sample = rows[:: 1 + len(rows) // _SAMPLE_ROWS]
     first, second, distances = links(sample, np.inf)

@@ -35,9 +35,8 @@ class Examples(NamedTuple):
 
     def with_known_ids(self) -> "Examples":
         """For more rows of the same ids. The id is then a feature like any other."""
-        return self._replace(
-            schema=self.schema._replace(has_id=False), row_groups=RowGroups(times=self.row_groups.times)
-        )
+        ungrouped = self.row_groups._replace(groups=None)
+        return self._replace(schema=self.schema._replace(has_id=False), row_groups=ungrouped)
 
     def copies(self) -> Copies:
         return find_copies(self.columns, self.targets, self.row_groups.times)

@@ -67,6 +67,7 @@ class _Fit:
     def run(self, progress: Progress) -> tuple[Predictor, Search | None]:
         options, hardware = self.options, self.hardware
         tuning_share = options.tunes * (_TUNING_SHARE if options.learns_spaces else 1)
+        while_tuning, while_blending = stage(progress, 0, tuning_share), stage(progress, tuning_share, 1)
 
         # 1. Choose the rows that vote. Copies of a row vote as one, or at least stay together.
         voters, voter_rows, voter_of_row, copies = self._voters()
@@ -82,9 +83,7 @@ class _Fit:
         scorer = Scorer(rows, coding, options.scoring, voters.given_y, voters.sample_weight)
 
         # 4. Tune plain KNN, and weigh its columns.
-        settings, search = self._tune(
-            table, listing, scorer, folds, unscaled, stage(progress, 0, tuning_share)
-        )
+        settings, search = self._tune(table, listing, scorer, folds, unscaled, while_tuning)
         scale = fit_scaling(rows.points, settings["scaling"], unscaled).weighted(settings["column_weights"])
         blend = Blend.of_plain(rows._replace(points=scale(rows.points)), settings, hardware)
 
@@ -92,29 +91,23 @@ class _Fit:
         are_related = bool(folds) and all(fold.train is not None and len(fold.train) for fold in folds)
         calibration, holdout = None, None
         if options.learns_spaces or are_related:
-            blender = Blender(
-                blend, folds, voters.row_groups, self.seed, partial(table.recoding, scale=scale)
-            )
+            recoding = partial(table.recoding, scale=scale)
+            blender = Blender(blend, folds, voters.row_groups, self.seed, recoding)
             holdout = blender.folds[0][:2] if are_related else None
             if options.learns_spaces or not rows.class_count:
                 score = None if options.scoring is None else scorer.of_means
-                blend, calibration = blender.blend(
-                    options.learns_spaces, score, stage(progress, tuning_share, 1)
-                )
+                blend, calibration = blender.blend(options.learns_spaces, score, while_blending)
 
         # 6. Let a new row that repeats an old one gain from that.
         if copies is not None:
-            blend.repeats = RepeatVote.fit(
-                copies, preparation, scale(preparation.encode(voters.columns)), blend.rows, hardware
-            )
+            as_queries = scale(preparation.encode(voters.columns))
+            blend.repeats = RepeatVote.fit(copies, preparation, as_queries, blend.rows, hardware)
 
         progress(1.0)
-        others = scale(
-            preparation.encode(self.given.columns.take(np.flatnonzero(voter_of_row == NOT_STORED)))
-        )
+        weightless = self.given.columns.take(np.flatnonzero(voter_of_row == NOT_STORED))
         names, time_column = list(voters.columns.names), voters.time_column
         time_feature = preparation.spans[names.index(time_column)].start if time_column in names else None
-        numbering = Numbering(voter_rows, voter_of_row, others)
+        numbering = Numbering(voter_rows, voter_of_row, scale(preparation.encode(weightless)))
         units = rows.weight_units(voters.sample_weight)
         parts = preparation, scale, settings, blend, coding, numbering
         return Predictor(*parts, calibration, holdout, time_feature, units), search
@@ -148,9 +141,8 @@ class _Fit:
         if classes is None:
             amounts = Amounts(unit_for(np.ptp(targets, axis=0)), voters.y.shape[1:])
             targets = targets / amounts.divisors
-        table = TrainingTable(
-            voters.columns, Targets(targets, class_count).by_appearance(), voters.row_groups, self.seed
-        )
+        unnamed = Targets(targets, class_count).by_appearance()
+        table = TrainingTable(voters.columns, unnamed, voters.row_groups, self.seed)
         if classes is None:
             return table, Rows(table.points, targets, weights, 0), amounts
         coding = Classes.by_precedence(classes, targets, table.points, weights)

@@ -19,9 +19,7 @@ def importances(blend: Blend, holdout: Split | None, sources: np.ndarray, column
     rows, rng, rises = blend.rows, np.random.default_rng(0), np.zeros(column_count)
     if blend.plain.k >= len(rows.points):  # every row votes, whatever its columns hold
         return rises
-    unseen = np.flatnonzero(
-        np.any([learned.unseen for learned in blend.spaces] or [rows.weights > 0], axis=0)
-    )
+    unseen = np.flatnonzero(np.any([each.unseen for each in blend.spaces] or [rows.weights > 0], axis=0))
     if holdout is not None:
         train, unseen = holdout
         blend = blend.cast_by(rows.take(train), [each for each in blend.spaces if each.unseen[unseen].all()])
@@ -67,7 +65,6 @@ def _most_telling_first(rows: Rows) -> np.ndarray:
             centred = rows.targets - rows.targets.mean(axis=0)
             sums = np.column_stack([np.bincount(bins, output, _BINS) for output in centred.T])
         if ordered[0] < ordered[-1]:
-            explained[column] = (
-                np.square(sums).sum(axis=1) / np.bincount(bins, minlength=_BINS).clip(1)
-            ).sum()
+            sizes = np.bincount(bins, minlength=_BINS).clip(1)
+            explained[column] = (np.square(sums).sum(axis=1) / sizes).sum()
     return np.argsort(-explained, kind="stable")[: np.isfinite(explained).sum()]

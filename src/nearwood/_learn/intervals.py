@@ -55,9 +55,8 @@ def _spreads(index: VoteIndex, rows: Rows, queries: np.ndarray, own_rows: np.nda
 
 def _voter_quantiles(shares: csr_array, targets: np.ndarray) -> np.ndarray:
     order = targets.argsort(kind="stable")
-    by_target = csr_array(
-        (shares.data, order.argsort()[shares.indices], shares.indptr), shares.shape
-    ).sorted_indices()
+    ranks = order.argsort()[shares.indices]
+    by_target = csr_array((shares.data, ranks, shares.indptr), shares.shape).sorted_indices()
     ends = by_target.data.cumsum()
     firsts, lasts = by_target.indptr[:-1, None], by_target.indptr[1:, None] - 1
     middles = ends - by_target.data / 2  # all queries follow each other on this one scale
@@ -71,9 +70,8 @@ def outline_of(blend: Blend, queries: np.ndarray, own_rows: np.ndarray | None) -
         shares = blend.shares(some, own, _MOST_EQUAL_ROWS)
         spreads = np.zeros((len(some), rows.targets.shape[1]))
         for cast in blend.learned_votes(some, own) if blend.spaces else [blend.plain_vote(some, own)]:
-            spreads[cast.asked] += cast.shares[:, None] * _spreads(
-                cast.vote.vote_index, rows, cast.queries, cast.own_rows
-            )
+            in_space = _spreads(cast.vote.vote_index, rows, cast.queries, cast.own_rows)
+            spreads[cast.asked] += cast.shares[:, None] * in_space
         means = shares @ rows.targets
         quantiles = np.stack([_voter_quantiles(shares, output) for output in rows.targets.T], axis=1)
         parts.append(Outline(means, spreads, quantiles - means[..., None]))
@@ -82,12 +80,8 @@ def outline_of(blend: Blend, queries: np.ndarray, own_rows: np.ndarray | None) -
 
 def as_levels(values: object, name: str, example: str) -> np.ndarray:
     levels = np.asarray(values)
-    if (
-        levels.dtype.kind != "f"
-        or levels.ndim > 1
-        or not levels.size
-        or not ((levels > 0) & (levels < 1)).all()
-    ):
+    are_floats = levels.dtype.kind == "f" and levels.ndim <= 1 and levels.size > 0
+    if not (are_floats and ((levels > 0) & (levels < 1)).all()):
         raise ValueError(f"{name} must be between 0 and 1, such as {example}, not {values!r:.60}")
     return levels.reshape(-1).astype(np.float64)
 
@@ -104,9 +98,8 @@ class Calibration(NamedTuple):
         cls, outline: Outline, truth: np.ndarray, weights: np.ndarray, voter_share: float = VOTER_SHARE
     ) -> "Calibration":
         floors = np.where(outline.spreads.any(axis=0), _FLOOR * outline.spreads.mean(axis=0), 1)
-        unscored = cls(
-            truth, weights, floors, voter_share, voter_share > 0 and len(truth) >= _ROWS_FOR_EACH_SIDE
-        )
+        is_signed = voter_share > 0 and len(truth) >= _ROWS_FOR_EACH_SIDE
+        unscored = cls(truth, weights, floors, voter_share, is_signed)
         return unscored._replace(scores=_along(truth[..., None], unscored.knots(outline), _PLACES)[..., 0])
 
     @classmethod
@@ -143,9 +136,8 @@ class Calibration(NamedTuple):
         found = []
         for output in scores.T:
             covered = self.weights[order := output.argsort()].cumsum() / self.weights.mean()
-            found.append(
-                output[order[covered.searchsorted(shares * (len(order) + 1) - 1e-6).clip(max=len(order) - 1)]]
-            )
+            ranks = covered.searchsorted(shares * (len(order) + 1) - 1e-6)
+            found.append(output[order.take(ranks, mode="clip")])
         return np.array(found)
 
     def values(self, outline: Outline, scores: np.ndarray) -> np.ndarray:

@@ -77,9 +77,8 @@ class Model:
         return (encoding.rows_for(ids) >= 0) & ids.is_filled
 
     def predict(self, rows: Columns | None) -> np.ndarray:
-        return self.label.as_given(
-            self._answer(rows, lambda predictor, queries, _: predictor.predict(queries))
-        )
+        found = self._answer(rows, lambda predictor, queries, _: predictor.predict(queries))
+        return self.label.as_given(found)
 
     def probabilities(self, rows: Columns | None) -> np.ndarray:
         return self._answer(rows, lambda predictor, queries, _: predictor.probabilities(queries))
@@ -101,9 +100,10 @@ class Model:
         return self.quantiles(rows, 0.5 + as_levels(coverage, "coverage", "0.9") * [-0.5, 0.5])
 
     def voters(self, rows: Columns | None) -> list[Voters]:
-        return self._answer(
+        found = self._answer(
             rows, lambda predictor, queries, _: np.fromiter(predictor.voters(queries), object)
-        ).tolist()
+        )
+        return found.tolist()
 
     @cached_property
     def _explainers(self) -> list[Explainer]:
@@ -169,15 +169,13 @@ class Model:
     @cached_property
     def importances(self) -> np.ndarray:
         """For each of the schema's inputs."""
-        return importances(
-            self.predictor.blend, self.predictor.holdout, self.listing.inputs, len(self.schema.inputs)
-        )
+        blend, holdout = self.predictor.blend, self.predictor.holdout
+        return importances(blend, holdout, self.listing.inputs, len(self.schema.inputs))
 
     @property
     def vote_shares(self) -> dict[str, float]:
-        return {
-            name: float(getattr(self.predictor.blend.mix, name)) for name in ("learned", "plain", "prior")
-        }
+        mix = self.predictor.blend.mix
+        return {"learned": float(mix.learned), "plain": float(mix.plain), "prior": float(mix.prior)}
 
     @property
     def class_prior(self) -> np.ndarray:
