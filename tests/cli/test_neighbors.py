@@ -348,3 +348,37 @@ def test_points_in_well_known_text_are_places(nearwood, write, point, options):
     table = write("t.csv", [["name", "bays", "geometry"], *cities])
     first = nearwood("neighbors", table, "-k", 1, *options).rows[0]
     assert (first["neighbor"], round(float(first["distance"]))) == ("Brussels", 264)
+
+
+@pytest.mark.parametrize("own", [True, False])
+@pytest.mark.parametrize(
+    ("options", "question"),
+    [
+        ([], {"k": 5}),
+        (["--farthest", "--within", 1], {"within": 1, "farthest": True}),
+        (["--within", 1], {"within": 1}),
+    ],
+)
+def test_by_searches_within_groups(nearwood, write, rng, monkeypatch, own, options, question):
+    monkeypatch.setattr(neighbors, "_CHUNK", 50)
+    points, queries = rng.integers(4, size=(40, 2)) / 2, rng.integers(8, size=(20, 2)) / 2
+    groups, asked = np.append(rng.integers(3, size=39), 7) * 100, np.arange(20) % 4 * 100
+    files = [
+        write("points.csv", [["x", "site", "y"], *zip(points[:, 0], groups, points[:, 1], strict=True)]),
+        write("queries.csv", [["Site", "x", "y"], *zip(asked + 0.0, *queries.T, strict=True)]),
+    ]
+    outcome, expected = nearwood("neighbors", *files[: 2 - own], "--by", "site", *options), []
+    for group in np.unique(groups):
+        members, askers = np.flatnonzero(groups == group), np.flatnonzero((groups if own else asked) == group)
+        found = brute_force(points[members], None if own else queries[askers], **question)
+        expected += [(askers[query - 1] + 1, rank, members[i - 1] + 1, gap) for query, rank, i, gap in found]
+    assert numbers(outcome) == sorted(expected)
+    assert ("only the queries have: 300" in outcome.err) != own
+
+
+def test_by_names_its_mistakes(nearwood, write):
+    points = write("points.csv", "x,y,site\n0.5,1,a\n1.5,2,\n2.5,2,b\n")
+    assert "line 3, column 'site'" in nearwood("neighbors", points, "--by", "site").error.replace('"', "'")
+    points, queries = write("points.csv", "x,y,site\n0.5,1,a\n1.5,2,a\n"), write("queries.csv", "x,y\n1,2\n")
+    assert "site" in nearwood("neighbors", points, queries, "--by", "site").error
+    assert "--device" in nearwood("neighbors", points, "--by", "site", "--device", "cuda").error

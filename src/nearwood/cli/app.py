@@ -128,6 +128,7 @@ def _explain(**given: Any) -> None:
 @options.metric
 @option("--scaling", "S", "zscore or minmax, so that every column counts alike. Default: none.")
 @options.columns
+@option("--by group", "COL", "Search only among rows with the same value in this column.")
 @option("--id special", "COL", "Name the rows by this column.")
 @option("--query-id", "COL", "The same for QUERIES, if its column has another name.")
 @option("--query-columns", "COLS", "The coordinates in QUERIES, if they have other names.", multiple=True)

@@ -25,6 +25,7 @@ class Located(NamedTuple):
     values: np.ndarray  #: a point for each of `rows`
     rows: np.ndarray  #: those of the table that have coordinates
     forms: list[Form]
+    groups: np.ndarray | None = None  #: a label for each of `rows`
 
 
 def _is_id(table: FileTable, column: int) -> bool:

@@ -1,13 +1,17 @@
 """The `neighbors` command: a row for each query and neighbour, written as they are found."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._core.groups import in_groups
 from ..._devices import hardware_for
+from ..._kdtree import KDTree
 from ..._learn.unsupervised.features import scaled_alike
+from ..._tables.spelling import Spelling, categories_of, spelling_of
 from ..._tables.wording import InputError, listed, quoted
 from ..coordinates import (
     Located,
@@ -54,11 +58,12 @@ class Queries(NamedTuple):
     columns: Sequence[str]
 
 
-def _best(tree: Any, queries: np.ndarray, own: bool, k: int, question: Question) -> Iterator[Found]:
+def _best(tree: Any, queries: Located, own: bool, k: int, question: Question) -> Iterator[Found]:
     search, step = tree.farthest if question.farthest else tree.nearest, 1 + _CHUNK // (k + 1)
-    for start in range(0, len(queries), step):
-        rows = slice(start, min(start + step, len(queries)))
-        best = search(queries[rows], k + own, max_distance=question.within)
+    for start in range(0, len(queries.rows), step):
+        rows = slice(start, min(start + step, len(queries.rows)))
+        groups = None if queries.groups is None else queries.groups[rows]
+        best = search(in_groups(queries.values[rows], groups), k + own, max_distance=question.within)
         keep = best.found
         if own:  # among equal points, a row may come anywhere in its own list, or not at all
             keep &= best.ids != np.arange(rows.start, rows.stop)[:, None]
@@ -66,7 +71,7 @@ def _best(tree: Any, queries: np.ndarray, own: bool, k: int, question: Question)
         yield Found(rows, keep.sum(axis=1), best.ids[keep], best.distances[keep])
 
 
-def _all_within(tree: Any, queries: np.ndarray | None, question: Question) -> Iterator[Found]:
+def _all_within(tree: Any, queries: Any, question: Question) -> Iterator[Found]:
     if question.device == "cpu":
         chunks = tree.iter_within(queries, question.within, max_hits=_CHUNK)
     else:
@@ -94,6 +99,14 @@ def _query_id(
     return naming_column(asked, [column for column in range(len(asked.names)) if column not in taken])
 
 
+def _with_groups(located: Located, table: FileTable, column: int, spelling: Spelling) -> Located:
+    found = categories_of(table.cells[column], spelling)
+    groups = np.array(found.keys, object)[found.codes[located.rows]]
+    if (blank := groups == "").any():
+        raise table.problem(located.rows[blank.argmax()], column, "is no group. Fill it in.")
+    return located._replace(groups=groups)
+
+
 def _read(
     source: str,
     second: Queries,
@@ -104,6 +117,8 @@ def _read(
 ) -> tuple[Located, Located, str, Pairs]:
     """Points, queries and the metric. The tables are let go, since their text takes most of the memory."""
     table = asked = read_table(source, reading)
+    if (by := None if selection.group is None else table.find(selection.group)) is not None:
+        selection = selection._replace(ignore=[*selection.ignore, table.names[by]])
     scaled_unit, skips = SCALED_UNITS[scaling := question.scaling or "none"], question.skip_missing
     metric = question.metric or ("euclidean" if scaled_unit else default_metric(table, selection))
     axes, id_column = choose_axes(table, selection, metric)
@@ -136,6 +151,10 @@ def _read(
         points, queries = points._replace(values=values[0]), queries._replace(values=values[1])
         check_directions(table, points.rows, axes[0], points.values, metric, scaling)
         check_directions(asked, queries.rows, asked_axes[0], queries.values, metric, scaling)
+    if by is not None:
+        (asked_by,) = asked.counterparts(table.names, [by], None, "--by")
+        points = _with_groups(points, table, by, spelling := spelling_of(table.cells[by]))
+        queries = points if asked is table else _with_groups(queries, asked, asked_by, spelling)
     if question.join:
         output.follow(asked, table)
         return points, queries, metric, JoinedPairs(asked, table, output)
@@ -151,16 +170,24 @@ def list_neighbors(
     check_distance(question.within)
     if own and (second.id_column or second.columns):
         raise InputError("--query-id and --query-columns are for a second table. Add it, or leave them out.")
+    if selection.group is not None and question.device != "cpu":
+        raise InputError("--by searches on the CPU alone. Leave out --device.")
     check_paths([source, second.file], [output.path])
     points, queries, metric, pairs = _read(source, second, reading, selection, question, output)
 
     announce_compiling()
-    tree, count = hardware_for(question.device).new_tree(points.values, metric), len(points.values)
+    if points.groups is None:
+        tree, count = hardware_for(question.device).new_tree(points.values, metric), len(points.values)
+    else:
+        sizes = Counter(points.groups)
+        tree, count = KDTree(points.values, metric, groups=points.groups), max(sizes.values())
+        if unknown := sorted(set(np.asarray(queries.groups)) - sizes.keys()):
+            note(f"No neighbours for the groups that only the queries have: {listed(unknown)}")
     if question.k is None and question.within is not None and not question.farthest:
-        found = _all_within(tree, None if own else queries.values, question)
+        found = _all_within(tree, None if own else in_groups(queries.values, queries.groups), question)
     else:
         k = question.k or (_DEFAULT_K if question.within is None else count)
         k = max(1, min(k, count - own))
         output.check_fits(len(queries.rows) * k if question.within is None else 0, len(pairs.names))
-        found = _best(tree, queries.values, own, k, question)
+        found = _best(tree, queries, own, k, question)
     output.write(pairs.names, pairs.batches(found, queries.rows, points.rows, not output.is_terminal))
