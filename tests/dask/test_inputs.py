@@ -267,3 +267,25 @@ def test_a_pickle_is_plain_and_versioned():
     )
     with pytest.raises(ValueError, match="newer"):
         twin.__setstate__(tree.__getstate__() | {"version": 99})
+
+
+@pytest.mark.parametrize("lazy_points", [True, False])
+def test_a_lazy_series_from_another_frame_is_matched_by_its_index(lazy_points):
+    whole = WHOLE.set_index(WHOLE.key + 1000).rename_axis(None)
+    points = dd.from_pandas(whole[XY], 3, sort=False) if lazy_points else whole[XY]
+    for other in (
+        dd.from_pandas(whole.sample(frac=1, random_state=1), 4, sort=False),
+        dd.from_pandas(whole, 2),
+    ):
+        assert_array_equal(KDTree(points).classify(whole[XY], other.label, k=1).compute(), whole.label)
+        tree = KDTree(points, ids=other.key)
+        assert_array_equal(tree.ids.compute(), whole.key)
+        expected = nearwood.KDTree(whole[XY]).count_within(whole[XY], whole.r)
+        assert_array_equal(tree.count_within(points, other.r).compute(), expected)
+
+
+def test_a_lazy_series_whose_index_has_two_readings_is_refused():
+    labels = dd.from_pandas(WHOLE.label.sample(frac=1, random_state=1), 4, sort=False)
+    for points in WHOLE[XY].to_numpy(), dd.from_pandas(WHOLE[XY], 3):
+        with pytest.raises(ValueError, match="labels has an index that does not tell"):
+            KDTree(points).classify(WHOLE[XY], labels, k=1)

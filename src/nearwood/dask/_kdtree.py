@@ -130,7 +130,7 @@ class KDTree:
         most = rows_per_chunk(*shape, parameter) if type(parameter) is int else rows_per_chunk(*shape)
         if queries is None:
             rows, single = in_rows(self._stored_points(), most), False
-            radius, in_id_order = self._order.align(self._in_order(radius, name), name, self.points)
+            radius, in_id_order = self._order.align(radius, name, self.points, self._in_order)
             limit = as_lazy_radii(radius, rows, name)
             limit = limit if isinstance(limit, float) else in_id_order(limit).rechunk(rows.chunks[:1])
         else:
@@ -208,7 +208,7 @@ class KDTree:
     def _classes(self, labels: Table) -> tuple[np.ndarray, da.Array]:
         from . import _learning
 
-        labels, in_id_order = self._order.align(self._in_order(labels, "labels"), "labels", self.points)
+        labels, in_id_order = self._order.align(labels, "labels", self.points, self._in_order)
         classes, codes = _learning.as_classes(labels, len(self))
         return classes, in_id_order(codes)
 
@@ -244,7 +244,7 @@ class KDTree:
         from . import _learning
 
         found = self._voters(queries, k, weights)
-        targets, in_id_order = self._order.align(self._in_order(targets, "targets"), "targets", self.points)
+        targets, in_id_order = self._order.align(targets, "targets", self.points, self._in_order)
         return _learning.means(found, in_id_order(_learning.as_targets(targets, len(self))), weights)
 
     # ---- Contents

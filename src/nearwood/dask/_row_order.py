@@ -3,10 +3,13 @@
 Dask promises no order of rows after a merge or a sort, and nor may a source such as a database: two passes
 over one frame may differ, and so may two selections of its columns. So values from the source of their rows
 are always read in one pass with those rows. If that pass finds a tree's points in another order, the
-coordinates tell which point each value is for. Other values go by position, which a shuffle rules out.
+coordinates tell which point each value is for. Other values go by index or position,
+which a shuffle rules out.
 """
 
+import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import dask
@@ -14,6 +17,7 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import TaskRef
 
+from .._core.row_labels import in_order_of_rows, labels_of
 from ._build import checksum_of
 from ._graph import Graph, blocks_in_memory, starts_of
 from ._inputs import Table, as_points, changed_rows, is_frame
@@ -54,6 +58,17 @@ def _unmatched(name: str, rows_name: str) -> ValueError:
     )
 
 
+def _by_index(rows: Any, values: Any, name: str, rows_name: str, by_ids: Callable | None = None) -> Any:
+    """A lazy series from another frame is matched as one in memory is, unless each partition counts anew."""
+    if not is_frame(values) or not (labels := values.index.compute()).is_unique:
+        return values
+    places = sys.modules["pandas"].Series(np.arange(len(labels)), labels)
+    known = rows.index.compute() if is_frame(rows) else labels_of(rows)
+    in_order = by_ids if by_ids and known is None else partial(in_order_of_rows, known, rows_name=rows_name)
+    order = in_order(places, name)
+    return values if order.is_monotonic_increasing else values.compute().iloc[order].to_numpy()
+
+
 def with_values(rows: Any, values: Any, name: str, rows_name: str) -> tuple[Table, Any]:
     """Rows that stay in one order, and their values: one for each, one for all, or None."""
     shuffled = shuffles_in(rows)
@@ -63,7 +78,7 @@ def with_values(rows: Any, values: Any, name: str, rows_name: str) -> tuple[Tabl
         return dask.persist(*pair) if shuffled else pair
     if shuffled or shuffles_in(values):
         raise _unmatched(name, rows_name)
-    return rows, values
+    return rows, _by_index(rows, values, name, rows_name)
 
 
 def _is_in_memory(data: Any) -> bool:
@@ -91,9 +106,10 @@ class RowOrder(NamedTuple):
         return cls(shuffled, source, sizes, checksums, columns)
 
     def align(
-        self, values: Any, name: str, stored: Callable[[], da.Array]
+        self, values: Any, name: str, stored: Callable[[], da.Array], by_ids: Callable[[Any, str], Any]
     ) -> tuple[Table, Callable[[da.Array], da.Array]]:
         """The values in a fixed order, and a function that takes an array from that order to id order."""
+        values = by_ids(values, name)
         if np.ndim(values) and (pair := _in_one_pass(self.source, values)):
             rows, values = dask.persist(*pair)
             points, graph = as_points(rows), Graph()
@@ -104,6 +120,8 @@ class RowOrder(NamedTuple):
                 return values, lambda array: _by_coordinates(stored(), points, array)
         elif np.ndim(values) and (self.shuffled or shuffles_in(values)):
             raise _unmatched(name, "points")
+        else:
+            values = _by_index(self.source, values, name, "points", by_ids)
         return values, lambda array: array
 
 
