@@ -181,6 +181,20 @@ def test_points_of_any_shape_are_taken_row_by_row(build):
         build(clouds, groups=np.arange(4), missing="skip")
 
 
+def test_inserts_take_any_shape(build):
+    tree = build(np.empty((0, 3)), groups=[])
+    assert tree.insert(np.ones((2, 2, 3)), groups=[["a"], ["b"]]).tolist() == [[0, 1], [2, 3]]
+    tree.upsert(np.ones((1, 2, 3)), [[1, 2]], groups="c")
+    assert tree.groups.tolist() == list("accb")
+
+
+def test_compiled_code_refuses_groups(build):
+    compiled = pytest.importorskip("nearwood.numba")
+    for options in {"groups": 1}, {"missing": "skip"}:
+        with pytest.raises(ValueError, match="no tree with groups"):
+            compiled.handle(build([[0.0]], **options))
+
+
 def test_a_gap_widens_a_tree_of_integers(build):
     tree = build([[1, 2]], missing="skip")
     tree.insert([np.nan, 1])

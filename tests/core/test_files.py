@@ -51,6 +51,26 @@ def test_a_version_3_file_loads():
         tree.insert([1.0, 1.0])
 
 
+def test_a_version_4_file_loads():
+    tree = KDTree.load(VERSION_1.with_name("version4.nearwood"))
+    assert (tree.missing, tree.groups.tolist()) == ("skip", ["north", "south", "south", "north"])
+    np.testing.assert_array_equal(tree.points(), [[0, 0], [np.nan, np.nan], [3, 4], [0.1, -2]])
+    assert tree.nearest([0.0, 0.0], groups="south").ids.tolist() == [2]
+
+
+def test_only_groups_and_skipped_rows_need_version_4():
+    options = {}, {"groups": 1}, {"missing": "skip"}
+    assert [KDTree([[0]], **each).__getstate__()["version"] for each in options] == [3, 4, 4]
+
+
+@pytest.mark.parametrize("labels", [["a"], ["a", 1], ["a", None], [["a", "b"]] * 2, 5])
+def test_groups_that_do_not_fit_the_points_are_refused(labels):
+    state = KDTree([[0], [1]], groups=["a", "b"]).__getstate__()
+    state["fields"]["groups"] = labels
+    with pytest.raises(ValueError, match="damaged"):
+        KDTree.__new__(KDTree).__setstate__(state)
+
+
 def test_every_truncation_and_every_altered_byte_is_refused(load):
     content = VERSION_1.read_bytes()
     for at in range(len(content)):

@@ -114,7 +114,7 @@ class CheckedGroups:
         assert_array_equal(self.tree.pairs_within(r), ids[np.argwhere(np.triu(table <= r, 1))])
         assert_array_equal(self.tree.clusters(r, min_points), job_oracles.clusters(table, r, min_points)[0])
         members = [np.flatnonzero((labels == label) & ~gaps) for label in set(labels[~gaps])]
-        min_points, edges = min([min_points, *map(len, members)]), []
+        min_points, edges = min(min_points, min(map(len, members), default=1)), []
         for rows in (rows for rows in members if len(rows) > 1):
             lengths, pairs = job_oracles.spanning_tree(*job_oracles.all_pairs(self._alone(rows)), min_points)
             edges += zip(lengths.tolist(), rows[pairs].tolist(), strict=True)
