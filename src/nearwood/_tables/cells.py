@@ -99,9 +99,8 @@ class NumberCells(Cells):
     @cached_property
     def distinct(self) -> Distinct:
         assert self.typed is not None
-        return TextCells(
-            "" if value != value else f"{value:.17g}" for value in self.typed.values.tolist()
-        ).distinct
+        numbers = self.typed.values.tolist()
+        return TextCells("" if number != number else f"{number:.17g}" for number in numbers).distinct
 
 
 def without_values(numbers: np.ndarray, missing: Sequence[str]) -> np.ndarray:

@@ -91,6 +91,11 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_.()\[\]-]+", "", folded) or folded
 
 
+def stem_key(name: str) -> str:
+    """The `name_key`, whatever the unit."""
+    return name_key(split_unit(name)[0])
+
+
 def default_names(count: int) -> list[str]:
     return [f"column {position + 1}" for position in range(count)]
 

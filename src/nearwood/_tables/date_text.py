@@ -30,9 +30,8 @@ _FIRSTS_OF_MONTHS = {DAY_FIRST: r"0?1[-/]", MONTH_FIRST: r"\d\d?[-/]0?1[-/]"}
 def _days_of(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
     start, stop = (first.astype("datetime64[D]").astype(np.int64) for first in (months, months + 1))
-    return np.where(
-        (month >= 1) & (month <= 12) & (day >= 1) & (day <= stop - start), start + day - 1, np.nan
-    )
+    exists = (month >= 1) & (month <= 12) & (day >= 1) & (day <= stop - start)
+    return np.where(exists, start + day - 1, np.nan)
 
 
 def _with_colons(cell: str | None) -> str | None:

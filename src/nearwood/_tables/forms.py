@@ -151,13 +151,11 @@ def _values(table: Table, column: int, known: Form, advice: str) -> tuple[np.nda
     if notation == "angle":
         return _angles(table, column, advice)
     if notation == "boolean":
-        return _by_row(table, column, cells, _truths(cells), f"is not true or false. {advice}"), Form(
-            notation
-        )
+        values = _by_row(table, column, cells, _truths(cells), f"is not true or false. {advice}")
+        return values, Form(notation)
     lengths, unit = durations(cells.texts)
-    return _by_row(table, column, cells, lengths, f"is not a time such as 36:13 or 1:02:03. {advice}"), Form(
-        notation, unit
-    )
+    values = _by_row(table, column, cells, lengths, f"is not a time such as 36:13 or 1:02:03. {advice}")
+    return values, Form(notation, unit)
 
 
 def times_in_order(table: Table, column: int, advice: str) -> np.ndarray:

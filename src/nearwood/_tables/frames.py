@@ -72,9 +72,8 @@ def table_of_series(series: Sequence[Series], names: list[str] | None) -> Table:
     if len(lengths) > 1:
         raise ValueError(f"the columns of X differ in length, from {lengths[0]:,} to {lengths[-1]:,} rows")
     names = names or list(map(str, range(len(series))))
-    cells: list[Cells] = [
-        SeriesCells(each, f"column {name!r:.60} of X") for each, name in zip(series, names, strict=True)
-    ]
+    places = (f"column {name!r:.60} of X" for name in names)
+    cells: list[Cells] = list(map(SeriesCells, series, places))
     return Table("X", names, cells, lengths[0], has_header=not are_numbered(tuple(names)), separator=",")
 
 
@@ -145,9 +144,8 @@ class SeriesCells(Cells):
         if len(types) != 1 or (only := types.pop()) == "text":
             return None
         values = np.array([np.nan if cell is None else _float(cell) for cell in objects])
-        return Typed(
-            only, values[codes], only == "date" and any(getattr(cell, "tzinfo", None) for cell in objects)
-        )
+        is_zoned = only == "date" and any(getattr(cell, "tzinfo", None) for cell in objects)
+        return Typed(only, values[codes], is_zoned)
 
     def at(self, rows: np.ndarray) -> list[str]:
         if self._array is not None and self._array.dtype.kind in "iuf":

@@ -74,9 +74,8 @@ class Numerals:
             joined = re.sub("[¹²³⁰⁴-⁹]", "^", "\n".join(text.replace("\n", "|") for text in self._texts))
             joined = unicodedata.normalize("NFKC", joined).replace("\u2212", "-")
             self._texts = joined.split("\n")
-        self._shape_of, written = TextCells(
-            _LEADING_ZERO.sub("\x01", joined).translate(_TO_SHAPE).split("\n")
-        ).distinct
+        shapes = _LEADING_ZERO.sub("\x01", joined).translate(_TO_SHAPE)
+        self._shape_of, written = TextCells(shapes.split("\n")).distinct
         self._shapes = list(map(_Shape.of, written))
         blank = np.array([shape.lower() in NO_NUMBER for shape in written])
         units = {shape.unit for shape in compress(self._shapes, ~blank) if shape.unit is not None}
@@ -88,9 +87,7 @@ class Numerals:
         self.unit = "".join(units) if is_shared else ""  #: the one that is taken off, if any
         self.blank = blank[self._shape_of]
         #: Whether it is a number under each decimal mark.
-        self.fits = {
-            mark: (matching(numerals, fit) & is_bare)[self._shape_of] for mark, fit in NUMERALS.items()
-        }
+        self.fits = {mark: (matching(numerals, NUMERALS[mark]) & is_bare)[self._shape_of] for mark in ".,"}
         self.words = ~(self.blank | self.fits["."] | self.fits[","])
         #: A number, but with a "<" or a unit that not all the others have.
         self.decorated = matching(numerals, f"[<>≤≥~']?=? ?{NUMBER}")[self._shape_of] & self.words
@@ -105,15 +102,13 @@ class Numerals:
     def values(self, mark: str) -> np.ndarray:
         """For each row. Every cell must be blank, or fit this mark."""
         spans = [slice(shape.start, shape.stop) for shape in self._shapes]
-        digits = "\n".join(
-            [text[spans[at]] for text, at in zip(self._texts, self._shape_of.tolist(), strict=True)]
-        )
+        cells = zip(self._texts, self._shape_of.tolist(), strict=True)
+        digits = "\n".join([text[spans[shape]] for text, shape in cells])
         for grouping in (" ", "'", _APOSTROPHE, "," if mark == "." else "."):
             digits = digits.replace(grouping, "")
         numbers, filled = np.full(len(self.blank), np.nan), ~self.blank
-        numbers[filled] = np.array(
-            [*compress(digits.replace(",", ".").split("\n"), filled.tolist())], np.float64
-        )
+        plain = digits.replace(",", ".").split("\n")
+        numbers[filled] = np.array([*compress(plain, filled.tolist())], np.float64)
         numbers[np.array([shape.is_negated for shape in self._shapes])[self._shape_of]] *= -1
         return numbers[self.codes] / (100 if self.unit == "%" else 1)
 

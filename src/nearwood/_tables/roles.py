@@ -144,11 +144,8 @@ def _reason_for_numbers(
 
 def _reason_for_text(table: Table, position: int, column: Column) -> str | None:
     assert isinstance(column.values, Categories)
-    if (
-        table.is_plain(position)
-        and _naming(table, position)
-        and counts_rows(table.numbers(position, table.STRAY_CURE))
-    ):
+    is_named_number = table.is_plain(position) and _naming(table, position)
+    if is_named_number and counts_rows(table.numbers(position, table.STRAY_CURE)):
         return "identifies the rows"  # an id that starts again
     rows, values = len(column.values.codes), sum(map(bool, column.values.keys))
     if (2 * values > rows and values > 10) or values == rows > 3:
@@ -204,16 +201,14 @@ def _as_groups(table: Table, column: int, labels: KnownLabels) -> Column | None:
             return None
     elif distinct <= 10 and not re.search(r"\d", "".join(cells.texts)):
         return None  # such as the subjects of a school
-    if are_distinct and not any(
-        Spelling(by_stem=True).key(text) != Spelling().key(text) for text in cells.sample
-    ):
+    stem_of, key_of = Spelling(by_stem=True).key, Spelling().key
+    if are_distinct and all(stem_of(text) == key_of(text) for text in cells.sample):
         return None
     ids = read_id(table, column, by_stem=are_distinct)
     assert isinstance(ids.values, Categories)
     sizes = np.bincount(groups := group_numbers(ids.values)[labels.rows])
-    if sizes.max() == 1 or np.count_nonzero(sizes) < (
-        _FEWEST_STEMS if are_distinct else _FEWEST_GROUPS[_naming(table, column)]
-    ):
+    fewest = _FEWEST_STEMS if are_distinct else _FEWEST_GROUPS[_naming(table, column)]
+    if sizes.max() == 1 or np.count_nonzero(sizes) < fewest:
         return None
     classes = labels.class_count  # an id of the class itself would leave no class on both sides
     return ids if not classes or len(np.unique(groups * classes + labels.values)) > classes else None
@@ -289,17 +284,11 @@ def _reason_without_labels(table: Table, column: int) -> str | None:
         values = len(table.cells[column].distinct.texts)
         if values == len(table) > 1 or 2 * values > max(len(table), 20):
             return "identifies the rows"
-    if _naming(table, column) in _FEWEST_GROUPS and (
-        notation == "text"
-        or (
-            notation == "number"
-            and (
-                table.has_words(column) or is_named_id(table, column, table.numbers(column, table.STRAY_CURE))
-            )
-        )
-    ):
+    if _naming(table, column) not in _FEWEST_GROUPS or notation not in ("text", "number"):
+        return None
+    if notation == "text" or table.has_words(column):
         return "an id"
-    return None
+    return "an id" if is_named_id(table, column, table.numbers(column, table.STRAY_CURE)) else None
 
 
 def unlabelled_roles(table: Table, choices: ColumnChoices) -> Roles:
@@ -308,8 +297,7 @@ def unlabelled_roles(table: Table, choices: ColumnChoices) -> Roles:
     reasons = {column: why for column in open_columns if (why := _reason_without_labels(table, column))}
     others = [column for column in choices.candidates if column not in reasons]
     codes = {c for c in others if notation_of(table, c) == "number" and holds_codes(table, c)}
-    roles = assign_roles(
-        table, choices._replace(candidates=others, as_text=choices.as_text | codes), None, None
-    )
+    choices = choices._replace(candidates=others, as_text=choices.as_text | codes)
+    roles = assign_roles(table, choices, None, None)
     roles.dropped = {table.names[column]: why for column, why in reasons.items()} | roles.dropped
     return roles

@@ -61,22 +61,17 @@ class Schema(NamedTuple):
         table.declare_missing(self.missing)
         if len(columns := self.places_in(table)) < len(self.used):
             no_ids = Categories(np.zeros(len(table), np.intp), [""], [[""]], self.forms[-1].spelling)
-            return Columns.of(
-                [*self.without_id().read(table), Column(self.used_names[-1], self.forms[-1], no_ids)]
-            )
-        values = [
-            read_like(
-                table, column, form, "training", f"The model was fitted on {form.notation}s. Correct it."
-            )
-            for column, form in zip(columns, self.forms, strict=True)
-        ]
+            ids = Column(self.used_names[-1], self.forms[-1], no_ids)
+            return Columns.of([*self.without_id().read(table), ids])
+        advice = "The model was fitted on {}s. Correct it.".format
+        pairs = zip(columns, self.forms, strict=True)
+        values = [read_like(table, column, form, "training", advice(form.notation)) for column, form in pairs]
         return Columns([table.names[column] for column in columns], self.forms, values)
 
     def read_matrix(self, matrix: np.ndarray) -> Columns:
         """From floats with a column for each of `inputs`."""
-        if len(set(self.origins)) < len(self.origins) or any(
-            form.notation != "number" for form in self.forms
-        ):
+        has_vectors = len(set(self.origins)) < len(self.origins)
+        if has_vectors or any(form.notation != "number" for form in self.forms):
             return self.read(self.named_in_order(table_of_series(list(matrix.T), None)))
         used = matrix if len(self.origins) == matrix.shape[1] else matrix[:, self.origins]
         return Columns(self.used_names, self.forms, without_values(used, self.missing).T)

@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from .cells import Cells, NumberCells, TextCells, without_values
-from .column_names import are_made_up, name_key
+from .column_names import are_made_up, name_key, stem_key
 from .numerals import Numerals, plain_numbers
 from .units import split_unit, unit_named
 from .vector_text import item_names, written_vectors
@@ -70,9 +70,8 @@ class Table:
         for column, cells in enumerate(self.cells):
             with suppress(TypeError):  # such a column is refused if it is used
                 if (cells.typed is None or cells.is_categorical) and not set(new).isdisjoint(cells.texts):
-                    self.cells[column] = TextCells(
-                        ("" if text in new else text for text in cells.texts), cells.codes
-                    )
+                    texts = ("" if text in new else text for text in cells.texts)
+                    self.cells[column] = TextCells(texts, cells.codes)
                     self.cells[column].is_categorical = cells.is_categorical
 
     # ---- Messages
@@ -81,9 +80,8 @@ class Table:
         return f"column {self.names[column]!r:.60} of {self.name}"
 
     def problem(self, row: int | np.integer, column: int, what: str) -> InputError:
-        return InputError(
-            f"{self.place(column)} holds {self.cell(row, column)!r:.60} in row {row}, which {what}"
-        )
+        cell = self.cell(row, column)
+        return InputError(f"{self.place(column)} holds {cell!r:.60} in row {row}, which {what}")
 
     def lacking(self, names: list[str], source: str) -> InputError:
         return InputError(
@@ -152,13 +150,10 @@ class Table:
 
     def _in_another_unit(self, name: str, layout: list[str]) -> int | None:
         """`weight (lb)` or `weight` for `weight (kg)`. Reading it then compares the units."""
-        stem, taken = name_key(split_unit(name)[0]), set(map(name_key, layout))
-        found = [
-            column
-            for column, ours in enumerate(self.names)
-            if name_key(split_unit(ours)[0]) == stem and name_key(ours) not in taken
-        ]
-        alone = sum(name_key(split_unit(theirs)[0]) == stem for theirs in layout) == 1
+        stem, taken = stem_key(name), set(map(name_key, layout))
+        others = ((column, ours) for column, ours in enumerate(self.names) if name_key(ours) not in taken)
+        found = [column for column, ours in others if stem_key(ours) == stem]
+        alone = sum(stem_key(theirs) == stem for theirs in layout) == 1
         return found[0] if len(found) == 1 and alone else None
 
     def counterparts(
@@ -196,9 +191,8 @@ class Table:
     def _empty_vector(self, item: str) -> int | None:
         """A column of gaps does not show its items, so it stands for each."""
         column = self.named(item.rpartition(" ")[0])
-        return (
-            None if column is None or column in self.unpacked or self.cells[column].filled.any() else column
-        )
+        is_empty = column is not None and column not in self.unpacked and not self.cells[column].filled.any()
+        return column if is_empty else None
 
     # ---- Numbers
 
@@ -295,9 +289,7 @@ class Table:
         if isinstance(scan := values, Numerals):
             if scan.words.any():
                 row = scan.words[scan.codes].argmax()
-                like = (
-                    " like the others, with one unit and no < or >" if scan.decorated[scan.codes[row]] else ""
-                )
+                like = " like the others, with one unit and no < or >" * bool(scan.decorated[scan.codes[row]])
                 raise self.problem(row, column, f"is not a number{like}. {advice}")
             mark = self.mark_of(column, known_mark) or "."
             if (misfits := ~scan.fits[mark] & ~scan.blank).any():

@@ -41,9 +41,8 @@ def _classes(table: FileTable, column: int, form: Form, known: dict[str, str]) -
     place = {key: at for at, key in enumerate(classes)}
     targets = np.array([place.get(key, -1) for key in keys])[codes]
     rows, name = np.flatnonzero(targets >= 0), quoted(table.names[column])
-    fractions = (
-        len(spelt) > 20 and table.is_numeric(column) and any("." in key or "," in key for key in spelt)
-    )
+    has_marks = any("." in key or "," in key for key in spelt)
+    fractions = len(spelt) > 20 and has_marks and table.is_numeric(column)
     scattered = len(spelt) > max(20, len(rows) // 2) and not known
     if fractions or scattered or len(classes) > MAX_CLASSES:
         cure = "nearwood regress, or another --label" if table.is_numeric(column) else "another --label"
@@ -92,10 +91,8 @@ def read_labels(table: FileTable, column: int, classify: bool, as_written: bool 
         return _noting_skipped(table, column, _classes(table, column, Form("text", spelling=spelling), {}))
     notation = "number" if column in table.declared.texts and table.is_numeric(column) else None
     if (notation := notation or notation_of(table, column)) in ("text", "boolean", "date"):
-        what = "dates" if notation == "date" else "text"
-        raise InputError(
-            f"{quoted(table.names[column])} holds {what}. Use nearwood classify, or another --label."
-        )
+        name, what = quoted(table.names[column]), "dates" if notation == "date" else "text"
+        raise InputError(f"{name} holds {what}. Use nearwood classify, or another --label.")
     _, form, values = read_column(table, column, notation)
     return _noting_skipped(table, column, _numbers(np.asarray(values), form))
 

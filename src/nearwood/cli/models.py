@@ -34,9 +34,8 @@ def source_of(model: Model) -> Source:
     """The rows of a model from Python are numbered from 1."""
     classes = [] if model.label.classes is None else list(map(str, model.label.classes))
     if model.source is None:
-        return Source(
-            np.arange(1, model.row_count + 1), "row", classes, Form("text" if classes else "number")
-        )
+        form = Form("text" if classes else "number")
+        return Source(np.arange(1, model.row_count + 1), "row", classes, form)
     source = record_from(Source, model.source)
     if source.lines.shape != (model.row_count,) or len(source.classes) != len(classes):
         raise ValueError("its parts do not agree")

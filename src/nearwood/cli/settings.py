@@ -52,6 +52,5 @@ def learning_options(
         parameters["class_weight"] = "balanced"
     if weigh is None:  # column weights would rescale what the user has fixed
         weigh = len(parameters.get("scaling", CHOICES["scaling"])) > 1
-    return Options(
-        **parameters, column_weights="auto" if weigh else None, learn_space=False if plain else "auto"
-    )
+    parameters["column_weights"] = "auto" if weigh else None
+    return Options(**parameters, learn_space=False if plain else "auto")

@@ -36,9 +36,8 @@ class FileStudy(NamedTuple):
         schema, name = self.study.examples.schema, self.study.findings.group
         assert schema.label is not None
         columns = schema.read(table)
-        *_, answers = table.counterparts(
-            schema.layout, [*schema.without_id().used, schema.label], None, "training"
-        )
+        wanted = [*schema.without_id().used, schema.label]
+        *_, answers = table.counterparts(schema.layout, wanted, None, "training")
         labels, group = labels_like(table, answers, self.labels), table.named(name) if name else None
         if group is not None and (shared := self.group_keys & _keys(table, group)):
             values = f"{counted(len(shared), 'value')} of {quoted(table.names[group])}"
@@ -79,9 +78,8 @@ def prepare(table: FileTable, selection: Selection, classify: bool) -> FileStudy
             raise InputError(f"{quoted(table.names[label])} is the label, so it cannot also be in {option}.")
 
     row_groups = RowGroups(times=None if selection.time is None else _times(table, time, labels))
-    given = Given(
-        labels.y, labels.label, labels.weights, row_groups, label, group, time, selection.group is None
-    )
+    finds_groups = selection.group is None
+    given = Given(labels.y, labels.label, labels.weights, row_groups, label, group, time, finds_groups)
     study = study_table(table, choices, given)
     source = Source(table.lines, table.row_word, list(labels.classes.values()), labels.form)
     time_name = selection.time and (ROW_ORDER if time is None else table.names[time])

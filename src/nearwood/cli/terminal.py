@@ -18,9 +18,8 @@ def naming_failures(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(
-            f"{path}: {error.strerror or error}. Nothing was written; try another folder."
-        ) from None
+        cause = error.strerror or error
+        raise InputError(f"{path}: {cause}. Nothing was written; try another folder.") from None
 
 
 def announce_compiling() -> None:

@@ -75,9 +75,8 @@ def _advice(labels: np.ndarray, density: Density, space: Space) -> str | None:
         reach = usual_reach(space.features.points, space.metric, density.min_points)
         if reach <= density.radius:
             return "Most clusters are too small to count. Try a smaller --min-size, or a larger --within"
-        return (
-            f"Few rows have enough others in reach. About half would with --within {float(f'{reach:.3g}'):g}"
-        )
+        rounded = float(f"{reach:.3g}")
+        return f"Few rows have enough others in reach. About half would with --within {rounded:g}"
     if density.radius is not None and np.mean(labels == 0) > _MOSTLY_ONE:
         return "Most rows are chained into one cluster. To part them, try a smaller --within"
     for name, _, values in space.prepared if len(space.prepared) > 1 else ():
@@ -88,19 +87,13 @@ def _advice(labels: np.ndarray, density: Density, space: Space) -> str | None:
 
 def _describe(table: FileTable, space: Space, labels: np.ndarray) -> None:
     sizes = np.bincount(labels[labels != NOISE])
-    for cluster, typical in enumerate(
-        traits(space.features, space.metric, labels, min(len(sizes), _MOST_DESCRIBED), _TRAITS)
-    ):
-        cells = [(space.columns[column], space.rows[row]) for column, row in typical]
-        values = (
-            f"{table.names[column]} = {shortened(table.cell(row, column)) or 'empty'}"
-            for column, row in cells
-        )
+    described = traits(space.features, space.metric, labels, min(len(sizes), _MOST_DESCRIBED), _TRAITS)
+    for cluster, typical in enumerate(described):
+        cells = [(space.rows[row], space.columns[column]) for column, row in typical]
+        values = (f"{table.names[c]} = {shortened(table.cell(row, c)) or 'empty'}" for row, c in cells)
         note(f"  {cluster}: {counted(sizes[cluster], 'row')}, typically {', '.join(values)}")
-    if len(sizes) > _MOST_DESCRIBED:
-        note(
-            f"  and {len(sizes) - _MOST_DESCRIBED:,} more, of up to {counted(sizes[_MOST_DESCRIBED], 'row')}"
-        )
+    if len(others := sizes[_MOST_DESCRIBED:]):
+        note(f"  and {len(others):,} more, of up to {counted(others[0], 'row')}")
 
 
 def _write(table: FileTable, rows: np.ndarray, labels: np.ndarray, output: Output) -> None:
@@ -125,8 +118,7 @@ def cluster(
             "--clusters groups all rows around their means. "
             "Leave out --within, --min-points, --min-size, and --metric manhattan or chebyshev."
         )
-    if plot:
-        check_can_draw(plot)
+    check_can_draw(plot)
     check_paths([source], [output.path, plot])
     output.follow(table := read_table(source, reading))
     output.check_fits(len(table), table.given_width + 1)
@@ -144,7 +136,6 @@ def cluster(
     # Files come first, so that a closed pipe cannot cost them.
     if plot:
         draw_clusters(table, space, labels, f"{_outcome(labels)}\n{method}", plot)
-        note(f"Drew {plot}")
     if output.is_terminal:  # the summary would scroll away
         _write(table, space.rows, labels, output)
     note(_outcome(labels) + f", marked {NOISE}" * (not wanted.clusters))

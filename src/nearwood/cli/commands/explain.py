@@ -13,7 +13,7 @@ from ..reports.charts import draw_explanation
 from ..reports.explanations import explained_rows
 from ..reports.guesses import note_surprises
 from ..reports.pictures import check_can_draw
-from ..terminal import announce_compiling, note
+from ..terminal import announce_compiling
 
 
 def _places(wanted: str, count: int) -> list[int]:
@@ -42,5 +42,4 @@ def explain(
     for place, explanation in zip(places, explained_rows(model, source, table, inputs, places), strict=True):
         if plot:  # first, so that a closed pipe cannot cost it
             draw_explanation(explanation, plot)
-            note(f"Drew {plot}")
         print(f"Row {place + 1} of {printable(table.name)}", explanation, sep="\n", end="\n\n")

@@ -56,8 +56,7 @@ def _check_options(scoring: Scoring, results: Results) -> None:
         raise InputError("--test takes the place of the split. Leave out --test-size and --repeats.")
     if not 0 <= (scoring.test_size or 0) < 1:
         raise InputError("--test-size is a share below 1, such as 0.3.")
-    if results.plot:
-        check_can_draw(results.plot)
+    check_can_draw(results.plot)
 
 
 def _evaluate(
@@ -67,20 +66,14 @@ def _evaluate(
     share, examples = _TEST_SIZE if scoring.test_size is None else scoring.test_size, prepared.study.examples
     if test is not None or not share:
         model, train = fit(examples, "Tuning"), examples.take(examples.labelled_rows)
-        return (
-            model,
-            [] if test is None else [try_on(model, train, test)],
-            {"later": None, "known_ids": None, "doubts": {}},
-        )
+        outcomes = [] if test is None else [try_on(model, train, test)]
+        return model, outcomes, {"later": None, "known_ids": None, "doubts": {}}
     evaluation = Evaluation(prepared.study, fit, prepared.source.classes, share, scoring.seed)
     model, splits = evaluation.repeated(scoring.repeats)
     if later := evaluation.on_later_rows():
         later["time"] = later["time"] or ROW_ORDER
-    return (
-        model,
-        splits,
-        {"later": later, "known_ids": evaluation.on_known_ids(), "doubts": evaluation.doubts(splits[0])},
-    )
+    others = {"later": later, "known_ids": evaluation.on_known_ids(), "doubts": evaluation.doubts(splits[0])}
+    return model, splits, others
 
 
 def _show(report: Report, predictions: Predictions | None, as_json: bool) -> None:
@@ -116,9 +109,8 @@ def learn(
     del table  # its text is most of the memory in use
 
     # The other tables come next, so that a missing column or a bad cell is found before any tuning.
-    keys = (
-        key for values in examples.columns.values if isinstance(values, Categories) for key in values.keys
-    )
+    categories = (values for values in examples.columns.values if isinstance(values, Categories))
+    keys = (key for values in categories for key in values.keys)
     reading, test = reading.beside(examples.schema.layout, [*labels.classes, *keys]), None
     if scoring.test is not None:
         test, labels = prepared.test_examples(test_table := read_table(scoring.test, reading))
@@ -158,15 +150,12 @@ def learn(
         Predictions(model, source, asked, inputs, results.extras) if asked and inputs is not None else None
     )
     if results.save:
+        saved = source._asdict() | {"label_form": source.label_form.saved()}
         with naming_failures(results.save):
-            save_model(
-                replace(model, source=source._asdict() | {"label_form": source.label_form.saved()}),
-                results.save,
-            )
+            save_model(replace(model, source=saved), results.save)
         note(f"Saved the model to {results.save}")
     if results.plot:
         charts.draw(report, splits, results.plot)
-        note(f"Drew {results.plot}")
     if predictions and output.path:
         predictions.write(output)
     _show(report, None if output.path else predictions, results.as_json)

@@ -76,10 +76,8 @@ def rank_outliers(
     else:
         if measuring.skip_missing:
             raise InputError("With --label, missing numbers are always filled in. Leave out --skip-missing.")
-        k = asking.k and str(asking.k)
-        options = learning_options(
-            k or None, measuring.metric, measuring.scaling, None, None, False, asking.plain
-        )
+        k = str(asking.k) if asking.k else None
+        options = learning_options(k, measuring.metric, measuring.scaling, None, None, False, asking.plain)
     check_paths([source], [output.path])
     output.follow(table := read_table(source, reading))
     announce_compiling()

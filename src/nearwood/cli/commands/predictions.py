@@ -1,6 +1,7 @@
 """A table's rows, with a model's predictions beside them."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,13 +55,10 @@ class Extras(NamedTuple):
 def _number_columns(model: Model, source: Source, name: str, predicted: np.ndarray) -> dict[str, pa.Array]:
     outputs = predicted.reshape(len(predicted), -1).T
     targets = model.label.outputs or range(1, len(outputs) + 1)
+    names = [f"{name}_{target}" for target in targets] if len(outputs) > 1 else [name]
     are_text = source.label_form.notation == "duration" or outputs.dtype.kind != "f"
-    return {
-        f"{name}_{target}" if len(outputs) > 1 else name: pa.array(
-            [label_text(source, value) for value in values] if are_text else np.ascontiguousarray(values)
-        )
-        for target, values in zip(targets, outputs, strict=True)
-    }
+    cells = ([label_text(source, v) for v in each] if are_text else each.copy() for each in outputs)
+    return dict(zip(names, map(pa.array, cells), strict=True))
 
 
 def _quantile_columns(
@@ -69,12 +67,9 @@ def _quantile_columns(
     try:
         found = list(np.moveaxis(model.quantiles(inputs, list(levels.values())), -1, 0)) if levels else []
     except TooFew as error:
-        raise InputError(
-            f"{'--interval' if 'lower' in levels else '--quantiles'} cannot be given: {error}."
-        ) from None
-    columns = (
-        _number_columns(model, source, name, values) for name, values in zip(levels, found, strict=True)
-    )
+        option = "--interval" if "lower" in levels else "--quantiles"
+        raise InputError(f"{option} cannot be given: {error}.") from None
+    columns = map(partial(_number_columns, model, source), levels, found)
     return {name: values for each in columns for name, values in each.items()}
 
 
@@ -106,10 +101,9 @@ class Predictions:
 
     def batches(self, given: Batch, bar: bool = True) -> Batches:
         width = len(self.model.predictor.preparation.kinds) + 2 * len(self.source.classes) + len(given)
-        # With ties, every training row may vote.
-        step = 1 + _CHUNK_CELLS // (
-            width + (max(len(self.source.lines) // 10, 1000) if self.extras.explain else 0)
-        )
+        if self.extras.explain:  # with ties, every training row may vote
+            width += max(len(self.source.lines) // 10, 1000)
+        step = 1 + _CHUNK_CELLS // width
         with progress("Predicting", len(self.table), bar) as show:
             for start in range(0, len(self.table), step):
                 rows = slice(start, start + step)

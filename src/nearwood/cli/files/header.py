@@ -8,10 +8,9 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 
 from ..._tables.cells import BLANKS, NO_NUMBER
-from ..._tables.column_names import name_key
+from ..._tables.column_names import stem_key
 from ..._tables.numerals import is_word, looks_numeric
 from ..._tables.spelling import category_key
-from ..._tables.units import split_unit
 from ..._tables.wording import InputError, listed
 from .file_table import FileFormat
 from .grid import Grid, Row
@@ -88,18 +87,12 @@ class _Head:
         whole, first = all(map(str.isdecimal, named)), int(float(named[0]))
         counting = named == [str(first + step) for step in range(len(named))]
         fractions_below = not any(all(map(str.isdecimal, cells)) for cells in below)
-        odd_text = any(
-            2 * len(seen) < len(below) and seen[row.cells[c]] == 1 for c, seen in self.texts.items()
-        )
+        rare = (seen[row.cells[c]] == 1 for c, seen in self.texts.items() if 2 * len(seen) < len(below))
         return (
-            (whole and odd_text)
+            (whole and any(rare))
             or (counting and (fractions_below or (first == 0 and len(named) > 2)))
             or (len(named) > 5 and not any(map(_ascending, below)))
         )
-
-
-def _stem(name: str) -> str:
-    return name_key(split_unit(name)[0])
 
 
 def _shape(cell: str) -> str:
@@ -135,20 +128,19 @@ def _likeliest_names(head: _Head, above: list[Row]) -> Row | None:
 
 def _find_header(grid: Grid, head: _Head, reading: FileFormat) -> tuple[Row | None, int]:
     """The row of names, if there is one, and the line of the first full row otherwise."""
-    full, known = [row for row in head.rows if head.is_full(row)], set(map(_stem, reading.names or ()))
+    full, known = [row for row in head.rows if head.is_full(row)], set(map(stem_key, reading.names or ()))
     for row in full[:10] if known else ():
         # Where names are numbers, data can equal a few of them.
         needed = max(2, len(known) - 2) if head.is_data(row) else len(row.filled) / 2
-        if len(known.intersection(map(_stem, row.filled))) > needed:
+        if len(known.intersection(map(stem_key, row.filled))) > needed:
             return row, row.line
     if reading.header is False:
         return None, full[0].line
     first = next((row for row in full if head.is_data(row)), None)
     above = [row for row in full if first is None or row.line < first.line]
     if not head.numeric:  # among words, only the first row can be told from the data
-        familiar = (
-            known.intersection(map(_stem, full[0].filled)) if known else not head.is_like_the_rest(full[0])
-        )
+        names_known = known.intersection(map(stem_key, full[0].filled))
+        familiar = names_known if known else not head.is_like_the_rest(full[0])
         # Where only numbers are wanted, a lone row of words is a header, under whatever names.
         is_lone = len(head.rows) == 1 and not reading.known_keys and not any(map(_shape, full[0].cells))
         above = above[:1] if familiar or is_lone else []

@@ -85,10 +85,9 @@ def read_parquet(name: str, data: bytes) -> FileTable:
     if any(file.schema.column(at).physical_type == "INT96" for at in range(len(file.schema))):
         finer = pyarrow.parquet.ParquetFile(pa.BufferReader(data)).read()
         for at, (fine, column) in enumerate(zip(finer.columns, stored.columns, strict=True)):
-            if pa.types.is_timestamp(fine.type) and pc.floor_temporal(fine, unit="microsecond").cast(
-                column.type, safe=False
-            ).equals(column):
-                stored = stored.set_column(at, finer.field(at), fine)
+            if pa.types.is_timestamp(fine.type):
+                floored = pc.floor_temporal(fine, unit="microsecond").cast(column.type, safe=False)
+                stored = stored.set_column(at, finer.field(at), fine) if floored.equals(column) else stored
     stored, unnamed = with_index_first(stored)
     table = _from_arrow(name, stored)
     unused = frozenset(at for at, title in enumerate(table.names) if title in unnamed)
@@ -155,9 +154,7 @@ def read_npy(name: str, data: bytes) -> FileTable:
     if fields:  # no public reader of the header alone knows that version 3.0 has its names in UTF-8
         dtype = (array := np.load(io.BytesIO(data))).dtype
     parts = [array[title] for title in dtype.names] if dtype.names else np.atleast_2d(array.T)
-    native = [
-        part.astype(np.float32 if part.dtype.char in "e?" else part.dtype.newbyteorder("=")) for part in parts
-    ]
+    native = (p.astype(np.float32 if p.dtype.char in "e?" else p.dtype.newbyteorder("=")) for p in parts)
     columns = [pa.array(part.tolist() if part.dtype.kind == "U" else part) for part in native]
     for column in columns:
         column.validate(full=True)

@@ -151,16 +151,13 @@ def check_replaceable(path: Path) -> None:
     """The output is a new workbook of one sheet, so any others would be lost."""
     if not (data := path.read_bytes()).startswith(WORKBOOK_STARTS):
         return
+    loss = "would be lost. Choose another name."
     try:
         sheets = CalamineWorkbook.from_filelike(io.BytesIO(data)).sheet_names
     except CalamineError:
-        raise InputError(
-            f"{path} has a password or is damaged, and would be lost. Choose another name."
-        ) from None
+        raise InputError(f"{path} has a password or is damaged, and {loss}") from None
     if len(sheets) > 1:
-        raise InputError(
-            f"{path} has the sheets {listed(map(quoted, sheets))}, which would be lost. Choose another name."
-        )
+        raise InputError(f"{path} has the sheets {listed(map(quoted, sheets))}, which {loss}")
 
 
 def read_workbook(name: str, data: bytes, sheet_name: str | None, reading: FileFormat) -> FileTable:

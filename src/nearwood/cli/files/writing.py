@@ -29,6 +29,7 @@ Batch = list[pa.Array]
 Batches = Generator[Batch, None, None]
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
+_LARGER_FORMATS = "Use .csv or .parquet."
 _ROWS_PER_RUN = 16_384
 _SHEET_FORMATS = {
     datetime.date: "yyyy-mm-dd",
@@ -96,9 +97,7 @@ class Output:
 
     def check_fits(self, rows: int, columns: int) -> None:
         if self.format == ".xlsx" and (rows > _SHEET_ROWS or columns > _SHEET_COLUMNS):
-            raise InputError(
-                f"{rows:,} rows of {columns:,} columns do not fit a sheet. Use .csv or .parquet."
-            )
+            raise InputError(f"{rows:,} rows of {columns:,} columns do not fit a sheet. {_LARGER_FORMATS}")
 
     def write(self, names: list[str], batches: Batches) -> None:
         """`batches` has at least one item, and is consumed as it is written."""
@@ -187,15 +186,12 @@ class Output:
             for row, cells in enumerate(chain([names], chain.from_iterable(rows))):
                 self.check_fits(row, len(names))
                 for column, cell in enumerate(cells):
-                    if isinstance(cell, str) and len(cell) > _CELL_CHARACTERS:
-                        raise InputError(
-                            f"Row {row + 1} has a text too long for a sheet. Use .csv or .parquet."
-                        )
-                    if isinstance(cell, str):  # the general `write` would make formulas and links of some
-                        if cell:
-                            sheet.write_string(row, column, cell)
-                    elif cell is not None:
+                    if not isinstance(cell, str):  # None is left blank
                         sheet.write(row, column, cell, formats.get(type(cell)))
+                    elif len(cell) > _CELL_CHARACTERS:
+                        raise InputError(f"Row {row + 1} has a text too long for a sheet. {_LARGER_FORMATS}")
+                    elif cell:  # the general `write` would make formulas and links of some
+                        sheet.write_string(row, column, cell)
             try:
                 book.close()
             except xlsxwriter.exceptions.FileCreateError as error:

@@ -65,14 +65,12 @@ def _draw_confusion(axes: Any, report: Report) -> None:
 
 def _draw_calibration(axes: Any, report: Report) -> None:
     name, bins = report["calibration"]["class"], report["calibration"]["bins"]
-    stated, observed, rows = (
-        np.array([each[key] for each in bins]) for key in ("probability", "observed", "rows")
-    )
+    stated, observed, rows = np.array([[b["probability"], b["observed"], b["rows"]] for b in bins]).T
     axes.plot([0, 1], [0, 1], color=_ORANGE, linestyle="--", label="perfectly calibrated")
     axes.plot(stated, observed, color=_BLUE, alpha=0.4)
     axes.scatter(stated, observed, 20 + 180 * rows / rows.max(), _BLUE, zorder=3)
     for x, y, count in zip(stated, observed, rows, strict=True):
-        axes.annotate(f"{count:,}", (x, y), (0, 10), textcoords="offset points", ha="center", fontsize=8)
+        axes.annotate(f"{count:,.0f}", (x, y), (0, 10), textcoords="offset points", ha="center", fontsize=8)
     subject = "the predicted class" if name is None else short(name)
     axes.set(title="Calibration, with the test rows in each bin", xlim=(-0.05, 1.05), ylim=(-0.05, 1.1))
     axes.set_xlabel(f"Probability of {subject}" + ", were the classes equally common" * report["balanced"])
@@ -86,15 +84,8 @@ def _draw_calibration(axes: Any, report: Report) -> None:
 def _draw_residuals(axes: Any, report: Report, outcomes: Outcomes) -> None:
     rows = np.random.default_rng(0).permutation(len(outcomes.actual))[:_MOST_DOTS]
     predicted, label = outcomes.predicted[rows], short(report["label"], 40)
-    many = len(rows) > 500
-    axes.scatter(
-        predicted,
-        outcomes.actual[rows] - predicted,
-        8 if many else 24,
-        _BLUE,
-        alpha=0.3 if many else 0.7,
-        lw=0,
-    )
+    size, alpha = (8, 0.3) if len(rows) > 500 else (24, 0.7)
+    axes.scatter(predicted, outcomes.actual[rows] - predicted, size, _BLUE, alpha=alpha, lw=0)
     axes.axhline(0, color=_ORANGE)
     axes.set(title="Residuals of test rows", xlabel=f"Predicted {label}", ylabel="Actual minus predicted")
     axes.grid(alpha=0.3)
@@ -124,10 +115,8 @@ def draw(report: Report, splits: list[Outcomes], path: Path) -> None:
 def draw_explanation(explanation: Explanation, path: Path) -> None:
     """A waterfall from the baseline to the prediction."""
     reasons, amounts = zip(*explanation.reasons, strict=True)
-    levels, colours = (
-        np.cumsum([explanation.baseline, *amounts]),
-        np.where(np.less(amounts, 0), _ORANGE, _BLUE),
-    )
+    levels = np.cumsum([explanation.baseline, *amounts])
+    colours = np.where(np.less(amounts, 0), _ORANGE, _BLUE)
     with drawing(path, (9, 4.5)) as figure:
         axes, names = figure.subplots(), [short(reason, 40) for reason in reasons]
         axes.use_sticky_edges = False

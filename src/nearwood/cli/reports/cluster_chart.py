@@ -36,11 +36,8 @@ def _places(axes: Any, table: FileTable, space: Space) -> tuple[np.ndarray, np.n
     names = [short(heading(table, column), 40) for column in space.columns]
     points = space.features.points
     numbers = [column.values for column in space.prepared if column.form.notation in ("number", "angle")]
-    if (
-        not space.prepared
-        and len(names) == 2
-        and (space.metric == "haversine" or on_globe(table, space.columns))
-    ):
+    is_pair = not space.prepared and len(names) == 2
+    if is_pair and (space.metric == "haversine" or on_globe(table, space.columns)):
         axes.set(xlabel=names[1], ylabel=names[0])
         return _map(axes, *points.T)
     if len(names) == 1 and (numbers or not space.prepared):
@@ -54,9 +51,8 @@ def _places(axes: Any, table: FileTable, space: Space) -> tuple[np.ndarray, np.n
         axes.set_aspect(1, "datalim")
         return points[:, 0], points[:, 1]
     places, shares, weights = principal_plane(space.features)
-    for setter, nth, share, parts in zip(
-        (axes.set_xlabel, axes.set_ylabel), ("First", "Second"), shares, weights, strict=True
-    ):
+    setters = {"First": axes.set_xlabel, "Second": axes.set_ylabel}
+    for (nth, setter), share, parts in zip(setters.items(), shares, weights, strict=True):
         leading = [short(names[at]) for at in np.argsort(-parts, kind="stable")[:2] if parts[at] > 0.1]
         led_by = f"\nled by {' and '.join(leading)}" if leading else ""
         setter(f"{nth} principal component, {share:.0%} of the variance{led_by}")
@@ -79,10 +75,8 @@ def draw_clusters(table: FileTable, space: Space, labels: np.ndarray, title: str
         layers: list[tuple[np.ndarray, Any, str | None, int]] = [
             (labels == number, strong[number], str(number), 3) for number in range(min(last + 1, _MOST_NAMED))
         ]
-        layers += [
-            ((labels >= _MOST_NAMED) & (labels % len(pale) == at), colour, None, 2)
-            for at, colour in enumerate(pale)
-        ]
+        for at, colour in enumerate(pale):
+            layers.append(((labels >= _MOST_NAMED) & (labels % len(pale) == at), colour, None, 2))
         for rows, colour, name, height in [*layers, (labels == NOISE, _GREY, "none", 1)]:
             if rows.any():
                 dots, label = rows & shown, name and f"{name}: {rows.sum():,}"
@@ -91,11 +85,7 @@ def draw_clusters(table: FileTable, space: Space, labels: np.ndarray, title: str
                     zorder=height, rasterized=len(labels) > 10_000,
                 )  # fmt: skip
         others = f"\n({last + 1 - _MOST_NAMED:,} more in pale colours)" * (last >= _MOST_NAMED)
-        figure.legend(
-            loc="outside right center",
-            title=f"Cluster: rows{others}",
-            markerscale=7 / size**0.5,
-            frameon=False,
-        )
+        key = f"Cluster: rows{others}"
+        figure.legend(loc="outside right center", title=key, markerscale=7 / size**0.5, frameon=False)
         sample = f"; {_MOST_DOTS:,} rows are drawn" * (not shown.all())
         axes.set_title(f"{short(table.name, 40)}: {title}{sample}", fontsize=11)

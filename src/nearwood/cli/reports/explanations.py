@@ -63,10 +63,8 @@ def _the_prior(model: Model, source: Source, share: float) -> list[str]:
         return []
     if len(source.classes) > MOST_PROBABILITIES:
         return [_entry("prior", "each class by its size", share)]
-    return [
-        _entry("prior", name, share * part)
-        for name, part in zip(source.classes, model.class_prior, strict=True)
-    ]
+    parts = zip(source.classes, model.class_prior, strict=True)
+    return [_entry("prior", name, share * part) for name, part in parts]
 
 
 def _explanation(model: Model, source: Source, voters: Voters) -> str:

@@ -21,12 +21,13 @@ _FONTS = (
     "PingFang SC",
     "Arial Unicode MS",
 )
+_TEXT_STAYS_TEXT = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
 
 
-def check_can_draw(path: Path) -> None:
-    if path.suffix.lower() not in _FORMATS:
+def check_can_draw(path: Path | None) -> None:
+    if path and path.suffix.lower() not in _FORMATS:
         raise InputError(f"The format of {path} is unknown. End it in .png, .svg or .pdf.")
-    if find_spec("matplotlib") is None:
+    if path and find_spec("matplotlib") is None:
         raise InputError("--plot needs Matplotlib. Install it with: pip install matplotlib")
 
 
@@ -36,18 +37,13 @@ def short(text: str, most: int = 22) -> str:
 
 @contextmanager
 def drawing(path: Path, inches: tuple[float, float]) -> Iterator[Any]:
-    """Yields a figure, and then saves it."""
+    """Yields a figure, and then saves it and says so."""
     import matplotlib
     from matplotlib.figure import Figure
     from matplotlib.font_manager import get_font_names
 
     fonts = [font for font in _FONTS if font in get_font_names()]
-    style: Any = {
-        "text.parse_math": False,
-        "text.usetex": False,
-        "font.family": fonts,
-        "svg.fonttype": "none",
-    }
+    style: Any = _TEXT_STAYS_TEXT | {"font.family": fonts}
     with matplotlib.rc_context(style), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         yield (figure := Figure(inches, layout="constrained"))
@@ -55,3 +51,4 @@ def drawing(path: Path, inches: tuple[float, float]) -> Iterator[Any]:
             figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)
     if path.suffix.lower() != ".svg" and any("Glyph" in str(warning.message) for warning in caught):
         note("No installed font has all the letters in the picture. An .svg leaves them to the viewer.")
+    note(f"Drew {path}")

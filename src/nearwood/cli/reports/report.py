@@ -94,9 +94,8 @@ def tuning_name(report: Report) -> str:
 
 def _split(report: Report) -> list[str]:
     group, time = report["group"], report["time"]
-    return [f"rows with the same {group} stay together"] * bool(group) + [
-        f"later rows are predicted from earlier ones, by {_order(time)}"
-    ] * bool(time)
+    lines = [f"rows with the same {group} stay together"] * bool(group)
+    return lines + [f"later rows are predicted from earlier ones, by {_order(time)}"] * bool(time)
 
 
 def _order(time: str) -> str:
@@ -162,10 +161,8 @@ def _scores(report: Report) -> dict[str, list[str]]:
         lines[score_name(report)][0] += f", for a new {report['group']}"
         lines["Known ids"] = [f"{score} for more rows of a known {report['group']} (baseline {baseline})"]
     lines["Later rows"] = _later(report)
-    guess = (
-        f"always answering {report['commonest']}" if "commonest" in report else "always answering the mean"
-    )
-    lines["Baseline"] = [f"{shown_score(report, report['baseline'])} by {guess}"]
+    guess = report.get("commonest", "the mean")
+    lines["Baseline"] = [f"{shown_score(report, report['baseline'])} by always answering {guess}"]
     lines |= _class_scores(report) if "classes" in report else {}
     for error in ("mae", "rmse") if "mae" in report else ():
         lines[error.upper()] = [f"{rounded(report[error])} (baseline {rounded(report[f'baseline_{error}'])})"]
@@ -181,14 +178,10 @@ def _overview(report: Report) -> Table:
     lines = _scores(report) | {"Importance": _importances(report), "Calibration": _calibration(report)}
     lines |= {"Split": _split(report), "Check": _checks(report)}
     lines["Settings"] = _settings(report["settings"]) + ["every class weighs the same"] * report["balanced"]
-    if "final_settings" in report:
-        lines["Final model"] = [
-            f"tuned again on all {report['rows']:,} rows",
-            *_settings(report["final_settings"]),
-        ]
-    by_kind = {
-        word: [n for n, of in report["columns"].items() if of == kind] for kind, word in _KINDS.items()
-    }
+    if final := report.get("final_settings"):
+        lines["Final model"] = [f"tuned again on all {report['rows']:,} rows", *_settings(final)]
+    kinds = report["columns"]
+    by_kind = {word: [name for name in kinds if kinds[name] == kind] for kind, word in _KINDS.items()}
     lines["Columns"] = [f"{word}: {listed(names, 12)}" for word, names in by_kind.items() if names]
     lines["Columns"] += [f"used where it is known: {report['group']}"] * bool(report["known_ids"])
     dropped = [f"{name}: {reason}" for name, reason in report["dropped"].items()]
@@ -215,10 +208,8 @@ def _classes(report: Report, width: int) -> tuple[str, Table]:
     """The confusion matrix where it fits, and otherwise each class's commonest mistake."""
     classes, matrix = report["classes"], report["confusion"]
     names = [printable(each["name"]) for each in classes]
-    facts = [
-        [_cell(f"{each['rows']:,}"), _cell(_share(each["recall"])), _cell(_share(each["precision"]))]
-        for each in classes
-    ]
+    texts = ((f"{each['rows']:,}", _share(each["recall"]), _share(each["precision"])) for each in classes)
+    facts = [list(map(_cell, row)) for row in texts]
     pooled = f" over {report['splits']} splits" if report["splits"] > 1 else ""
     digits = len(str(max(each["rows"] for each in classes)))
     numbers = [f"#{at + 1}" for at in range(len(names))]
@@ -260,9 +251,8 @@ def _curve(report: Report, block: str) -> Table:
 def print_report(report: Report, file: TextIO) -> None:
     console = Console(file=file, highlight=False)
     skipped = f" ({report['unlabelled_rows']:,} more have no label)" if report["unlabelled_rows"] else ""
-    sections = [
-        (f"Predicting {report['label']} from {counted(report['rows'], 'row')}{skipped}", _overview(report))
-    ]
+    title = f"Predicting {report['label']} from {counted(report['rows'], 'row')}{skipped}"
+    sections = [(title, _overview(report))]
     if "classes" in report:
         sections.append(_classes(report, console.width))
     if is_textbook(report) and len(report["score_by_k"]) > 1:
