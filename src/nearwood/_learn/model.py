@@ -31,7 +31,7 @@ from .voters import Voters
 #: These served only to choose the settings.
 _UNSAVED_OPTIONS = "cv", "scoring"
 
-
+#: Takes the predictor to answer by, the queries asked of it, and their places among all the rows.
 Answer = Callable[[Predictor, Queries, np.ndarray | slice], np.ndarray]
 
 
@@ -77,11 +77,10 @@ class Model:
         return (encoding.rows_for(ids) >= 0) & ids.is_filled
 
     def predict(self, rows: Columns | None) -> np.ndarray:
-        found = self._answer(rows, lambda predictor, queries, _: predictor.predict(queries))
-        return self.label.as_given(found)
+        return self.label.as_given(self._answer(rows, lambda by, asked, _: by.predict(asked)))
 
     def probabilities(self, rows: Columns | None) -> np.ndarray:
-        return self._answer(rows, lambda predictor, queries, _: predictor.probabilities(queries))
+        return self._answer(rows, lambda by, asked, _: by.probabilities(asked))
 
     def quantiles(self, rows: Columns | None, levels: object) -> np.ndarray:
         """With a last axis of levels."""
@@ -100,10 +99,7 @@ class Model:
         return self.quantiles(rows, 0.5 + as_levels(coverage, "coverage", "0.9") * [-0.5, 0.5])
 
     def voters(self, rows: Columns | None) -> list[Voters]:
-        found = self._answer(
-            rows, lambda predictor, queries, _: np.fromiter(predictor.voters(queries), object)
-        )
-        return found.tolist()
+        return self._answer(rows, lambda by, asked, _: np.fromiter(by.voters(asked), object)).tolist()
 
     @cached_property
     def _explainers(self) -> list[Explainer]:

@@ -81,9 +81,8 @@ def load_model(path: archive.FilePath, hardware: Hardware) -> Model:
             return model_of_file_1(saved, hardware)
         state = dict(_unpacked(saved.fields["state"], saved.arrays))
         if saved.version == 2:
-            state = state_of_estimator_1(
-                state["parameters"] | state["attributes"], state["nearwood"]["fitted"]
-            )
+            attributes = state["parameters"] | state["attributes"]
+            state = state_of_estimator_1(attributes, state["nearwood"]["fitted"])
         return Model.from_state(state, hardware)
     except DAMAGE as error:
         raise ValueError(f"{os.fspath(path)} is damaged ({error!r:.100}); save the model again") from None

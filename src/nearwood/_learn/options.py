@@ -95,9 +95,7 @@ class Options(NamedTuple):
         if not _is_auto(self.learn_space):
             raise ValueError(f"learn_space must be 'auto', True or False, not {self.learn_space!r:.60}")
         lists = (self.scaling, SCALINGS), (self.metric, METRICS), (self.weights, WEIGHTINGS)
-        untouched = all(
-            isinstance(given, tuple | list) and tuple(given) == default for given, default in lists
-        )
+        untouched = all(isinstance(given, tuple | list) and tuple(given) == usual for given, usual in lists)
         return untouched and self.chooses_k and isinstance(self.column_weights, str | None)
 
     @property
@@ -180,7 +178,7 @@ def as_metric(value: object, name: str) -> str:
 
 
 def as_weighting(value: object, name: str) -> Weights:
-    return value if callable(value) else str(as_choice(value, ("uniform", "distance"), name))
+    return value if callable(value) else str(as_choice(value, WEIGHTINGS, name))
 
 
 def as_column_mask(columns: Any, names: list[str], name: str) -> np.ndarray:

@@ -40,9 +40,8 @@ class RepeatVote:
         if copies.share < _FEWEST_COPIES:
             return None
         factors = fit_scaling(points, "zscore", np.zeros(points.shape[1], np.bool_)).factors
-        factors *= (
-            np.where(preparation.kinds == NUMBER, 1, _MUST_BE_EQUAL) * copies.compared[preparation.sources]
-        )
+        factors[preparation.kinds != NUMBER] *= _MUST_BE_EQUAL
+        factors[~copies.compared[preparation.sources]] = 0
         points, radius = points * factors, max(copies.radius, _ROUNDING)
         index = VoteIndex(rows._replace(points=points), "euclidean", hardware)
         # A row that matches by chance has its squared error raised by the square of the share.

@@ -42,15 +42,11 @@ def try_on(model: Model, train: Examples, test: Examples) -> Outcomes:
     return Outcomes(test.y, predicted, np.full(len(has_twin), trivial), has_twin, probabilities)
 
 
-def _mean_score(
-    pairs: list[tuple[np.ndarray, np.ndarray]], classify: bool
-) -> tuple[float | None, list[float]]:
+def _scores(pairs: list[tuple[np.ndarray, np.ndarray]], classify: bool) -> list[float]:
     """R² is undefined where all answers are the same."""
     if classify:
-        scores = [float(np.mean(actual == predicted)) for actual, predicted in pairs if len(actual)]
-    else:
-        scores = [float(r2_score(*pair)) for pair in pairs if len(pair[0]) and np.ptp(pair[0])]
-    return (float(np.mean(scores)) if scores else None), scores
+        return [float(np.mean(actual == predicted)) for actual, predicted in pairs if len(actual)]
+    return [float(r2_score(*pair)) for pair in pairs if len(pair[0]) and np.ptp(pair[0])]
 
 
 def reading_order(classes: list[str]) -> list[int]:
@@ -127,19 +123,16 @@ def summarise(splits: list[Outcomes], classes: list[str]) -> dict[str, Any]:
     if not splits:
         return {"score": None}
     classify = bool(classes)
-    actual, predicted, trivial, has_twin, _ = pooled = Outcomes(
-        *map(np.concatenate, zip(*splits, strict=True))
-    )
-    score, scores = _mean_score([(outcomes.actual, outcomes.predicted) for outcomes in splits], classify)
-    novel = [
-        (outcomes.actual[~outcomes.has_twin], outcomes.predicted[~outcomes.has_twin]) for outcomes in splits
-    ]
+    pooled = Outcomes(*map(np.concatenate, zip(*splits, strict=True)))
+    actual, predicted, trivial, has_twin, _ = pooled
+    scores = _scores([(outcomes.actual, outcomes.predicted) for outcomes in splits], classify)
+    novel = [(each.actual[~each.has_twin], each.predicted[~each.has_twin]) for each in splits]
     summary = {
-        "score": score,
+        "score": _mean(scores),
         "scores": scores,
-        "baseline": _mean_score([(outcomes.actual, outcomes.trivial) for outcomes in splits], classify)[0],
+        "baseline": _mean(_scores([(outcomes.actual, outcomes.trivial) for outcomes in splits], classify)),
         "test_rows": len(splits[0].actual),
-        "twins": {"share": float(has_twin.mean()), "score_without": _mean_score(novel, classify)[0]},
+        "twins": {"share": float(has_twin.mean()), "score_without": _mean(_scores(novel, classify))},
     }
     if classify:
         return summary | {"commonest": classes[trivial[0]]} | _by_class(splits, pooled, classes)

@@ -98,12 +98,13 @@ class Scorer:
     def of_means(self, test: np.ndarray, means: np.ndarray) -> float:
         """The named score of these probabilities or predictions for the rows `test`."""
         given = None if self.sample_weight is None else self.sample_weight[test]
-        model: _Answered
-        if isinstance(self.coding, Amounts):
-            model = _AnsweredRegressor(self.coding.restored(means))
-        else:
-            model = _AnsweredClassifier(means.argmax(axis=1), self.coding, means)
+        model = self._answered(means.argmax(axis=1) if self.rows.class_count else means, means)
         return self._score(model, self.rows.points[test], self.y[test], given)
+
+    def _answered(self, predictions: np.ndarray, shares: np.ndarray) -> _Answered:
+        if isinstance(self.coding, Amounts):
+            return _AnsweredRegressor(self.coding.restored(predictions))
+        return _AnsweredClassifier(predictions, self.coding, shares)
 
     def _by_scorer(
         self, trial: Trial, ks: np.ndarray, weightings: Sequence[Weights]
@@ -120,15 +121,10 @@ class Scorer:
             votes = trial.vote(ks[block], weightings, slice(None), with_shares)
             errors[:, block] = np.average(votes.errors, -1, self.weights[test])
             for at in np.ndindex(votes.errors.shape[:2]):
-                if isinstance(self.coding, Amounts):
-                    score = self._score(
-                        _AnsweredRegressor(self.coding.restored(votes.predictions[at])), X, y, given
-                    )
-                elif self.by_confusion:
+                if isinstance(self.coding, Classes) and self.by_confusion:
                     score = self._score_confusion(self.coding, trial.truth, votes.predictions[at], given)
                 else:
-                    model = _AnsweredClassifier(votes.predictions[at], self.coding, votes.shares[at])
-                    score = self._score(model, X, y, given)
+                    score = self._score(self._answered(votes.predictions[at], votes.shares[at]), X, y, given)
                 scores[:, block][at] = score
         return scores, errors
 

@@ -47,9 +47,7 @@ def strength(values: Values, labels: KnownLabels, groups: np.ndarray | None = No
     keys = (values.codes if isinstance(values, Categories) else values)[labels.rows[sample]]
     order = np.argsort(keys, kind="stable")
     keys, targets = keys[order], labels.values[sample[order]]
-    pairs = np.flatnonzero(
-        keys[1:] == keys[:-1] if isinstance(values, Categories) else np.ones(len(keys) - 1)
-    )
+    pairs = np.flatnonzero(np.diff(keys) == 0) if isinstance(values, Categories) else np.arange(len(keys) - 1)
     if len(pairs) < max(10, len(keys) // 4):
         return 0.0
     # Numbers that part the classes perfectly still have a change between each class and the next.
@@ -90,17 +88,15 @@ def _dated_series(table: Table, column: int, labels: KnownLabels) -> TimeOrder |
         return None
     # Several series may follow each other, or the rows may have been shuffled.
     in_series = _runs_one_way(times, 0.85 if is_moment else 1)
-    return (
-        TimeOrder(name, all_times) if in_series or (is_moment and strength(all_times, labels) > 0.2) else None
-    )
+    is_telling = in_series or (is_moment and strength(all_times, labels) > 0.2)
+    return TimeOrder(name, all_times) if is_telling else None
 
 
 def _rows_form_a_series(columns: list[Column], labels: KnownLabels) -> bool:
     """Each row is like the one before it, and not because the table is sorted by its label."""
     targets = labels.values
-    is_sorted = np.count_nonzero(np.diff(targets)) < labels.class_count or (
-        not labels.class_count and _runs_one_way(targets, 1)
-    )
+    changes = np.count_nonzero(np.diff(targets))
+    is_sorted = changes < labels.class_count if labels.class_count else _runs_one_way(targets, 1)
     alike = _likeness(targets[:-1], targets[1:], labels.class_count > 0)
     if is_sorted or alike < max(0.3, _beyond_chance(len(targets))):
         return False
@@ -135,11 +131,9 @@ def placeholder_in(values: np.ndarray) -> float | None:
         rest, counts = np.unique(values[(values != extreme) & ~np.isnan(values)], return_counts=True)
         if len(rest) < 5:
             continue
-        gap = np.abs(rest - extreme).min()
-        is_only_negative = extreme < 0 <= rest[0] and (
-            gap > 3 * np.diff(rest).mean() or count > 5 * counts[0]
-        )
+        gap, steps = np.abs(rest - extreme).min(), np.diff(rest)
+        is_only_negative = extreme < 0 <= rest[0] and (gap > 3 * steps.mean() or count > 5 * counts[0])
         is_code = extreme < 0 or re.fullmatch(r"9{2,}|10{3,}", f"{extreme:.0f}")
-        if is_only_negative or (is_code and gap > np.ptp(rest) / 2 and gap > 5 * np.diff(rest).max()):
+        if is_only_negative or (is_code and gap > np.ptp(rest) / 2 and gap > 5 * steps.max()):
             return float(extreme)
     return None

@@ -61,10 +61,8 @@ class Given(NamedTuple):
     def known_labels(self) -> KnownLabels:
         """Of several outputs, the first."""
         rows = np.arange(len(self.y)) if self.sample_weight is None else np.flatnonzero(self.sample_weight)
-        classes = self.label.classes
-        return KnownLabels(
-            rows, self.y.reshape(len(self.y), -1)[rows, 0], 0 if classes is None else len(classes)
-        )
+        class_count = 0 if self.label.classes is None else len(self.label.classes)
+        return KnownLabels(rows, self.y.reshape(len(self.y), -1)[rows, 0], class_count)
 
 
 class Findings(NamedTuple):
@@ -138,17 +136,15 @@ def study_table(table: Table, choices: ColumnChoices, given: Given) -> Study:
     last = {group: ids} if group is not None and ids and roles.dropped.get(ids.name) == GROUPS_ROWS else {}
     columns = list(roles.used.values())
     series = find_series(table, others, columns, labels, groups is not None) if times is None else None
-    times_named = (
-        [table.names[given.time_column]] if given.time_column is not None else [series and series.column]
-    )
-    timed = [each.name for each in columns if each.name in times_named and each.form.notation != "text"]
+    time_name = (series and series.column) if given.time_column is None else table.names[given.time_column]
+    timed = [each.name for each in columns if each.name == time_name and each.form.notation != "text"]
     timed += [each.name for each in columns if each.form.notation == "date"]
 
     def examples_of(used: dict[int, Column]) -> Examples:
         used = {column: used[column] for column in choices.candidates if column in used} | last
         schema = Schema.of(table, given.label_column, choices.candidates, used, has_id=bool(last))
-        ties = RowGroups(groups, times), next(iter(timed), None), given.finds_groups
-        return Examples(schema, Columns.of(used.values()), *given[:3], *ties)
+        relations = RowGroups(groups, times), next(iter(timed), None), given.finds_groups
+        return Examples(schema, Columns.of(used.values()), *given[:3], *relations)
 
     alternatives: dict[str, Examples | None] = {}
     for position, column in roles.doubtful.items():
