@@ -382,3 +382,22 @@ def test_by_names_its_mistakes(nearwood, write):
     points, queries = write("points.csv", "x,y,site\n0.5,1,a\n1.5,2,a\n"), write("queries.csv", "x,y\n1,2\n")
     assert "site" in nearwood("neighbors", points, queries, "--by", "site").error
     assert "--device" in nearwood("neighbors", points, "--by", "site", "--device", "cuda").error
+
+
+def test_a_mean_over_the_neighbours(nearwood, write):
+    write(
+        "gauges.csv",
+        "name,x,y,rain,side\na,0,0,10 mm,n\nb,1,0,,n\nc,3,0,40 mm,s\nd,,0,7 mm,n\ne,4,0,20 mm,n\n",
+    )
+    write("farms.csv", "farm,x,y,side\nf,2,0,n\ng,0,0,s\nh,50,0,n\n")
+
+    def means(*arguments):
+        outcome = nearwood("neighbors", "gauges.csv", *arguments, "--mean", "rain", "--skip-missing")
+        return [row["mean_rain (mm)"] and round(float(row["mean_rain (mm)"]), 9) for row in outcome.rows]
+
+    assert means("farms.csv", "--within", 2) == [27.5, 10, ""]
+    assert means("farms.csv", "--k", 2) == [40, 10, round((20 * 47 + 40 * 46) / 93, 9)]
+    assert means("farms.csv", "--within", 3, "--by", "side") == [15, 40, ""]
+    assert means("--k", 2) == [40, 20, 20, "", 40]  # each from the others
+    for arguments, message in (["name"], "is not a number"), (["rain", "--farthest"], "Leave out --farthest"):
+        assert message in nearwood("neighbors", "gauges.csv", "--skip-missing", "--mean", *arguments).error

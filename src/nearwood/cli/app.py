@@ -132,6 +132,7 @@ def _explain(**given: Any) -> None:
 @option("--id special", "COL", "Name the rows by this column.")
 @option("--query-id", "COL", "The same for QUERIES, if its column has another name.")
 @option("--query-columns", "COLS", "The coordinates in QUERIES, if they have other names.", multiple=True)
+@option("--mean", "COL", "Add this column's mean over the neighbours, weighted by 1 / distance.")
 @flag("--join", "Write each query's row beside all of its neighbour's columns.")
 @options.skip_missing
 @options.output

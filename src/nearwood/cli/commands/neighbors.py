@@ -30,7 +30,7 @@ from ..files.file_table import FileFormat, FileTable
 from ..files.reading import read_table
 from ..files.selection import Selection
 from ..files.writing import Output, check_paths
-from ..reports.pairs import Found, JoinedPairs, NamedPairs, Pairs
+from ..reports.pairs import Found, JoinedPairs, Means, NamedPairs, Pairs
 from ..settings import check_distance
 from ..spaces import SCALED_UNITS
 from ..terminal import announce_compiling, note
@@ -48,6 +48,7 @@ class Question(NamedTuple):
     device: str
     join: bool
     skip_missing: bool
+    mean: str | None
 
 
 class Queries(NamedTuple):
@@ -83,7 +84,7 @@ def _all_within(tree: Any, queries: Any, question: Question) -> Iterator[Found]:
 
 def _naming(table: FileTable, id_column: int | None, question: Question) -> str:
     how = "numbered from 1" if id_column is None else f"named by {quoted(table.names[id_column])}"
-    return "" if question.join else f"; rows are {how}"
+    return "" if question.join or question.mean else f"; rows are {how}"
 
 
 def _query_id(
@@ -114,11 +115,12 @@ def _read(
     selection: Selection,
     question: Question,
     output: Output,
-) -> tuple[Located, Located, str, Pairs]:
+) -> tuple[Located, Located, str, Pairs | Means]:
     """Points, queries and the metric. The tables are let go, since their text takes most of the memory."""
     table = asked = read_table(source, reading)
-    if (by := None if selection.group is None else table.find(selection.group)) is not None:
-        selection = selection._replace(ignore=[*selection.ignore, table.names[by]])
+    by, averaged = (None if name is None else table.find(name) for name in (selection.group, question.mean))
+    no_axes = [table.names[c] for c in (by, None if selection.columns else averaged) if c is not None]
+    selection = selection._replace(ignore=[*selection.ignore, *no_axes])
     scaled_unit, skips = SCALED_UNITS[scaling := question.scaling or "none"], question.skip_missing
     metric = question.metric or ("euclidean" if scaled_unit else default_metric(table, selection))
     axes, id_column = choose_axes(table, selection, metric)
@@ -155,9 +157,10 @@ def _read(
         (asked_by,) = asked.counterparts(table.names, [by], None, "--by")
         points = _with_groups(points, table, by, spelling := spelling_of(table.cells[by]))
         queries = points if asked is table else _with_groups(queries, asked, asked_by, spelling)
-    if question.join:
+    if question.join or averaged is not None:
         output.follow(asked, table)
-        return points, queries, metric, JoinedPairs(asked, table, output)
+        out = JoinedPairs(asked, table, output) if averaged is None else Means(asked, table, averaged, output)
+        return points, queries, metric, out
     output.follow(table)
     return points, queries, metric, NamedPairs(asked, query_id, table, id_column, output)
 
@@ -170,8 +173,10 @@ def list_neighbors(
     check_distance(question.within)
     if own and (second.id_column or second.columns):
         raise InputError("--query-id and --query-columns are for a second table. Add it, or leave them out.")
-    if selection.group is not None and question.device != "cpu":
-        raise InputError("--by searches on the CPU alone. Leave out --device.")
+    if (selection.group, question.mean) != (None, None) and question.device != "cpu":
+        raise InputError("--by and --mean search on the CPU alone. Leave out --device.")
+    if question.mean is not None and question.farthest:
+        raise InputError("--mean is of the nearest rows. Leave out --farthest.")
     check_paths([source, second.file], [output.path])
     points, queries, metric, pairs = _read(source, second, reading, selection, question, output)
 
@@ -183,8 +188,13 @@ def list_neighbors(
         tree, count = KDTree(points.values, metric, groups=points.groups), max(sizes.values())
         if unknown := sorted(set(np.asarray(queries.groups)) - sizes.keys()):
             note(f"No neighbours for the groups that only the queries have: {listed(unknown)}")
+    asked = None if own else in_groups(queries.values, queries.groups)
+    if isinstance(pairs, Means):
+        k = question.k or (_DEFAULT_K if question.within is None else None)
+        means = tree.aggregate(asked, pairs.values[points.rows], k=k, r=question.within, weights="distance")
+        return output.write(pairs.names, pairs.batches(means, queries.rows))
     if question.k is None and question.within is not None and not question.farthest:
-        found = _all_within(tree, None if own else in_groups(queries.values, queries.groups), question)
+        found = _all_within(tree, asked, question)
     else:
         k = question.k or (_DEFAULT_K if question.within is None else count)
         k = max(1, min(k, count - own))

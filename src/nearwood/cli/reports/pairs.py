@@ -1,4 +1,4 @@
-"""Queries and their neighbours as rows of output: by name, or with all their columns."""
+"""Queries and their neighbours as rows of output: by name, with all their columns, or as a mean."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ..._tables.wording import counted
 from ..files.file_table import FileTable
-from ..files.given_rows import GivenRows, added_names, pieces
+from ..files.given_rows import GivenRows, added_names, heading, pieces
 from ..files.writing import Batch, Batches, Output
 from ..terminal import note, progress
 
@@ -102,3 +102,21 @@ class JoinedPairs(Pairs):
         for lines in pieces(self._queries.sizes[queries] + self._points.sizes[parts[-1]] * is_pair):
             ranks, distances, ids = (pa.array(part[lines], mask=~is_pair[lines]) for part in parts)
             yield [*self._queries.take(queries[lines]), ranks, distances, *self._points.take(ids)]
+
+
+class Means:
+    """Each query's row, and the mean of a column of its neighbours."""
+
+    def __init__(self, queries: FileTable, points: FileTable, column: int, output: Output) -> None:
+        self._queries, self.values = GivenRows(queries, output), points.numbers(column, "--mean needs one.")
+        name, unit = f"mean_{heading(points, column)}", points.unit_in_cells(column)
+        added = name if unit in ("", "%") or f"({unit})" in name else f"{name} ({unit})"  # 45% is 0.45
+        self.names = [*self._queries.names, *added_names(self._queries.names, [added])]
+
+    def batches(self, means: np.ndarray, query_rows: np.ndarray) -> Batches:
+        by_row = np.full(len(self._queries.sizes), np.nan)
+        by_row[query_rows] = means
+        if lonely := int(np.isnan(means).sum()):
+            note(f"No neighbour with a value was found for {counted(lonely, 'row')} of {len(means):,}")
+        for rows in pieces(self._queries.sizes):
+            yield [*self._queries.take(rows), pa.array(by_row[rows], from_pandas=True)]
