@@ -42,6 +42,12 @@ def test_sentences_are_learnt_and_new_ones_are_no_surprise():
     assert fitted().feature_importances_[0] > 0.9
 
 
+def test_a_text_is_one_part_of_an_explanation():
+    (explanation,) = fitted().explain({"review": ["awful broken kettle"], "age": [0.5]})
+    assert set(explanation.contributions) == {"review", "age"}
+    assert explanation.contributions["review"] > 0.3
+
+
 def test_text_without_spaces():
     X, y = table(300, 0, CHINESE)
     assert Classifier(**QUICK).fit(X, y).score(*table(200, 1, CHINESE)) > 0.95
@@ -69,7 +75,7 @@ def test_a_saved_model_and_any_batch_predict_the_same(tmp_path):
 
 
 def test_hashes_stay_as_saved_models_know_them():
-    assert count_terms(["Hé"]).indices.tolist() == [311948, 597183, 694635]
+    assert count_terms(["Hé"]).indices.tolist() == [82742, 311948, 597183, 694635, 742772, 764163]
 
 
 def test_threads_change_nothing():
@@ -130,3 +136,6 @@ def test_an_embedding_is_one_column(rng, written):
     model = Classifier(**QUICK).fit(X[:300], y[:300])
     assert model.score(X[300:], y[300:]) > 0.95
     assert_allclose(model.feature_importances_, [0, 1], atol=0.05)
+    assert set(model.explain(X[:1])[0].contributions) == {"age", "embedding"}
+    with pytest.warns(UserWarning, match=r"median: embedding \(1\)$"):
+        model.predict({"age": [0.5], "embedding": [None]})

@@ -26,7 +26,7 @@ def _terms(text: str, run_lengths: Sizes, word_counts: Sizes) -> list[tuple[str,
     return runs + [(f" {' '.join(phrase)} ", _WORD_WEIGHT) for phrase in phrases]
 
 
-def count_terms(texts: Sequence[str], runs: Sizes = (3, 4), phrases: Sizes = (1, 2)) -> csr_array:
+def count_terms(texts: Sequence[str], runs: Sizes = (2, 3, 4), phrases: Sizes = (1, 2)) -> csr_array:
     """A row for each text, and a column for each hash."""
     hasher = FeatureHasher(HASHES, input_type="pair", dtype=np.float32, alternate_sign=False)
     return csr_array(hasher.transform(_terms(text, runs, phrases) for text in texts))
