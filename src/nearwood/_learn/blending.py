@@ -141,9 +141,8 @@ class Blender:
         outline = Outline.joined(outlines)
         if self.independent and blend.spaces:
             everywhere = [each._replace(unseen=each.unseen & False) for each in blend.spaces]
-            averaged = outline_of(
-                replace(blend, spaces=everywhere), self.rows.points[self.tested], self.tested
-            )
+            queries = self.rows.points[self.tested]
+            averaged = outline_of(replace(blend, spaces=everywhere), queries, self.tested)
             parts = zip(outline, averaged, strict=True)
             outline = Outline(*(one + _AVERAGED * (mean - one) for one, mean in parts))
         return Calibration.fit(outline, self.truth, self.weights)

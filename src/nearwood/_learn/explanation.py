@@ -52,13 +52,9 @@ class Explanation:
         """The main columns with their cells and contributions, and then the sum of the others."""
         main = main_columns(self.contributions)
         others = [amount for name, amount in self.contributions.items() if name not in main]
-        return [
-            (
-                f"{name} = {rounded(self.cells[name])}" if name in self.cells else name,
-                self.contributions[name],
-            )
-            for name in main
-        ] + [(counted(len(others), "other column"), np.sum(others, axis=0))] * bool(others)
+        captions = [f"{name} = {rounded(self.cells[name])}" if name in self.cells else name for name in main]
+        rest = [(counted(len(others), "other column"), np.sum(others, axis=0))] if others else []
+        return [*zip(captions, map(self.contributions.__getitem__, main), strict=True), *rest]
 
     def __repr__(self) -> str:
         reasons = [[reason, self.amount_text(amount)] for reason, amount in self.reasons]

@@ -26,13 +26,12 @@ class GivenCells:
             names = [schema.inputs[origin] for origin in schema.origins]
             return cls(dict(zip(names, table.T[schema.origins], strict=True)))
         used = zip_longest(schema.used_names, schema.origins, schema.forms, schema.places_in(table))
-        return cls(
-            {
-                name: np.full(len(table), None) if column is None else _as_given(table, column, form.notation)
-                for name, origin, form, column in used
-                if name == schema.inputs[origin]
-            }
-        )
+        columns = {
+            name: np.full(len(table), None) if column is None else _as_given(table, column, form.notation)
+            for name, origin, form, column in used
+            if name == schema.inputs[origin]
+        }
+        return cls(columns)
 
     @cached_property
     def columns(self) -> dict[str, np.ndarray]:

@@ -53,10 +53,8 @@ class Surprises:
             "far outside the training values, so check the units": far,
             "gaps where training had none take the training median": blank,
         }
-        return (
-            "; ".join(f"{what}: {listed(dict.fromkeys(where), 5)}" for what, where in found.items() if where)
-            or None
-        )
+        parts = [f"{what}: {listed(dict.fromkeys(where), 5)}" for what, where in found.items() if where]
+        return "; ".join(parts) or None
 
 
 def _usual_range(encoding: Encoding) -> tuple[float, float]:

@@ -35,9 +35,8 @@ def oddness(
         raise ValueError("all rows are the same in the columns that are measured, so none is odd")
     (flat,) = result_arrays(count * k, (np.int64,), f"{k:,} neighbours of each row", "lower k")
     tree, near, distances = new_tree(points), flat.reshape(count, k), np.empty(count)
-    blocks = [
-        slice(start, start + step) for step in [1 + _CELLS_AT_ONCE // k] for start in range(0, count, step)
-    ]
+    step = 1 + _CELLS_AT_ONCE // k
+    blocks = [slice(start, start + step) for start in range(0, count, step)]
     for block in blocks:
         found = tree.nearest(points[block], k + 1)
         near[block], distances[block] = found.ids[:, 1:], found.distances[:, 1:].mean(axis=1)
