@@ -109,21 +109,19 @@ class Blend:
         """Whether the only rows that vote are those of plain KNN."""
         return not (self.spaces or self.repeats)
 
-    def vote_in(self, learned: LearnedSpace) -> Vote:
-        weightings = softmax_weights(self.mix.inverse_temperatures)
-        return Vote(learned.vote_index, self.mix.k, weightings, self.mix.temperature_shares)
-
     def learned_votes(self, queries: np.ndarray, own_rows: np.ndarray | None) -> Iterator[CastVote]:
         """Their shares sum to 1. A training row is left to the spaces that never saw it, if there are any."""
         is_asked = np.ones((len(self.spaces), len(queries)), np.bool_)
         if own_rows is not None and self.spaces:
             is_asked = np.array([learned.unseen[own_rows] for learned in self.spaces])
             is_asked |= (own_rows == NOT_STORED) | ~is_asked.any(axis=0)
+        weightings = softmax_weights(self.mix.inverse_temperatures)
         for learned, asked in zip(self.spaces, map(np.flatnonzero, is_asked), strict=True):
             if len(asked):
                 placed = learned.space.coordinates(queries[asked], self.hardware.threads)
                 own = None if own_rows is None else own_rows[asked]
-                yield CastVote(self.vote_in(learned), asked, 1 / is_asked[:, asked].sum(axis=0), placed, own)
+                vote = Vote(learned.vote_index, self.mix.k, weightings, self.mix.temperature_shares)
+                yield CastVote(vote, asked, 1 / is_asked[:, asked].sum(axis=0), placed, own)
 
     def plain_vote(self, queries: np.ndarray, own_rows: np.ndarray | None) -> CastVote:
         return CastVote(self.plain, np.arange(len(queries)), np.ones(len(queries)), queries, own_rows)

@@ -37,7 +37,8 @@ class Evaluation(NamedTuple):
         return model, try_on(model, train, held_out)
 
     def _summary(self, examples: Examples, purpose: str) -> PlainState:
-        return summarise([self._try(examples, purpose)[1]], self.class_names)
+        summary = summarise([self._try(examples, purpose)[1]], self.class_names)
+        return {key: summary[key] for key in ("score", "baseline", "test_rows")}
 
     def _usual_repeats(self) -> int:
         """A few groups score as erratically as a few rows do, though the count of rows hides that."""
@@ -63,17 +64,15 @@ class Evaluation(NamedTuple):
             return None
         in_order = examples._replace(row_groups=examples.row_groups._replace(times=series.times))
         try:
-            summary = self._summary(in_order, "Tuning on the earlier rows")
+            return {"time": series.column} | self._summary(in_order, "Tuning on the earlier rows")
         except TooFew:  # earlier rows, for the k that was asked for
             return None
-        return {"time": series.column} | {key: summary[key] for key in ("score", "baseline", "test_rows")}
 
     def on_known_ids(self) -> PlainState | None:
         """Where an id repeats, for more rows of the same ids."""
         if not self.study.examples.schema.has_id:
             return None
-        summary = self._summary(self.study.examples.with_known_ids(), "Tuning for known ids")
-        return {key: summary[key] for key in ("score", "baseline", "test_rows")}
+        return self._summary(self.study.examples.with_known_ids(), "Tuning for known ids")
 
     def doubts(self, first: Outcomes) -> dict[str, PlainState]:
         """The first split's score with each doubtful column put in or left out, where that changes it."""

@@ -120,7 +120,7 @@ class Options(NamedTuple):
         else:
             ks = list(range(1, _LARGEST_K + 1, 2 if np.count_nonzero(sizes) == 2 else 1))
         return Grid(
-            candidates(self.scaling, "scaling", one_of(*SCALINGS)),
+            candidates(self.scaling, "scaling", lambda value, name: str(as_choice(value, SCALINGS, name))),
             candidates(self.metric, "metric", as_metric),
             candidates(self.weights, "weights", as_weighting),
             np.array(ks),
@@ -165,15 +165,9 @@ def candidates(value: Any, name: str, check: Callable[[object, str], T]) -> list
     return list(dict.fromkeys(check(item, name) for item in values))
 
 
-def one_of(*choices: str) -> Callable[[object, str], str]:
-    return lambda value, name: str(as_choice(value, choices, name))
-
-
 def as_metric(value: object, name: str) -> str:
     """Any metric that needs no parameter and suits scaled columns, which rules out latitude and longitude."""
-    usable = [
-        key for key, norm in NORMS.items() if isinstance(norm, type) and not hasattr(norm, "given_axes")
-    ]
+    usable = [key for key in NORMS if isinstance(NORMS[key], type) and not hasattr(NORMS[key], "given_axes")]
     return str(as_choice(value, usable, name))
 
 
