@@ -107,7 +107,7 @@ class KDTree:
     ) -> Neighbors:
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
         k, limit = as_count(k, "k"), inf if max_distance is None else max_distance
-        queries = in_groups(queries, groups)
+        queries = queries if groups is None else in_groups(queries, groups)
         return self._store.relay(plan_farthest, k, queries, limit, allowed) or knn.best(
             self._store, plan_farthest, k, queries, limit, allowed
         )
@@ -126,7 +126,7 @@ class KDTree:
         `r` is one number, or one for each query. `queries`, `allowed` and `groups` are as for `nearest`.
         `ordered=False` gives the same hits in no stated order, which is faster for large balls.
         """
-        queries = in_groups(queries, groups)
+        queries = queries if groups is None else in_groups(queries, groups)
         return radius.within(self._store, queries, r, allowed, ordered=as_flag(ordered, "ordered"))
 
     def iter_within(
@@ -156,7 +156,8 @@ class KDTree:
         groups: Any = None,
     ) -> Any:
         """How many points `within` would give: (m,) or (...) int64, or one number for one query."""
-        return radius.count_within(self._store, in_groups(queries, groups), r, allowed)
+        queries = queries if groups is None else in_groups(queries, groups)
+        return radius.count_within(self._store, queries, r, allowed)
 
     def pairs_within(self, r: float) -> np.ndarray:
         """Every pair of ids at distance `r` or less, as (pairs, 2). Both axes follow the order of `ids`."""
@@ -267,7 +268,7 @@ class KDTree:
         # Converted before the lock is taken, since a lazy array may search this tree.
         settings = self._store.contents.settings
         rows, shape = settings.batch_of(points, "points")
-        labels = as_labels(settings, groups, points, shape, "points")
+        labels = None if groups is settings.groups else as_labels(settings, groups, points, shape, "points")
         if ids is not None or replacing:
             ids = in_order_of_rows(labels_of(points), ids, "ids", "points") if shape else ids
             ids = as_own_ids(ids, len(rows), shape)
@@ -378,9 +379,9 @@ class KDTree:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the points, ids and settings to a file, which is replaced in one step."""
-        from ._core import saving
+        from ._core import archive, saving
 
-        saving.save(self._store, path)
+        archive.write(path, saving.to_archive(self._store))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -62,6 +62,14 @@ def _with_rows(array: np.ndarray, start: int, rows: np.ndarray) -> np.ndarray:
     return array
 
 
+def _merged(old: Any, new: np.ndarray, added: int, places: np.ndarray | None, dtype: np.dtype) -> np.ndarray:
+    """The first of the new rows are added, and the others take these places."""
+    rows = np.concatenate([old, new[:added]], dtype=dtype, casting="unsafe")
+    if places is not None:
+        rows[places] = new[added:]
+    return rows
+
+
 class Contents:
     own_ids: OwnIds | None = None  #: None while the ids ascend and the tree counts them out
 
@@ -121,7 +129,7 @@ class Contents:
         return issued + self.id_map.offset if self.own_ids is None else self.own_ids.next_id(issued)
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
-        return self.index.bounds() if len(self.index) else None
+        return tuple(self.kept("bounds", lambda: np.array(self.index.bounds()))) if len(self.index) else None
 
     def ids(self) -> np.ndarray:
         return ids_of(self.id_map, self.index.numbers())
@@ -219,15 +227,9 @@ class Contents:
             if index.insert(points, geometry.embed(points, threads), threads, replaced):
                 return self
         numbers = index.numbers()
-
-        def merged(old: Any, new: np.ndarray, dtype: np.dtype) -> np.ndarray:
-            rows = np.concatenate([old, new[:added]], dtype=dtype, casting="unsafe")
-            if replaced is not None:
-                rows[replaced if live == issued else numbers.searchsorted(replaced)] = new[added:]
-            return rows
-
-        everything = merged(index.given_points(numbers), points, dtype)
-        groups = None if groups is None else merged(index.groups_of(numbers), groups, groups.dtype)
+        places = replaced if replaced is None or live == issued else numbers.searchsorted(replaced)
+        everything = _merged(index.given_points(numbers), points, added, places, dtype)
+        groups = None if groups is None else _merged(self.groups(), groups, added, places, groups.dtype)
         settings, groups = compacted(self.settings, groups)
         numbering: tuple[IdMap, OwnIds | None] = self.id_map, None
         if ids is not None or live < issued:
@@ -262,12 +264,6 @@ class Contents:
             self.id_map, self.own_ids = listed, OwnIds(self.next_id)
         self.id_map = self.own_ids.with_added(self.id_map, issued, ids, next_id)
 
-    def _numbers_but(self, removed: np.ndarray) -> np.ndarray:
-        kept = np.zeros(self.index.issued, np.bool_)
-        kept[self.index.numbers()] = True
-        kept[removed] = False
-        return np.flatnonzero(kept).astype(np.int32)
-
     def with_removed(self, ids: np.ndarray) -> "Contents":
         index, named, id_map = self.index, ids, self.id_map
         live, issued, _ = index.version
@@ -277,7 +273,7 @@ class Contents:
             index.will_change(index.groups[self.numbers_of(ids, "ids")])
         if issued <= 2 * (live - len(ids)) + _SPARE_NUMBERS and index.remove(named, id_map):
             return self
-        numbers = self._numbers_but(self.numbers_of(ids, "ids"))
+        numbers = np.setdiff1d(index.numbers(), self.numbers_of(ids, "ids"), assume_unique=True)
         refuse_repeats(ids)
         points, numbering = index.given_points(numbers), mapped(ids_of(self.id_map, numbers), self.next_id)
         settings, groups = compacted(self.settings, index.groups_of(numbers))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .archive import Archive, FilePath, check_version, read, write
+from .archive import Archive, FilePath, check_version, read
 from .columns import angles_among
 from .contents import Contents
 from .groups import compacted, grouped
@@ -81,10 +81,6 @@ def _contents_of(archive: Archive, name: str) -> Contents:
         return Contents(settings, points, points.dtype, magnitude, *mapped(ids, next_id), groups=groups)
     except (ValueError, TypeError, LookupError) as error:
         raise ValueError(f"{name} is damaged: {error}") from error
-
-
-def save(store: Store, path: FilePath) -> None:
-    write(path, to_archive(store))
 
 
 def load(path: FilePath) -> Store:

@@ -133,7 +133,6 @@ class ScanIndex(Index):
             if self._store(points, 0, workers):
                 break
         self.built = count
-        self._bounds: tuple[list[int], tuple[np.ndarray, np.ndarray] | None] = [], None  #: and their version
         if live is not None:
             self._remove(np.flatnonzero(~live), ROW_NUMBERS)
 
@@ -221,14 +220,9 @@ class ScanIndex(Index):
         return super().given_points(numbers) if self.divisors is None else self._as_stored(numbers)
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        version, bounds = self._bounds
-        if bounds is None or version != self.version:
-            as_stored = len(self) == self.issued and self.divisors is None
-            points = self.table[: self.issued, : self.axes] if as_stored else self.points(self.numbers())
-            low, high = np.array([points.min(0), points.max(0)], np.promote_types(points.dtype, self.dtype))
-            bounds = low, high
-            self._bounds = self.version, bounds
-        return bounds
+        as_stored = len(self) == self.issued and self.divisors is None
+        points = self.table[: self.issued, : self.axes] if as_stored else self.points(self.numbers())
+        return tuple(np.array([points.min(0), points.max(0)], np.promote_types(points.dtype, self.dtype)))
 
     def order_for(self, batch: Batch, rows: np.ndarray | None, workers: int) -> np.ndarray | None:
         return rows
