@@ -46,19 +46,10 @@ class KDTree:
     """
 
     def __init__(
-        self,
-        points: ArrayLike,
-        metric: str = "euclidean",
-        *,
-        ids: ArrayLike | None = None,
-        groups: Any = None,
-        missing: str = "raise",
-        p: float | None = None,
-        period: ArrayLike | None = None,
-        split: str = "variance",
-        algorithm: str = "auto",
-        workers: int | None = None,
-    ) -> None:
+        self, points: ArrayLike, metric: str = "euclidean", *, ids: ArrayLike | None = None,
+        groups: Any = None, missing: str = "raise", p: float | None = None, period: ArrayLike | None = None,
+        split: str = "variance", algorithm: str = "auto", workers: int | None = None,
+    ) -> None:  # fmt: skip
         self._store = Store(
             checked_contents(points, metric, p, period, split, algorithm, workers, ids, groups, missing)
         )
@@ -66,14 +57,9 @@ class KDTree:
     # ---- Queries
 
     def nearest(
-        self,
-        queries: ArrayLike | None = None,
-        k: int = 1,
-        *,
-        max_distance: ArrayLike | None = None,
-        allowed: ArrayLike | None = None,
-        groups: Any = None,
-    ) -> Neighbors:
+        self, queries: ArrayLike | None = None, k: int = 1, *, max_distance: ArrayLike | None = None,
+        allowed: ArrayLike | None = None, groups: Any = None,
+    ) -> Neighbors:  # fmt: skip
         """The k nearest points to each query, nearest first.
 
         Args:
@@ -97,14 +83,9 @@ class KDTree:
         )
 
     def farthest(
-        self,
-        queries: ArrayLike | None = None,
-        k: int = 1,
-        *,
-        max_distance: ArrayLike | None = None,
-        allowed: ArrayLike | None = None,
-        groups: Any = None,
-    ) -> Neighbors:
+        self, queries: ArrayLike | None = None, k: int = 1, *, max_distance: ArrayLike | None = None,
+        allowed: ArrayLike | None = None, groups: Any = None,
+    ) -> Neighbors:  # fmt: skip
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
         k, limit = as_count(k, "k"), inf if max_distance is None else max_distance
         queries = queries if groups is None else in_groups(queries, groups)
@@ -113,14 +94,9 @@ class KDTree:
         )
 
     def within(
-        self,
-        queries: ArrayLike | None = None,
-        r: ArrayLike | None = None,
-        *,
-        allowed: ArrayLike | None = None,
-        groups: Any = None,
-        ordered: bool = True,
-    ) -> Hits:
+        self, queries: ArrayLike | None = None, r: ArrayLike | None = None, *,
+        allowed: ArrayLike | None = None, groups: Any = None, ordered: bool = True,
+    ) -> Hits:  # fmt: skip
         """The points at distance `r` or less from each query, nearest first.
 
         `r` is one number, or one for each query. `queries`, `allowed` and `groups` are as for `nearest`.
@@ -130,15 +106,9 @@ class KDTree:
         return radius.within(self._store, queries, r, allowed, ordered=as_flag(ordered, "ordered"))
 
     def iter_within(
-        self,
-        queries: ArrayLike | None = None,
-        r: ArrayLike | None = None,
-        *,
-        allowed: ArrayLike | None = None,
-        groups: Any = None,
-        ordered: bool = True,
-        max_hits: int = 1_000_000,
-    ) -> Iterator[tuple[slice, Hits]]:
+        self, queries: ArrayLike | None = None, r: ArrayLike | None = None, *,
+        allowed: ArrayLike | None = None, groups: Any = None, ordered: bool = True, max_hits: int = 1_000_000,
+    ) -> Iterator[tuple[slice, Hits]]:  # fmt: skip
         """`within`, in chunks: yields a slice of the queries and their hits.
 
         A chunk has at most `max_hits` hits, unless it is one query that has more. All chunks describe
@@ -148,13 +118,9 @@ class KDTree:
         return radius.within_in_chunks(self._store, in_groups(queries, groups), r, allowed, most, ordered)
 
     def count_within(
-        self,
-        queries: ArrayLike | None = None,
-        r: ArrayLike | None = None,
-        *,
-        allowed: ArrayLike | None = None,
-        groups: Any = None,
-    ) -> Any:
+        self, queries: ArrayLike | None = None, r: ArrayLike | None = None, *,
+        allowed: ArrayLike | None = None, groups: Any = None,
+    ) -> Any:  # fmt: skip
         """How many points `within` would give: (m,) or (...) int64, or one number for one query."""
         queries = queries if groups is None else in_groups(queries, groups)
         return radius.count_within(self._store, queries, r, allowed)
@@ -268,7 +234,8 @@ class KDTree:
         # Converted before the lock is taken, since a lazy array may search this tree.
         settings = self._store.contents.settings
         rows, shape = settings.batch_of(points, "points")
-        labels = None if groups is settings.groups else as_labels(settings, groups, points, shape, "points")
+        plain = groups is None and settings.groups is None
+        labels = None if plain else as_labels(settings, groups, points, shape, "points")
         if ids is not None or replacing:
             ids = in_order_of_rows(labels_of(points), ids, "ids", "points") if shape else ids
             ids = as_own_ids(ids, len(rows), shape)

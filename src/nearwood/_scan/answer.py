@@ -7,17 +7,7 @@ import numpy as np
 
 from .._runtime.kernel import Kernel, inline, outline
 from .._runtime.lanes import infinity, load, positions, select, store
-from .._runtime.views import (
-    Memory,
-    absent,
-    allocate,
-    new_memory,
-    on_stack,
-    part,
-    release,
-    row_of,
-    zeroed,
-)
+from .._runtime.views import Memory, absent, allocate, new_memory, on_stack, part, release, row_of, zeroed
 from .._search.batch import (
     OUT_OF_RANGE,
     Batch,

@@ -8,13 +8,7 @@ from .._runtime.kernel import Kernel, as_int, inline
 from .._runtime.lanes import prefetch
 from .._runtime.views import on_stack, row_of
 from .._search.protocol import FAN, LEAF, NO_POINT
-from .layout import (
-    EMPTY,
-    MAX_DEPTH,
-    Tree,
-    assume_layout,
-    child_at,
-)
+from .layout import EMPTY, MAX_DEPTH, Tree, assume_layout, child_at
 from .order import HOME, ROW
 
 _STACK = MAX_DEPTH * FAN

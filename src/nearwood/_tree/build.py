@@ -215,14 +215,9 @@ def _build_at_once(
 
 
 def build_forest(
-    points: np.ndarray,
-    numbers: np.ndarray | None,
-    ranges: np.ndarray | None,
-    fill: int,
-    cycle: bool,
-    workers: int,
-    order: np.ndarray | None = None,
-) -> Tree:
+    points: np.ndarray, numbers: np.ndarray | None, ranges: np.ndarray | None, fill: int, cycle: bool,
+    workers: int, order: np.ndarray | None = None,
+) -> Tree:  # fmt: skip
     """One tree for each range of rows, or for all, in shared arrays, with at most `fill` points to a leaf.
 
     Without `numbers`, rows are their own.

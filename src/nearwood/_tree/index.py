@@ -49,15 +49,9 @@ class TreeIndex(Index):
     roots = np.zeros(1, np.int32)
 
     def __init__(
-        self,
-        points: np.ndarray,
-        cycle: bool,
-        workers: int,
-        roomy: bool = False,
-        numbers: np.ndarray | None = None,
-        issued: int | None = None,
-        groups: np.ndarray | None = None,
-    ) -> None:
+        self, points: np.ndarray, cycle: bool, workers: int, roomy: bool = False,
+        numbers: np.ndarray | None = None, issued: int | None = None, groups: np.ndarray | None = None,
+    ) -> None:  # fmt: skip
         """Without `numbers`, rows are their own. With them, `issued` is needed for more than searching."""
         self.cycle, self.roomy, self.dtype, self.groups = cycle, roomy, points.dtype, groups
         fill = _ROOMY_FILL if roomy else LEAF
