@@ -3,64 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from sklearn.neighbors import (
-        VALID_METRICS,
-        VALID_METRICS_SPARSE,
-        NearestCentroid,
-        NeighborhoodComponentsAnalysis,
-        sort_graph_by_row_values,
-    )
-
-    from .._learn.explanation import Explanation
-    from .._learn.voters import Voters
-    from ._dbscan import DBSCAN, dbscan
-    from ._density import KernelDensity
-    from ._hdbscan import HDBSCAN
-    from ._imputer import KNNImputer
-    from ._nearest import KNeighborsClassifier, KNeighborsRegressor
-    from ._outliers import LocalOutlierFactor
-    from ._radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
-    from ._trees import BallTree, KDTree
-    from ._tuned_estimators import KNeighborsClassifierCV, KNeighborsRegressorCV
-    from ._unsupervised import (
-        KNeighborsTransformer,
-        NearestNeighbors,
-        RadiusNeighborsTransformer,
-        kneighbors_graph,
-        radius_neighbors_graph,
-    )
-
-__all__ = [
-    "DBSCAN",
-    "HDBSCAN",
-    "VALID_METRICS",
-    "VALID_METRICS_SPARSE",
-    "BallTree",
-    "Explanation",
-    "KDTree",
-    "KNNImputer",
-    "KNeighborsClassifier",
-    "KNeighborsClassifierCV",
-    "KNeighborsRegressor",
-    "KNeighborsRegressorCV",
-    "KNeighborsTransformer",
-    "KernelDensity",
-    "LocalOutlierFactor",
-    "NearestCentroid",
-    "NearestNeighbors",
-    "NeighborhoodComponentsAnalysis",
-    "RadiusNeighborsClassifier",
-    "RadiusNeighborsRegressor",
-    "RadiusNeighborsTransformer",
-    "Voters",
-    "dbscan",
-    "kneighbors_graph",
-    "radius_neighbors_graph",
-    "sort_graph_by_row_values",
-]
-
-#: The module that defines each name. The others do no search, and are scikit-learn's own.
+#: The module that defines each name. Those that do no search are scikit-learn's own.
 _HOMES = {
     "BallTree": "._trees",
     "DBSCAN": "._dbscan",
@@ -75,24 +18,60 @@ _HOMES = {
     "KNeighborsTransformer": "._unsupervised",
     "KernelDensity": "._density",
     "LocalOutlierFactor": "._outliers",
+    "NearestCentroid": "sklearn.neighbors",
     "NearestNeighbors": "._unsupervised",
+    "NeighborhoodComponentsAnalysis": "sklearn.neighbors",
     "RadiusNeighborsClassifier": "._radius",
     "RadiusNeighborsRegressor": "._radius",
     "RadiusNeighborsTransformer": "._unsupervised",
+    "VALID_METRICS": "sklearn.neighbors",
+    "VALID_METRICS_SPARSE": "sklearn.neighbors",
     "Voters": ".._learn.voters",
     "dbscan": "._dbscan",
     "kneighbors_graph": "._unsupervised",
     "radius_neighbors_graph": "._unsupervised",
+    "sort_graph_by_row_values": "sklearn.neighbors",
 }
+
+if TYPE_CHECKING:
+    from sklearn.neighbors import VALID_METRICS as VALID_METRICS
+    from sklearn.neighbors import VALID_METRICS_SPARSE as VALID_METRICS_SPARSE
+    from sklearn.neighbors import NearestCentroid as NearestCentroid
+    from sklearn.neighbors import NeighborhoodComponentsAnalysis as NeighborhoodComponentsAnalysis
+    from sklearn.neighbors import sort_graph_by_row_values as sort_graph_by_row_values
+
+    from .._learn.explanation import Explanation as Explanation
+    from .._learn.voters import Voters as Voters
+    from ._dbscan import DBSCAN as DBSCAN
+    from ._dbscan import dbscan as dbscan
+    from ._density import KernelDensity as KernelDensity
+    from ._hdbscan import HDBSCAN as HDBSCAN
+    from ._imputer import KNNImputer as KNNImputer
+    from ._nearest import KNeighborsClassifier as KNeighborsClassifier
+    from ._nearest import KNeighborsRegressor as KNeighborsRegressor
+    from ._outliers import LocalOutlierFactor as LocalOutlierFactor
+    from ._radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
+    from ._radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from ._trees import BallTree as BallTree
+    from ._trees import KDTree as KDTree
+    from ._tuned_estimators import KNeighborsClassifierCV as KNeighborsClassifierCV
+    from ._tuned_estimators import KNeighborsRegressorCV as KNeighborsRegressorCV
+    from ._unsupervised import KNeighborsTransformer as KNeighborsTransformer
+    from ._unsupervised import NearestNeighbors as NearestNeighbors
+    from ._unsupervised import RadiusNeighborsTransformer as RadiusNeighborsTransformer
+    from ._unsupervised import kneighbors_graph as kneighbors_graph
+    from ._unsupervised import radius_neighbors_graph as radius_neighbors_graph
+else:
+    __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     # Names are loaded on first use, so that a script pays only for the estimators that it has.
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(_HOMES.get(name, "sklearn.neighbors"), __name__), name)
+    globals()[name] = getattr(import_module(_HOMES[name], __name__), name)
     return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *_HOMES})

@@ -1,6 +1,6 @@
 """The drop-in for DBSCAN."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,8 @@ from nearwood._core.validate import refuse_masks_and_units
 
 from ._drop_in import Table
 from ._estimator import sample_weights
-from ._metrics import Clusterer, Metric
+from ._metrics import Clusterer
+from ._parameters import in_place_of
 
 
 class DBSCAN(Clusterer, cluster.DBSCAN):
@@ -46,22 +47,8 @@ class DBSCAN(Clusterer, cluster.DBSCAN):
         return True
 
 
-def dbscan(
-    X: Table,
-    eps: float = 0.5,
-    *,
-    min_samples: int = 5,
-    metric: Metric = "minkowski",
-    metric_params: dict[str, object] | None = None,
-    algorithm: str = "auto",
-    leaf_size: int = 30,
-    p: float | None = 2,
-    sample_weight: ArrayLike | None = None,
-    n_jobs: int | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
+@in_place_of(cluster.dbscan, device=False)
+def dbscan(X: Table, sample_weight: ArrayLike | None, **parameters: Any) -> tuple[np.ndarray, np.ndarray]:
     """`sklearn.cluster.dbscan`: the row numbers of the core points, and each row's label."""
-    model = DBSCAN(
-        eps, min_samples=min_samples, metric=metric, metric_params=metric_params, algorithm=algorithm,
-        leaf_size=leaf_size, p=p, n_jobs=n_jobs,
-    ).fit(X, sample_weight=sample_weight)  # fmt: skip
+    model = DBSCAN(**parameters).fit(X, sample_weight=sample_weight)
     return model.core_sample_indices_, model.labels_

@@ -26,14 +26,13 @@ class KernelDensity(WithMetric, neighbors.KernelDensity):
             self._start_fit(X)
             self._validate_params()
             with self._replacing(self._stand_ins()):
-                kind = (
-                    KDTree if self._choose_algorithm(self.algorithm, self.metric) == "kd_tree" else BallTree
-                )
+                algorithm = self._choose_algorithm(self.algorithm, self.metric)
             points = validate_data(self, X, dtype=(np.float64, np.float32))
             if sample_weight is not None:
                 in_order = in_order_of_rows(labels_of(X), sample_weight, "sample_weight", "X")
                 check_non_negative(sample_weight := sample_weights(in_order, len(points)), "`sample_weight`")
             self.bandwidth_ = self._bandwidth_for(*points.shape)
+            kind = KDTree if algorithm == "kd_tree" else BallTree
             self.tree_ = kind(points, self.leaf_size, self.metric, sample_weight, **self.metric_params or {})
         return self
 

@@ -126,10 +126,8 @@ class DropIn(WithMetric):
 
     def _check_values(self, points: np.ndarray) -> None:
         if points.dtype.kind in "mM" and (points.dtype != self._fit_X.dtype or np.isnat(points).any()):
-            raise ValueError(
-                f"X holds {points.dtype}; times must have no NaT, and the type that X had in fit, "
-                f"{self._fit_X.dtype}"
-            )
+            rule = f"times must have no NaT, and the type that X had in fit, {self._fit_X.dtype}"
+            raise ValueError(f"X holds {points.dtype}; {rule}")
         check_angles(points, self.effective_metric_)
 
     # ---- Searching
@@ -168,9 +166,8 @@ class DropIn(WithMetric):
         if search == "nearwood":
             self._index = self._new_index()
         elif search in _SCIKIT_LEARN_TREES and not self._lent:
-            self._tree = _SCIKIT_LEARN_TREES[search](
-                self._fit_X, self.leaf_size, metric=self.effective_metric_, **self.effective_metric_params_
-            )
+            metric, parameters = self.effective_metric_, self.effective_metric_params_
+            self._tree = _SCIKIT_LEARN_TREES[search](self._fit_X, self.leaf_size, metric, **parameters)
 
 
 class _Search(DropIn, neighbors.NearestNeighbors):

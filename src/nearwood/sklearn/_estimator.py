@@ -32,10 +32,8 @@ def columns_of(table: object) -> Names | None:
 
 def check_order(fitted: Names | None, table: object, name: str) -> None:
     if fitted and (given := columns_of(table)) and column_order(fitted, Header(given), name):
-        raise ValueError(
-            f"{name} has the columns {given!s:.200}; put them in the order that they had in fit, "
-            f"{fitted!s:.200}"
-        )
+        cure = f"put them in the order that they had in fit, {fitted!s:.200}"
+        raise ValueError(f"{name} has the columns {given!s:.200}; {cure}")
 
 
 def sample_weights(given: ArrayLike, count: int) -> np.ndarray:

@@ -33,12 +33,10 @@ class _Growing(DropIn):
                 self._index = self._new_index()  # the tree is all that changes in place
             raise
 
-    def _checked(self, X: Table, *y: ArrayLike, **checks: bool) -> np.ndarray:
+    def _checked(self, X: Table, *y: ArrayLike, **checks: bool | str) -> np.ndarray:
         self._check_rows(X)
-        finite = "allow-nan" if self.metric == "nan_euclidean" else True
-        return validate_data(
-            self, X, *y, reset=False, accept_sparse="csr", ensure_all_finite=finite, **checks
-        )
+        checks["ensure_all_finite"] = "allow-nan" if self.metric == "nan_euclidean" else True
+        return validate_data(self, X, *y, reset=False, accept_sparse="csr", **checks)
 
     def _checked_with_targets(self, X: Table, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         points, targets = self._checked(X, y, multi_output=True)
@@ -164,9 +162,7 @@ class GrowingClassifier(Predictor, _Growing):
         old = self._outputs()
         grown = [with_labels(known, np.asarray(more)) for (known, _), more in zip(old, labels, strict=True)]
         if any(len(new) > len(known) for new, (known, _) in zip(grown, old, strict=True)):
-            columns = [
-                new.searchsorted(known)[numbers] for new, (known, numbers) in zip(grown, old, strict=True)
-            ]
+            columns = [new.searchsorted(known)[codes] for new, (known, codes) in zip(grown, old, strict=True)]
             self._targets = np.column_stack(columns).reshape(self._targets.shape)
             self.classes_ = grown if self.outputs_2d_ else grown[0]
         return grown

@@ -134,8 +134,6 @@ class HDBSCAN(Clusterer, cluster.HDBSCAN):
     def _medoid(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         unique, parameters = find_unique_rows(rows), self.metric_params or {}
         rows, weights = rows[unique.first_rows], np.bincount(unique.of_row, weights)
-        chunks = pairwise_distances_chunked(
-            rows, metric=usual_name(self.metric), working_memory=_MEGABYTES_OF_DISTANCES + len(rows) / 2**17,
-            **parameters,
-        )  # fmt: skip
+        metric, megabytes = usual_name(self.metric), _MEGABYTES_OF_DISTANCES + len(rows) / 2**17
+        chunks = pairwise_distances_chunked(rows, metric=metric, working_memory=megabytes, **parameters)
         return rows[np.concatenate([(distances * weights).sum(axis=1) for distances in chunks]).argmin()]

@@ -39,9 +39,6 @@ class MappedIndex(Index):
 
 
 class _SquaredIndex(Index):
-    def __init__(self, points: np.ndarray, metric: str, p: float | None, hardware: Hardware) -> None:
-        super().__init__(points, "euclidean", None, hardware)
-
     def _reported(self, distances: np.ndarray) -> np.ndarray:
         """Squaring a root may miss by a bit, so a whole number with the same root is given in its place."""
         squares = distances * distances
@@ -105,9 +102,6 @@ class _HammingIndex(_IndexInUnits):
 class _CorrelationIndex(CosineIndex):
     """The cosine of rows less their means. That makes a constant row a zero vector."""
 
-    def __init__(self, points: np.ndarray, metric: str, p: float | None, hardware: Hardware) -> None:
-        super().__init__(points, "cosine", None, hardware)
-
     def _zero_vectors(self, points: np.ndarray) -> np.ndarray:
         return (points == points[:, :1]).all(axis=1)
 
@@ -117,17 +111,19 @@ class _CorrelationIndex(CosineIndex):
         return np.subtract(rises, rises.mean(axis=1, keepdims=True), out=rises)
 
 
-_INDEXES: dict[str, type[Index]] = {
-    "correlation": _CorrelationIndex,
-    "cosine": CosineIndex,
-    "hamming": _HammingIndex,
-    "haversine": _RadianIndex,
-    "sqeuclidean": _SquaredIndex,
+#: For each of scikit-learn's metrics that needs translating, its index and the tree's metric.
+_INDEXES: dict[str, tuple[type[Index], str]] = {
+    "correlation": (_CorrelationIndex, "cosine"),
+    "cosine": (CosineIndex, "cosine"),
+    "hamming": (_HammingIndex, "hamming"),
+    "haversine": (_RadianIndex, "haversine"),
+    "sqeuclidean": (_SquaredIndex, "euclidean"),
 }
 
 
 def new_index(points: np.ndarray, metric: str, p: float | None, hardware: Hardware) -> Index:
-    return _INDEXES.get(metric, Index)(points, metric, p, hardware)
+    kind, metric = _INDEXES.get(metric, (Index, metric))
+    return kind(points, metric, p, hardware)
 
 
 def are_bits(values: np.ndarray) -> bool:

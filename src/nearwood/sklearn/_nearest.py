@@ -52,9 +52,7 @@ class KNeighborsClassifier(Nearest, GrowingClassifier, neighbors.KNeighborsClass
     def predict(self, X: Table | None) -> np.ndarray:
         """The label with the most votes for each row. With None, each training row is left out in turn."""
         rows, weights = self._votes(X)
-        labels = [
-            classes[majority(numbers[rows], weights, len(classes))] for classes, numbers in self._outputs()
-        ]
+        labels = [names[majority(numbers[rows], weights, len(names))] for names, numbers in self._outputs()]
         return np.column_stack(labels) if self.outputs_2d_ else labels[0]
 
     def predict_proba(self, X: Table | None) -> np.ndarray | list[np.ndarray]:

@@ -24,10 +24,6 @@ _USUAL_LIMIT = 1.5  # the paper's factor, past which a row is an outlier
 _BESIDE_A_PILE = 1e7  # a factor that only a neighbour among more than k almost identical rows explains
 
 
-def _scores_new_rows(model: "LocalOutlierFactor") -> bool:
-    return model._check_novelty_score_samples()
-
-
 @with_device
 class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
     """`sklearn.neighbors.LocalOutlierFactor` on a nearwood tree, with `device`."""
@@ -79,7 +75,7 @@ class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
             radii = np.where(radii == 0, of_places[places] * rank / self.n_neighbors_, radii)
         return radii
 
-    @available_if(_scores_new_rows)
+    @available_if(neighbors.LocalOutlierFactor._check_novelty_score_samples)
     def score_samples(self, X: Table) -> np.ndarray:
         """The negated outlier factor of each new row: about -1 for a usual one, and lower for an odd one."""
         check_is_fitted(self)

@@ -34,9 +34,7 @@ class RadiusNeighborsClassifier(InRadius, GrowingClassifier, neighbors.RadiusNei
 
     def _relabelled(self) -> Self:
         if isinstance(self.outlier_label, str) and self.outlier_label == "most_frequent":
-            self.outlier_label_ = [
-                classes[np.bincount(numbers).argmax()] for classes, numbers in self._outputs()
-            ]
+            self.outlier_label_ = [names[np.bincount(numbers).argmax()] for names, numbers in self._outputs()]
         return self
 
     def predict_proba(self, X: Table | None) -> np.ndarray | list[np.ndarray]:
@@ -47,9 +45,8 @@ class RadiusNeighborsClassifier(InRadius, GrowingClassifier, neighbors.RadiusNei
         hits = self._hits(index, X)
         queries, outliers = queries_of(hits), np.flatnonzero(np.diff(hits.offsets) == 0)
         if len(outliers) and self.outlier_label_ is None:
-            raise ValueError(
-                f"No neighbors found for test samples {outliers!r}; use a larger radius, or set outlier_label"
-            )
+            cure = "use a larger radius, or set outlier_label"
+            raise ValueError(f"No neighbors found for test samples {outliers!r}; {cure}")
         weights = _hit_weights(hits, queries, self.weights)
         totals = np.bincount(queries, weights, len(hits))[:, None]
         totals[outliers] = 1
@@ -97,9 +94,7 @@ class RadiusNeighborsRegressor(InRadius, GrowingRegressor, neighbors.RadiusNeigh
             warnings.warn(message, stacklevel=2)
             totals = np.where(totals != 0, totals, np.nan)
         outputs = self._targets.reshape(len(self._targets), -1).T
-        sums = [
-            np.bincount(queries, weights * targets[hits.ids].astype(float), len(hits)) for targets in outputs
-        ]
+        sums = [np.bincount(queries, weights * y[hits.ids].astype(float), len(hits)) for y in outputs]
         means = (np.column_stack(sums) / totals[:, None]).reshape(-1, *self._targets.shape[1:])
         keeps_type = self._targets.dtype.kind == "f" and self.weights in ("uniform", None)
         return means.astype(self._targets.dtype) if keeps_type else means

@@ -86,19 +86,15 @@ class SelfTuning(Predictor):
             self._start_fit(X)
             self._start_targets(y)
             refuse_gaps(y, "y", "leave such rows out")
-            options = Options(
-                **{name: getattr(self, name) for name in Options._fields if hasattr(self, name)}
-            )
+            named = {name: getattr(self, name) for name in Options._fields if hasattr(self, name)}
+            options = Options(**named)
             hardware, table = hardware_for(self.device, self.n_jobs), table_of(X)
             rows = self._as_matrix(X) if table is None else table
             targets, label = self._read_targets(y, count := len(rows))
             weights = None if sample_weight is None else as_weights(sample_weight, count, "sample_weight")
             missing = options.missing_texts
             given = Given(targets, label, weights, self._row_groups(groups, times, count)).without(missing)
-            if isinstance(rows, np.ndarray):
-                study = study_matrix(rows, given, missing)
-            else:
-                study = self._study(rows, given, missing)
+            study = self._study(rows, given, missing)
             if note := study.findings.placeholder_note(Table.MISSING_CURE):
                 warnings.warn(note, stacklevel=2)
             model = fit(study.examples, study.findings, options, hardware, progress or unreported)
@@ -156,7 +152,9 @@ class SelfTuning(Predictor):
         self._model, self.n_samples_fit_ = model, len(model.predictor.numbering.rows)
         return self
 
-    def _study(self, table: Table, given: Given, missing: list[str]) -> Study:
+    def _study(self, table: Table | np.ndarray, given: Given, missing: list[str]) -> Study:
+        if isinstance(table, np.ndarray):
+            return study_matrix(table, given, missing)
         table.names = unique_names(table.names)
         masks = [as_column_mask(getattr(self, name), table.names, name) for name in ("keep", "unscaled")]
         table.unpack_vectors()
@@ -166,10 +164,8 @@ class SelfTuning(Predictor):
         # A splitter says itself which rows stay together.
         study = study_table(table, choices, given._replace(finds_groups=isinstance(self.cv, Integral | None)))
         if study.findings.giveaways and table.has_header and len(choices.candidates) > 1:
-            table.note(
-                f"{listed(map(repr, study.findings.giveaways))} alone gives y away; "
-                "drop it from X if new rows will not have it"
-            )
+            names = listed(map(repr, study.findings.giveaways))
+            table.note(f"{names} alone gives y away; drop it from X if new rows will not have it")
         return study
 
     def _hold(self, model: Model) -> None:
@@ -194,13 +190,11 @@ class SelfTuning(Predictor):
         for name, value in ("groups", groups), ("times", times):
             if value is not None and np.shape(value)[:1] != (row_count,):
                 raise ValueError(f"{name} must have one entry for each of the {row_count} rows of X")
-        moments = (
-            None if times is None else times_in_order(table_of_series([times], ["times"]), 0, "Correct it.")
-        )
-        if moments is not None and np.isnan(moments).any():
-            raise ValueError("times must be numbers or dates, without gaps")
-        if moments is None and isinstance(self.cv, TimeSeriesSplit):
-            moments = np.arange(row_count)
+        moments = np.arange(row_count) if isinstance(self.cv, TimeSeriesSplit) else None
+        if times is not None:
+            moments = times_in_order(table_of_series([times], ["times"]), 0, "Correct it.")
+            if np.isnan(moments).any():
+                raise ValueError("times must be numbers or dates, without gaps")
         if groups is None:
             return RowGroups(None, moments)
         refuse_gaps(groups, "groups", "give each such row a group of its own")

@@ -158,9 +158,8 @@ class _Tree:
         It is as exact as float64 allows, whatever `atol` and `rtol` are.
         """
         index = self._index_for(queries := self._queries(X, h=h))
-        if index is None or not (
-            self._weights_are_shares and isinstance(h, Real) and _LEAST < h < 1 / _LEAST
-        ):
+        is_in_range = isinstance(h, Real) and _LEAST < h < 1 / _LEAST
+        if index is None or not (is_in_range and self._weights_are_shares):
             theirs = self._with_nodes()
             return theirs.kernel_density(queries, h, kernel, atol, rtol, breadth_first, return_log)
         peak = _log_peak(kernel, float(h), self._points.shape[1]) + math.log(self.sum_weight)
