@@ -81,9 +81,8 @@ def build(
 ) -> tuple[da.Array, PartitionBoxes, tuple[int, ...]]:
     """An array whose blocks are the partitions, held by the cluster; their boxes; each chunk's checksum."""
     if partitions > MAX_PARTITIONS or len(points) > partitions * MAX_POINTS // 2:
-        raise ValueError(
-            f"partitions must be at most {MAX_PARTITIONS:,}, with up to {MAX_POINTS // 2:,} points in each"
-        )
+        limits = f"{MAX_PARTITIONS:,}, with up to {MAX_POINTS // 2:,} points in each"
+        raise ValueError(f"partitions must be at most {limits}")
     geometry, starts = settings.geometry, starts_of(points)[:-1].tolist()
     sampled = partitions * np.clip(_SAMPLE_COORDINATES // geometry.axes, _LEAST_SAMPLE, _SAMPLE)
     share = sampled / max(1, len(points))

@@ -1,7 +1,6 @@
 """Writes task graphs, in which many tasks can each send something to each of many others."""
 
 import itertools
-import operator
 import pickle
 import uuid
 from collections.abc import Callable, Iterable, Sequence
@@ -103,7 +102,7 @@ class Graph:
         return [TaskRef(key) for key in tasks]
 
     def items(self, tasks: Sequence[TaskRef], item: int) -> list[TaskRef]:
-        return self.map(operator.getitem, tasks, [item] * len(tasks))
+        return self.map(_part_of, tasks, item=item)
 
     def exchange(self, outboxes: Sequence[TaskRef], receivers: int) -> Inboxes:
         """An outbox lists a message for each receiver. An inbox has one from each sender, in order."""
@@ -140,10 +139,8 @@ class Graph:
     ) -> da.Array:
         """An array with a block of shape (size, *rest) from each task, or from that item of each."""
         name = _new_name("result")
-        layer: dict[Any, Task] = {}
-        for i, task in enumerate(tasks):
-            key = name, i, *(0 for _ in rest)
-            layer[key] = Task(key, _part_of, task, item)
+        keys: list[Any] = [(name, i, *(0 for _ in rest)) for i in range(len(tasks))]
+        layer = {key: Task(key, _part_of, task, item) for key, task in zip(keys, tasks, strict=True)}
         below: Any = Delayed(self._name, self._layers())
         chunks = tuple(sizes), *((length,) for length in rest)
         meta = np.empty((0,) * len(chunks), dtype)

@@ -18,6 +18,7 @@ from .._core.validate import as_choice, as_count, as_ids, as_one_id, unknown_id
 from .._jobs.knn import plan_farthest, plan_nearest
 from .._jobs.radius import plan_counts, plan_hits
 from .._migrate import dask_tree_state
+from . import _learning
 from ._build import build, default_partitions, stored
 from ._ids import as_lazy_ids, rows_with_ids
 from ._inputs import Table, Weights, as_lazy_radii, as_points, as_queries, in_rows
@@ -78,9 +79,8 @@ class KDTree:
     def __getstate__(self) -> dict[str, Any]:
         """Brings the points to this process. Loading builds the trees again, on the current cluster."""
         points, settings = self._stored_points(), self._boxes.settings
-        require_memory(
-            2 * int(points.nbytes), "a pickle of these points", "write tree.points() to files instead"
-        )
+        way_out = "write tree.points() to files instead"
+        require_memory(2 * int(points.nbytes), "a pickle of these points", way_out)
         period = settings.geometry.period
         options = {
             "metric": self.metric,
@@ -206,8 +206,6 @@ class KDTree:
         return self._graph_of_best(queries, k, None, plan_nearest, by_row=True).best()
 
     def _classes(self, labels: Table) -> tuple[np.ndarray, da.Array]:
-        from . import _learning
-
         labels, in_id_order = self._order.align(labels, "labels", self.points, self._in_order)
         classes, codes = _learning.as_classes(labels, len(self))
         return classes, in_id_order(codes)
@@ -222,8 +220,6 @@ class KDTree:
             labels: One for each point: a Dask array or series, or an array in memory.
             weights: "uniform", "distance", or a function of the distances, as in scikit-learn.
         """
-        from . import _learning  # imports scikit-learn, which is slow
-
         found = self._voters(queries, k, weights)
         return _learning.majorities(found, *self._classes(labels), weights)
 
@@ -231,8 +227,6 @@ class KDTree:
         self, queries: Table | None, labels: Table, k: int = 5, *, weights: Weights = "uniform"
     ) -> tuple[np.ndarray, da.Array]:
         """The sorted classes, and each one's (m, classes) share of the votes of `classify`."""
-        from . import _learning
-
         found = self._voters(queries, k, weights)
         classes, codes = self._classes(labels)
         return classes, _learning.shares(found, classes, codes, weights)
@@ -241,8 +235,6 @@ class KDTree:
         self, queries: Table | None, targets: Table, k: int = 5, *, weights: Weights = "uniform"
     ) -> da.Array:
         """The mean of (n,) or (n, outputs) `targets` over each query's k nearest points, as in `classify`."""
-        from . import _learning
-
         found = self._voters(queries, k, weights)
         targets, in_id_order = self._order.align(targets, "targets", self.points, self._in_order)
         return _learning.means(found, in_id_order(_learning.as_targets(targets, len(self))), weights)

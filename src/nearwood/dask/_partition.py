@@ -31,13 +31,11 @@ class Outline(NamedTuple):
 class Partition:
     """Its tree's ids are row numbers, in their order, so its ties go as they would in one tree."""
 
-    own_ids: np.ndarray | None = None  #: the caller's, if any, by point number
-
     def __init__(
         self, settings: Settings, points: np.ndarray, ids: np.ndarray, magnitude: float,
         own_ids: np.ndarray | None,
     ) -> None:  # fmt: skip
-        self.own_ids = own_ids
+        self.own_ids = own_ids  #: the caller's, if any, by point number
         id_map = id_map_for(as_kernel_array(ids, np.int64), int(ids[-1]) + 1 if len(ids) else 0)
         self.store = Store(Contents(settings, points, points.dtype, magnitude, id_map))
 
@@ -100,17 +98,11 @@ class PartitionBoxes:
         lows, highs = self.regions.boxes[:, :, LOW], self.regions.boxes[:, :, HIGH]
         return (lows.min(axis=(0, 2)), highs.max(axis=(0, 2))) if any(self.sizes) else None
 
-    def route(
-        self,
-        plan: Plan,
-        queries: Queries,
-        last_keys: np.ndarray | None = None,
-        last_ids: np.ndarray | None = None,
-    ) -> Routing:
-        """Where these queries may find a point, or one that is better than their last."""
+    def route(self, plan: Plan, queries: Queries, last: tuple[Any, Any] = (None, None)) -> Routing:
+        """Where these queries may find a point, or one that is better than their `last` key and id."""
         count = queries.batch.rows
         touched = np.empty((count, len(self.regions.counts)), np.uint8)
-        routing = Routing(last_keys, last_ids, np.empty(count, np.int64), touched)
+        routing = Routing(*last, np.empty(count, np.int64), touched)
         for metric, rows in queries.passes(plan.metric):
             rows = np.arange(count) if rows is None else rows
             route_rows(self.regions, metric, queries.batch, rows, routing)

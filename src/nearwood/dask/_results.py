@@ -1,6 +1,6 @@
 """Results that have yet to be computed. Computing their arrays one by one would repeat the search."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import dask
 import dask.array as da
@@ -20,14 +20,19 @@ class _Hits(NamedTuple):
     offsets: da.Array
 
 
-def _computed(result: "LazyNeighbors | LazyHits", options: dict[str, Any]) -> tuple:
-    return result._round.compute(result, **options) if result._round else dask.compute(*result, **options)
-
-
-class LazyNeighbors(_Neighbors):
-    """`nearwood.Neighbors` as Dask arrays: `distances` and `ids`."""
-
+class _Lazy(tuple[da.Array, ...]):
     _round: Round | None = None
+
+    def _computed(self, options: dict[str, Any]) -> tuple:
+        return self._round.compute(self, **options) if self._round else dask.compute(*self, **options)
+
+    def persist(self, **options: Any) -> Self:
+        """Search, and keep the result on the cluster."""
+        return type(self)(*dask.persist(*self, **options))
+
+
+class LazyNeighbors(_Neighbors, _Lazy):
+    """`nearwood.Neighbors` as Dask arrays: `distances` and `ids`."""
 
     @property
     def found(self) -> da.Array:
@@ -35,25 +40,15 @@ class LazyNeighbors(_Neighbors):
 
     def compute(self, **options: Any) -> Neighbors:
         """Search, and bring the whole result to this process."""
-        return Neighbors(*_computed(self, options))
-
-    def persist(self, **options: Any) -> "LazyNeighbors":
-        """Search, and keep the result on the cluster."""
-        return LazyNeighbors(*dask.persist(*self, **options))
+        return Neighbors(*self._computed(options))
 
 
-class LazyHits(_Hits):
+class LazyHits(_Hits, _Lazy):
     """`nearwood.Hits` as Dask arrays: `distances` and `ids`, of lengths not yet known, and `offsets`."""
-
-    _round: Round | None = None
 
     def compute(self, **options: Any) -> Hits:
         """Search, and bring the whole result to this process."""
-        return Hits(*_computed(self, options))
-
-    def persist(self, **options: Any) -> "LazyHits":
-        """Search, and keep the result on the cluster."""
-        return LazyHits(*dask.persist(*self, **options))
+        return Hits(*self._computed(options))
 
 
 LazyNeighbors.__module__ = LazyHits.__module__ = "nearwood.dask"  # pickles name the public place

@@ -145,9 +145,8 @@ def _by_coordinates(stored: da.Array, points: da.Array, values: da.Array) -> da.
     """The `values` of `points`, in the order that the same points have in `stored`."""
     graph, starts, sizes = Graph(), starts_of(stored), stored.chunks[0]
     ids, values = da.arange(len(stored), chunks=(sizes,)), values.rechunk({0: points.chunks[0]})
-    inboxes = [
-        graph.exchange(graph.map(_deal, *map(graph.blocks, side), receivers=len(sizes)), len(sizes))
-        for side in ((stored, ids), (points.astype(stored.dtype), values))
-    ]
+    sides = (stored, ids), (points.astype(stored.dtype), values)
+    outboxes = (graph.map(_deal, *map(graph.blocks, side), receivers=len(sizes)) for side in sides)
+    inboxes = [graph.exchange(of_side, len(sizes)) for of_side in outboxes]
     blocks = graph.placed(graph.map(_pair, *inboxes, starts=starts), "values", starts)
     return graph.array(blocks, sizes, values.shape[1:], values.dtype)

@@ -115,10 +115,8 @@ class SearchGraph:
     def hits(self) -> LazyHits:
         graph, merged = self.graph, self._around(_stages.ask_hits, _stages.merge_hits)
         unknown = [math.nan] * len(merged)
+        distances = graph.array(merged, unknown, (), np.float64, 0)
+        ids = graph.array(merged, unknown, (), np.int64, 1)
         counts = graph.array(merged, self.sizes, (), np.int64, 2)
-        found = LazyHits(
-            graph.array(merged, unknown, (), np.float64, 0),
-            graph.array(merged, unknown, (), np.int64, 1),
-            da.concatenate([np.zeros(1, np.int64), counts]).cumsum(axis=0),
-        )
-        return self._result(found)
+        offsets = da.concatenate([np.zeros(1, np.int64), counts]).cumsum(axis=0)
+        return self._result(LazyHits(distances, ids, offsets))

@@ -29,11 +29,8 @@ def _shuffling_steps(distributed: bool) -> set[str]:
 
     frame, methods = dd.from_dict({"key": range(4)}, 2), ["disk", "tasks", *["p2p"] * distributed]
     shuffles = [steps(frame.shuffle("key", shuffle_method=method)) for method in methods]
-    merges = [
-        steps(frame.merge(frame, on="key", shuffle_method=method, broadcast=broadcast))
-        for method in methods
-        for broadcast in (False, True)
-    ]
+    ways = ({"shuffle_method": method, "broadcast": each} for method in methods for each in (False, True))
+    merges = [steps(frame.merge(frame, on="key", **way)) for way in ways]
     # What all methods share only prepares the rows. An array keeps its order, however its chunks are moved.
     rechunked = da.ones((2, 2), chunks=(1, 2)).rechunk((2, 1), method=methods[-1])
     return set().union(*shuffles, *merges) - set.intersection(*shuffles) - steps(rechunked)

@@ -146,7 +146,7 @@ def ask_home(
 
     last_ids = found["ids"][:, -1].copy()
     asked["last_keys"] = np.where(last_ids == MISSING, _ANY_KEY, found["keys"][:, -1])
-    routing = job.boxes.route(job.plan, job.queries_in(asked), asked["last_keys"], last_ids)
+    routing = job.boxes.route(job.plan, job.queries_in(asked), (asked["last_keys"], last_ids))
     rows, others = _elsewhere(routing, home)
     entries = by_chunk(_entries(asked["rows"], found, _ANY_KEY), starts)
     return list(zip(answers, entries, strict=True)), dealt(taken(asked, rows), others, job.boxes.partitions)
