@@ -182,12 +182,7 @@ def dask_tree_state(old: State) -> State:
         if (given := index.get("originals")) is None:
             given = _leaf_points(index["tree"])[0] if "tree" in index else index["rows"][0]
         points[contents.naming[0]] = given
-    options = {"metric": geometry.metric, "p": geometry.p, "period": geometry.period}
-    options |= {
-        "partitions": len(partitions),
-        "split": split,
-        "algorithm": algorithm,
-        "workers": workers or -1,
-    }
-    fields = {"options": options, "columns": None, "shuffled": False}
+    options = {name: getattr(geometry, name) for name in ("metric", "p", "period")}
+    options |= {"split": split, "algorithm": algorithm, "workers": workers or -1}
+    fields = {"options": options | {"partitions": len(partitions)}, "columns": None, "shuffled": False}
     return {"kind": "Dask tree", "version": 1, "fields": fields, "arrays": {"points": points}}

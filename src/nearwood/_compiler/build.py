@@ -78,9 +78,8 @@ def build(folder: Path, levels: list[str], system: str) -> None:
             parts = [objects[level, group].result() for group in range(len(GROUPS))]
             _link(parts, folder / (level + suffix), machine, system)
     imports = "".join(map(_IMPORT.format, levels))
-    (folder / "__init__.py").write_text(
-        _INIT.format(levels=tuple(levels), digest=package_digest(), imports=imports)
-    )
+    source = _INIT.format(levels=tuple(levels), digest=package_digest(), imports=imports)
+    (folder / "__init__.py").write_text(source)
 
 
 if __name__ == "__main__":

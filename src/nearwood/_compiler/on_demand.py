@@ -40,11 +40,8 @@ _KEPT_SECONDS = 30 * 24 * 3600
 def start_compiler(level: str, *args: str, **options: Any) -> subprocess.Popen:
     """Run `machine_code.py` for a CPU level, with no other of the user's settings for Numba."""
     variables = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    variables |= {
-        cpu.TARGET_VARIABLE: level,
-        "OPENBLAS_NUM_THREADS": "1",
-        "NUMBA_BOUNDSCHECK": str(int(_CHECKED)),
-    }
+    variables |= {"OPENBLAS_NUM_THREADS": "1", "NUMBA_BOUNDSCHECK": str(int(_CHECKED))}
+    variables[cpu.TARGET_VARIABLE] = level
     path = [os.path.abspath(folder) for folder in sys.path]
     program = f"import sys; sys.path[:] = {path!r}; from {__package__}.machine_code import main; main()"
     command = [sys.executable, "-P", *["-B"] * sys.dont_write_bytecode, "-c", program, *args]

@@ -72,9 +72,8 @@ class CosineIndex(Index):
         others = ~self._are_zero(None)
         core = (np.ones(len(self)) if weights is None else weights) >= min_points
         labels = np.where(core, len(self) + np.arange(len(self)), NOISE)
-        labels[others], core[others] = super().clusters(
-            radius, min_points, None if weights is None else weights[others]
-        )
+        weights = None if weights is None else weights[others]
+        labels[others], core[others] = super().clusters(radius, min_points, weights)
         names, firsts = np.unique(labels[core], return_index=True)
         clustered = labels != NOISE
         labels[clustered] = firsts.argsort().argsort()[names.searchsorted(labels[clustered])]
@@ -97,9 +96,8 @@ class CosineIndex(Index):
         order = lengths.argsort(kind="stable")
         ends = np.append(self._rows_of(firsts), self.zero_rows)[order]
         spokes = np.column_stack([np.full(len(ends) - 1, ends[0]), ends[1:]])
-        return SpanningTree(
-            np.append(distances[short], lengths[order[1:]]), np.vstack([self._rows_of(pairs[short]), spokes])
-        )
+        distances = np.append(distances[short], lengths[order[1:]])
+        return SpanningTree(distances, np.vstack([self._rows_of(pairs[short]), spokes]))
 
     def first_copies(self) -> np.ndarray:
         firsts = np.full(len(self), self.zero_rows[0] if len(self.zero_rows) else 0)

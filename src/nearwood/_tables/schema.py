@@ -43,10 +43,9 @@ class Schema(NamedTuple):
         return [self.layout[column] for column in self.used]
 
     def without_id(self) -> "Schema":
-        count = len(self.used) - self.has_id
-        return self._replace(
-            used=self.used[:count], origins=self.origins[:count], forms=self.forms[:count], has_id=False
-        )
+        kept = slice(len(self.used) - self.has_id)
+        used, origins, forms = self.used[kept], self.origins[kept], self.forms[kept]
+        return self._replace(used=used, origins=origins, forms=forms, has_id=False)
 
     def places_in(self, table: Table) -> list[int]:
         """Of the columns used. The last is left out if it is an id that the table lacks."""

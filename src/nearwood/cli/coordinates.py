@@ -30,11 +30,8 @@ class Located(NamedTuple):
 
 def _is_id(table: FileTable, column: int) -> bool:
     values = table.numbers(column, _ADVICE)
-    return (
-        numbers_rows(table, column, values)
-        or is_named_id(table, column, values)
-        or holds_codes(table, column)
-    )
+    is_numbered = numbers_rows(table, column, values) or is_named_id(table, column, values)
+    return is_numbered or holds_codes(table, column)
 
 
 def is_coordinate(table: FileTable, column: int) -> bool:
@@ -142,10 +139,8 @@ def note_ruling_column(table: FileTable, axes: list[int], points: Located, metri
         return
     variances = points.values[:: 1 + len(points.values) // _SAMPLE_ROWS].var(axis=0)
     if variances.max() > _RULING_SHARE * variances.sum():
-        name = quoted(names[variances.argmax()])
-        note(
-            f"{name} varies so much that it decides the distances alone. Add --scaling zscore, or --ignore it"
-        )
+        ruling = f"{quoted(names[variances.argmax()])} varies so much that it decides the distances alone"
+        note(f"{ruling}. Add --scaling zscore, or --ignore it")
 
 
 def _same_axes(queries: FileTable, points: FileTable, axes: list[int], metric: str) -> list[int] | None:
@@ -179,9 +174,8 @@ def query_axes(
     try:
         return queries.counterparts(points.names, axes, id_column, points.name)
     except InputError as error:
-        raise InputError(
-            f"{error} Or name the columns for {listed(names, 4)} with --query-columns."
-        ) from None
+        cure = f"Or name the columns for {listed(names, 4)} with --query-columns."
+        raise InputError(f"{error} {cure}") from None
 
 
 def rows_without(table: FileTable, columns: list[int], missing: np.ndarray, what: str) -> np.ndarray:
@@ -216,13 +210,11 @@ def _located(
         if not skip_missing and missing.any():
             what = "is no coordinate. Fill it in, --ignore the column, or add --skip-missing."
             raise table.problem(missing.argmax(), column, what)
-    for column, values, (name, limit, _) in zip(
-        axes, columns, _GLOBE if metric == "haversine" else (), strict=False
-    ):
+    globe = _GLOBE if metric == "haversine" else ()
+    for column, values, (name, limit, _) in zip(axes, columns, globe, strict=False):
         if (beyond := np.abs(values) > limit).any():
-            raise table.problem(
-                beyond.argmax(), column, f"is no {name}. Correct it, or see --columns and --metric."
-            )
+            what = f"is no {name}. Correct it, or see --columns and --metric."
+            raise table.problem(beyond.argmax(), column, what)
     points, rows = np.column_stack(columns), rows_without(table, axes, missing, "without coordinates")
     points = points[rows] if missing.any() else points
     check_directions(table, rows, axes[0], points, metric)

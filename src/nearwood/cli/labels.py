@@ -46,9 +46,8 @@ def _classes(table: FileTable, column: int, form: Form, known: dict[str, str]) -
     scattered = len(spelt) > max(20, len(rows) // 2) and not known
     if fractions or scattered or len(classes) > MAX_CLASSES:
         cure = "nearwood regress, or another --label" if table.is_numeric(column) else "another --label"
-        raise InputError(
-            f"{name} has {len(spelt):,} values in {len(rows):,} rows, too many to be classes. Use {cure}."
-        )
+        variety = f"{len(spelt):,} values in {len(rows):,} rows"
+        raise InputError(f"{name} has {variety}, too many to be classes. Use {cure}.")
     if merged := [" = ".join(map(quoted, cells)) for cells in spelt.values() if len(cells) > 1]:
         note(f"{table.name}: taken as one class: {listed(merged, 3)}")
     if known and len(classes) > len(known):

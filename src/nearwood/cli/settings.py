@@ -1,12 +1,10 @@
 """Checks options, and turns them into the options of a fit."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from .._learn.options import Options
 from .._tables.wording import InputError, quoted, suggestion
-
-if TYPE_CHECKING:
-    from .._learn.options import Options
 
 CHOICES = {
     "metric": ["euclidean", "manhattan", "cosine", "chebyshev"],
@@ -40,9 +38,7 @@ def _values_of_k(given: str) -> list[int] | str:
 def learning_options(
     k: str | None, metric: str | None, scaling: str | None, weights: str | None, weigh: bool | None,
     balanced: bool, plain: bool, seed: int = 0,
-) -> "Options":  # fmt: skip
-    from .._learn.options import Options  # the commands that learn nothing start sooner without it
-
+) -> Options:  # fmt: skip
     parameters: dict[str, Any] = {"n_neighbors": _values_of_k(k or "auto"), "random_state": seed}
     for option, given in ("metric", metric), ("scaling", scaling), ("weights", weights):
         if given is not None:

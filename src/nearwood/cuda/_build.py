@@ -198,12 +198,8 @@ def build(points: Array, ids: Array | None = None) -> tuple[Tree, Splits]:
     cuts = cp.full(leaves, math.inf, points.dtype)
     splits = Splits(_columns_to_split(points), cp.zeros(leaves, np.uint8), cuts)
     order = _arrange(cp.ascontiguousarray(points[:, splits.columns]), splits)
-    tree = Tree(
-        cp.empty(count * axes, points.dtype),
-        order if ids is None else ids[order],
-        cp.zeros(4 * leaves * axes, points.dtype),
-        cp.full(2 * leaves, NO_POINT, np.int32),
-    )
+    boxes, firsts = cp.zeros(4 * leaves * axes, points.dtype), cp.full(2 * leaves, NO_POINT, np.int32)
+    tree = Tree(cp.empty(count * axes, points.dtype), order if ids is None else ids[order], boxes, firsts)
     arrays = kernel_argument(tree)
     launch(_fill_leaves, -(-count // LEAF) * axes, arrays, points, order)
     fitted = leaves

@@ -102,9 +102,8 @@ class Filter:
         step, left = min(len(rows), _SURVIVORS_AT_ONCE // capacity), []
         while not has_room_for(step * capacity * _SURVIVOR_BYTES):
             step //= 2
-        points, positions, numbers, codes, asked, outputs = kernel_argument(
-            (self.points, self.positions, self.numbers, self.codes, queries, output)
-        )
+        stored = self.points, self.positions, self.numbers, self.codes
+        points, positions, numbers, codes, asked, outputs = kernel_argument((*stored, queries, output))
         for part in (rows[start : start + step] for start in range(0, len(rows), step)):
             coded = encode(queries.points, part, self.centre, self.scale)
             padded, shape = coded.terms.shape[1], (len(part), capacity)

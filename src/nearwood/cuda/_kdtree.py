@@ -91,10 +91,8 @@ class KDTree:
         return any(0 <= row < len(self) for row in as_one_id(id_).tolist())
 
     def __repr__(self) -> str:
-        return (
-            f"<KDTree of {len(self):,} points, {self.dimensions} dimensions, {self.dtype}, {self.metric}, "
-            f"on GPU {self._device}>"
-        )
+        sizes = f"{len(self):,} points, {self.dimensions} dimensions"
+        return f"<KDTree of {sizes}, {self.dtype}, {self.metric}, on GPU {self._device}>"
 
     @property
     def ids(self) -> Any:

@@ -145,9 +145,8 @@ def measures(metric: Metric) -> Measures:
     def distance_of(key: Key) -> float:
         return to_distance(norm, np.float64(reverse(space, key) if far else key))
 
-    return Measures(
-        point_key, box_key, greatest_key, worst_key, distance_of, beyond, missing_distance_for(far)
-    )
+    missing_distance = missing_distance_for(far)
+    return Measures(point_key, box_key, greatest_key, worst_key, distance_of, beyond, missing_distance)
 
 
 @cache

@@ -24,9 +24,8 @@ def _compile_as(function: Function, choose: Callable[..., Function]) -> None:
 
 def _by_type(function: Function, default: Function | None = None) -> None:
     """As on the CPU, run the first argument's method of this name if it has one."""
-    _compile_as(
-        function, lambda owner, *_: getattr(owner.instance_class, function.__name__, default or function)
-    )
+    name, body = function.__name__, default or function
+    _compile_as(function, lambda owner, *_: getattr(owner.instance_class, name, body))
 
 
 def _unfused_sum(norm: tuple, total: float, term: float) -> float:

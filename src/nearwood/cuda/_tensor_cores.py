@@ -80,7 +80,6 @@ def are_usable(device: int) -> bool:
         if np.array_equal(cp.asnumpy(sums), expected):
             return True
         problem = "they lay their products out in another way"
-    warnings.warn(
-        f"searches stay exact, but cannot use the tensor cores of GPU {device}: {problem}", stacklevel=1
-    )
+    message = f"searches stay exact, but cannot use the tensor cores of GPU {device}: {problem}"
+    warnings.warn(message, stacklevel=1)
     return False

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,13 +20,7 @@ from ._view import View
 
 _MOST_VIEWS = 16
 _KIND, _VERSION = "SciPy tree", 1
-
-
-class OtherTree(Protocol):
-    """One of ours, or one of SciPy's."""
-
-    @property
-    def data(self) -> np.ndarray: ...
+OtherTree: TypeAlias = Any  #: one of ours, or one of SciPy's
 
 
 def _added_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -259,12 +253,9 @@ class cKDTree:
             if weights is not None and other is not self:
                 raise ValueError("two different trees need their weights as a tuple of two arrays")
             weights = weights, weights
-        trees = self, self._as_other(other)
-        labels = self._labels, getattr(other, "_labels", None)
-        sides = [
-            (tree, as_weights(side, rows, tree.n))
-            for tree, side, rows in zip(trees, weights, labels, strict=True)
-        ]
+        tree, (ours, theirs) = self._as_other(other), weights
+        ours = as_weights(ours, self._labels, self.n)
+        sides = (self, ours), (tree, as_weights(theirs, getattr(other, "_labels", None), tree.n))
         (smaller, of_smaller), (larger, of_larger) = sorted(sides, key=lambda side: side[0].n)
         edges, places = np.unique(np.fmax(radii, -1), return_inverse=True)
         bins = larger._view(p).histogram(smaller._points(), edges, PairWeights(of_smaller, of_larger))

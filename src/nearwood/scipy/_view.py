@@ -51,9 +51,8 @@ class View:
     def nearest(self, x: np.ndarray, k: int, upper_bound: float) -> Neighbors:
         """The k nearest that are strictly inside the bound."""
         key = math.inf if upper_bound == math.inf else math.nextafter(self._key_of(upper_bound), -1)
-        found = self.store.relay(knn.plan_nearest, k, x, key, None) or knn.best(
-            self.store, knn.plan_nearest, k, x, max(key, 0.0), None
-        )
+        found = self.store.relay(knn.plan_nearest, k, x, key, None)
+        found = found or knn.best(self.store, knn.plan_nearest, k, x, max(key, 0.0), None)
         if key < 0:
             found.distances[...], found.ids[...] = math.inf, MISSING
         return found

@@ -53,9 +53,8 @@ BY_ROW = Optional("i4")
 BATCH = of(Batch, FLOATS, 0, 0.0, 0.0, Optional("f8"), False, BY_ROW, False, BY_ROW, Optional("u1", 2))
 COUNT = ranges.Count(INTEGERS)
 WITHIN = of(ranges.Within, ANSWERS, INTEGERS, 0, False, False, Optional("i8"), Optional("i8"))
-HISTOGRAM = Histogram(
-    Edges(FLOATS, NUMBERS, 0), of(PairWeights, *[Optional("f8")] * 3), INTEGERS, FLOATS, FLOATS, NUMBERS
-)
+_PAIR_WEIGHTS = of(PairWeights, *[Optional("f8")] * 3)
+HISTOGRAM = Histogram(Edges(FLOATS, NUMBERS, 0), _PAIR_WEIGHTS, INTEGERS, FLOATS, FLOATS, NUMBERS)
 ONE, FEW, SEVERAL, MANY = (best(ANSWERS, 0) for best in (One, Few, Several, Many))
 COLLECTORS = ONE, FEW, SEVERAL, MANY, COUNT, WITHIN
 

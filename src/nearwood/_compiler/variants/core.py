@@ -52,7 +52,5 @@ def units() -> Iterator[Unit]:
     )
     boxes = regions.Regions(array("f8", 4), NUMBER_TABLE, INTEGER_TABLE)
     routing = of(regions.Routing, Optional("u8"), Optional("i8"), INTEGERS, array("u1", 2))
-    yield tuple(
-        variant(regions.route_rows, boxes, metric, BATCH, INTEGERS, routing)
-        for metric in (ANY_METRIC, INTEGER_METRIC)
-    )
+    metrics = ANY_METRIC, INTEGER_METRIC
+    yield tuple(variant(regions.route_rows, boxes, metric, BATCH, INTEGERS, routing) for metric in metrics)

@@ -30,18 +30,13 @@ def learned_space() -> Iterator[Unit]:
     voters = soft_votes.VotingRows(NUMBERS, singles, table)
     scratch = soft_votes.Scratch(table, singles, table, table, singles, singles)
     moments = descent.Moments(*[singles] * 6)
-    trainee = descent.Trainee(
-        layers, layers, moments, 0.0, table, ramps.Ramps(INTEGERS, table), table, voters, False
-    )
+    slopes = ramps.Ramps(INTEGERS, table)
+    trainee = descent.Trainee(layers, layers, moments, 0.0, table, slopes, table, voters, False)
     steps = descent.Steps(INTEGER_TABLE, INTEGERS, FLOATS, FLOATS, FLOATS)
+    batch = descent.Batch(voters, table, table, units, units, scratch, singles)
     precise_layers, precise_units = _network("f8")
     yield (
-        variant(
-            descent.take_steps,
-            trainee,
-            steps,
-            descent.Batch(voters, table, table, units, units, scratch, singles),
-        ),
+        variant(descent.take_steps, trainee, steps, batch),
         variant(soft_votes.soft_sums, table, NUMBERS, table, voters, table, FLOATS, scratch, array("f4", 3)),
         variant(ramps.climb, table, INTEGERS, INTEGERS, table, table),
         variant(network.forward, layers, table, table, units),

@@ -50,10 +50,8 @@ def searches(storage: type) -> Iterator[Unit]:
         if metric is EUCLIDEAN and collector is ONE:  # in one unit, they share the traversal
             unit.append(search(metric, ONE, lockstep.search_in_lockstep))
         yield tuple(unit)
-    for metric, collector in (
-        *product([INTEGER_METRIC], COLLECTORS),
-        *product([*[EUCLIDEAN] * wide, ANY_METRIC], [HISTOGRAM]),
-    ):
+    histograms = product([*[EUCLIDEAN] * wide, ANY_METRIC], [HISTOGRAM])
+    for metric, collector in *product([INTEGER_METRIC], COLLECTORS), *histograms:
         yield (search(metric, collector),)
     for metric in metrics:
         box_space = OneOf(*BOX_SPACES) if metric is ANY_METRIC else space_of_boxes(metric.space)

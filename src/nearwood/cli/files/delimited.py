@@ -136,17 +136,13 @@ def _parse(name: str, text: str, separator: str, width: int) -> Grid:
     names, data = [str(position) for position in range(width)], text.encode()
     if len(data) > MAX_BYTES:
         raise InputError(f"{name} holds over {MAX_BYTES / 1e9:.0f} GB of text. Split it, or use Parquet.")
+    line_ends = {"newlines_in_values": True, "ignore_empty_lines": False}
     try:
         parsed = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             # Only a single thread numbers the rows that it sets aside.
             pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
-            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, invalid_row_handler=set_aside, **line_ends),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
     except pa.ArrowInvalid:

@@ -135,9 +135,8 @@ def read_json(name: str, data: bytes) -> FileTable:
             for at in rounded:
                 stored = stored.set_column(at, texts.field(at), texts[at])
     except (pa.ArrowInvalid, json.JSONDecodeError, RecursionError) as error:
-        raise InputError(
-            f"{name} is not a table in JSON ({error!s:.120}). Give one record a line, or export a CSV."
-        ) from None
+        cure = "Give one record a line, or export a CSV."
+        raise InputError(f"{name} is not a table in JSON ({error!s:.120}). {cure}") from None
     return _from_arrow(name, stored)
 
 

@@ -95,11 +95,9 @@ def _choose_sheet(name: str, book: CalamineWorkbook, wanted: str | None, with_me
             if title.casefold() == wanted.casefold():
                 return book.get_sheet_by_name(title, load_merged_cells=with_merged)
         raise InputError(f"{name} has no sheet {quoted(wanted)}. {suggestion(wanted, book.sheet_names)}")
-    sheets = [
-        book.get_sheet_by_name(sheet.name, load_merged_cells=with_merged)
-        for sheet in book.sheets_metadata
-        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
-    ]
+    usual = SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible
+    titles = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == usual]
+    sheets = [book.get_sheet_by_name(title, load_merged_cells=with_merged) for title in titles]
     sizes = [sheet.height * sheet.width for sheet in sheets]
     if not any(sizes):
         raise InputError(f"{name} is empty.")

@@ -101,18 +101,15 @@ class Output:
 
     def write(self, names: list[str], batches: Batches) -> None:
         """`batches` has at least one item, and is consumed as it is written."""
-        with closing(batches):  # so that its progress bar is gone before any error is shown
-            self._write(names, batches)
-
-    def _write(self, names: list[str], batches: Iterable[Batch]) -> None:
-        if self.path is None:
-            sys.stdout.flush()
-            self._write_text(sys.stdout.buffer, names, batches)
-            sys.stdout.buffer.flush()
-            return
         writers = {".xlsx": self._write_sheet, ".parquet": self._write_parquet}
-        with naming_failures(self.path), replacing(self.path) as file:
-            rows = writers.get(self.format, self._write_text)(file, names, batches)
+        with closing(batches):  # so that its progress bar is gone before any error is shown
+            if self.path is None:
+                sys.stdout.flush()
+                self._write_text(sys.stdout.buffer, names, batches)
+                sys.stdout.buffer.flush()
+                return
+            with naming_failures(self.path), replacing(self.path) as file:
+                rows = writers.get(self.format, self._write_text)(file, names, batches)
         note(f"Wrote {counted(rows, 'row')} to {self.path}")
 
     def _fields(self, cells: pa.Array) -> pa.Array:

@@ -27,16 +27,12 @@ def facts_of(model: Model) -> dict[str, Any]:
     assert results is not None
     largest_first = sorted(dict.fromkeys(schema.origins), key=lambda column: -model.importances[column])
     others = model.settings | {"n_neighbors": None}
+    scored = zip(results["params"], map(float, results["mean_test_score"]), strict=True)
+    by_k = {tried["n_neighbors"]: score for tried, score in scored if tried | {"n_neighbors": None} == others}
+    kinds = zip(encodings, schema.forms, strict=True)
     return {
         "settings": settings_of(model),
         "importances": {schema.inputs[column]: float(model.importances[column]) for column in largest_first},
-        "score_by_k": {
-            tried["n_neighbors"]: float(score)
-            for tried, score in zip(results["params"], results["mean_test_score"], strict=True)
-            if tried | {"n_neighbors": None} == others
-        },
-        "columns": {
-            encoding.name: getattr(encoding, "method", form.notation)
-            for encoding, form in zip(encodings, schema.forms, strict=True)
-        },
+        "score_by_k": by_k,
+        "columns": {encoding.name: getattr(encoding, "method", form.notation) for encoding, form in kinds},
     }
