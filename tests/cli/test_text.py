@@ -59,3 +59,8 @@ def test_a_model_of_text_is_reported_saved_and_used(nearwood, write):
     outcome = nearwood("predict", "model", "new.csv")
     assert np.mean([row["good"] == row["prediction"] for row in outcome.rows]) > 0.95
     assert "not seen" not in outcome.err
+
+
+def test_a_lone_column_of_names_is_not_split_at_its_spaces(nearwood, write):
+    names = write("names.csv", [["firm"], *([f"{name} Trading Ltd"] for name in NAMES)])
+    assert len(nearwood("neighbors", names, "--columns=firm", "-k1").rows) == len(NAMES)

@@ -114,7 +114,8 @@ class SeriesCells(Cells):
     def _objects(self) -> tuple[np.ndarray, list[Any]]:
         """Each row's index into the distinct objects, among which a gap is None."""
         try:
-            if hasattr(self._series, "factorize"):  # pandas does the same, several times as fast
+            is_short_text = len(self._series) < 100 and self._array is None and not self.is_categorical
+            if hasattr(self._series, "factorize") and not is_short_text:  # several times as fast
                 codes, found = self._series.factorize(use_na_sentinel=False)
                 objects = list(found.to_numpy()) if found.dtype.kind == "f" else found.tolist()
             else:

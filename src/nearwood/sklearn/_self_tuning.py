@@ -239,7 +239,8 @@ class SelfTuning(Predictor):
 
     @property
     def _fitted(self) -> Model:
-        check_is_fitted(self, "best_params_")
+        if not self._is_fitted():  # the check itself takes a third as long as predicting a row
+            check_is_fitted(self, "best_params_")
         return self._model
 
     @property

@@ -99,7 +99,8 @@ def _separator(head: str) -> tuple[str, int]:
     words = [word for row in spaced[len(spaced) // 2 :] for word in row]
     # Spaces are inside cells as often as between them, so they need more than a count.
     split_below = len(words) > len(spaced) - len(spaced) // 2
-    looks_like_columns = spaced_width > 2 or any(map(looks_numeric, words))
+    first_width = len(spaced[0]) if spaced else 0  # a column of three-word names has a shorter header
+    looks_like_columns = first_width >= spaced_width > 2 or any(map(looks_numeric, words))
     if split_below and 2 * spaced_count >= len(spaced) and looks_like_columns:
         padded = best == "\t" and spaced_count > count and spaced_width <= width + 1
         decimals = best == "," and all(looks_numeric(word) for word in words if "," in word)
