@@ -138,14 +138,13 @@ def _explain(**given: Any) -> None:
 @options.output
 @options.reading
 @options.device
-def _neighbors(points: str, queries: str | None, output: Path | None, **given: Any) -> None:
+def _neighbors(output: Path | None, **given: Any) -> None:
     """List the nearest or farthest rows to each row."""
-    from .commands.neighbors import Queries, list_neighbors
+    from .commands.neighbors import list_neighbors
     from .spaces import Measuring
 
     given |= _call(Measuring, **given).checked()._asdict()
-    second = Queries(queries, given["query_id"], given["query_columns"])
-    _call(list_neighbors, source=points, second=second, output_file=output, **given)
+    _call(list_neighbors, output_file=output, **given)
 
 
 @app.command("cluster")
@@ -188,12 +187,7 @@ def _cluster(table: str, output: Path | None, **given: Any) -> None:
 @options.output
 @option("--k -k", "N", "Neighbours to compare with. Default: 10; tuned for --label.", COUNT)
 @options.measuring
-@option(
-    "--task",
-    "classify|regress",
-    "Whether --label holds classes or amounts.",
-    click.Choice(["classify", "regress"]),
-)
+@option("--task", "classify|regress", "Whether --label holds classes or amounts.")
 @options.plain
 @options.reading
 @options.device

@@ -237,10 +237,8 @@ def read_points(table: FileTable, axes: list[int], metric: str, skip_missing: bo
         return read_queries(table, axes, forms, "haversine distance", metric, skip_missing)
     notations = [notation_of(table, column) for column in axes]
     as_numbers = () if set(notations) == {"text"} else ("text", "boolean")
-    columns = [
-        read_column(table, column, "number" if notation in as_numbers else notation, _ADVICE)
-        for column, notation in zip(axes, notations, strict=True)
-    ]
+    notations = ["number" if notation in as_numbers else notation for notation in notations]
+    columns = [read_column(table, c, notation, _ADVICE) for c, notation in zip(axes, notations, strict=True)]
     with_units = [column for column in columns if column.form.notation == "number" and column.form.unit]
     if len({column.form.unit for column in with_units}) > 1:
         units = listed(f"{column.name} in {column.form.unit}" for column in with_units)

@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,15 +17,21 @@ class Whole(click.IntRange):
     name = "whole number"  # as errors call it
 
 
-class Number(click.FloatRange):
+class Distance(click.FloatRange):
     name = "number"
 
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if math.isnan(distance := super().convert(value, param, ctx)):  # a range lets NaN through
+            self.fail("it takes a distance of 0 or more.", param, ctx)
+        return distance
 
-COUNT, DISTANCE = Whole(min=1), Number(min=0)
+
+COUNT, DISTANCE = Whole(min=1), Distance(min=0)
 
 
 def option(names: str, metavar: str, help: str, type: Any = str, **settings: Any) -> Decorator:
-    """A name without dashes is the one under which the command gets the value."""
+    """A name without dashes is the one under which the command gets the value. `a|b` offers a choice."""
+    type = click.Choice(metavar.split("|")) if "|" in metavar else type
     return click.option(*names.split(), metavar=metavar, help=help, type=type, **settings)
 
 
@@ -77,4 +84,4 @@ reading = together(
     ),
     flag("--header/--no-header", "Whether tables start with column names.", default=None),
 )
-device = option("--device", "cpu|cuda", "Where to search.", click.Choice(["cpu", "cuda"]), default="cpu")
+device = option("--device", "cpu|cuda", "Where to search.", default="cpu")

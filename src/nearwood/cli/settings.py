@@ -1,6 +1,5 @@
 """Checks options, and turns them into the options of a fit."""
 
-import math
 from typing import Any
 
 from .._learn.options import Options
@@ -19,11 +18,6 @@ def one_of(option: str, given: str, choices: list[str]) -> str:
     if word not in choices:
         raise InputError(f"There is no --{option} {quoted(given)}. {suggestion(word, choices)}")
     return word
-
-
-def check_distance(within: float | None) -> None:
-    if within is not None and math.isnan(within):
-        raise InputError("--within takes a distance of 0 or more.")
 
 
 def _values_of_k(given: str) -> list[int] | str:

@@ -26,11 +26,6 @@ class FileStudy(NamedTuple):
     time: str | None  #: what --time named
     group_keys: frozenset[str]
 
-    @property
-    def label_name(self) -> str:
-        schema = self.study.examples.schema
-        return schema.layout[schema.label or 0]
-
     def test_examples(self, table: FileTable) -> tuple[Examples, Labels]:
         """The labels also list the classes that only these rows have."""
         schema, name = self.study.examples.schema, self.study.findings.group

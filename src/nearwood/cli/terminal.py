@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 
 from .._tables.wording import InputError, printable
@@ -26,13 +27,9 @@ def announce_compiling() -> None:
     """Say so, once, when a kernel is not in the cache."""
     from .._runtime.library import compile_listeners
 
-    def announce(_kernel: str) -> None:
-        if not told:
-            told.append(True)
-            note("Compiling for this machine. This takes some seconds, and later runs skip it.")
-
-    told: list[bool] = []
-    compile_listeners[:] = [announce]
+    message = "Compiling for this machine. This takes some seconds, and later runs skip it."
+    tell_once = cache(partial(note, message))
+    compile_listeners[:] = [lambda _kernel: tell_once()]
 
 
 @contextmanager

@@ -26,7 +26,6 @@ from ..files.writing import Output, check_paths
 from ..reports.cluster_chart import draw_clusters
 from ..reports.guesses import note_dropped
 from ..reports.pictures import check_can_draw
-from ..settings import check_distance
 from ..spaces import Measuring, Space, space_of
 from ..terminal import announce_compiling, note, progress
 
@@ -110,7 +109,6 @@ def cluster(
     output_file: Path | None, plot: Path | None,
 ) -> None:  # fmt: skip
     output, measuring = Output(output_file), measuring.checked()
-    check_distance(wanted.within)
     if wanted.within is None and wanted.min_size == 1:
         raise InputError("Without --within, a cluster has at least two rows. Raise --min-size.")
     if wanted.clusters and (wanted[:3] != (None,) * 3 or measuring.metric in ("manhattan", "chebyshev")):

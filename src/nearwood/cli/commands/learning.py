@@ -126,7 +126,7 @@ def learn(
     is_final = model.row_count == len(examples.y)
     report: Report = {
         "task": "classify" if classify else "regress",
-        "label": prepared.label_name,
+        "label": examples.schema.layout[examples.schema.label or 0],
         "rows": rows,
         "unlabelled_rows": len(examples.y) - rows,
         "training_rows": rows if is_final else model.row_count,

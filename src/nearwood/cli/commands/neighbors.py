@@ -30,8 +30,7 @@ from ..files.file_table import FileFormat, FileTable
 from ..files.reading import read_table
 from ..files.selection import Selection
 from ..files.writing import Output, check_paths
-from ..reports.pairs import Found, JoinedPairs, Means, NamedPairs, Pairs
-from ..settings import check_distance
+from ..reports.pairs import Found, JoinedPairs, Means, NamedPairs, Pairs, row_names
 from ..spaces import SCALED_UNITS
 from ..terminal import announce_compiling, note
 
@@ -51,12 +50,13 @@ class Question(NamedTuple):
     mean: str | None
 
 
-class Queries(NamedTuple):
-    """The second table, and the user's words for those of its columns that have names of their own."""
+class Sources(NamedTuple):
+    """The tables, and the user's words for those of the queries' columns that have names of their own."""
 
-    file: str | None
-    id_column: str | None
-    columns: Sequence[str]
+    points: str
+    queries: str | None
+    query_id: str | None
+    query_columns: Sequence[str]
 
 
 def _best(tree: Any, queries: Located, own: bool, k: int, question: Question) -> Iterator[Found]:
@@ -109,15 +109,10 @@ def _with_groups(located: Located, table: FileTable, column: int, spelling: Spel
 
 
 def _read(
-    source: str,
-    second: Queries,
-    reading: FileFormat,
-    selection: Selection,
-    question: Question,
-    output: Output,
+    sources: Sources, reading: FileFormat, selection: Selection, question: Question, output: Output
 ) -> tuple[Located, Located, str, Pairs | Means]:
     """Points, queries and the metric. The tables are let go, since their text takes most of the memory."""
-    table = asked = read_table(source, reading)
+    table = asked = read_table(sources.points, reading)
     by, averaged = (None if name is None else table.find(name) for name in (selection.group, question.mean))
     no_axes = [table.names[c] for c in (by, None if selection.columns else averaged) if c is not None]
     selection = selection._replace(ignore=[*selection.ignore, *no_axes])
@@ -134,16 +129,16 @@ def _read(
     else:
         note_distance(table, axes, points, metric, naming)
         note_ruling_column(table, axes, points, metric)
-    if second.file is not None:
-        asked = read_table(second.file, reading.beside(table.names, ()))
-        chosen = asked.find_all(second.columns)
+    if sources.queries is not None:
+        asked = read_table(sources.queries, reading.beside(table.names, ()))
+        chosen = asked.find_all(sources.query_columns)
         if question.metric is None and sorted(axes, key=selection.candidates(table, None).index) != axes:
             chosen.reverse()  # they follow the first table, whose longitude comes first
         asked_axes = query_axes(asked, chosen, table, axes, id_column, metric)
-        if second.id_column is None:
+        if sources.query_id is None:
             query_id = _query_id(asked, asked_axes, table, id_column, selection.ignore)
         else:
-            query_id = asked.find(second.id_column)
+            query_id = asked.find(sources.query_id)
         queries = read_queries(asked, asked_axes, points.forms, table.name, metric, skips)
         names = listed(asked.names[column] for column in asked_axes)
         note(f"Querying with {names}{_naming(asked, query_id, question)}")
@@ -162,23 +157,23 @@ def _read(
         out = JoinedPairs(asked, table, output) if averaged is None else Means(asked, table, averaged, output)
         return points, queries, metric, out
     output.follow(table)
-    return points, queries, metric, NamedPairs(asked, query_id, table, id_column, output)
+    point_names = row_names(table, id_column, output)
+    query_names = point_names if asked is table else row_names(asked, query_id, output)
+    return points, queries, metric, NamedPairs(query_names, point_names)
 
 
 def list_neighbors(
-    source: str, second: Queries, reading: FileFormat, selection: Selection, question: Question,
-    output_file: Path | None,
-) -> None:  # fmt: skip
-    output, own = Output(output_file), second.file is None
-    check_distance(question.within)
-    if own and (second.id_column or second.columns):
+    sources: Sources, reading: FileFormat, selection: Selection, question: Question, output_file: Path | None
+) -> None:
+    output, own = Output(output_file), sources.queries is None
+    if own and (sources.query_id or sources.query_columns):
         raise InputError("--query-id and --query-columns are for a second table. Add it, or leave them out.")
     if (selection.group, question.mean) != (None, None) and question.device != "cpu":
         raise InputError("--by and --mean search on the CPU alone. Leave out --device.")
     if question.mean is not None and question.farthest:
         raise InputError("--mean is of the nearest rows. Leave out --farthest.")
-    check_paths([source, second.file], [output.path])
-    points, queries, metric, pairs = _read(source, second, reading, selection, question, output)
+    check_paths([sources.points, sources.queries], [output.path])
+    points, queries, metric, pairs = _read(sources, reading, selection, question, output)
 
     announce_compiling()
     if points.groups is None:

@@ -30,11 +30,8 @@ def find_table(grid: Grid, reading: FileFormat) -> tuple[FileTable, list[int]]:
         which = f"{grid.row_word}{'s' * (len(skipped) > 1)} {listed(sorted(skipped))}"
         note(f"{grid.name}: skipped {which}, taken for titles, units, totals or notes")
 
-    used = [
-        position
-        for position, column in enumerate(grid.columns)
-        if (names and names[position]) or pc.any(pc.not_equal(column, "")).as_py()
-    ]
+    headings, cells = names or [""] * len(grid.columns), grid.columns
+    used = [at for at, name in enumerate(headings) if name or pc.any(pc.not_equal(cells[at], "")).as_py()]
     kept = used if names else list(range(used[-1] + 1))  # without names, positions must not shift
     titles = default_names(len(kept))
     if names:

@@ -72,9 +72,8 @@ def draw_clusters(table: FileTable, space: Space, labels: np.ndarray, title: str
         shown = np.zeros(len(labels), np.bool_)
         shown[np.random.default_rng(0).permutation(len(labels))[:_MOST_DOTS]] = True
         size, last = float(np.clip(20_000 / shown.sum(), 1.5, 36)), int(labels.max())
-        layers: list[tuple[np.ndarray, Any, str | None, int]] = [
-            (labels == number, strong[number], str(number), 3) for number in range(min(last + 1, _MOST_NAMED))
-        ]
+        named = enumerate(strong[: min(last + 1, _MOST_NAMED)])
+        layers: list[tuple] = [(labels == number, colour, str(number), 3) for number, colour in named]
         for at, colour in enumerate(pale):
             layers.append(((labels >= _MOST_NAMED) & (labels % len(pale) == at), colour, None, 2))
         for rows, colour, name, height in [*layers, (labels == NOISE, _GREY, "none", 1)]:

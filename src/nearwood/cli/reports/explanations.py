@@ -102,9 +102,8 @@ def explained_rows(
 def reasons_column(model: Model, source: Source, table: FileTable, inputs: Columns) -> dict[str, pa.Array]:
     """Each row's reasons cost hundreds of predictions, so a long table gets none."""
     if len(table) > _MOST_ROWS_WITH_REASONS:
-        note(
-            f"With over {_MOST_ROWS_WITH_REASONS:,} rows, only voters are listed. See nearwood explain --rows"
-        )
+        most = f"{_MOST_ROWS_WITH_REASONS:,} rows"
+        note(f"With over {most}, only voters are listed. See nearwood explain --rows")
         return {}
     texts: list[str] = []
     with progress("Explaining", len(table)) as show:

@@ -56,23 +56,14 @@ class Pairs(ABC):
             note(f"No neighbour was found for {counted(lonely, 'row')} of {len(query_rows):,}")
 
 
-class NamedPairs(Pairs):
-    def __init__(
-        self,
-        queries: FileTable,
-        query_id: int | None,
-        points: FileTable,
-        point_id: int | None,
-        output: Output,
-    ) -> None:
-        def names_of(table: FileTable, column: int | None) -> pa.Array:
-            return (
-                pa.array(np.arange(1, len(table) + 1)) if column is None else output.cells_of(table, column)
-            )
+def row_names(table: FileTable, id_column: int | None, output: Output) -> pa.Array:
+    return pa.array(np.arange(1, len(table) + 1)) if id_column is None else output.cells_of(table, id_column)
 
-        self.names, self._query_count = ["query", "rank", "neighbor", "distance"], len(queries)
-        self._points = names_of(points, point_id)
-        self._queries = self._points if queries is points else names_of(queries, query_id)
+
+class NamedPairs(Pairs):
+    def __init__(self, query_names: pa.Array, point_names: pa.Array) -> None:
+        self.names, self._query_count = ["query", "rank", "neighbor", "distance"], len(query_names)
+        self._queries, self._points = query_names, point_names
 
     def _columns(self, found: Found) -> Iterator[Batch]:
         queries, points = self._queries.take(found.query_of_each), self._points.take(found.ids)
