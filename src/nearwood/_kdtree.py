@@ -50,9 +50,8 @@ class KDTree:
         groups: Any = None, missing: str = "raise", p: float | None = None, period: ArrayLike | None = None,
         split: str = "variance", algorithm: str = "auto", workers: int | None = None,
     ) -> None:  # fmt: skip
-        self._store = Store(
-            checked_contents(points, metric, p, period, split, algorithm, workers, ids, groups, missing)
-        )
+        options = metric, p, period, split, algorithm, workers
+        self._store = Store(checked_contents(points, *options, ids, groups, missing))
 
     # ---- Queries
 
@@ -78,9 +77,8 @@ class KDTree:
         k = k if type(k) is int and k > 0 else as_count(k, "k")
         limit = inf if max_distance is None else max_distance
         queries = queries if groups is None else in_groups(queries, groups)
-        return self._store.relay(plan_nearest, k, queries, limit, allowed) or knn.best(
-            self._store, plan_nearest, k, queries, limit, allowed
-        )
+        relayed = self._store.relay(plan_nearest, k, queries, limit, allowed)
+        return relayed or knn.best(self._store, plan_nearest, k, queries, limit, allowed)
 
     def farthest(
         self, queries: ArrayLike | None = None, k: int = 1, *, max_distance: ArrayLike | None = None,
@@ -89,9 +87,8 @@ class KDTree:
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
         k, limit = as_count(k, "k"), inf if max_distance is None else max_distance
         queries = queries if groups is None else in_groups(queries, groups)
-        return self._store.relay(plan_farthest, k, queries, limit, allowed) or knn.best(
-            self._store, plan_farthest, k, queries, limit, allowed
-        )
+        relayed = self._store.relay(plan_farthest, k, queries, limit, allowed)
+        return relayed or knn.best(self._store, plan_farthest, k, queries, limit, allowed)
 
     def within(
         self, queries: ArrayLike | None = None, r: ArrayLike | None = None, *,

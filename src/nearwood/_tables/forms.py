@@ -42,13 +42,11 @@ def _share_read(values: np.ndarray) -> float:
 
 def _with_hemispheres(table: Table, column: int) -> Cells | None:
     """The cells, each with its hemisphere, where that is in the column's name or in the next column."""
-    cells = table.cells[column]
+    cells, following = table.cells[column], column + 1
     if found := _HEMISPHERE_IN_NAME.search(f"{table.names[column]} {table.stated_unit(column)}".strip()):
         letters: Iterable[str] = repeat(found[1][0] if found[1][0] in "SWsw" else "")  # east may be negative
-    elif (
-        column + 1 < table.given_width and column + 1 not in table.unpacked and not table.is_plain(column + 1)
-    ):
-        beside = table.cells[column + 1]
+    elif following < table.given_width and following not in table.unpacked and not table.is_plain(following):
+        beside = table.cells[following]
         if not any(set(beside.texts) <= {"", *pair} for pair in ("NS", "EW")):
             return None
         letters = beside.at(np.arange(len(table)))

@@ -84,9 +84,8 @@ class Table:
         return InputError(f"{self.place(column)} holds {cell!r:.60} in row {row}, which {what}")
 
     def lacking(self, names: list[str], source: str) -> InputError:
-        return InputError(
-            f"X lacks the columns {names!s:.200}, which it had in fit; it has {self.names!s:.200}"
-        )
+        lack = f"X lacks the columns {names!s:.200}, which it had in fit"
+        return InputError(f"{lack}; it has {self.names!s:.200}")
 
     def note(self, message: str) -> None:
         warnings.warn(message, stacklevel=2)

@@ -25,9 +25,8 @@ def as_lazy_ids(ids: Any, points: da.Array) -> da.Array:
         raise TypeError(f"ids must be an array or a series, not {type(ids).__name__}")
     lazy = (from_frame if is_frame(ids) else from_array)(ids, as_ids, "ids", np.dtype(np.int64))
     if lazy.shape != (len(points),):
-        raise ValueError(
-            f"ids must have one id for each of the {len(points):,} points, not shape {lazy.shape}"
-        )
+        wanted = f"one id for each of the {len(points):,} points"
+        raise ValueError(f"ids must have {wanted}, not shape {lazy.shape}")
     return in_rows(lazy).rechunk(points.chunks[:1])
 
 

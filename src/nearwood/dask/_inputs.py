@@ -149,7 +149,6 @@ def as_lazy_radii(value: Table | None, queries: da.Array, name: str) -> float | 
         return radii if isinstance(radii, float) else from_memory(radii).rechunk(queries.chunks[:1])
     lazy: Any = as_lazy_numbers(value, name)
     if lazy.shape not in ((), (len(queries),)):
-        raise ValueError(
-            f"{name} must be one number or one for each of the {len(queries)} queries, not shape {lazy.shape}"
-        )
+        wanted = f"one number or one for each of the {len(queries)} queries"
+        raise ValueError(f"{name} must be {wanted}, not shape {lazy.shape}")
     return da.broadcast_to(lazy, (len(queries),)).rechunk(queries.chunks[:1])

@@ -117,15 +117,8 @@ class KDTree:
         return in_order_of_ids(values, name, self._rows, len(self), next_id, lambda: self.ids.compute())
 
     def _graph(
-        self,
-        queries: Table | None,
-        radius: Table | None,
-        name: str,
-        planner: Planner,
-        parameter: int | bool | None = None,
-        by_row: bool = False,
+        self, queries: Table | None, radius: Any, name: str, planner: Planner, parameter: int | None = None
     ) -> SearchGraph:
-        """With `by_row`, the search gives row numbers even if the points have ids of their own."""
         own, shape = queries is None, (self.dimensions, self._boxes.partitions)
         most = rows_per_chunk(*shape, parameter) if type(parameter) is int else rows_per_chunk(*shape)
         if queries is None:
@@ -140,23 +133,18 @@ class KDTree:
             rows = in_rows(rows, most)
             limit = as_lazy_radii(radius, rows, name)
         common, radii = (limit, None) if isinstance(limit, float) else (math.inf, limit)
-        reported = "own_ids" if self._has_own_ids and not by_row else "ids"
+        reported = "own_ids" if self._has_own_ids else "ids"
         job = Job(self._boxes, planner, parameter, common, name, own, reported)
         job.queries_in({"queries": np.empty((0, self.dimensions))})  # refuses a radius that the metric lacks
         return SearchGraph(self._held, rows, radii, job, single)
 
     def _graph_of_best(
-        self,
-        queries: Table | None,
-        k: int,
-        max_distance: Table | None,
-        planner: Planner,
-        by_row: bool = False,
+        self, queries: Table | None, k: int, max_distance: Table | None, planner: Planner
     ) -> SearchGraph:
         k = as_count(k, "k")
         require_memory(24 * k, f"{k:,} neighbours of one query", "lower k")
         limit = math.inf if max_distance is None else max_distance
-        return self._graph(queries, limit, "max_distance", planner, k, by_row)
+        return self._graph(queries, limit, "max_distance", planner, k)
 
     def nearest(
         self, queries: Table | None = None, k: int = 1, *, max_distance: Table | None = None
@@ -203,7 +191,7 @@ class KDTree:
         available = len(self) - (queries is None)
         if as_count(k, "k") > available:
             raise ValueError(f"k is {k}, but there are only {max(available, 0)} points to vote")
-        return self._graph_of_best(queries, k, None, plan_nearest, by_row=True).best()
+        return self._graph_of_best(queries, k, None, plan_nearest).best(by_row=True)
 
     def _classes(self, labels: Table) -> tuple[np.ndarray, da.Array]:
         labels, in_id_order = self._order.align(labels, "labels", self.points, self._in_order)

@@ -42,9 +42,8 @@ def _in_one_pass(rows: Any, values: Any) -> tuple[Table, Table] | None:
         return None
     # Left apart, each would get a plan of its own that reads only its columns.
     graph = Graph()
-    pairs = rows.map_partitions(
-        _both, values, meta=np.empty(0), enforce_metadata=False, align_dataframes=False
-    )
+    unchecked = {"meta": np.empty(0), "enforce_metadata": False, "align_dataframes": False}
+    pairs = rows.map_partitions(_both, values, **unchecked)
     blocks = graph.blocks(pairs)
     first, second = graph.items(blocks, 0), graph.items(blocks, 1)
     return graph.frame(first, rows), graph.frame(second, values)

@@ -86,7 +86,9 @@ class SearchGraph:
             merged += graph.map(_stages.merge_best, from_homes, from_others, starts, job=self.job)
         return merged
 
-    def best(self) -> LazyNeighbors:
+    def best(self, by_row: bool = False) -> LazyNeighbors:
+        """With `by_row`, it gives row numbers even if the points have ids of their own."""
+        self.job = self.job._replace(reported="ids") if by_row else self.job
         merged = self._from_homes() if self.routed else self._unrouted(_stages.ask_best, _stages.best_among)
         graph, shape = self.graph, (self.sizes, (self.job.plan.k,))
         arrays = graph.array(merged, *shape, np.float64, 0), graph.array(merged, *shape, np.int64, 1)

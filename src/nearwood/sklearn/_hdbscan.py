@@ -19,9 +19,7 @@ from ._metrics import Clusterer, usual_name
 
 _HAS_INFINITY, _HAS_NAN = -2, -3  # scikit-learn's labels for such rows
 _MEGABYTES_OF_DISTANCES = 4  # at a time
-_MERGE = np.dtype(
-    [("left_node", np.intp), ("right_node", np.intp), ("value", float), ("cluster_size", np.intp)]
-)
+_MERGE = [("left_node", np.intp), ("right_node", np.intp), ("value", float), ("cluster_size", np.intp)]
 
 
 def _merges_of(tree: Dendrogram) -> np.ndarray:

@@ -71,11 +71,10 @@ class KNNImputer(Estimator, impute.KNNImputer):
         gaps = np.isnan(rows) if by_nan else rows == self.missing_values
         indicators = self._transform_indicator(gaps)
         self._fill(rows, gaps, self._donors if self._donors.k == self._k else self._new_donors())
-        if self.keep_empty_features:
-            rows[:, ~self._valid_mask] = 0
-        return self._concatenate_indicator(
-            rows if self.keep_empty_features else rows.compress(self._valid_mask, axis=1), indicators
-        )
+        if not self.keep_empty_features:
+            return self._concatenate_indicator(rows.compress(self._valid_mask, axis=1), indicators)
+        rows[:, ~self._valid_mask] = 0
+        return self._concatenate_indicator(rows, indicators)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """A name for each column that `transform` gives."""

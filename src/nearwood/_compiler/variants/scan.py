@@ -43,9 +43,8 @@ def units() -> Iterator[Unit]:
     yield (variant(index._take_in, coded, INTEGERS, 0, INTEGERS),)
     scores, score_table = array("f4"), array("f4", 2)
     queries = codes.QueryCodes(NUMBER_TABLE, NUMBER_TABLE, score_table, FLOAT_TABLE)
-    lists = shortlist.Shortlists(
-        score_table, score_table, NUMBER_TABLE, INTEGERS, INTEGERS, scores, scores, INTEGERS, scores, 0
-    )
+    tables = score_table, score_table, NUMBER_TABLE
+    lists = shortlist.Shortlists(*tables, INTEGERS, INTEGERS, scores, scores, INTEGERS, scores, 0)
     yield (variant(symmetric.work_on_panel, 0, stored, BATCH, queries, lists, INTEGERS, *[0] * 5),)
     for collector in MANY, COUNT, WITHIN:
         yield search(ANY_METRIC, collector), relayed(stored, ANY_METRIC, collector)
