@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -189,6 +190,16 @@ def test_the_signs_of_normals(build):
     assert_allclose(tree.normals(k=3, toward=[0, 0]).vectors, -circle, 0, 1e-12)
     assert_allclose(tree.normals(k=3, toward=2 * circle).vectors, circle, 0, 1e-12)
     assert build([[5, 0, 0], [5, 1, 0], [5, 0, 1]]).normals([0, 0, 0], k=3).vectors.tolist() == [1, 0, 0]
+
+
+def test_viewpoints_follow_their_index_and_a_skipped_row_needs_none(build, rng):
+    points, viewpoints = (pd.DataFrame(x, index=100 + np.arange(20)) for x in rng.normal(size=(2, 20, 3)))
+    points.iloc[3] = viewpoints.iloc[3] = np.nan
+    tree = build(points, missing="skip")
+    for queries in None, points:
+        vectors = tree.normals(queries, k=5, toward=viewpoints[::-1]).vectors
+        facing = (vectors * (viewpoints - points).to_numpy()).sum(axis=1) > 0
+        assert_array_equal(facing, np.arange(20) != 3)
 
 
 def test_too_few_points_fix_no_direction(build):

@@ -5,14 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core.contents import Contents
+from .._core.groups import InGroups
 from .._core.limits import require_room
 from .._core.results import Normals
+from .._core.row_labels import in_order_of_rows, labels_of
+from .._core.search import Search
 from .._core.store import Store
 from .._core.validate import check_coordinates
 from .._runtime.kernel import Kernel, inline
 from .._runtime.lanes import gather, lane, load, load_up_to, positions, select, splat, square_root, store
 from .._runtime.threads import in_slices
 from .._runtime.views import on_stack, reshaped
+from .._search.index import NO_GROUP
 from .neighbourhoods import fold_all, search_around
 
 _SWEEPS = 5  # each about squares the error
@@ -82,12 +87,29 @@ def principal_axes(covariances: np.ndarray, vectors: np.ndarray, variances: np.n
                 vectors[start + i, axis] = rows[0, 3 + axis, i] * sign
 
 
+def _viewpoints(contents: Contents, toward: Any, queries: Any, search: Search) -> np.ndarray:
+    """One, or one for each query. A frame of them is matched by its index."""
+    if getattr(toward, "ndim", 0) == 2 and queries is None:
+        toward = contents.in_order(toward, "toward")
+    elif getattr(toward, "ndim", 0) == 2:
+        rows = labels_of(queries.queries if isinstance(queries, InGroups) else queries)
+        toward = in_order_of_rows(rows, toward, "toward", "queries")
+    viewpoints, shape = contents.settings.batch_of(toward, "toward")
+    if shape not in ((), search.shape):
+        raise ValueError(f"toward must be one point or one for each query, not shape {np.shape(toward)}")
+    if shape and (groups := search.queries.batch.groups) is not None:  # a skipped row needs none
+        viewpoints = np.where(groups[:, None] == NO_GROUP, 0, viewpoints)
+    check_coordinates(viewpoints, "toward", contents.settings.geometry.limit)
+    return viewpoints
+
+
 def normals(store: Store, queries: Any, k: Any, r: Any, toward: Any) -> Normals:
     with store.reading() as reading:
         contents, geometry = reading.contents, reading.contents.settings.geometry
         if (axes := geometry.axes) not in (2, 3) or geometry.embedder is not None or not geometry.is_distance:
             raise ValueError("normals need 2 or 3 columns of plain coordinates, such as x, y, z; no period")
         search, piles = search_around(reading, queries, k, r)
+        viewpoints = None if toward is None else _viewpoints(contents, toward, queries, search)
         require_room(search.rows, 96 + 32 * axes)
         points = asked = search.queries.batch.points.reshape(-1, axes)
         if queries is not None:
@@ -96,10 +118,6 @@ def normals(store: Store, queries: Any, k: Any, r: Any, toward: Any) -> Normals:
         covariances, vectors, variances = tables = [np.empty((search.rows, n)) for n in (12, axes, axes)]
         fold_all(Covariance(covariances, points, sizes), search.with_own_points())
     in_slices(lambda rows: principal_axes(*(t[rows] for t in tables)), len(asked), search.threads, 1 << 13)
-    if toward is not None:
-        viewpoints, shape = contents.settings.batch_of(toward, "toward")
-        if shape not in ((), search.shape):
-            raise ValueError(f"toward must be one point or one for each query, not shape {np.shape(toward)}")
-        check_coordinates(viewpoints, "toward", geometry.limit)
+    if viewpoints is not None:
         vectors *= np.where((vectors * (viewpoints - asked)).sum(axis=1, keepdims=True) < 0, -1, 1)
     return Normals(vectors.reshape(*search.shape, axes), variances.reshape(*search.shape, axes))
