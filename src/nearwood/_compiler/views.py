@@ -86,9 +86,12 @@ class _Attributes(AttributeTemplate):
     def resolve_size(self, kind: View) -> types.Type:
         return types.intp
 
+    resolve_itemsize = resolve_size
+
 
 lower_getattr(View, "shape")(lambda _, b, *view: cgutils.pack_array(b, _Fields(b, Value(*view)).shape))
 lower_getattr(View, "size")(lambda _, b, *view: _Fields(b, Value(*view)).size())
+lower_getattr(View, "itemsize")(lambda _, b, kind, view: I64(kind.dtype.bitwidth // 8))
 
 
 @lower_builtin(operator.is_, View, types.none)
@@ -168,11 +171,6 @@ def _compare_and_swap(builder: Builder, array: Array, place: Integer, expected: 
     elements = builder.cast(expected, array.dtype), builder.cast(new, array.dtype)
     outcome = builder.cmpxchg(array.address(place), *elements, "seq_cst")
     return Value(types.boolean, builder.extract_value(outcome, 1))
-
-
-@lowers(views.bit_width)
-def _bit_width(builder: Builder, array: Array) -> Value:
-    return Value(types.intp, I64(array.dtype.bitwidth))
 
 
 @lowers(views.on_stack)

@@ -129,10 +129,8 @@ class Geometry:
             self.check_magnitude(magnitude, name)
         if self.refuses_some and isinstance(points, np.ndarray):  # a GPU checks its own as it embeds them
             self.check_accepted(points, name)
-        if (
-            self.least_size
-            and (tiny := (points != 0) & (np.abs(points, dtype=np.float64) < self.least_size)).any()
-        ):
+        least = self.least_size
+        if least and (tiny := (points != 0) & (np.abs(points, dtype=np.float64) < least)).any():
             raise ValueError(
                 f"{place_of(name, points.shape, int(tiny.argmax()))} is {points.flat[tiny.argmax()]:g}, "
                 f"outside the supported range for p={self.p:g}, which is 0 or a size from "

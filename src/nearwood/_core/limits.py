@@ -24,33 +24,25 @@ def only_on_the_cpu(tree: object, *arguments: object, **options: object) -> NoRe
     raise NotImplementedError("aggregate, normals and sample need a nearwood.KDTree, on one machine's CPU")
 
 
-def fits_memory(nbytes: int) -> bool:
-    """The system would promise more than it has, and kill us later."""
-    return nbytes < _WORTH_CHECKING or nbytes <= available_memory()
-
-
 def has_room(nbytes: int) -> bool:
-    """Like `fits_memory`, and also within any cap on the process. The trial touches no page."""
+    """The system would promise more than it has, and kill us later. A trial finds any cap on the process."""
     with suppress(MemoryError):
-        return fits_memory(nbytes) and np.empty(nbytes, np.uint8) is not None
+        fits = nbytes < _WORTH_CHECKING or nbytes <= available_memory()
+        return fits and np.empty(nbytes, np.uint8) is not None  # it touches no page
     return False
 
 
 def require_memory(nbytes: int, what: str, way_out: str) -> None:
-    if not fits_memory(nbytes):
+    if not has_room(nbytes):
         raise too_large(nbytes, what, way_out)
 
 
 def require_room(points: int, bytes_each: int) -> None:
     """For a job's working arrays."""
-    if not has_room(points * bytes_each):
-        raise too_large(points * bytes_each, f"this job on {points:,} points", "use a sample of them")
+    require_memory(points * bytes_each, f"this job on {points:,} points", "use a sample of them")
 
 
 def result_arrays(size: int, dtypes: tuple[DTypeLike, ...], what: str, way_out: str) -> list[np.ndarray]:
     """An uninitialised array of each type."""
-    nbytes = 8 * size * len(dtypes)
-    with suppress(MemoryError):
-        if fits_memory(nbytes):
-            return [np.empty(size, dtype) for dtype in dtypes]
-    raise too_large(nbytes, what, way_out)
+    require_memory(8 * size * len(dtypes), what, way_out)
+    return [np.empty(size, dtype) for dtype in dtypes]

@@ -26,9 +26,8 @@ from .radius import hits_of, plan_hits
 
 
 def plan_boxes(geometry: Geometry, _: None) -> Plan:
-    return plan_hits(geometry, ranked=False)._replace(
-        metric=Metric(Chebyshev(), Outside(), Near()), boxes=True
-    )
+    from_box = Metric(Chebyshev(), Outside(), Near())
+    return plan_hits(geometry, ranked=False)._replace(metric=from_box, boxes=True)
 
 
 def _are_one_plain_box(low: Any, high: Any) -> bool:
@@ -58,10 +57,7 @@ def in_boxes(store: Store, low: ArrayLike, high: ArrayLike, groups: Any) -> np.n
     (lows, shape), (highs, _) = settings.batch_of(low, "low"), settings.batch_of(high, "high")
     if lows.shape != highs.shape:
         raise ValueError(f"low and high must have the same shape, not {lows.shape} and {highs.shape}")
-    if (
-        not (single := not shape)
-        and (ordered := in_order_of_rows(labels_of(low), high, "high", "low")) is not high
-    ):
+    if shape and (ordered := in_order_of_rows(labels_of(low), high, "high", "low")) is not high:
         highs, _ = settings.batch_of(ordered, "high")
     if not (settings.columns or geographic) and (order := column_order(names_of(low), high, "high")):
         highs = highs[:, order]
@@ -69,7 +65,7 @@ def in_boxes(store: Store, low: ArrayLike, high: ArrayLike, groups: Any) -> np.n
     floats = lows.dtype.kind == highs.dtype.kind == "f"
     if floats and not plain and (found := relay(in_groups(corners, groups), 0.0, None)) is not None:
         _, ids, offsets = found
-        return ids if single else rows_of(ids, offsets)
+        return rows_of(ids, offsets) if shape else ids
 
     labels = as_labels(settings, groups, low, shape, "boxes")
     for side, name in (lows, "low"), (highs, "high"):
@@ -95,4 +91,4 @@ def in_boxes(store: Store, low: ArrayLike, high: ArrayLike, groups: Any) -> np.n
             boxes = origins.repeat(np.diff(offsets))
             _, firsts = np.unique(boxes << 32 | contents.find_numbers(ids), return_index=True)
             ids, offsets = ids[firsts], boxes[firsts].searchsorted(np.arange(len(lows) + 1))
-    return ids if single else rows_of(ids, offsets)
+    return rows_of(ids, offsets) if shape else ids

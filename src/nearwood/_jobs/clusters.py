@@ -50,9 +50,8 @@ def _threshold(min_points: int, weights: np.ndarray | None, count: int) -> Thres
     # Any weight above this makes a core point regardless. Rounding up lets ten weights of 0.1 reach 1.
     weights = np.minimum(weights, min_points - weights[weights < 0].sum())
     shift = 61 - math.frexp(np.abs(weights).sum() + min_points)[1]
-    return Threshold(
-        math.ceil(math.ldexp(min_points, shift)), np.ceil(np.ldexp(weights, shift)).astype(np.int64)
-    )
+    units = np.ceil(np.ldexp(weights, shift)).astype(np.int64)
+    return Threshold(math.ceil(math.ldexp(min_points, shift)), units)
 
 
 def _for_piles(threshold: Threshold, piles: UniqueRows) -> Threshold:

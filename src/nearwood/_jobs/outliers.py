@@ -8,9 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.results import Neighbors
-from .._runtime.kernel import Kernel
 from .._runtime.threads import in_slices
-from .._runtime.views import as_kernel_array
 
 _CELLS_PER_CALL = 1 << 17
 _LEAST_REACH = 1e-10  # as in scikit-learn, so that a pile of identical points has a finite density
@@ -23,25 +21,16 @@ class Crowding(NamedTuple):
     densities: np.ndarray
 
 
-@Kernel
-def _sum_rows(stored: np.ndarray, ids: np.ndarray, floors: np.ndarray | None, sums: np.ndarray) -> None:
-    for row in range(len(ids)):
-        total = 0.0
-        for rank in range(ids.shape[1]):
-            total += max(stored[ids[row, rank]], 0.0 if floors is None else floors[row, rank])
-        sums[row] = total
-
-
 def _means(stored: np.ndarray, near: Neighbors, floored: bool, threads: int) -> np.ndarray:
     """Of the neighbours' `stored` values. If `floored`, none counts as less than its distance."""
-    stored, ids = as_kernel_array(stored, np.float64), as_kernel_array(near.ids, np.int64)
-    floors, sums = as_kernel_array(near.distances, np.float64), np.empty(len(ids))
+    means = np.empty(len(near.ids))
 
-    def sum_some(rows: slice) -> None:
-        _sum_rows(stored, ids[rows], floors[rows] if floored else None, sums[rows])
+    def average(rows: slice) -> None:
+        values = stored.take(near.ids[rows]).astype(np.float64, copy=False)
+        means[rows] = (np.maximum(values, near.distances[rows]) if floored else values).mean(axis=1)
 
-    in_slices(sum_some, len(ids), threads, 1 + _CELLS_PER_CALL // ids.shape[1])
-    return sums / ids.shape[1]
+    in_slices(average, len(means), threads, 1 + _CELLS_PER_CALL // near.ids.shape[1])
+    return means
 
 
 def outlier_factors(near: Neighbors, radii: np.ndarray, threads: int = 1) -> tuple[np.ndarray, Crowding]:

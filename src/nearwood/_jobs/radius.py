@@ -43,9 +43,8 @@ def plan_hits(geometry: Geometry, ranked: bool, ordered: bool = True) -> Plan:
     return Plan(geometry.nearness, collector, geometry.limits_are_keys, ranked)
 
 
-def plan_unordered_hits(geometry: Geometry, ranked: bool) -> Plan:
-    """Each row's hits as the search meets them. `ranked` says only whether they have distances."""
-    return plan_hits(geometry, ranked, ordered=False)
+#: Each row's hits as the search meets them. `ranked` says only whether they have distances.
+plan_unordered_hits = partial(plan_hits, ordered=False)
 
 
 def plan_pairs(geometry: Geometry, _: None) -> Plan:
@@ -178,9 +177,8 @@ def drafted(search: Search, places: int, most: int, way_out: str) -> _Draft:
     answers = search.new_answers(places * search.threads << paired, "the hits", way_out)
     starts, counts = np.empty((2, search.rows), np.int64)
     unclaimed = [np.array([thread * places, (thread + 1) * places]) for thread in range(search.threads)]
-    rooms: dict[int, np.ndarray] = defaultdict(
-        lambda: unclaimed.pop() if unclaimed else np.zeros(2, np.int64)
-    )
+    no_room = np.zeros(2, np.int64)
+    rooms: dict[int, np.ndarray] = defaultdict(lambda: unclaimed.pop() if unclaimed else no_room)
     search.run(lambda: _collector(search, answers, starts, most, counts, rooms[threading.get_ident()]))
     return _Draft(answers, starts, counts)
 

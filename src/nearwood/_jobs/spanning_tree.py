@@ -19,7 +19,7 @@ from .._search.forest import (
     Edges,
     Forest,
     Lists,
-    list_doubtful,
+    in_doubt,
     merge_components,
     new_forest,
     renew_edges,
@@ -78,14 +78,14 @@ def _settle_by_walk(leaves: Leaves, labels: ForestLabels, forest: Forest, restin
 
 def _settle_by_searches(search: Search, lists: Lists, forest: Forest, resting: int) -> None:
     """Give the points in doubt new lists from other components, and longer ones until no doubt is left."""
-    found, k = np.empty(search.rows, np.int64), lists.keys.shape[1]
-    numbers = found[: list_doubtful(forest, resting, found)]
+    searching, k = forest.roots != resting, lists.keys.shape[1]
+    numbers = np.flatnonzero(searching & in_doubt(forest, slice(None)))
     lists.numbers[numbers], lists.keys[numbers] = new = nearest_apart(search, numbers, forest.roots, k)
     take_lists(forest, numbers, new, 0, len(numbers))
     floors = forest.floors.copy()  # the longer lists are not kept, and so neither are their floors
-    while count := list_doubtful(forest, resting, found):
+    while len(found := np.flatnonzero(searching & in_doubt(forest, slice(None)))):
         k = min(4 * k, search.rows)
-        for numbers in np.array_split(found[:count], 1 + count * k // _NEIGHBOURS_AT_ONCE):
+        for numbers in np.array_split(found, 1 + len(found) * k // _NEIGHBOURS_AT_ONCE):
             take_lists(forest, numbers, nearest_apart(search, numbers, forest.roots, k), 0, len(numbers))
     forest.floors[:] = floors
 

@@ -65,11 +65,6 @@ def compare_and_swap(array: np.ndarray, place: int, expected: int, new: int) -> 
 
 
 @primitive
-def bit_width(array: np.ndarray) -> int:
-    """Of an element, as a constant."""
-
-
-@primitive
 def on_stack(example: Scalar, length: int) -> np.ndarray:
     """Uninitialised room for a constant number of values like `example`, until the caller returns."""
 

@@ -13,10 +13,10 @@ from .._search.batch import (
     Batch,
     excludes_points,
     in_range,
+    limited_query,
     mask_excluded,
     query_at,
     radius_of,
-    reach_for,
 )
 from .._search.measure import Metric, greatest_key, plain_key, point_keys, sign_of, worst_key
 from .._search.protocol import (
@@ -68,12 +68,6 @@ class Stored(NamedTuple):
         return done == len(order)
 
 
-@inline
-def _new_leaf(memory: Memory, scan: Scan) -> np.ndarray:
-    """Room for eight points axis by axis, with the axes rounded up."""
-    return zeroed(allocate(memory, 0.0, 8 * len(scan.codes.centre)))
-
-
 @outline
 def _measure_exactly(
     scan: Scan, metric: Metric, collector: Collector, state: State, query: Query, candidates: np.ndarray,
@@ -98,11 +92,6 @@ def _measure_exactly(
 
 
 @inline
-def _query(scan: Scan, metric: Metric, row: int) -> Query:
-    return query_at(scan.batch, row, reach_for(metric, scan.batch, radius_of(scan.batch, row)))
-
-
-@inline
 def _score_of(scan: Scan, metric: Metric, key: Key) -> float:
     return score_of(scan.kind, scan.codes, np.float64(plain_key(metric, key)), scan.sign)
 
@@ -114,7 +103,8 @@ def _shortlist(scan: Scan, metric: Metric, group: Group, order: np.ndarray, k: i
     for i in range(len(order)):
         prepare_query(scan.kind, scan, i, order[i])
         lists.sizes[i], lists.dues[i] = 0, k
-        lists.cuts[i] = _score_of(scan, metric, worst_key(metric, _query(scan, metric, order[i])))
+        query = limited_query(metric, scan.batch, order[i])
+        lists.cuts[i] = _score_of(scan, metric, worst_key(metric, query))
         group.resume[i], group.held_cuts[i] = blocks_of(scan) if together else 0, math.nan
     if together:
         sweep_together(scan.kind, scan, group, order, k)
@@ -126,7 +116,8 @@ def _answer(
     leaf: np.ndarray,
 ) -> int:  # fmt: skip
     """Finish one query of a group. Gives how many points it measured."""
-    query, lists, block, measured = _query(scan, metric, order[i]), group.lists, group.resume[i], LEAF
+    query = limited_query(metric, scan.batch, order[i])
+    lists, block, measured = group.lists, group.resume[i], LEAF
     state = begin(collector, query, worst_key(metric, query))
     if not math.isnan(group.held_cuts[i]):
         lists.cuts[i] = group.held_cuts[i]
@@ -183,7 +174,8 @@ def answer_by_scan(
     swept = len(order) if listed is None else 0
     queries = new_query_codes(memory, codes, swept)
     scan = new_scan(memory, kind, sign_of(metric), rows, codes, issued, batch, queries)
-    collector, leaf = with_room(collector, memory, greatest_key(metric), issued), _new_leaf(memory, scan)
+    collector = with_room(collector, memory, greatest_key(metric), issued)
+    leaf = zeroed(allocate(memory, 0.0, 8 * len(codes.centre)))  # room for eight points, axis by axis
     group = new_group(memory, codes, swept, capacity)
     if listed is None:
         _shortlist(scan, metric, group, order, k)
@@ -191,7 +183,7 @@ def answer_by_scan(
         if listed is None:
             budget -= _answer(scan, metric, collector, group, order, done, k, leaf)
         else:
-            row, query = order[done], _query(scan, metric, order[done])
+            row, query = order[done], limited_query(metric, scan.batch, order[done])
             numbers = listed if spans is None else part(listed, spans[row, 0], spans[row, 1])
             state = begin(collector, query, worst_key(metric, query))
             state = _measure_exactly(scan, metric, collector, state, query, numbers, leaf)
@@ -202,14 +194,4 @@ def answer_by_scan(
     return done
 
 
-@Kernel
-def scan_rows(
-    stored: Stored,
-    metric: Metric,
-    collector: Collector,
-    batch: Batch,
-    order: np.ndarray,
-    spans: np.ndarray | None,
-    listed: np.ndarray | None,
-) -> int:
-    return answer_by_scan(stored, metric, collector, batch, order, spans, listed)
+scan_rows = Kernel(answer_by_scan)

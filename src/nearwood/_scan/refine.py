@@ -76,10 +76,8 @@ def _next_to_refine(lists: Shortlists, i: int, at: int, floor: float) -> int:
     """The first candidate from here on that reaches down to the guess and is not yet refined, or the end."""
     while at < lists.sizes[i]:
         low, high = lists.lows[i, at], lists.highs[i, at]
-        if (
-            low <= lists.guesses[i]
-            and not high - low <= _NARROW * abs(high) + 4 * (floor + LEAST_SLACK) < math.inf
-        ):
+        narrow = high - low <= _NARROW * abs(high) + 4 * (floor + LEAST_SLACK) < math.inf
+        if low <= lists.guesses[i] and not narrow:
             break
         at += 1
     return at

@@ -21,7 +21,7 @@ from .._runtime.lanes import (
     store,
     store_transposed,
 )
-from .._runtime.views import bit_width, row_of, viewed_as
+from .._runtime.views import row_of, viewed_as
 from .._search.protocol import Space, point_gap
 
 AXES_AT_ONCE = 8
@@ -105,7 +105,7 @@ class StoredRows(NamedTuple):
 def stored(number_type: NumberType, rows: StoredRows, number: int, next_number: int, axis: int) -> Vector:
     """A row's coordinates from `axis` on. Starts fetching those of the row that is wanted next."""
     row = elements_of(number_type, row_of(rows.memory, number))
-    prefetch(rows.memory, (next_number, axis * (bit_width(row) // 8)))
+    prefetch(rows.memory, (next_number, axis * row.itemsize))
     return values_of(number_type, load(row, axis, AXES_AT_ONCE))
 
 

@@ -83,6 +83,11 @@ def query_at(batch: Batch, row: int, reach: Key) -> Query:
 
 
 @inline
+def limited_query(metric: Metric, batch: Batch, row: int) -> Query:
+    return query_at(batch, row, reach_for(metric, batch, radius_of(batch, row)))
+
+
+@inline
 def in_range(point: np.ndarray, limit: float) -> bool:
     fits = True
     for axis in range(len(point)):

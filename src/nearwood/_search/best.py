@@ -37,16 +37,11 @@ from .candidates import (
     sorted_codes,
 )
 from .measure import Metric
-from .protocol import LEAF, MADE_IN_KERNEL, NO_POINT, Key, Query
+from .protocol import LEAF, MADE_IN_KERNEL, NO_POINT, Key, Progress, Query
 from .select import nth_smallest
 
 FEW, SEVERAL = 16, 32  #: codes tracked; k must be less
 _PLACE = PLACES - 1
-
-
-class _BestSoFar(NamedTuple):
-    worst_key: Key
-    worst_number: int
 
 
 class One(NamedTuple):
@@ -59,17 +54,14 @@ class One(NamedTuple):
     def prefetch_row(self, row: int) -> None:
         prefetch_answers(self.answers, row, 1)
 
-    def begin(self, query: Query, worst: Key) -> _BestSoFar:
-        return _BestSoFar(worst, NO_POINT)
-
-    def offer(self, best: _BestSoFar, query: Query, keys: Vector, numbers: Vector) -> _BestSoFar:
+    def offer(self, best: Progress, query: Query, keys: Vector, numbers: Vector) -> Progress:
         key = smallest(keys)
         number = smallest(select(keys == key, numbers, NO_POINT))
         # The search waits for the key alone, and no branch waits for either.
         better = before(key, number, best.worst_key, best.worst_number)
-        return _BestSoFar(min(best.worst_key, key), either(better, number, best.worst_number))
+        return Progress(min(best.worst_key, key), either(better, number, best.worst_number), 0)
 
-    def finish(self, best: _BestSoFar, metric: Metric, query: Query) -> None:
+    def finish(self, best: Progress, metric: Metric, query: Query) -> None:
         if best.worst_number == NO_POINT:
             write_missing(self.answers, query.row, query.row + 1, metric)
         else:

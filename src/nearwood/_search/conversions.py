@@ -15,13 +15,10 @@ def keys_to_distances(norm: Norm, values: np.ndarray) -> None:
 
 
 @Kernel
-def _find_reach(norm: Norm, radius: float, reach: np.ndarray) -> None:
-    reach[0] = reach_of(norm, Flat(), radius)
+def _find_reach(norm: Norm, radius: float) -> float:
+    return reach_of(norm, Flat(), radius)
 
 
 def reach_within(norm: Norm, radius: float, by_key: bool) -> float:
     """The greatest key within a radius."""
-    reach = np.array([min(radius, GREATEST_FLOAT)])
-    if not by_key:
-        _find_reach(norm, radius, reach)
-    return float(reach[0])
+    return min(radius, GREATEST_FLOAT) if by_key else _find_reach(norm, radius)

@@ -8,7 +8,7 @@ Each point keeps a short list of its nearest neighbours, which settles most edge
 that is not on its list weighs at least its *floor*, and loses a tie to those that are.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,20 +91,10 @@ def renew_edges(forest: Forest, lists: Lists, start: int, stop: int) -> None:
 
 
 @inline
-def in_doubt(forest: Forest, number: int) -> bool:
-    """Whether an edge that is not on this point's list could be its component's lightest."""
+def in_doubt(forest: Forest, number: Any) -> Any:
+    """Whether an edge that is not on a point's list could be its component's lightest. For a slice too."""
     floor = forest.floors[number]
     return (floor <= forest.bounds[forest.roots[number]]) & (floor < forest.weights[number])
-
-
-@Kernel
-def list_doubtful(forest: Forest, resting: int, found: np.ndarray) -> int:
-    """Lists the points in doubt outside the component `resting`, and gives how many they are."""
-    count = 0
-    for number in range(len(forest.roots)):
-        found[count] = number
-        count += in_doubt(forest, number) & (forest.roots[number] != resting)
-    return count
 
 
 @inline
@@ -114,12 +104,8 @@ def _ends_of(forest: Forest, number: int) -> int:
 
 
 @inline
-def _is_lighter(forest: Forest, one: int, other: int) -> bool:
-    if forest.weights[one] != forest.weights[other]:
-        return forest.weights[one] < forest.weights[other]
-    if forest.keys[one] != forest.keys[other]:
-        return forest.keys[one] < forest.keys[other]
-    return _ends_of(forest, one) < _ends_of(forest, other)
+def _rank_of(forest: Forest, number: int) -> tuple[int, int, int]:
+    return forest.weights[number], forest.keys[number], _ends_of(forest, number)
 
 
 @Kernel
@@ -138,8 +124,9 @@ def merge_components(
         if choices[root] != waits:
             if not searched and in_doubt(forest, number):
                 choices[root] = waits
-            elif forest.weights[number] <= forest.bounds[root] and _is_lighter(forest, number, choices[root]):
-                choices[root] = number
+            elif forest.weights[number] <= forest.bounds[root]:
+                lighter = _rank_of(forest, number) < _rank_of(forest, as_int(choices[root]))
+                choices[root] = number if lighter else choices[root]
     chosen = 0
     for number in range(len(roots)):
         if roots[number] == number:

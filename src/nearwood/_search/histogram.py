@@ -64,9 +64,6 @@ class Histogram(NamedTuple):
     keys: np.ndarray  #: room for LEAF, to read lanes from
     numbers: np.ndarray
 
-    def tightens(self) -> bool:
-        return False
-
     def offer(self, state: Progress, query: Query, keys: Vector, numbers: Vector) -> Progress:
         hits, edges, of_points = bits(keys <= query.reach), self.edges.keys, self.weights.of_points
         if len(edges) <= _FEW_BINS and of_points is None:  # peel off the bins from the outside
@@ -105,9 +102,6 @@ class Histogram(NamedTuple):
                 _add(self, place, query, count, weight)
                 self.keys[at] = infinity(keys)
         return state, load(self.keys, 0, FAN)
-
-    def finish(self, state: Progress, metric: Metric, query: Query) -> None:
-        pass
 
 
 def new_histogram(edges: np.ndarray, weights: PairWeights) -> Histogram:

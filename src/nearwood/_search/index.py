@@ -12,7 +12,7 @@ from .._runtime.kernel import AtomicKernel
 from .._runtime.views import copy, enlarged, row_of
 from .answers import IdMap
 from .batch import Batch
-from .best import Many, One, Several
+from .best import Many, One, Several, quickest_for
 from .measure import Metric
 from .protocol import Collector
 
@@ -157,9 +157,9 @@ class Index(ABC):
         """Drop what was derived from these groups' points."""
 
     @staticmethod
-    @abstractmethod
     def best_collector(k: int) -> type[One | Several | Many]:
         """The collector of the k best that suits this engine."""
+        return quickest_for(k)
 
     @abstractmethod
     def order_for(self, batch: Batch, rows: np.ndarray | None, workers: int) -> np.ndarray | None:

@@ -89,9 +89,6 @@ class KernelSum(NamedTuple):
     weights: np.ndarray | None  #: a column, by point number, from 0 to 1
     sizes: np.ndarray | None  #: a column, by point number: how many copies each point stands for
 
-    def tightens(self) -> bool:
-        return False
-
     def begin(self, query: Query, worst: Key) -> _Summing:
         key = 0.0 if self.nearest is None else self.nearest[query.row]
         own_copies = 0 if self.sizes is None or query.own == NOT_STORED else self.sizes[query.own, 0] - 1
@@ -117,6 +114,5 @@ class KernelSum(NamedTuple):
 
     def finish(self, state: _Summing, metric: Metric, query: Query) -> None:
         total = state.whole + state.fraction * 2.0**-FRACTION_BITS
-        self.logs[query.row] = math.log(total) - state.nearest * self.scale * self.shape.halvings * math.log(
-            2
-        )
+        halvings_of_nearest = state.nearest * self.scale * self.shape.halvings
+        self.logs[query.row] = math.log(total) - halvings_of_nearest * math.log(2)

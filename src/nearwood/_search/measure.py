@@ -73,16 +73,6 @@ def _sides(boxes: Boxes, axis: int) -> tuple[Vector, Vector]:
     return convert(low, np.float64), convert(high, np.float64)
 
 
-@inline
-def _unless_a_point(boxes: Boxes, outward: float) -> Vector:
-    """A box around copies of one point has that point's very key, so a search can settle their ties."""
-    is_point = splat(True, FAN)
-    for axis in range(boxes.array.shape[1]):
-        low, high = _sides(boxes, axis)
-        is_point = is_point & (low == high)
-    return select(is_point, 0.0, splat(outward, FAN))
-
-
 class _NearSides(NamedTuple):
     boxes: Boxes
 
@@ -91,18 +81,20 @@ class _NearSides(NamedTuple):
         return least_gap(space, low, high, point, axis)
 
     def outward_for(self, outward: float) -> Vector:
-        return _unless_a_point(self.boxes, outward)
+        """A box around copies of one point has that point's very key, so a search can settle their ties."""
+        is_point = splat(True, FAN)
+        for axis in range(self.boxes.array.shape[1]):
+            low, high = _sides(self.boxes, axis)
+            is_point = is_point & (low == high)
+        return select(is_point, 0.0, splat(outward, FAN))
 
 
-class _FarSides(NamedTuple):
-    boxes: Boxes
+class _FarSides(_NearSides):
+    __slots__ = ()
 
     def gaps(self, space: Space, point: np.ndarray, axis: int) -> Vector:
         low, high = _sides(self.boxes, axis)
         return greatest_gap(space, low, high, point, axis)
-
-    def outward_for(self, outward: float) -> Vector:
-        return _unless_a_point(self.boxes, outward)
 
 
 @by_type

@@ -274,10 +274,8 @@ class PackedHamming(NamedTuple):
 
 def sums_like(norm: Norm, *others: type) -> bool:
     """Whether its keys are made as those of one of these classes are, so that their bounds hold for it."""
-    ours, *theirs = (
-        [getattr(each, name, None) for name in ("term", "combine", "to_key", "space_under")]
-        for each in (type(norm), *others)
-    )
+    methods = "term", "combine", "to_key", "space_under"
+    ours, *theirs = ([getattr(each, name, None) for name in methods] for each in (type(norm), *others))
     return ours in theirs
 
 

@@ -187,7 +187,7 @@ def begin(collector: Collector, query: Query, worst: Key) -> State:
 @by_type
 def offer(collector: Collector, state: State, query: Query, keys: Vector, numbers: Vector) -> State:
     """The state after seeing LEAF more points."""
-    raise NotImplementedError
+    return state
 
 
 @by_type
@@ -206,14 +206,13 @@ def take_counted(collector: Collector, state: State, count: int) -> tuple[State,
 
 @by_type
 def finish(collector: Collector, state: State, metric: Any, query: Query) -> None:
-    """Write the answer."""
-    raise NotImplementedError
+    """Write the answer, unless `offer` has."""
 
 
 @by_type
 def tightens(collector: Collector) -> bool:
     """Whether the worst key of interest falls during a search, so that near boxes should come first."""
-    return True
+    return wanted(collector) > 0
 
 
 @by_type

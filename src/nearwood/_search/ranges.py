@@ -35,9 +35,6 @@ _AT_ONCE = 8  # hits that are written together
 class Count(NamedTuple):
     counts: np.ndarray
 
-    def tightens(self) -> bool:
-        return False
-
     def prefetch_row(self, row: int) -> None:
         prefetch(self.counts, row)
 
@@ -114,9 +111,6 @@ class Within(NamedTuple):
 
     def with_room(self, memory: Memory, key: Key, points: int) -> "Within":
         return replaced(self, "candidates", new_candidates(memory, self.most, key))
-
-    def tightens(self) -> bool:
-        return False
 
     def prefetch_row(self, row: int) -> None:
         prefetch(self.starts, row)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._runtime.kernel import Kernel
 from .._runtime.lanes import bits, infinity, load, lowest_bit, reinterpret, smallest
-from .batch import Batch, query_at, radius_of, reach_for
+from .batch import Batch, limited_query
 from .measure import Boxes, Metric, box_keys, worst_key
 from .protocol import FAN
 
@@ -30,14 +30,10 @@ class Routing(NamedTuple):
 
 @Kernel
 def route_rows(regions: Regions, metric: Metric, batch: Batch, rows: np.ndarray, routing: Routing) -> None:
-    radius, reach = batch.radius, reach_for(metric, batch, batch.radius)
     last_keys, last_ids = routing.last_keys, routing.last_ids
     for at in range(len(rows)):
         row = rows[at]
-        if radius_of(batch, row) != radius:
-            radius = radius_of(batch, row)
-            reach = reach_for(metric, batch, radius)
-        query = query_at(batch, row, reach)
+        query = limited_query(metric, batch, row)
         worst, worst_id = worst_key(metric, query), infinity(row)
         if last_keys is not None and last_ids is not None and last_keys[row] <= reinterpret(worst, np.uint64):
             worst, worst_id = reinterpret(last_keys[row], worst), last_ids[row]

@@ -13,7 +13,6 @@ from .._runtime.threads import in_parallel
 from .._runtime.views import as_kernel_array, enlarged
 from .._search.answers import IdMap
 from .._search.batch import Batch, checked_row
-from .._search.best import Many, One, Several, quickest_for
 from .._search.index import ISSUED, LIVE, Index, copied, group_order, in_one_step
 from .._search.measure import HIGH, LOW, Metric
 from .._search.protocol import FAN, LEAF, Collector
@@ -156,29 +155,18 @@ class TreeIndex(Index):
     def box_sums(self, weights: np.ndarray) -> np.ndarray:
         tree = self.tree
         of_leaves = np.append(weights, 0).take(tree.numbers, mode="clip").sum(axis=1)  # NO_POINT gets 0
-        of_slots = np.zeros(tree.planes.shape)
-
-        def fill(nodes: np.ndarray) -> np.ndarray:
-            children = tree.links[nodes, CHILD]
-            level = np.zeros(children.shape)
-            level[children < 0] = of_leaves[~children[children < 0]]
-            if (children > 0).any():
-                level[children > 0] = fill(children[children > 0])
-            of_slots[nodes] = level
-            return level.sum(axis=1)
-
-        fill(np.zeros(1, np.int64))
-        return of_slots.reshape(-1)
+        sums, filled = np.zeros(tree.planes.size), self.filled_slots()[::-1]  # from the leaves up
+        children = tree.links[filled >> 3, CHILD, filled & 7]
+        sums[filled[children < 0]] = of_leaves[~children[children < 0]]
+        for slot, node in zip(filled[children > 0].tolist(), children[children > 0].tolist(), strict=True):
+            sums[slot] = sums[node * FAN : (node + 1) * FAN].sum()
+        return sums
 
     def arrays(self) -> Tree:
         return self.tree
 
     def group_arrays(self, group: int) -> tuple[Tree, int]:
         return self.tree, self.roots.item(min(group, len(self.roots) - 1))
-
-    @staticmethod
-    def best_collector(k: int) -> type[One | Several | Many]:
-        return quickest_for(k)
 
     def order_for(self, batch: Batch, rows: np.ndarray | None, workers: int) -> np.ndarray | None:
         if rows is None and batch.rows <= FEW_ROWS and batch.groups is None:

@@ -43,9 +43,6 @@ class Nearby(NamedTuple):
     box: np.ndarray
     blocks: np.ndarray  #: their coordinates, as leaves hold them
 
-    def tightens(self) -> bool:
-        return False
-
     def offer(self, state: Progress, query: Query, keys: Vector, numbers: Vector) -> Progress:
         hits = bits(keys <= query.reach) & ~bits(is_left_out(numbers, query.own, True))
         append(self.candidates.numbers, state.size, numbers, hits)

@@ -24,7 +24,7 @@ import numpy as np
 
 from .._runtime.kernel import as_int, inline
 from .._runtime.lanes import assume, bits, largest, load, prefetch, select, smallest
-from .._runtime.views import CACHE_LINE, bit_width
+from .._runtime.views import CACHE_LINE
 from .._search.measure import HIGH, LOW
 from .._search.protocol import FAN, LEAF
 
@@ -83,15 +83,6 @@ def split_below(tree: Tree, node: int, split: int, point: np.ndarray) -> int:
 
 
 @inline
-def step_down(tree: Tree, node: int, point: np.ndarray) -> tuple[int, int]:
-    """The slot of this node on whose side of the planes the point lies, and the child in it."""
-    split = 1
-    for _ in range(3):
-        split = split_below(tree, node, split, point)
-    return node * FAN + split - FAN, as_int(tree.links[node, CHILD, split - FAN])
-
-
-@inline
 def _set_sides(tree: Tree, slot: int, axis: int, low: float, high: float) -> bool:
     node, lane = slot >> 3, slot & 7
     changed = (tree.boxes[node, axis, LOW, lane] != low) | (tree.boxes[node, axis, HIGH, lane] != high)
@@ -128,7 +119,7 @@ def lanes_holding(tree: Tree, leaf: int, number: int) -> int:
 @inline
 def prefetch_leaf(tree: Tree, slot: int) -> None:
     """Start fetching the leaf in this slot and the boxes beside it, as far as the first few axes."""
-    leaf, step = ~child_at(tree, slot), CACHE_LINE * 8 // bit_width(tree.points)
+    leaf, step = ~child_at(tree, slot), CACHE_LINE // tree.points.itemsize
     axes = min(tree.points.shape[1], 4)
     for at in range(0, axes * LEAF, step):
         prefetch(tree.points, leaf * tree.points.shape[1] * LEAF + at)

@@ -134,9 +134,6 @@ class _Escort(NamedTuple):
         errand, opened = visit(self.visitor, self.walk, errand, slot)
         return errand, not opened or child_at(self.walk.tree, slot) < 0
 
-    def offer(self, errand: Errand, query: Query, keys: Vector, numbers: Vector) -> Errand:
-        return errand
-
 
 @inline
 def _gather_lanes(walk: Walk, lanes: int, box: np.ndarray) -> None:

@@ -118,6 +118,9 @@ class FindLightest(NamedTuple):
         targets = allocate(memory, NO_POINT, LEAF)
         return replaced(self, "seekers", Seekers(floors, limits, weights, keys, targets))
 
+    def tightens(self) -> bool:
+        return True
+
     def set_out(self, walk: Walk) -> Errand:
         forest, seekers, greatest = self.forest, self.seekers, greatest_key(walk.metric)
         store(seekers.floors, 0, splat(infinity(greatest), LEAF))

@@ -53,6 +53,9 @@ class FindCores(NamedTuple):
     def with_room(self, memory: Memory, key: Key, points: int) -> "FindCores":
         return replaced(self, "totals", allocate(memory, 0, LEAF))
 
+    def tightens(self) -> bool:
+        return True
+
     def set_out(self, walk: Walk) -> Errand:
         store(self.totals, 0, splat(0, LEAF))
         return errand_for(filled_lanes(walk), self.links.reach)
@@ -107,6 +110,9 @@ class LinkCores(NamedTuple):
     links: Links
     order: np.ndarray  #: each slot's place among the filled ones
 
+    def tightens(self) -> bool:
+        return True
+
     def set_out(self, walk: Walk) -> Errand:
         return errand_for(self.links.cores[walk.leaf], self.links.reach)
 
@@ -150,9 +156,6 @@ class LinkCores(NamedTuple):
 class AttachBorders(NamedTuple):
     links: Links  #: whose parents are roots
     owners: np.ndarray  #: by point number, the lowest root that reaches it
-
-    def tightens(self) -> bool:
-        return False
 
     def set_out(self, walk: Walk) -> Errand:
         return errand_for(self.links.borders[walk.leaf], self.links.reach)

@@ -43,14 +43,9 @@ _TRIAL_SHARE, _ROWS_TO_WIN, _MOST_TRIALS = 16, 7, 128
 
 
 def suits_lockstep(metric: Metric, collector: Collector, batch: Batch) -> bool:
-    return (
-        type(collector) is One
-        and batch.width <= _MOST_AXES
-        and batch.radii is None
-        and batch.allowed is None
-        and (type(metric.space), type(metric.direction)) == (Flat, Near)
-        and sums_like(metric.norm, Euclidean)
-    )
+    plain = batch.radii is None and batch.allowed is None and batch.width <= _MOST_AXES
+    nearness = (type(metric.space), type(metric.direction)) == (Flat, Near)
+    return type(collector) is One and plain and nearness and sums_like(metric.norm, Euclidean)
 
 
 class _List(NamedTuple):
@@ -131,10 +126,9 @@ def _list_children(
     if group.blocks[member] > _MOST_BLOCKS:
         return leaves, nodes
     children = load(group.tree.links, (node, CHILD, 0), FAN)
-    return (
-        _extended(group.leaves, leaves, member, children, lanes & bits(children < 0)),
-        _extended(group.nodes, nodes, member, children, lanes & bits(children > 0)),
-    )
+    leaves = _extended(group.leaves, leaves, member, children, lanes & bits(children < 0))
+    nodes = _extended(group.nodes, nodes, member, children, lanes & bits(children > 0))
+    return leaves, nodes
 
 
 @inline

@@ -37,7 +37,7 @@ from .layout import (
     parent_of,
     prefetch_leaf,
     prefetch_links,
-    step_down,
+    split_below,
 )
 from .order import HOME, ROW
 
@@ -99,10 +99,13 @@ def _slot_with_room(tree: Tree, point: np.ndarray, root: int) -> int:
     while True:
         if tree.links[node, OWN, CREDIT] <= 0:
             return NO_SLOT
-        slot, child = step_down(tree, node, point)
-        if child <= 0:
+        split = 1
+        while split < FAN:
+            split = split_below(tree, node, split, point)
+        slot = node * FAN + split - FAN
+        if child_at(tree, slot) <= 0:
             break
-        node = child
+        node = child_at(tree, slot)
     if 0 < count_at(tree, slot) < LEAF:
         return slot
     # The nearest sibling with room will do, in a node that is only ever rebuilt whole.

@@ -1,10 +1,10 @@
-"""The kernels behind HDBSCAN's hierarchy, outlier factors, the imputer and Mahalanobis distances."""
+"""The kernels behind HDBSCAN's hierarchy, the imputer and Mahalanobis distances."""
 
 from collections.abc import Iterator
 
 from ..._jobs import donor_kernels as donors
-from ..._jobs import hierarchy, linear_map, outliers
-from ..examples import Optional, Unit, array
+from ..._jobs import hierarchy, linear_map
+from ..examples import Unit, array
 from .common import FLOAT_TABLE, FLOATS, INTEGER_TABLE, INTEGERS, variant
 
 
@@ -17,7 +17,6 @@ def units() -> Iterator[Unit]:
         variant(hierarchy.keep_stable, clusters, array("?"), FLOATS),
         variant(hierarchy.hand_down, INTEGERS, INTEGERS),
         variant(linear_map.multiply_rows, FLOAT_TABLE, FLOAT_TABLE, FLOAT_TABLE),
-        variant(outliers._sum_rows, FLOATS, INTEGER_TABLE, Optional("f8", 2), FLOATS),
     )
     blocks = donors.Blocks(array("f4", 3), array("f4", 2), INTEGER_TABLE)
     receivers = donors.Receivers(FLOAT_TABLE, INTEGER_TABLE, INTEGERS, array("f4", 2), 0.0, array("f4"))

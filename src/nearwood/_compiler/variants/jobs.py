@@ -60,12 +60,11 @@ def units() -> Iterator[Unit]:
         variant(components.flatten, NUMBERS),
         variant(components.join_neighbours, NUMBERS, INTEGERS, INTEGER_TABLE),
         variant(conversions.keys_to_distances, ANY_NORM, FLOATS),
-        variant(conversions._find_reach, ANY_NORM, 0.0, FLOATS),
+        variant(conversions._find_reach, ANY_NORM, 0.0),
     )
     yield (
         variant(forest.take_lists, growing, INTEGERS, lists, 0, 0),
         variant(forest.renew_edges, growing, lists, 0, 0),
-        variant(forest.list_doubtful, growing, 0, INTEGERS),
         variant(forest.merge_components, growing, 0, False, NUMBERS, forest.Edges(KEYS, INTEGERS), 0),
         variant(lightest.label_boxes, tree, NUMBERS, growing, labels),
     )

@@ -9,7 +9,7 @@ import numpy as np
 from ..._runtime.byte_sums import REGISTER_BITS
 from ..._runtime.kernel import inline, outline
 from ..._runtime.lanes import like, load, multiply_add, store
-from ..._runtime.views import bit_width, on_stack, part, reshaped
+from ..._runtime.views import on_stack, part, reshaped
 
 #: A product has a multiple of `ROWS` rows, and of `WIDTH` columns.
 ROWS, WIDTH = 8, 16
@@ -25,7 +25,7 @@ def _add_product(
 ) -> None:
     if not total.size:  # a network that is not deep has an empty layer
         return
-    sums, rows = on_stack(total[0, 0], _TILE), _TILE_BITS // (WIDTH * bit_width(total))
+    sums, rows = on_stack(total[0, 0], _TILE), _TILE_BITS // (WIDTH * 8 * total.itemsize)
     for first_term in range(0, len(right), _TERMS_AT_ONCE):
         last_term = min(first_term + _TERMS_AT_ONCE, len(right))
         for column in range(0, total.shape[1], WIDTH):
