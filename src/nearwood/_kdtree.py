@@ -39,7 +39,8 @@ class KDTree:
         missing: "raise" refuses NaN. With "skip", a point with a NaN keeps its id and is never found, and a
             query with one finds nothing.
         p: The power for "minkowski", from 1 to infinity.
-        period: The side of a periodic box: one number, or one for each axis (inf for no wrapping).
+        period: The side of a periodic box: one number, or one for each axis (inf for no wrapping). Only
+            the nearest image of each point counts.
         split: How to choose each split's axis: the one of largest "variance", or in a "cycle".
         algorithm: "tree", "scan" (for high dimensions), or "auto" to choose by probing the data.
         workers: The threads to use. By default all cores, limited by OMP_NUM_THREADS.

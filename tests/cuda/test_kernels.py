@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from tests.helpers import generators
 from tests.helpers.dressed import DRESSES
 from tests.helpers.generators import GENERATORS, near_tied_integers, queries_for, radii_for
+from tests.helpers.refusals import assert_refuses_the_rest
 
 
 @pytest.fixture
@@ -199,9 +200,8 @@ def test_a_pickle_keeps_points_and_settings(checked, rng):
         tree.__setstate__(tree.__getstate__() | {"version": 99})
 
 
-def test_your_own_ids_are_refused(tree_class):
-    with pytest.raises(TypeError, match="your own ids"):
-        tree_class(np.eye(2), ids=[5, 6])
+def test_what_needs_the_cpu_is_refused(tree_class):
+    assert_refuses_the_rest(tree_class, ids=[5, 6, 7], period=1.0)
 
 
 @pytest.mark.parametrize("metric", ["inner_product", "hamming", "packed_hamming"])
@@ -265,9 +265,3 @@ def test_a_series_is_matched_by_its_index(tree_class):
     assert 2 in tree and 3 not in tree
     with pytest.raises(ValueError, match="one set of points"):
         tree.nearest([[0.0], [1.0]], allowed=[[0], [1]])
-
-
-@pytest.mark.parametrize("job", ["aggregate", "normals", "sample"])
-def test_the_jobs_of_the_cpu_are_refused(tree_class, job):
-    with pytest.raises(NotImplementedError, match="need a nearwood"):
-        getattr(tree_class(np.eye(3)), job)(None, k=2)

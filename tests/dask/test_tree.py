@@ -19,6 +19,7 @@ from nearwood.dask import KDTree, _partition, _searches
 from tests.dask.eager import Eager, always_routed, assert_same
 from tests.helpers import generators
 from tests.helpers.checked import Checked
+from tests.helpers.refusals import assert_refuses_the_rest
 
 
 @pytest.fixture(autouse=True)
@@ -262,7 +263,5 @@ def test_cosine_partitions_that_scan_are_found_by_their_unit_vectors(rng):
     assert (tree.count_within(points[:50], 0.1).compute() == one.count_within(points[:50], 0.1)).all()
 
 
-@pytest.mark.parametrize("job", ["aggregate", "normals", "sample"])
-def test_the_jobs_of_one_machine_are_refused(job):
-    with pytest.raises(NotImplementedError, match="need a nearwood"):
-        getattr(KDTree(np.eye(3)), job)(None, k=2)
+def test_what_needs_one_machine_is_refused():
+    assert_refuses_the_rest(KDTree)

@@ -1,7 +1,6 @@
 """The sizes that nearwood takes, and the refusal of results that memory cannot hold."""
 
 from contextlib import suppress
-from typing import NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,11 +16,6 @@ _WORTH_CHECKING = 1 << 28
 
 def too_large(nbytes: int, what: str, way_out: str) -> ValueError:
     return ValueError(f"{what} would take {nbytes / 1e9:,.1f} GB, more memory than is available; {way_out}")
-
-
-def only_on_the_cpu(tree: object, *arguments: object, **options: object) -> NoReturn:
-    """Not available in this class. Use `nearwood.KDTree`."""
-    raise NotImplementedError("aggregate, normals and sample need a nearwood.KDTree, on one machine's CPU")
 
 
 def has_room(nbytes: int) -> bool:

@@ -10,10 +10,11 @@ import numpy as np
 
 from .._core.archive import Archive, check_version
 from .._core.columns import names_of
-from .._core.limits import only_on_the_cpu
+from .._core.refusals import refuse_the_rest
 from .._core.results import Hits, Neighbors
 from .._core.row_labels import RowLabels
 from .._core.validate import as_count, as_ids, as_one_id
+from .._kdtree import KDTree as FullTree
 from ._arrays import NUMPY, device_of, in_library, library_of, on_host, working_on
 from ._contents import Contents
 from ._queries import Search
@@ -35,12 +36,7 @@ class KDTree:
         metric: "euclidean", "manhattan", "chebyshev" or "cosine" (1 - cos).
     """
 
-    def __init__(self, points: Any, metric: str = "euclidean", *, ids: None = None) -> None:
-        if ids is not None:
-            raise TypeError(
-                "nearwood.cuda.KDTree does not take your own ids; its ids are row numbers, so index your own "
-                "array with them, or use nearwood.KDTree"
-            )
+    def __init__(self, points: Any, metric: str = "euclidean") -> None:
         self._library, self._device = library_of(points), device_of(points)
         with working_on(self._device, self._library):
             self._contents = Contents(points, metric, names_of(points))
@@ -81,8 +77,6 @@ class KDTree:
         with self._search(queries, allowed, r, "r") as search:
             counts = in_library(search.count(), search.library)
             return counts[0] if search.single else counts
-
-    aggregate = normals = sample = only_on_the_cpu
 
     def __len__(self) -> int:
         return self._contents.count
@@ -144,4 +138,5 @@ class KDTree:
         self._contents.rows = RowLabels(*state.get("row_labels", ()))
 
 
+refuse_the_rest(KDTree, FullTree)
 KDTree.__module__ = "nearwood.cuda"  # pickles name the public place, so private modules can move

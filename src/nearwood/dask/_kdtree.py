@@ -10,13 +10,15 @@ from numpy.typing import ArrayLike
 
 from .._core.archive import Archive, check_version
 from .._core.columns import angles_among, latitude_longitude, names_of
-from .._core.limits import only_on_the_cpu, require_memory
+from .._core.limits import require_memory
 from .._core.plan import Planner
+from .._core.refusals import refuse_the_rest
 from .._core.row_labels import RowLabels, in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
 from .._core.settings import settings_for
 from .._core.validate import as_choice, as_count, as_ids, as_one_id, unknown_id
 from .._jobs.knn import plan_farthest, plan_nearest
 from .._jobs.radius import plan_counts, plan_hits
+from .._kdtree import KDTree as FullTree
 from .._migrate import dask_tree_state
 from . import _learning
 from ._build import build, default_partitions, stored
@@ -229,8 +231,6 @@ class KDTree:
 
     # ---- Contents
 
-    aggregate = normals = sample = only_on_the_cpu
-
     def __len__(self) -> int:
         return sum(self._boxes.sizes)
 
@@ -290,4 +290,5 @@ class KDTree:
         return self._boxes.nbytes
 
 
+refuse_the_rest(KDTree, FullTree)
 KDTree.__module__ = "nearwood.dask"  # pickles name the public place, so private modules can move
