@@ -10,7 +10,7 @@ from .._core.limits import require_room
 from .._core.store import Store
 from .._core.validate import as_choice, as_numbers, as_size
 from .._runtime.kernel import Kernel, inline
-from .._runtime.lanes import last, splat
+from .._runtime.lanes import Vector, lane, load_up_to, select, splat
 from .._runtime.views import as_kernel_array
 from .._search.kernel_sums import KernelShape, heights_at
 from .all_points import require_distances
@@ -19,6 +19,7 @@ from .neighbourhoods import fold_all, search_around
 
 STATS, WEIGHTS = ("mean", "sum", "std", "min", "max"), ("uniform", "distance", *KERNEL_SHAPES)
 _MEAN, _SUM, _STD, _MIN, _MAX = range(len(STATS))
+_LANES = 8
 #: Of some values: their weight; their sum, mean (for _STD) or extreme; and their summed squared deviations.
 Summary = tuple[float, float, float]
 
@@ -68,12 +69,17 @@ class Statistic(NamedTuple):
         own = -1 if self.own_piles is None else self.own_piles[row]
         for column in range(self.table.shape[1]):
             total, nearest, origin = (0.0, math.nan, 0.0), math.nan, 0.0
+            heights, start = splat(1.0, _LANES), -_LANES
             for i in range(len(places)):
                 place = len(self.results) + row if places[i] == own else places[i]
                 count, value, spread = _read(self.table, place, column)
                 if count and math.isnan(nearest):  # the first value
                     total, nearest, origin = (0.0, 0.0, 0.0), distances[i], value
-                weight = _weight(self, distances[i], nearest) if count and self.stat < _MIN else 1.0
+                weight = _inverse(self, distances[i], nearest) if count and self.power else 1.0
+                if count and self.bandwidth:
+                    if i >= start + _LANES:
+                        heights, start = _heights(self, load_up_to(distances, i, _LANES), nearest), i
+                    weight = lane(heights, i - start)
                 value = value - origin if self.stat == _STD else value * weight
                 total = _merged(self.stat, total, (count * weight, value, spread * weight))
             weight, value, spread = total
@@ -82,17 +88,20 @@ class Statistic(NamedTuple):
 
 
 @inline
-def _weight(fold: Statistic, distance: float, nearest: float) -> float:
-    """Except in a sum, it is relative to that of the nearest value, so that far weights do not vanish."""
-    if fold.power:
-        x = (1.0 if fold.stat == _SUM else nearest) / distance if nearest else 1.0 * (distance == 0)
-        return x if fold.power == 1 else x * x if fold.power == 2 else x**fold.power
-    if not fold.bandwidth or (distance >= fold.bandwidth and not fold.kernel.halvings):
-        return 0.0 if fold.bandwidth else 1.0
+def _inverse(fold: Statistic, distance: float, nearest: float) -> float:
+    """Except in a sum, a weight is relative to that of the nearest value, so that far ones do not vanish."""
+    x = (1.0 if fold.stat == _SUM else nearest) / distance if nearest else 1.0 * (distance == 0)
+    return x if fold.power == 1 else x * x if fold.power == 2 else x**fold.power
+
+
+@inline
+def _heights(fold: Statistic, distances: Vector, nearest: float) -> Vector:
+    """Likewise, for the kernels that never end."""
     origin = nearest if fold.kernel.halvings and fold.stat != _SUM else 0.0
-    x = (distance - origin) / fold.bandwidth
-    x = x if fold.kernel.power == 1 else x * (distance + origin) / fold.bandwidth
-    return last(heights_at(fold.kernel, splat(x, 2)))
+    x = (distances - origin) / fold.bandwidth
+    x = x if fold.kernel.power == 1 else x * (distances + origin) / fold.bandwidth
+    heights = heights_at(fold.kernel, x)
+    return heights if fold.kernel.halvings else select(distances < fold.bandwidth, heights, 0)
 
 
 def aggregate(
@@ -104,7 +113,9 @@ def aggregate(
     if (power is not None and weights != "distance") or (bandwidth is not None and not kernel):
         raise ValueError(f"power goes with weights='distance' and bandwidth with a kernel; got {weights!r}")
     power = as_size(1 if power is None else power, "power") if weights == "distance" else 0.0
-    weighting = power, checked_bandwidth(bandwidth) if kernel else 0.0, kernel or KERNEL_SHAPES["tophat"]
+    bandwidth = checked_bandwidth(bandwidth) if kernel else 0.0
+    power, bandwidth = (power, bandwidth) if code < _MIN else (0.0, 0.0)  # extremes have no weights
+    weighting = power, bandwidth, kernel or KERNEL_SHAPES["tophat"]
     with store.reading() as reading:
         contents, count = reading.contents, len(reading.contents.index)
         if weights != "uniform":

@@ -76,17 +76,30 @@ def _fold_part(fold: Any, search: Search, rows: np.ndarray) -> None:
         fold_lists(fold, found, rows[late[some]], hits.offsets, counts[late[some]])
 
 
+def _visited(search: Search, order: np.ndarray) -> tuple[Search, np.ndarray]:
+    """The search for a stretch of the engine's order, which it need not find again, and its rows."""
+    order = order.copy()
+    column = order.reshape(len(order), -1)[:, 0]
+    rows, column[:] = column.astype(np.int64), np.arange(len(order))
+    part = search.part(rows)._replace(threads=1)
+    if part.queries.integer_rows is None:  # otherwise each kind of key has its own
+        part.orders[search.engine, type(search.plan.metric.space)] = order
+    return part, rows
+
+
 def fold_all(fold: Any, search: Search, share_rows: bool = True) -> None:
     """With `share_rows`, equal queries get the results of the first."""
-    batch, threads, rows = search.queries.batch, search.threads, np.arange(search.rows)
+    batch, threads = search.queries.batch, search.threads
     most = 1 + _BEST_AT_ONCE // max(search.plan.k, 8) if search.plan.k else _BALLS_AT_ONCE
     if search.rows <= most:
-        return _fold_part(fold, search, rows)
+        return _fold_part(fold, search, np.arange(search.rows))
     # A part would refuse a bad query under its number there.
     check_coordinates(batch.points.reshape(-1, batch.width), "queries", batch.limit, 0, threads)
-    piles, alone = repeated_questions(search) if share_rows else None, search._replace(threads=1)
-    order: Any = search.engine.order_for(batch, piles.first_rows if piles else rows, threads)
-    rows, size = np.column_stack([order])[:, 0].astype(np.int64), min(most, 1 + search.rows // threads)
-    in_slices(lambda some: _fold_part(fold, alone.part(rows[some]), rows[some]), len(rows), threads, size)
+    piles = repeated_questions(search) if share_rows else None
+    order: Any = None if piles else search.orders.get((search.engine, type(search.plan.metric.space)))
+    if order is None:
+        order = search.engine.order_for(batch, piles.first_rows if piles else np.arange(search.rows), threads)
+    size = min(most, 1 + search.rows // threads)
+    in_slices(lambda some: _fold_part(fold, *_visited(search, order[some])), len(order), threads, size)
     if piles:
         fold.results[:] = fold.results[piles.first_copies]

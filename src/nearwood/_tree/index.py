@@ -172,7 +172,7 @@ class TreeIndex(Index):
         if rows is None and batch.rows <= FEW_ROWS and batch.groups is None:
             return None
         visits = find_homes(self.tree, batch.points, batch.width, self._roots_of(batch.groups), workers)
-        return sorted_by_home(self.tree, visits if rows is None else visits[rows])
+        return sorted_by_home(self.tree, visits if rows is None else visits.take(rows, axis=0))
 
     def search(
         self, metric: Metric, new_collector: Callable[[], Collector], batch: Batch, order: np.ndarray | None,
