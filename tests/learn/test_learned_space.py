@@ -360,7 +360,7 @@ def test_held_out_rows_follow_groups_and_time(rng, kind):
     )
     folds, blocks = holdouts(rows, [Fold(*split) for split in splits], ties, 6, rng)
     assert len(folds) == 6
-    for train, test, _ in folds:
+    for train, test, *_ in folds:
         assert len(train) >= 100 and len(test) >= 30 and not set(train) & set(test)
         if ties.groups is not None:
             assert not set(ties.groups[train]) & set(ties.groups[test])
@@ -436,7 +436,7 @@ def test_a_steep_ramp_stands_where_the_label_changes(rng):
 
 def test_a_wide_table_gets_few_ramps_for_each_feature(rng):
     squashed = rng.normal(size=(50, 700)).astype(np.float32)
-    count = len(ramps.fit_ramps(squashed, squashed[:, :1], 8, 16).features)
+    count = len(ramps.fit_ramps(squashed, squashed[:, :1]).features)
     assert 700 <= count <= 1208 and count % products.ROWS == 0
 
 

@@ -10,10 +10,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_limits
 
-from nearwood._learn.preparation import TrainingTable
 from nearwood._learn.row_groups import RowGroups
 from nearwood._learn.targets import Targets
 from nearwood._learn.terms import count_terms
+from nearwood._learn.training_table import TrainingTable
 from nearwood._tables.cells import TextCells
 from nearwood._tables.columns import Columns, Form
 from nearwood._tables.spelling import Spelling, categories_of

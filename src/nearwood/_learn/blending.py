@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .blend import Blend, LearnedSpace, Mix
-from .folds import Fold, Holdout, Recoding, holdouts
+from .folds import Fold, Recoding, holdouts
 from .intervals import Calibration, Outline, outline_of
 from .progress import Progress, stage, unreported
 from .row_groups import RowGroups
 from .space.mixing import best_shares, prior_share
 from .space.recipes import plan_for
 from .space.training import Learner, RelatedRows, train_together
-from .targets import Rows
 from .votes.vote import softmax_weights
 
 #: Scores the predictions for some training rows.
@@ -49,11 +48,11 @@ class Blender:
         recoding: Callable[[np.ndarray], Recoding | None] = lambda _: None,
     ) -> None:  # fmt: skip
         self.textbook, self.rows, self.hardware = textbook, textbook.rows, textbook.hardware
-        rows, self.rng, self.independent = self.rows, np.random.default_rng(seed), folds[0].train is None
+        rows, self.rng, self.independent = self.rows, np.random.default_rng(seed), folds[0].leaves_one_out
         self.plan = plan_for(len(rows.points), rows.points.shape[1], rows.class_count)
         dealt, self.blocks = holdouts(rows, folds, row_groups, len(self.plan.recipes), self.rng)
         most = min(_MOST_TEST_ROWS, max(_MOST_TEST_CELLS // len(textbook.prior), 500)) // len(dealt)
-        self.folds = [Holdout(train, test[:most], recoding(train)) for train, test, _ in dealt]
+        self.folds = [Fold(train, test[:most], recoding(train)) for train, test, *_ in dealt]
         self.fewest_voters = min(len(fold.train) for fold in self.folds)
         self.tested = np.concatenate([fold.test for fold in self.folds])
         self.weights, self.truth = rows.weights[self.tested], rows.targets[self.tested]
@@ -87,16 +86,13 @@ class Blender:
         enough = self.fewest_voters >= _FEWEST_TRAINING_ROWS and tested >= _FEWEST_TEST_ROWS
         return enough and bool(np.ptp(self.rows.targets, axis=0).any())
 
-    def _in_fold(self, fold: Holdout, numbers: np.ndarray) -> Rows:
-        return Fold(*fold).take(self.rows, numbers)
-
     def _train(self, progress: Progress) -> list[LearnedSpace]:
         targets = self.rows.targets
         if not self.rows.class_count:
             targets = (targets - targets.mean(axis=0)) / self.units
 
-        def examples(fold: Holdout, numbers: np.ndarray) -> RelatedRows:
-            points = self._in_fold(fold, numbers).points
+        def examples(fold: Fold, numbers: np.ndarray) -> RelatedRows:
+            points = fold.take(self.rows, numbers).points
             return RelatedRows(points, targets[numbers], self.rows.weights[numbers], self.blocks[numbers])
 
         seeds = self.rng.spawn(len(self.folds))
@@ -116,10 +112,10 @@ class Blender:
     def _held_out(self, blend: Blend, at: int) -> _HeldOut:
         """In the one space that was not trained on them."""
         fold, spaces = self.folds[at], blend.spaces[at : at + 1]
-        queries, own_rows = self._in_fold(fold, fold.test).points, fold.test if self.independent else None
+        queries, own_rows = fold.take(self.rows, fold.test).points, fold.test if self.independent else None
         if self.independent and not fold.recoding:
             return _HeldOut(replace(blend, spaces=spaces), queries, own_rows)
-        voters = self._in_fold(fold, np.arange(len(self.rows.points)) if self.independent else fold.train)
+        voters = fold.take(self.rows, np.arange(len(self.rows.points)) if self.independent else fold.train)
         return _HeldOut(blend.cast_by(voters, spaces), queries, own_rows)
 
     def _learned_means(self, held_out: list[_HeldOut], progress: Progress) -> np.ndarray:

@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import TypeVar
 
 import numpy as np
+from sklearn.utils import check_array
 
 from .._core.archive import PlainState
 from .._core.validate import refuse_masks_and_units
@@ -27,8 +28,6 @@ def as_positive(value: object, name: str) -> int:
 
 def as_weights(value: object, count: int, name: str, signed: bool = False) -> np.ndarray:
     """`count` finite numbers, not all zero, and none negative unless they are `signed`."""
-    from sklearn.utils import check_array  # late, since it takes a second to import
-
     refuse_masks_and_units(value, name)
     if np.isscalar(value):
         raise ValueError(f"{name} must be {count} numbers, not {value!r:.60}")

@@ -57,7 +57,7 @@ def learn_column_weights(
     seen = ~unseen & (rng.random_sample(count) * count < _MOST_VOTERS)
     seen[np.concatenate([fold.test for fold in searched])] = True
     some, searched = rows.take(np.flatnonzero(seen)), [fold.among(seen) for fold in searched]
-    if min(fold.voters(len(some.points)) for fold in searched) < setup.ks[0]:
+    if min(fold.voters for fold in searched) < setup.ks[0]:
         return None
     scaled = [ScaledFold(some, fold, setup.scaling, setup.unscaled) for fold in searched]
     weights = _descend(scaled, setup.hardware, progress)
@@ -111,7 +111,7 @@ def _neighbours(fold: ScaledFold, weights: np.ndarray, k: int, hardware: Hardwar
     points, queries = fold.train.points * weights, fold.queries * weights
     rows = row_index(points, "manhattan", hardware).nearest(queries, k).ids
     votes, targets = fold.train.weights[rows], fold.train.targets[rows]
-    if fold.fold.train is None:
+    if fold.fold.leaves_one_out:
         votes = votes * is_other_row(rows, fold.fold.test[:, None])
     if fold.train.class_count:
         misses = (targets != fold.truth[:, None])[..., None].astype(np.float64)
@@ -140,7 +140,7 @@ def _descend(folds: list[ScaledFold], hardware: Hardware, progress: Progress) ->
     k = min(_NEIGHBOURS, *(len(fold.train.points) for fold in folds))
     for done in range(_ROUNDS):
         found = [_neighbours(fold, weights, k, hardware) for fold in folds]
-        near = found[0] if len(found) == 1 else _Neighbours(*map(np.concatenate, zip(*found, strict=True)))
+        near = _Neighbours(*map(np.concatenate, zip(*found, strict=True)))
         if not inverse_temperature:
             span = (near.gaps[:, -1].sum(axis=1) - near.gaps[:, min(1, k - 1)].sum(axis=1)).mean()
             inverse_temperature = _FIRST_SPAN / span if span > 0 else 1.0

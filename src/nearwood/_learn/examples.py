@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
 
 from .._tables.columns import Columns
 from .._tables.schema import Schema
@@ -66,8 +67,6 @@ class Examples(NamedTuple):
         if isinstance(class_weight, str) and class_weight == "balanced":
             weights = weights / np.where(weights > 0, np.bincount(self.y, weights)[self.y], 1)
         elif class_weight is not None:
-            from sklearn.utils.class_weight import compute_class_weight
-
             by_class = compute_class_weight(class_weight, classes=self.label.classes, y=self.given_y)
             weights = as_weights(weights * by_class[self.y], len(self.y), "class_weight")
         return weights / weights.max()

@@ -73,6 +73,3 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"
-
-
-Explanation.__module__ = "nearwood.sklearn"  # pickles name the public place

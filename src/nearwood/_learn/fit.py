@@ -1,6 +1,7 @@
 """The steps of a fit."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 
@@ -18,7 +19,7 @@ from .folds import Fold, folds_of_splitter, sampled, tuning_folds
 from .model import Model
 from .options import Options, as_column_mask
 from .predictor import Numbering, Predictor
-from .preparation import FeatureListing, Preparation, TrainingTable
+from .preparation import FeatureListing, Preparation
 from .progress import Progress, stage, unreported
 from .repeats import RepeatVote
 from .row_groups import RowGroups
@@ -26,6 +27,7 @@ from .scaling import fit_scaling, unit_for
 from .scoring import Scorer
 from .study import Findings
 from .targets import Amounts, Classes, Rows, Targets
+from .training_table import TrainingTable
 from .tuning import Search, Tuning
 
 _FEWEST_COPIES = 0.02  # of the rows, for textbook KNN to split by them
@@ -55,7 +57,7 @@ def _weighing_id(options: Options, schema: Schema, predictor: Predictor) -> Opti
         return options
     by_column = np.full(len(schema.inputs), max(weights))
     by_column[listing.inputs] = weights
-    return options._replace(column_weights=by_column)
+    return replace(options, column_weights=by_column)
 
 
 class _Fit:
@@ -88,7 +90,7 @@ class _Fit:
         blend = Blend.of_plain(rows._replace(points=scale(rows.points)), settings, hardware)
 
         # 5. Learn spaces, blend their votes with plain KNN's, and calibrate the intervals.
-        are_related = bool(folds) and all(fold.train is not None and len(fold.train) for fold in folds)
+        are_related = bool(folds) and all(not fold.leaves_one_out and len(fold.train) for fold in folds)
         calibration, holdout = None, None
         if options.learns_spaces or are_related:
             recoding = partial(table.recoding, scale=scale)
@@ -180,7 +182,7 @@ class _Fit:
             grid = grid.within_reach(len(rows.points) - options.learns_spaces, len(rows.points))
             return grid.settings(options.learns_spaces)[0], None
         folds = [
-            fold if fold.train is None else fold._replace(recoding=table.recoding(fold.train))
+            fold if fold.leaves_one_out else fold._replace(recoding=table.recoding(fold.train))
             for fold in sampled(folds, rows, options.most_scored(rows), rng)
         ]
         tuning = Tuning(scorer, folds, unscaled, self.hardware, options)

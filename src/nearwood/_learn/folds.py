@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable
 from itertools import cycle, islice
 from numbers import Integral
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from sklearn import model_selection
 
 from .._core.validate import refuse_masks_and_units
 from .checks import TooFew, as_positive
@@ -21,12 +21,7 @@ _TIME_FOLDS = 3
 _TIME_FOLD_SHARE = 0.2
 _TIME_BLOCKS, _LARGEST_BLOCK = 20, 0.45
 
-
-class Splitter(Protocol):
-    def split(self, X: np.ndarray, y: np.ndarray, groups: ArrayLike | None) -> Iterable[Split]: ...
-
-
-CrossValidation = int | Splitter | Iterable[Split] | None
+CrossValidation: TypeAlias = int | model_selection.BaseCrossValidator | Iterable[Split] | None
 
 
 def held_out_count(total: int, share: float) -> int:
@@ -52,10 +47,7 @@ def earlier_and_later(times: np.ndarray, groups: np.ndarray | None, share: float
 
 
 def _group_folds(groups: np.ndarray, count: int) -> list[Split]:
-    # Imported late, since commands that need no folds would wait a second for it.
-    from sklearn.model_selection import GroupKFold
-
-    return list(GroupKFold(count).split(groups, groups=groups))
+    return list(model_selection.GroupKFold(count).split(groups, groups=groups))
 
 
 def default_splits(row_groups: RowGroups, seed: int, count: int | None = None) -> list[Split] | None:
@@ -92,9 +84,7 @@ def encoding_splits(rows: int, row_groups: RowGroups, seed: int) -> list[Split]:
     if groups is not None:
         return _group_folds(groups, count)
     if times is None:
-        from sklearn.model_selection import KFold
-
-        return list(KFold(count, shuffle=True, random_state=seed).split(np.arange(rows)))
+        return list(model_selection.KFold(count, shuffle=True, random_state=seed).split(np.arange(rows)))
     spans = time_spans(times, count)
     folds = [(np.flatnonzero(spans != span), np.flatnonzero(spans == span)) for span in np.unique(spans)]
     return folds if len(folds) > 1 else []
@@ -108,21 +98,21 @@ class Recoding(NamedTuple):
 
 
 class Fold(NamedTuple):
-    """Without `train`, all rows train, and each row of `test` is left out in turn."""
-
-    train: np.ndarray | None
+    train: np.ndarray
     test: np.ndarray
     recoding: Recoding | None = None  #: takes the place of the features that were made from labels
+    leaves_one_out: bool = False  #: then all rows train, and each row of `test` is left out in turn
 
-    def voters(self, row_count: int) -> int:
-        return row_count - 1 if self.train is None else len(self.train)
+    @property
+    def voters(self) -> int:
+        return len(self.train) - self.leaves_one_out
 
     def among(self, kept: np.ndarray) -> "Fold":
         """This fold for a table of only the rows that the mask keeps."""
         places = kept.cumsum() - 1
-        train = None if self.train is None else places[self.train[kept[self.train]]]
+        train, test = (places[rows[kept[rows]]] for rows in (self.train, self.test))
         recoding = self.recoding and self.recoding._replace(values=self.recoding.values[kept])
-        return Fold(train, places[self.test[kept[self.test]]], recoding)
+        return Fold(train, test, recoding, self.leaves_one_out)
 
     def take(self, rows: Rows, numbers: np.ndarray) -> Rows:
         """These rows, with the features that they have in this fold."""
@@ -147,14 +137,12 @@ def _sample(shuffled: np.ndarray, rows: Rows, share: float) -> np.ndarray:
 
 def tuning_folds(row_groups: RowGroups, cv: CrossValidation, seed: int, row_count: int) -> list[Fold] | None:
     """The folds that keep related rows together. None where `cv` must choose them."""
-    from sklearn.model_selection import LeaveOneOut
-
-    if isinstance(cv, LeaveOneOut) and row_groups.groups is not None:
+    if isinstance(cv, model_selection.LeaveOneOut) and row_groups.groups is not None:
         raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold()")
-    if isinstance(cv, LeaveOneOut) and row_groups.times is not None:
+    if isinstance(cv, model_selection.LeaveOneOut) and row_groups.times is not None:
         raise ValueError("leave-one-out would learn from later rows; with times, leave cv out")
-    if isinstance(cv, LeaveOneOut | None) and row_groups.are_independent:
-        return [Fold(None, np.arange(row_count))]
+    if isinstance(cv, model_selection.LeaveOneOut | None) and row_groups.are_independent:
+        return [Fold(np.arange(row_count), np.arange(row_count), leaves_one_out=True)]
     if not isinstance(cv, Integral | None):
         return None
     splits = default_splits(row_groups, seed, None if cv is None else as_positive(cv, "cv"))
@@ -166,16 +154,16 @@ def folds_of_splitter(
     voter_of_row: np.ndarray,
 ) -> list[Fold]:  # fmt: skip
     """`cv` splits the rows as they were given, and the folds list voters."""
-    from sklearn.model_selection import StratifiedGroupKFold, StratifiedShuffleSplit, check_cv
-
-    if targets.class_count and isinstance(cv, StratifiedShuffleSplit | StratifiedGroupKFold):
+    stratified = model_selection.StratifiedShuffleSplit | model_selection.StratifiedGroupKFold
+    if targets.class_count and isinstance(cv, stratified):
         y = targets.values  # these deal out the classes in the order of their names
     # A voter goes where one of its copies does. Were that always the first, later splits could be empty.
     shuffled = np.random.default_rng(0).permutation(len(y))
     voters, drawn = np.unique(voter_of_row[shuffled], return_index=True)
     places, folds = np.full(len(y), -1), []
     places[shuffled[drawn]] = voters
-    for split in check_cv(cv, y, classifier=targets.class_count > 0).split(points, y, groups):
+    splitter = model_selection.check_cv(cv, y, classifier=targets.class_count > 0)
+    for split in splitter.split(points, y, groups):
         refuse_masks_and_units(split, "cv")
         train, test = (places[part][places[part] >= 0] for part in split)
         folds += [Fold(train, test)] if len(test) else []
@@ -187,23 +175,14 @@ def folds_of_splitter(
 # ---- For the learned spaces
 
 
-class Holdout(NamedTuple):
-    """A fold that lists both its training and its test rows, each in random order."""
-
-    train: np.ndarray
-    test: np.ndarray
-    recoding: Recoding | None = None
-
-
 def _merged(folds: list[Fold], count: int, row_count: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """Masks of training and test rows for up to `count` folds. Small folds are joined, to test enough."""
-    folds = sorted(folds, key=lambda fold: -fold.voters(row_count))
-    largest = folds[0].voters(row_count)
+    folds = sorted(folds, key=lambda fold: -fold.voters)
+    largest = folds[0].voters
     merged: list[tuple[np.ndarray, np.ndarray]] = []
     for start in range(min(count, len(folds))):
         train, test = np.ones(row_count, np.bool_), np.zeros(row_count, np.bool_)
         for fold in folds[start::count]:
-            assert fold.train is not None
             fewer = train & (np.bincount(fold.train, minlength=row_count) > 0)
             if 2 * fewer.sum() < largest or test.sum() >= row_count / count:
                 break
@@ -229,10 +208,10 @@ def _blocks(row_groups: RowGroups, tests: list[np.ndarray], row_count: int) -> n
 
 def holdouts(
     rows: Rows, folds: list[Fold], row_groups: RowGroups, count: int, rng: np.random.Generator
-) -> tuple[list[Holdout], np.ndarray]:
-    """Up to `count` folds that follow the estimator's, and a number for each row that related rows share."""
+) -> tuple[list[Fold], np.ndarray]:
+    """Up to `count` shuffled folds that follow the estimator's, and a number that related rows share."""
     order = rng.permutation(row_count := len(rows.points))
-    if folds[0].train is None:  # the rows are independent, so they are dealt out, class by class
+    if folds[0].leaves_one_out:  # the rows are independent, so they are dealt out, class by class
         hands = np.empty(row_count, np.int64)
         dealing = order[rows.targets[order].argsort(kind="stable")] if rows.class_count else order
         hands[dealing] = np.arange(row_count) % count
@@ -241,7 +220,7 @@ def holdouts(
     else:
         masks = list(islice(cycle(_merged(folds, count, row_count)), count))
         blocks = _blocks(row_groups, [fold.test for fold in folds], row_count)
-    return [Holdout(order[train[order]], order[test[order]]) for train, test in masks], blocks
+    return [Fold(order[train[order]], order[test[order]]) for train, test in masks], blocks
 
 
 # ---- For a report
@@ -249,15 +228,13 @@ def holdouts(
 
 def _at_random(targets: np.ndarray, classify: bool, share: float, seed: int) -> np.ndarray:
     """The test rows. A class with one row stays in training, and tiny tables are not stratified."""
-    from sklearn.model_selection import train_test_split
-
     rows = np.arange(len(targets))
     if classify and (shared := np.bincount(targets)[targets] > 1).any():
         rows = rows[shared]
     count = held_out_count(len(rows), share)
     stratified = classify and len(np.unique(targets[rows])) <= min(count, len(rows) - count)
     strata = targets[rows] if stratified else None
-    return train_test_split(rows, test_size=count, random_state=seed, stratify=strata)[1]
+    return model_selection.train_test_split(rows, test_size=count, random_state=seed, stratify=strata)[1]
 
 
 def _whole_groups(

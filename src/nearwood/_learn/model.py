@@ -184,7 +184,7 @@ class Model:
     @property
     def chosen_options(self) -> PlainState:
         """Those that fit the same model again without tuning, as far as they are plain data."""
-        options = self.options._asdict() | self.settings
+        options = vars(self.options) | self.settings
         for name in "unscaled", "keep":
             if options[name] is not None:  # it may have come in any container
                 options[name] = as_column_mask(options[name], self.schema.inputs, name).tolist()

@@ -53,7 +53,7 @@ def state_of_estimator_1(attributes: PlainState, fitted: PlainState) -> PlainSta
         forms, names = list(map(_form_of_frame, predictor["encodings"])), [each.name for each in encodings]
         schema, source = Schema.of_numbers(names, list(range(len(names))))._replace(forms=forms), None
     return {
-        "options": {name: attributes[name] for name in Options._fields if name in attributes},
+        "options": vars(Options.among(attributes)),
         "schema": schema._asdict(),
         "predictor": predictor,
         "of_known_ids": None,

@@ -1,12 +1,14 @@
 """The settings of a fit, which are the estimators' parameters, and their checks."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields
 from itertools import product
 from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
 
 from .._core.archive import PlainState
 from .._core.columns import column_order
@@ -55,10 +57,12 @@ class Grid(NamedTuple):
         return self._replace(ks=self.ks[self.ks <= voters])
 
 
-class Options(NamedTuple):
-    """`KNeighborsClassifierCV` describes each."""
+@dataclass(eq=False, repr=False)
+class Parameters:
+    """Of both estimators. One that an older pickle lacks takes its default from here."""
 
     n_neighbors: int | str | Sequence[int] = "auto"
+    _: KW_ONLY
     scaling: str | Sequence[str] = SCALINGS
     metric: str | Sequence[str] = METRICS
     weights: Weights | Sequence[Weights] = WEIGHTINGS
@@ -67,11 +71,21 @@ class Options(NamedTuple):
     keep: ArrayLike | None = None
     missing_values: ArrayLike | None = None
     learn_space: bool | str = "auto"
-    class_weight: Mapping[object, float] | str | None = None
     cv: CrossValidation = None
     scoring: Scoring = None
     max_scored_rows: int | str | None = "auto"
     random_state: int | np.random.RandomState | None = 0
+
+
+@dataclass(kw_only=True)
+class Options(Parameters):
+    """`KNeighborsClassifierCV` describes each."""
+
+    class_weight: Mapping[object, float] | str | None = None
+
+    @classmethod
+    def among(cls, attributes: Mapping[str, Any]) -> "Options":
+        return cls(**{each.name: attributes[each.name] for each in fields(cls) if each.name in attributes})
 
     @property
     def chooses_k(self) -> bool:
@@ -105,8 +119,6 @@ class Options(NamedTuple):
         return [str(value).removesuffix(".0") for value in values]
 
     def draw_seed(self) -> int:
-        from sklearn.utils import check_random_state
-
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31 - 1))

@@ -9,8 +9,5 @@ def unreported(share: float) -> None:
     pass
 
 
-def stage(progress: Progress, start: float, stop: float) -> Callable[[float], None]:
-    def report(share: float) -> None:
-        progress(start + share * (stop - start))
-
-    return report
+def stage(progress: Progress, start: float, stop: float) -> Progress:
+    return lambda share: progress(start + share * (stop - start))

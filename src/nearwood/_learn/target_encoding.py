@@ -5,6 +5,7 @@ scikit-learn's encoder takes neither folds of our choosing nor several outputs.
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .folds import Split
 from .targets import Targets
@@ -14,8 +15,6 @@ _LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 0.5, 50.0
 
 def _effects(codes: np.ndarray, centred: np.ndarray, count: int) -> np.ndarray:
     """How far each category's mean lies from zero, after shrinking."""
-    from scipy.sparse import csr_array  # late, so that preparing a table without labels needs no SciPy
-
     rows, sizes = len(codes), np.bincount(codes, minlength=count)[:, None]
     sums = csr_array((np.ones(rows), (codes, np.arange(rows))), (count, rows)) @ centred
     total, explained = np.square(centred).sum(), (np.square(sums) / sizes.clip(1)).sum()

@@ -16,7 +16,7 @@ class ScaledFold:
     """A fold's rows, scaled by what its training rows alone show."""
 
     def __init__(self, rows: Rows, fold: Fold, scaling: str, unscaled: np.ndarray) -> None:
-        train = rows if fold.train is None else fold.take(rows, fold.train)
+        train = rows if fold.leaves_one_out else fold.take(rows, fold.train)
         scale = fit_scaling(train.points, scaling, unscaled)
         self.train, self.fold = train._replace(points=scale(train.points)), fold
         self.queries, self.truth = scale(fold.take(rows, fold.test).points), rows.targets[fold.test]
@@ -39,7 +39,7 @@ class Trial:
         self, ks: np.ndarray, weightings: Sequence[Weights], part: slice, with_shares: bool = False
     ) -> Tally:
         """The votes on this part of the test rows."""
-        own_rows = self.fold.test[part] if self.fold.train is None else None
+        own_rows = self.fold.test[part] if self.fold.leaves_one_out else None
         return self.index.vote(self.queries[part], own_rows, ks, weightings, self.truth[part], with_shares)
 
     def votes_in_pieces(self, ks: np.ndarray, weightings: Sequence[Weights]) -> Iterator[tuple[slice, Tally]]:

@@ -41,9 +41,8 @@ class Tuning:
         self.scores, self.errors = np.empty((0, len(folds))), np.empty(0)
 
     def run(self, grid: Grid, rng: np.random.RandomState, progress: Progress) -> None:
-        row_count = len(self.scorer.rows.points)
-        voters = min(fold.voters(row_count) for fold in self.folds)
-        grid = grid.within_reach(voters, row_count)
+        voters = min(fold.voters for fold in self.folds)
+        grid = grid.within_reach(voters, len(self.scorer.rows.points))
         self._try(grid, stage(progress, 0, 0.3 if self.options.learns_column_weights else 1))
         if self.options.learns_column_weights:
             self._try_column_weights(grid, rng, stage(progress, 0.3, 1))
@@ -95,11 +94,7 @@ class Tuning:
         return int(tied[np.argmax(~(self.errors[tied] > self.errors[tied].min() * (1 + 1e-9)))])
 
     def record(self) -> Search:
-        score, rows = self.scores.mean(axis=1)[self.best], sum(len(fold.test) for fold in self.folds)
-        return Search(float(score), rows, self.best, self._results())
-
-    def _results(self) -> PlainState:
-        means = self.scores.mean(axis=1)
+        means, rows = self.scores.mean(axis=1), sum(len(fold.test) for fold in self.folds)
         costs = self.errors if self.by_brier else np.where(np.isnan(means), np.inf, -means)
         results: PlainState = {"params": self.settings}
         results |= {f"split{fold}_test_score": scores for fold, scores in enumerate(self.scores.T)}
@@ -107,8 +102,5 @@ class Tuning:
             results["mean_test_brier_score"] = self.errors
         ranks = np.sort(costs).searchsorted(costs) + 1
         ranks[self.best] = 1  # it may trail by a rounding error
-        return results | {
-            "mean_test_score": means,
-            "std_test_score": self.scores.std(axis=1),
-            "rank_test_score": ranks,
-        }
+        results.update(mean_test_score=means, std_test_score=self.scores.std(axis=1), rank_test_score=ranks)
+        return Search(float(means[self.best]), rows, self.best, results)

@@ -26,9 +26,6 @@ class Voters(NamedTuple):
         return rest if rest > 1e-12 else 0.0
 
 
-Voters.__module__ = "nearwood.sklearn"  # pickles name the public place
-
-
 def _plain_voters(blend: Blend, queries: np.ndarray, own_rows: np.ndarray | None) -> list[Voters]:
     found: dict[int, Voters] = {}
     for query, distances, rows, shares in blend.plain.voters(queries, own_rows, blend.rows.weights):

@@ -5,7 +5,7 @@ The work's parameters are named as the options are, or are groups: NamedTuples w
 
 import inspect
 from collections.abc import Callable
-from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import click
@@ -14,6 +14,7 @@ from click import argument
 from .. import __version__
 from . import options
 from .options import COUNT, DISTANCE, PATH, TABLE, Whole, flag, option
+from .terminal import announce_compiling
 
 
 def _call(work: Callable[..., Any], **given: Any) -> Any:
@@ -43,7 +44,17 @@ def app() -> None:
     """
 
 
-_learning_options = options.together(
+def _command(name: str, work: str, summary: str, *parameters: options.Decorator) -> None:
+    """`work` names a module of `commands/` and its function."""
+
+    def run(**given: Any) -> None:
+        announce_compiling()
+        _call(resolve_name(f"{__package__}.commands.{work}"), command=name, **given)
+
+    app.command(name, help=summary)(options.together(*parameters)(run))
+
+
+_learning = options.together(
     argument("train", help=f"Rows with known answers: {TABLE}"),
     option("--label special", "COL", "What to predict: a name, or a position from 1. Default: the last."),
     options.columns,
@@ -69,130 +80,99 @@ _learning_options = options.together(
     options.reading,
     options.device,
 )
+_model = argument("model_file", metavar="MODEL", type=PATH, help="From classify or regress with --save.")
 
-
-def _learn(classify: bool, **given: Any) -> None:
-    from .commands.learning import learn
-    from .settings import learning_options
-
-    _call(learn, classify=classify, options=_call(learning_options, **given), **given)
-
-
-@app.command("classify")
-@_learning_options
-def _classify(**given: Any) -> None:
-    """Learn to predict a class, and report the score."""
-    _learn(True, **given)
-
-
-@app.command("regress")
-@_learning_options
-def _regress(**given: Any) -> None:
-    """Learn to predict a number, and report the score."""
-    _learn(False, **given)
-
-
-@app.command("predict")
-@argument("model", type=PATH, help="A file from classify or regress with --save.")
-@argument("file", help=f"The rows to predict: {TABLE}")
-@options.predictions
-@options.reading
-@options.device
-def _predict(model: Path, output: Path | None, **given: Any) -> None:
-    """Predict the rows of a table with a saved model."""
-    from .commands.predictions import predict_with_saved
-
-    _call(predict_with_saved, model_file=model, output_file=output, **given)
-
-
-@app.command("explain")
-@argument("model_file", metavar="MODEL", type=PATH, help="A file from classify or regress with --save.")
-@argument("file", help=f"The table that holds the rows: {TABLE}")
-@option("--rows", "LIST", "Which rows, counted from 1, such as 1,4-6. Default: the first.", default="1")
-@option("--plot", "PNG", "Draw one row's reasons to a .png, .svg or .pdf.", PATH)
-@options.reading
-@options.device
-def _explain(**given: Any) -> None:
-    """Show which columns and which voters decided a prediction."""
-    from .commands.explain import explain
-
-    _call(explain, **given)
-
-
-@app.command("neighbors")
-@argument("points", help=f"The rows to search: {TABLE}")
-@argument("queries", required=False, help="The rows to find neighbours for. Default: each of POINTS.")
-@option("--k -k", "N", "How many. Default: 5, or all that are --within.", COUNT)
-@flag("--farthest", "Find the farthest rows instead.")
-@option("--within", "R", "Only rows at this distance or less.", DISTANCE)
-@options.metric
-@option("--scaling", "S", "zscore or minmax, so that every column counts alike. Default: none.")
-@options.columns
-@option("--by group", "COL", "Search only among rows with the same value in this column.")
-@option("--id special", "COL", "Name the rows by this column.")
-@option("--query-id", "COL", "The same for QUERIES, if its column has another name.")
-@option("--query-columns", "COLS", "The coordinates in QUERIES, if they have other names.", multiple=True)
-@option("--mean", "COL", "Add this column's mean over the neighbours, weighted by 1 / distance.")
-@flag("--join", "Write each query's row beside all of its neighbour's columns.")
-@options.skip_missing
-@options.output
-@options.reading
-@options.device
-def _neighbors(output: Path | None, **given: Any) -> None:
-    """List the nearest or farthest rows to each row."""
-    from .commands.neighbors import list_neighbors
-    from .spaces import Measuring
-
-    given |= _call(Measuring, **given).checked()._asdict()
-    _call(list_neighbors, output_file=output, **given)
-
-
-@app.command("cluster")
-@argument("table", help=TABLE)
-@option(
-    "--within",
-    "R",
-    "Chain rows this close (DBSCAN). In km for latitude and longitude, in their own units for x, y and z, "
-    "and in standard deviations for other tables. Default: find dense groups (HDBSCAN).",
-    DISTANCE,
+_command("classify", "learning:learn", "Learn to predict a class, and report the score.", _learning)
+_command("regress", "learning:learn", "Learn to predict a number, and report the score.", _learning)
+_command(
+    "predict",
+    "predictions:predict_with_saved",
+    "Predict the rows of a table with a saved model.",
+    _model,
+    argument("file", help=f"The rows to predict: {TABLE}"),
+    options.predictions,
+    options.reading,
+    options.device,
 )
-@option(
-    "--min-points", "N", "How many rows close together, itself included, make a row dense. Default: 5.", COUNT
+_command(
+    "explain",
+    "explain:explain",
+    "Show which columns and which voters decided a prediction.",
+    _model,
+    argument("file", help=f"The table that holds the rows: {TABLE}"),
+    option("--rows", "LIST", "Which rows, counted from 1, such as 1,4-6. Default: the first.", default="1"),
+    option("--plot", "PNG", "Draw one row's reasons to a .png, .svg or .pdf.", PATH),
+    options.reading,
+    options.device,
 )
-@option(
-    "--min-size",
-    "N",
-    "The fewest rows in a cluster. Default: the square root of all; any with --within.",
-    COUNT,
+_command(
+    "neighbors",
+    "neighbors:list_neighbors",
+    "List the nearest or farthest rows to each row.",
+    argument("points", help=f"The rows to search: {TABLE}"),
+    argument("queries", required=False, help="The rows to find neighbours for. Default: each of POINTS."),
+    option("--k -k", "N", "How many. Default: 5, or all that are --within.", COUNT),
+    flag("--farthest", "Find the farthest rows instead."),
+    option("--within", "R", "Only rows at this distance or less.", DISTANCE),
+    options.metric,
+    option("--scaling", "S", "zscore or minmax, so that every column counts alike. Default: none."),
+    options.columns,
+    option("--by group", "COL", "Search only among rows with the same value in this column."),
+    option("--id special", "COL", "Name the rows by this column."),
+    option("--query-id", "COL", "The same for QUERIES, if its column has another name."),
+    option("--query-columns", "COLS", "The coordinates in QUERIES, if they have other names.", multiple=True),
+    option("--mean", "COL", "Add this column's mean over the neighbours, weighted by 1 / distance."),
+    flag("--join", "Write each query's row beside all of its neighbour's columns."),
+    options.skip_missing,
+    options.output,
+    options.reading,
+    options.device,
 )
-@option("--clusters", "N", "Divide all rows into this many (k-means), if they form no dense groups.", COUNT)
-@options.output
-@option("--plot", "PNG", "Draw the clusters to a .png, .svg or .pdf.", PATH)
-@options.measuring
-@options.reading
-def _cluster(table: str, output: Path | None, **given: Any) -> None:
-    """Add a column that numbers groups of similar rows.
-
-    It finds the number of groups itself. For more lower --min-size, for fewer raise it, or give --clusters.
-    """
-    from .commands.clusters import cluster
-
-    _call(cluster, source=table, output_file=output, **given)
-
-
-@app.command("outliers")
-@argument("table", help=TABLE)
-@option("--label special", "COL", "Rank the rows whose neighbours dispute this column instead.")
-@option("--top", "N", "Write only this many. Default: all; 20 on a terminal.", COUNT)
-@options.output
-@option("--k -k", "N", "Neighbours to compare with. Default: 10; tuned for --label.", COUNT)
-@options.measuring
-@option("--task", "classify|regress", "Whether --label holds classes or amounts.")
-@options.plain
-@options.reading
-@options.device
-def _outliers(table: str, output: Path | None, **given: Any) -> None:
-    """Rank the rows, oddest first, or find labels that look wrong."""
-    from .commands.outliers import rank_outliers
-
-    _call(rank_outliers, source=table, output_file=output, **given)
+_command(
+    "cluster",
+    "clusters:cluster",
+    "Add a column that numbers groups of similar rows.\n\n"
+    "It finds how many there are. For more lower --min-size, for fewer raise it, or give --clusters.",
+    argument("source", metavar="TABLE", help=TABLE),
+    option(
+        "--within",
+        "R",
+        "Chain rows this close (DBSCAN). In km for latitude and longitude, in their own units for x and y, "
+        "and in standard deviations for other tables. Default: find dense groups (HDBSCAN).",
+        DISTANCE,
+    ),
+    option(
+        "--min-points",
+        "N",
+        "How many rows close together, itself included, make a row dense. Default: 5.",
+        COUNT,
+    ),
+    option(
+        "--min-size",
+        "N",
+        "The fewest rows in a cluster. Default: the square root of all; any with --within.",
+        COUNT,
+    ),
+    option(
+        "--clusters", "N", "Divide all rows into this many (k-means), if they form no dense groups.", COUNT
+    ),
+    options.output,
+    option("--plot", "PNG", "Draw the clusters to a .png, .svg or .pdf.", PATH),
+    options.measuring,
+    options.reading,
+)
+_command(
+    "outliers",
+    "outliers:rank_outliers",
+    "Rank the rows, oddest first, or find labels that look wrong.",
+    argument("source", metavar="TABLE", help=TABLE),
+    option("--label special", "COL", "Rank the rows whose neighbours dispute this column instead."),
+    option("--top", "N", "Write only this many. Default: all; 20 on a terminal.", COUNT),
+    options.output,
+    option("--k -k", "N", "Neighbours to compare with. Default: 10; tuned for --label.", COUNT),
+    options.measuring,
+    option("--task", "classify|regress", "Whether --label holds classes or amounts."),
+    options.plain,
+    options.reading,
+    options.device,
+)

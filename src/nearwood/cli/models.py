@@ -16,11 +16,11 @@ from .._learn.model import Model
 from .._learn.model_file import DAMAGE, load_model
 from .._learn.options import Options
 from .._learn.study import Findings
-from .._tables.columns import Form
+from .._tables.columns import Columns, Form
 from .._tables.wording import InputError
 from .files.file_table import FileFormat, FileTable
 from .files.reading import read_table
-from .terminal import progress
+from .terminal import note, progress
 
 
 class Source(NamedTuple):
@@ -74,6 +74,11 @@ def load(path: Path, device: str) -> tuple[Model, Source]:
         return model, source_of(model)
     except DAMAGE as error:
         raise InputError(f"{path} is damaged ({error!r:.100}). Save the model again.") from None
+
+
+def note_surprises(table_name: str, model: Model, inputs: Columns) -> None:
+    if message := model.surprises.message(inputs):
+        note(f"{table_name}: {message}")
 
 
 def read_table_for(model: Model, source: Source, file: str, reading: FileFormat) -> FileTable:

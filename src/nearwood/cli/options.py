@@ -54,7 +54,7 @@ columns = together(
     option("--keep", "COLS", "Use these, though they would be dropped.", multiple=True),
 )
 categories = option("--categories", "COLS", "Treat as text, though they hold numbers.", multiple=True)
-output = option("--output -o", "OUT", "Write rows to a .csv, .tsv, .xlsx or .parquet.", PATH)
+output = option("--output -o output_file", "OUT", "Write rows to a .csv, .tsv, .xlsx or .parquet.", PATH)
 predictions = together(
     output,
     flag("--explain", "Add the neighbours that voted, and the columns that decided."),

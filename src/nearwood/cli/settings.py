@@ -1,8 +1,7 @@
-"""Checks options, and turns them into the options of a fit."""
+"""Checks options, and turns them into the parameters of a fit."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from .._learn.options import Options
 from .._tables.wording import InputError, quoted, suggestion
 
 CHOICES = {
@@ -29,18 +28,23 @@ def _values_of_k(given: str) -> list[int] | str:
     return sorted(set(map(int, parts)))
 
 
-def learning_options(
-    k: str | None, metric: str | None, scaling: str | None, weights: str | None, weigh: bool | None,
-    balanced: bool, plain: bool, seed: int = 0,
-) -> Options:  # fmt: skip
-    parameters: dict[str, Any] = {"n_neighbors": _values_of_k(k or "auto"), "random_state": seed}
-    for option, given in ("metric", metric), ("scaling", scaling), ("weights", weights):
-        if given is not None:
-            words = (one_of(option, word, CHOICES[option]) for word in given.split(","))
-            parameters[option] = list(dict.fromkeys(words))
-    if balanced:
-        parameters["class_weight"] = "balanced"
-    if weigh is None:  # column weights would rescale what the user has fixed
-        weigh = len(parameters.get("scaling", CHOICES["scaling"])) > 1
-    parameters["column_weights"] = "auto" if weigh else None
-    return Options(**parameters, learn_space=False if plain else "auto")
+class Settings(NamedTuple):
+    k: str | int | None
+    metric: str | None
+    scaling: str | None
+    plain: bool
+    weights: str | None = None
+    weigh: bool | None = None
+    balanced: bool = False
+    seed: int = 0
+
+    def parameters(self) -> dict[str, Any]:
+        found: dict[str, Any] = {"n_neighbors": _values_of_k(str(self.k or "auto"))}
+        for option, choices in CHOICES.items():
+            if (given := getattr(self, option)) is not None:
+                found[option] = [*dict.fromkeys(one_of(option, word, choices) for word in given.split(","))]
+        # Column weights would rescale what the user has fixed.
+        weigh = len(found.get("scaling", CHOICES["scaling"])) > 1 if self.weigh is None else self.weigh
+        found["column_weights"] = "auto" if weigh else None
+        found["class_weight"] = "balanced" if self.balanced else None
+        return found | {"learn_space": False if self.plain else "auto", "random_state": self.seed}

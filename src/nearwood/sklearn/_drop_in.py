@@ -33,6 +33,8 @@ class DropIn(WithMetric):
 
     _REBUILT = *_OF_THE_SEARCH, "_fit_X", "_y", "_n_features_out", "_room", "_sqrt_k", "_row_labels"
     effective_metric_: str
+    _fit_X: Any
+    _y: np.ndarray  #: a classifier's are positions in `classes_`
     _index: Index | None = None  #: None where scikit-learn searches
     _row_labels: Any = None  #: the index of the frame that was fitted
     _lent = False  #: whether scikit-learn's tree came from the caller, and so may have another metric
@@ -41,24 +43,10 @@ class DropIn(WithMetric):
 
         def __init__(self, *args: Any, device: str = "cpu", **parameters: Any) -> None: ...
 
-    @property
-    def _points(self) -> np.ndarray:
-        return self._fit_X
-
-    @_points.setter
-    def _points(self, points: np.ndarray) -> None:
+    def _set_points(self, points: np.ndarray | Sparse) -> None:
         self._fit_X, self.n_samples_fit_ = points, points.shape[0]
         if isinstance(self, TransformerMixin):
             self._n_features_out = self.n_samples_fit_
-
-    @property
-    def _targets(self) -> np.ndarray:
-        """A classifier's are positions in `classes_`."""
-        return self._y
-
-    @_targets.setter
-    def _targets(self, targets: np.ndarray) -> None:
-        self._y = targets
 
     # ---- Fitting
 
@@ -118,7 +106,7 @@ class DropIn(WithMetric):
         shared = "algorithm", "leaf_size", "metric", "p", "metric_params"
         search = _Search(**{name: getattr(self, name) for name in shared})
         search.device = self.device
-        self._points = search.fit(points)._fit_X
+        self._set_points(search.fit(points)._fit_X)
         for name in *_OF_THE_SEARCH, "effective_metric_", "effective_metric_params_":
             setattr(self, name, getattr(search, name))
 
@@ -159,7 +147,8 @@ class DropIn(WithMetric):
         }
 
     def _restore(self, fitted: PlainState) -> None:
-        self._points, self._tree, search = fitted["points"], fitted["lent_tree"], fitted["search"]
+        self._set_points(fitted["points"])
+        self._tree, search = fitted["lent_tree"], fitted["search"]
         self._fit_method, self._lent = "brute" if search == "nearwood" else search, self._tree is not None
         if fitted["targets"] is not None:
             self._y = fitted["targets"]

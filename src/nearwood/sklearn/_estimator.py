@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,6 @@ from nearwood._migrate import estimator_state
 from .._core.archive import PlainState
 from .._learn.checks import as_weights
 from .._learn.time_targets import Origin, time_since
-from . import _HOMES
 
 KIND, VERSION = "estimator", 2
 
@@ -49,11 +48,6 @@ class Estimator(BaseEstimator):
     _columns: Names | None = None
     _target_columns: Names | None = None
     _origin: Origin = None  #: of a regressor's targets, if they are times
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if cls.__module__ == f"{__package__}{_HOMES.get(cls.__name__)}":
-            cls.__module__ = "nearwood.sklearn"  # pickles name the public place, so private modules can move
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:

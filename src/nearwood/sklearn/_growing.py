@@ -40,12 +40,12 @@ class _Growing(DropIn):
 
     def _checked_with_targets(self, X: Table, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         points, targets = self._checked(X, y, multi_output=True)
-        if targets[0].size != self._targets[0].size:
-            raise ValueError(f"y has {targets[0].size} columns, but had {self._targets[0].size} before")
-        return points, targets.reshape(-1, *self._targets.shape[1:])
+        if targets[0].size != self._y[0].size:
+            raise ValueError(f"y has {targets[0].size} columns, but had {self._y[0].size} before")
+        return points, targets.reshape(-1, *self._y.shape[1:])
 
-    def _append(self, name: str, rows: np.ndarray) -> None:
-        """Lengthen an array attribute, as the start of a buffer that grows by half when it is full.
+    def _longer(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """An array attribute and these rows, as the start of a buffer that grows by half when it is full.
 
         Only the part past the old rows is written, so copies of the model may go on sharing those.
         """
@@ -56,22 +56,22 @@ class _Growing(DropIn):
             room = rooms[name] = np.empty((total + total // 2, *old.shape[1:]), dtype)
             room[: len(old)] = old
         room[len(old) : total] = rows
-        setattr(self, name, room[:total])
+        return room[:total]
 
     def _start_fit(self, X: object) -> None:
         super()._start_fit(X)
         self.__dict__.pop("_room", None)
 
     def _add_points(self, points: np.ndarray | Sparse) -> None:
-        if sparse.issparse(self._points):
-            self._search_anew(sparse.vstack([self._points, sparse.csr_array(points)]))
+        if sparse.issparse(self._fit_X):
+            self._search_anew(sparse.vstack([self._fit_X, sparse.csr_array(points)]))
             return
         self._check_values(points := points if isinstance(points, np.ndarray) else points.toarray())
         if self._index is not None and self._index.device == "cpu" and self._index.takes(points):
-            self._append("_points", points)
+            self._set_points(self._longer("_fit_X", points))
             self._index.insert(points)
         else:  # the GPU's tree and scikit-learn's are static
-            self._search_anew(np.vstack([self._points, points]))
+            self._search_anew(np.vstack([self._fit_X, points]))
 
 
 class GrowingSearch(_Growing):
@@ -102,10 +102,10 @@ class GrowingRegressor(Predictor, _Growing):
             self._check_targets(y)
             origin = self._origin
             if origin is not None and (finer := origin_for(y, origin)) is not origin:
-                self._targets = np.asarray(time_since(finer, time_after(origin, self._targets)))
+                self._y = np.asarray(time_since(finer, time_after(origin, self._y)))
                 self._origin = finer
             points, targets = self._checked_with_targets(X, time_since(self._origin, y))
-            self._append("_targets", targets if targets.dtype.kind in "fiub" else targets.astype(np.float64))
+            self._y = self._longer("_y", targets if targets.dtype.kind in "fiub" else targets.astype(float))
             self._add_points(points)
         return self
 
@@ -116,8 +116,8 @@ class GrowingClassifier(Predictor, _Growing):
     def _outputs(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each output, its classes and the class number of each training row."""
         if self.outputs_2d_:
-            return list(zip(self.classes_, self._targets.T, strict=True))
-        return [(self.classes_, self._targets)]
+            return list(zip(self.classes_, self._y.T, strict=True))
+        return [(self.classes_, self._y)]
 
     def _relabelled(self) -> Self:
         """Renews whatever follows from the training labels."""
@@ -154,7 +154,7 @@ class GrowingClassifier(Predictor, _Growing):
         check_classification_targets(labels)
         columns = list(labels.reshape(len(labels), -1).T)
         numbers = map(np.searchsorted, self._add_classes(columns), columns)
-        self._append("_targets", np.column_stack(list(numbers)).reshape(labels.shape))
+        self._y = self._longer("_y", np.column_stack(list(numbers)).reshape(labels.shape))
         self._add_points(points)
 
     def _add_classes(self, labels: Sequence[ArrayLike]) -> list[np.ndarray]:
@@ -163,7 +163,7 @@ class GrowingClassifier(Predictor, _Growing):
         grown = [with_labels(known, np.asarray(more)) for (known, _), more in zip(old, labels, strict=True)]
         if any(len(new) > len(known) for new, (known, _) in zip(grown, old, strict=True)):
             columns = [new.searchsorted(known)[codes] for new, (known, codes) in zip(grown, old, strict=True)]
-            self._targets = np.column_stack(columns).reshape(self._targets.shape)
+            self._y = np.column_stack(columns).reshape(self._y.shape)
             self.classes_ = grown if self.outputs_2d_ else grown[0]
         return grown
 

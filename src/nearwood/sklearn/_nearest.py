@@ -69,5 +69,5 @@ class KNeighborsRegressor(Nearest, GrowingRegressor, neighbors.KNeighborsRegress
     def predict(self, X: Table | None) -> np.ndarray:
         """The mean target of each row's neighbours. With None, each training row is left out in turn."""
         distances, rows = self.kneighbors(X)
-        means = weighted_mean(self._targets[rows], neighbour_weights(distances, self.weights))
+        means = weighted_mean(self._y[rows], neighbour_weights(distances, self.weights))
         return time_after(self._origin, means)

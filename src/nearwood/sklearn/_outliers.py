@@ -45,8 +45,8 @@ class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
         self.n_neighbors_ = max(min(self.n_neighbors, rows - 1), 1)
         near = Neighbors(*self.kneighbors(None, self.n_neighbors_))
         factors, (self._radii, self._lrd) = outlier_factors(near, self._radii_of(near), self._threads())
-        self._distances_fit_X_ = self._typed_like(self._points, near.distances)
-        self.negative_outlier_factor_ = scores = self._typed_like(self._points, -factors)
+        self._distances_fit_X_ = self._typed_like(self._fit_X, near.distances)
+        self.negative_outlier_factor_ = scores = self._typed_like(self._fit_X, -factors)
         by_share = self.contamination != "auto"
         self.offset_ = np.percentile(scores, 100 * self.contamination) if by_share else -_USUAL_LIMIT
         if factors.max() > _BESIDE_A_PILE and not self.novelty:
@@ -69,9 +69,9 @@ class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
         if rank := min(self.n_neighbors_, len(firsts) // 2):
             names = NearestNeighbors().get_params().keys() - {"radius"}
             distinct = NearestNeighbors(**{name: getattr(self, name) for name in names})
-            distinct.fit(self._points[firsts])
+            distinct.fit(self._fit_X[firsts])
             of_places = np.zeros(len(firsts))
-            of_places[piles] = distinct.kneighbors(self._points[firsts[piles]], rank + 1)[0][:, -1]
+            of_places[piles] = distinct.kneighbors(self._fit_X[firsts[piles]], rank + 1)[0][:, -1]
             radii = np.where(radii == 0, of_places[places] * rank / self.n_neighbors_, radii)
         return radii
 

@@ -39,7 +39,6 @@ def in_place_of(theirs: Callable[..., Any], device: bool = True) -> Callable[...
             return function(**given.arguments)
 
         vars(drop_in)["__signature__"] = parameters
-        drop_in.__module__ = "nearwood.sklearn"  # pickles name the public place
         return drop_in
 
     return decorate

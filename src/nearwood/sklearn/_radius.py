@@ -93,8 +93,8 @@ class RadiusNeighborsRegressor(InRadius, GrowingRegressor, neighbors.RadiusNeigh
             message = "One or more samples have no neighbors within specified radius; predicting NaN."
             warnings.warn(message, stacklevel=2)
             totals = np.where(totals != 0, totals, np.nan)
-        outputs = self._targets.reshape(len(self._targets), -1).T
+        outputs = self._y.reshape(len(self._y), -1).T
         sums = [np.bincount(queries, weights * y[hits.ids].astype(float), len(hits)) for y in outputs]
-        means = (np.column_stack(sums) / totals[:, None]).reshape(-1, *self._targets.shape[1:])
-        keeps_type = self._targets.dtype.kind == "f" and self.weights in ("uniform", None)
-        return means.astype(self._targets.dtype) if keeps_type else means
+        means = (np.column_stack(sums) / totals[:, None]).reshape(-1, *self._y.shape[1:])
+        keeps_type = self._y.dtype.kind == "f" and self.weights in ("uniform", None)
+        return means.astype(self._y.dtype) if keeps_type else means

@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
 from numbers import Integral
 from typing import Any, Self
@@ -25,7 +26,7 @@ from .._learn.given_cells import GivenCells
 from .._learn.model import Model
 from .._learn.model_file import load_model, save_model
 from .._learn.old_models import state_of_estimator_1
-from .._learn.options import Options, as_column_mask
+from .._learn.options import Options, Parameters, as_column_mask
 from .._learn.progress import Progress, unreported
 from .._learn.row_groups import RowGroups
 from .._learn.study import Given, Study, study_matrix, study_table
@@ -50,10 +51,12 @@ Frame = ArrayLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 _OPTIONAL = "feature_names_in_", "best_score_", "n_scored_rows_", "best_index_", "cv_results_"
 
 
-class SelfTuning(Predictor):
-    _REBUILT = ("_model",)
+@dataclass(eq=False, repr=False, kw_only=True)
+class SelfTuning(Parameters, Predictor):
+    n_jobs: int | None = None
+    device: str = "cpu"
 
-    _model: Model
+    _REBUILT = ("_model",)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -86,8 +89,7 @@ class SelfTuning(Predictor):
             self._start_fit(X)
             self._start_targets(y)
             refuse_gaps(y, "y", "leave such rows out")
-            named = {name: getattr(self, name) for name in Options._fields if hasattr(self, name)}
-            options = Options(**named)
+            options = Options.among(vars(self))
             hardware, table = hardware_for(self.device, self.n_jobs), table_of(X)
             rows = self._as_matrix(X) if table is None else table
             targets, label = self._read_targets(y, count := len(rows))
@@ -133,7 +135,7 @@ class SelfTuning(Predictor):
         given = Given(targets, label, weights, RowGroups()).without(self._model.options.missing_texts)
         if given.label.classes is not None:
             given = given._replace(y=self._places_of(given.label.classes)[given.y])
-        self._model = with_rows(self._model, columns, cells, given)
+        self._model: Model = with_rows(self._model, columns, cells, given)
         self.n_samples_fit_ += count
 
     def _places_of(self, labels: np.ndarray) -> np.ndarray:

@@ -214,6 +214,3 @@ class KDTree(_Tree, neighbors.KDTree):
 
 class BallTree(_Tree, neighbors.BallTree):
     """`sklearn.neighbors.BallTree` on a nearwood tree. Of points at equal distance, the earlier is nearer."""
-
-
-KDTree.__module__ = BallTree.__module__ = "nearwood.sklearn"  # pickles name the public place

@@ -1,7 +1,7 @@
 """The self-tuning classifier and regressor."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,40 +9,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 from sklearn.utils import check_array, check_X_y
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._learn.folds import CrossValidation
-from .._learn.options import METRICS, WEIGHTINGS, Scoring
-from .._learn.scaling import SCALINGS
 from .._learn.targets import Label
 from .._learn.time_targets import origin_for, time_since
-from .._learn.votes.rules import Weights
 from ._labels import numbered
 from ._self_tuning import Frame, SelfTuning
 
 
-@dataclass(eq=False, repr=False)
-class _Parameters(SelfTuning):
-    """A parameter that an older pickle lacks takes its default from here."""
-
-    n_neighbors: int | str | Sequence[int] = "auto"
-    _: KW_ONLY
-    scaling: str | Sequence[str] = SCALINGS
-    metric: str | Sequence[str] = METRICS
-    weights: Weights | Sequence[Weights] = WEIGHTINGS
-    column_weights: str | ArrayLike | None = "auto"
-    unscaled: ArrayLike | None = None
-    keep: ArrayLike | None = None
-    missing_values: ArrayLike | None = None
-    learn_space: bool | str = "auto"
-    cv: CrossValidation = None
-    scoring: Scoring = None
-    max_scored_rows: int | str | None = "auto"
-    random_state: int | np.random.RandomState | None = 0
-    n_jobs: int | None = None
-    device: str = "cpu"
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
-class KNeighborsClassifierCV(_Parameters, ClassifierMixin, BaseEstimator):
+class KNeighborsClassifierCV(SelfTuning, ClassifierMixin, BaseEstimator):
     """A nearest-neighbour classifier that learns its distance, and chooses its settings by cross-validation.
 
     By default it blends the votes of neighbours in a few learned spaces with those of plain tuned KNN and
@@ -123,7 +97,7 @@ class KNeighborsClassifierCV(_Parameters, ClassifierMixin, BaseEstimator):
         return self._fitted.class_prior
 
 
-class KNeighborsRegressorCV(_Parameters, MultiOutputMixin, RegressorMixin, BaseEstimator):
+class KNeighborsRegressorCV(SelfTuning, MultiOutputMixin, RegressorMixin, BaseEstimator):
     """A nearest-neighbour regressor that learns its distance, and chooses its settings by cross-validation.
 
     It predicts the weighted mean target of the rows that `voters` lists. `y` may have

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..._learn.space import descent, network, principal_axes, ramps, soft_votes
+from ..._learn.space import descent, network, ramps, soft_votes
 from ..._learn.votes import counting
 from ..examples import Unit, array
 from .common import FLOAT_TABLE, FLOATS, INTEGER_TABLE, INTEGERS, NUMBERS, variant
@@ -41,6 +41,4 @@ def learned_space() -> Iterator[Unit]:
         variant(ramps.climb, table, INTEGERS, INTEGERS, table, table),
         variant(network.forward, layers, table, table, units),
         variant(network.forward, precise_layers, FLOAT_TABLE, FLOAT_TABLE, precise_units),
-        variant(principal_axes.add_outer_products, FLOAT_TABLE, FLOAT_TABLE),
-        variant(principal_axes.rotate_pairs, FLOAT_TABLE),
     )

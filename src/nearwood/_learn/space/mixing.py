@@ -1,23 +1,17 @@
 """How much each of several votes should count, by their errors on held-out rows."""
 
-from itertools import product
-
 import numpy as np
+from scipy.optimize import nnls
 
 _RIDGE = 1e-4  # of votes that do equally well, it takes some of each
 _SMALLEST_SHARE = 0.02  # a vote with less is not worth its search
 
 
 def _least_mix(products: np.ndarray) -> np.ndarray:
-    """In proportion to the shares s that make `s @ products @ s` least. It tries each set of a few votes."""
-    scales, best = products.diagonal() ** -0.5, np.zeros(len(products))
-    correlations = products * scales * scales[:, None]  # errors may differ by many orders of magnitude
-    for used in map(np.flatnonzero, product((False, True), repeat=len(products))):
-        mix = np.zeros(len(products))
-        mix[used] = scales[used] * np.linalg.solve(correlations[np.ix_(used, used)], scales[used])
-        if mix.min() >= 0 and mix.sum() > best.sum():  # the error is 1 over this sum
-            best = mix
-    return best
+    """In proportion to the shares s that make `s @ products @ s` least."""
+    scales = products.diagonal() ** -0.5  # errors may differ by many orders of magnitude
+    root = np.linalg.cholesky(products * scales * scales[:, None])
+    return scales * nnls(root.T, np.linalg.solve(root, scales))[0]
 
 
 def best_shares(misses: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:

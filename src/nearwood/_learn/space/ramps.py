@@ -21,11 +21,8 @@ _FARTHEST = 1e9
 _MOST_CONTRASTED, _LEAST_VARIANCE, _MOST_VARIANCE = 100, 1e-4, 0.1
 _RISE = 0.5  # of a ramp, in spreads
 _MOST_RAMPS = 1200  # unless there are more features than that
+_MOST_GENTLE, _MOST_STEEP = 8, 16  # ramps for one feature
 _BEYOND_NOISE, _FEWEST_BESIDE_STEP = 10, 5  # a chi-squared statistic, and a number of rows
-
-
-def _drawn_in(scaled: np.ndarray) -> np.ndarray:
-    return scaled / np.sqrt(1 + np.square(scaled / _REACH))
 
 
 class Squash(NamedTuple):
@@ -44,7 +41,7 @@ class Squash(NamedTuple):
         # Not by BLAS, whose rounding of a row depends on the rows beside it and on the number of threads.
         contrasts = np.einsum("rf,cf->rc", np.ascontiguousarray(scaled), self.contrasts[:-1].T.copy())
         scaled = np.hstack([scaled, contrasts + self.contrasts[-1]])
-        return _drawn_in(scaled).astype(np.float32, order="C")
+        return (scaled / np.sqrt(1 + np.square(scaled / _REACH))).astype(np.float32, order="C")
 
 
 def fit_squash(points: np.ndarray) -> Squash:
@@ -130,14 +127,14 @@ def label_steps(values: np.ndarray, outcomes: np.ndarray, most: int) -> list[tup
     return steps
 
 
-def fit_ramps(squashed: np.ndarray, outcomes: np.ndarray, bins: int, cuts: int) -> Ramps:
-    """Each feature that varies gets a straight ramp, and up to `bins` gentle and `cuts` steep ones."""
+def fit_ramps(squashed: np.ndarray, outcomes: np.ndarray) -> Ramps:
+    """Each feature that varies gets a straight ramp, and some gentle and some steep ones."""
     least, most = squashed.min(axis=0), squashed.max(axis=0)
     ramps = [(feature, -_REACH, _REACH, 2 * _REACH) for feature in np.flatnonzero(least < most).tolist()]
     bendable = np.flatnonzero(((squashed > least) & (squashed < most)).any(axis=0)).tolist()
     room = max(_MOST_RAMPS - len(ramps), 0) // max(len(bendable), 1)
-    cuts = min(cuts, room - room // 2)
-    bins = min(bins, room - cuts)
+    cuts = min(_MOST_STEEP, room - room // 2)
+    bins = min(_MOST_GENTLE, room - cuts)
     for feature in bendable if room else ():
         values = squashed[:, feature]
         edges = np.unique(np.quantile(values, np.linspace(0, 1, bins + 1), method="nearest"))

@@ -2,7 +2,16 @@
 
 from typing import NamedTuple
 
-from .training import Recipe
+
+class Recipe(NamedTuple):
+    hidden: int = 96
+    deep: bool = True
+    dropout: float = 0.15
+    batch: int = 256
+    feature_gate_pace: float = 12
+    ramp_gate_pace: float = 4
+    decay: float = 0.2
+
 
 #: Quick gates and strong decay find the few columns and thresholds that matter. Slow gates suit tables in
 #: which all columns do. No one recipe wins everywhere, and spaces that differ average better.

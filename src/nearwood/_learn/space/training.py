@@ -19,12 +19,14 @@ from .network import DIMENSIONS, Layers
 from .principal_axes import principal_axes
 from .products import WIDTH
 from .ramps import Ramps, fit_ramps, fit_squash
+from .recipes import Recipe
 from .soft_votes import Scratch, VotingRows, soft_sums
 
 _RAMP_ROWS, _TURNING_ROWS, _MOST_STEPPED_CLASSES = 30_000, 2000, 30
 _CHECK_ROWS, _CHECK_VOTERS, _CHECK_INVERSE_TEMPERATURES = 1500, 2048, np.array([1.0, 2.5])
 _FEWEST_OF_A_CLASS = 16  # in a batch; rarer classes are drawn more often, and weigh less to make up
 _FIRST_CHECKPOINT, _CHECKPOINT_GROWTH, _STEPS_PER_REPORT = 18, 1.5, 200
+_LEARNING_RATE = 8e-3
 _WORK_AT_ONCE = 10**9  # steps x rows x parameters
 #: Training ends after this many checkpoints in a row that gain less than `_GAIN`, but not before
 #: `_FEWEST_STEPS`, or on a very small table `_FEWEST_PASSES` over its rows, unless the error has risen by
@@ -33,19 +35,6 @@ _PATIENCE, _GAIN, _FEWEST_STEPS, _FEWEST_PASSES, _OVERFITTED = 2, 0.005, 200, 40
 #: An average of spaces gains from longer training than one does, so a slightly worse checkpoint is kept.
 _SLACK = 0.01
 _FEWER_AXES, _LOSS_FOR_FEWER_AXES = (4, 6, 8), 0.002
-
-
-class Recipe(NamedTuple):
-    bins: int = 8  #: the most gentle ramps for a feature
-    cuts: int = 16  #: the most steep ones
-    hidden: int = 96
-    deep: bool = True
-    dropout: float = 0.15
-    batch: int = 256
-    rate: float = 8e-3
-    feature_gate_pace: float = 12
-    ramp_gate_pace: float = 4
-    decay: float = 0.2
 
 
 class RelatedRows(NamedTuple):
@@ -106,9 +95,9 @@ class _Validator:
     def errors(self, layers: Layers, ramps: Ramps) -> np.ndarray:
         """The weighted sum of squared errors, for each of a few temperatures."""
         asking, voting = (placed(layers, ramps, points) for points in (self.queries, self.points))
-        sharpness = _CHECK_INVERSE_TEMPERATURES
-        sums = np.empty((len(sharpness), len(asking), self.outcomes.shape[1]), np.float32)
-        soft_sums(asking, self.blocks, voting, self.voters, self.outcomes, sharpness, self.scratch, sums)
+        settings = _CHECK_INVERSE_TEMPERATURES
+        sums = np.empty((len(settings), len(asking), self.outcomes.shape[1]), np.float32)
+        soft_sums(asking, self.blocks, voting, self.voters, self.outcomes, settings, self.scratch, sums)
         rows, outputs = self.truth.shape
         misses = sums[:, :rows, :outputs] / sums[:, :rows, -1:] - self.truth
         return np.einsum("hro,hro,r->h", misses, misses, self.weights)
@@ -123,7 +112,7 @@ class Learner:
         self.recipe, self.rng, self.steps_taken = recipe, rng, 0
         self.squash = fit_squash(train.points[:_RAMP_ROWS])
         train, check = (rows._replace(points=self.squash(rows.points)) for rows in (train, check))
-        ramps = fit_ramps(train.points[:_RAMP_ROWS], _outcomes(train, _RAMP_ROWS), recipe.bins, recipe.cuts)
+        ramps = fit_ramps(train.points[:_RAMP_ROWS], _outcomes(train, _RAMP_ROWS))
         self.batch_size = min(recipe.batch, len(train.points) // (2 * WIDTH) * WIDTH)
         chances = _chances(train, self.batch_size)
         self.batches, self.validator = self._batches(chances), _Validator(train, check)
@@ -158,7 +147,7 @@ class Learner:
         layers.second[:] = normal(layers.second.shape) / math.sqrt(hidden)
         layers.last[:] = 0.3 * normal(layers.last.shape) / math.sqrt(layers.last.size)
         layers.feature_gates[:] = layers.ramp_gates[:] = 1
-        trainee.moments.rates[:] = self.recipe.rate
+        trainee.moments.rates[:] = _LEARNING_RATE
         rates = Layers.within(trainee.moments.rates, self.shapes)
         rates.second[:] /= 2
         rates.feature_gates[:] *= self.recipe.feature_gate_pace

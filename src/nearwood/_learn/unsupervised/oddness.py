@@ -28,7 +28,7 @@ def oddness(
     points: np.ndarray, k: int, new_tree: Callable[[np.ndarray], Any], progress: Callable[[float], None]
 ) -> Oddness:
     """Copies of a row are searched as one, and make it less odd only by their number."""
-    unique = find_unique_rows(points + 0)  # the sum turns -0.0 into 0.0
+    unique = find_unique_rows(points)
     points, count = points[unique.first_rows], len(unique.sizes)
     k = min(k, count - 1)
     if not k:

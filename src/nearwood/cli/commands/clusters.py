@@ -27,7 +27,7 @@ from ..reports.cluster_chart import draw_clusters
 from ..reports.guesses import note_dropped
 from ..reports.pictures import check_can_draw
 from ..spaces import Measuring, Space, space_of
-from ..terminal import announce_compiling, note, progress
+from ..terminal import note, progress
 
 _MOST_DESCRIBED, _TRAITS = 10, 3
 _MOSTLY_NOISE, _MOSTLY_ONE = 0.75, 0.9
@@ -120,7 +120,6 @@ def cluster(
     check_paths([source], [output.path, plot])
     output.follow(table := read_table(source, reading))
     output.check_fits(len(table), table.given_width + 1)
-    announce_compiling()
     selection = _without_earlier_results(table, selection)
     space = space_of(table, selection, measuring, has_radius=wanted.within is not None)
     density = Density.for_rows(len(space.rows), *wanted[:3])

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from ..._core.archive import PlainState
 from ..._core.limits import require_memory
 from ..._learn.checks import TooFew
 from ..._learn.disputes import class_disputes, number_disputes
@@ -64,7 +65,7 @@ def _numbers(model: Model, source: Source, targets: np.ndarray) -> tuple[np.ndar
 
 
 def disputed_rows(
-    table: FileTable, selection: Selection, task: str | None, options: Options, device: str
+    table: FileTable, selection: Selection, task: str | None, parameters: PlainState, device: str
 ) -> Ranking:
     label = table.find(str(selection.special))
     classify = task == "classify" if task else _holds_classes(table, label, selection)
@@ -84,7 +85,7 @@ def disputed_rows(
     if len(rows) < _FEWEST_ROWS:
         raise InputError(f"{table.name} has under {_FEWEST_ROWS} distinct rows with a label. Add more.")
     with wording_too_few():
-        model = Fitter(findings, options, device)(examples, "Tuning")
+        model = Fitter(findings, Options(**parameters), device)(examples, "Tuning")
     with progress("Checking each row"):
         scores, expected = (_classes if classify else _numbers)(model, source, examples.y)
     scores = scores[places]

@@ -8,12 +8,10 @@ import numpy as np
 from ..._tables.wording import InputError, printable
 from ..files.file_table import FileFormat
 from ..files.writing import check_paths
-from ..models import load, read_table_for
+from ..models import load, note_surprises, read_table_for
 from ..reports.charts import draw_explanation
 from ..reports.explanations import explained_rows
-from ..reports.guesses import note_surprises
 from ..reports.pictures import check_can_draw
-from ..terminal import announce_compiling
 
 
 def _places(wanted: str, count: int) -> list[int]:
@@ -30,7 +28,6 @@ def explain(
     model_file: Path, file: str, rows: str, plot: Path | None, reading: FileFormat, device: str
 ) -> None:
     check_paths([str(model_file), file], [plot])
-    announce_compiling()
     model, source = load(model_file, device)
     table = read_table_for(model, source, file, reading)
     inputs, places = model.read(table), _places(rows, len(table))

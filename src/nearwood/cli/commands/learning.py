@@ -19,14 +19,15 @@ from ..files.file_table import FileFormat
 from ..files.reading import read_table
 from ..files.selection import Selection
 from ..files.writing import Output, check_paths
-from ..models import Fitter, wording_too_few
+from ..models import Fitter, note_surprises, wording_too_few
 from ..reports import charts
-from ..reports.guesses import note_guesses, note_surprises
+from ..reports.guesses import note_guesses
 from ..reports.model_facts import facts_of, settings_of
 from ..reports.pictures import check_can_draw
 from ..reports.report import Report, print_report
+from ..settings import Settings
 from ..study import ROW_ORDER, FileStudy, prepare
-from ..terminal import announce_compiling, naming_failures, note
+from ..terminal import naming_failures, note
 from .predictions import Extras, Predictions
 
 _TEST_SIZE = 0.3
@@ -41,7 +42,7 @@ class Scoring(NamedTuple):
 
 class Results(NamedTuple):
     predict: str | None
-    output: Path | None
+    output_file: Path | None
     extras: Extras
     save: Path | None
     plot: Path | None
@@ -49,7 +50,7 @@ class Results(NamedTuple):
 
 
 def _check_options(scoring: Scoring, results: Results) -> None:
-    if results.predict is None and (results.output or any(results.extras)):
+    if results.predict is None and (results.output_file or any(results.extras)):
         options = "--output, --explain, --novelty, --interval and --quantiles"
         raise InputError(f"{options} are for predictions. Add --predict FILE.")
     if scoring.test is not None and (scoring.test_size is not None or (scoring.repeats or 1) > 1):
@@ -88,14 +89,15 @@ def _show(report: Report, predictions: Predictions | None, as_json: bool) -> Non
 
 
 def learn(
-    classify: bool, train: str, reading: FileFormat, selection: Selection, options: Options, device: str,
+    command: str, train: str, reading: FileFormat, selection: Selection, settings: Settings, device: str,
     scoring: Scoring, results: Results,
 ) -> None:  # fmt: skip
+    classify, options = command == "classify", Options(**settings.parameters())
     results.extras.check(classify)
     _check_options(scoring, results)
     if options.class_weight and not classify:
         raise InputError("--balanced is for classes. Leave it out, or use nearwood classify.")
-    output = Output(results.output)
+    output = Output(results.output_file)
     check_paths([train, scoring.test, results.predict], [output.path, results.save, results.plot])
     if selection.time and (scoring.repeats or 1) > 1:
         raise InputError("--time gives only one split. Leave out --repeats.")
@@ -117,7 +119,6 @@ def learn(
     asked = None if results.predict is None else read_table(results.predict, reading)
     inputs = None if asked is None else examples.schema.read(asked)
 
-    announce_compiling()
     fit, rows = Fitter(findings, options, device), len(examples.labelled_rows)
     with wording_too_few():
         model, splits, other_scores = _evaluate(prepared, test, fit, scoring)
@@ -125,7 +126,7 @@ def learn(
         note_surprises(test_table.name, model, test.columns)
     is_final = model.row_count == len(examples.y)
     report: Report = {
-        "task": "classify" if classify else "regress",
+        "task": command,
         "label": examples.schema.layout[examples.schema.label or 0],
         "rows": rows,
         "unlabelled_rows": len(examples.y) - rows,

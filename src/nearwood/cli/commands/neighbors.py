@@ -31,8 +31,8 @@ from ..files.reading import read_table
 from ..files.selection import Selection
 from ..files.writing import Output, check_paths
 from ..reports.pairs import Found, JoinedPairs, Means, NamedPairs, Pairs, row_names
-from ..spaces import SCALED_UNITS
-from ..terminal import announce_compiling, note
+from ..spaces import SCALED_UNITS, Measuring
+from ..terminal import note
 
 _DEFAULT_K = 5
 _CHUNK = 500_000  # rows of output
@@ -42,11 +42,9 @@ class Question(NamedTuple):
     k: int | None
     farthest: bool
     within: float | None
-    metric: str | None  #: None leaves the choice to the table
-    scaling: str | None
+    measuring: Measuring
     device: str
     join: bool
-    skip_missing: bool
     mean: str | None
 
 
@@ -112,16 +110,17 @@ def _read(
     sources: Sources, reading: FileFormat, selection: Selection, question: Question, output: Output
 ) -> tuple[Located, Located, str, Pairs | Means]:
     """Points, queries and the metric. The tables are let go, since their text takes most of the memory."""
+    named_metric, scaling, skips = question.measuring.checked()
     table = asked = read_table(sources.points, reading)
     by, averaged = (None if name is None else table.find(name) for name in (selection.group, question.mean))
     no_axes = [table.names[c] for c in (by, None if selection.columns else averaged) if c is not None]
     selection = selection._replace(ignore=[*selection.ignore, *no_axes])
-    scaled_unit, skips = SCALED_UNITS[scaling := question.scaling or "none"], question.skip_missing
-    metric = question.metric or ("euclidean" if scaled_unit else default_metric(table, selection))
+    scaled_unit = SCALED_UNITS[scaling := scaling or "none"]
+    metric = named_metric or ("euclidean" if scaled_unit else default_metric(table, selection))
     axes, id_column = choose_axes(table, selection, metric)
     points = queries = read_points(table, axes, metric, skips)
     if by_text := points.forms[0].notation == "text":
-        metric, scaled_unit = question.metric or "cosine", "runs of letters"
+        metric, scaled_unit = named_metric or "cosine", "runs of letters"
     query_id, asked_axes, naming = id_column, axes, _naming(table, id_column, question)
     if scaled_unit:
         names = listed(table.names[column] for column in axes)
@@ -132,7 +131,7 @@ def _read(
     if sources.queries is not None:
         asked = read_table(sources.queries, reading.beside(table.names, ()))
         chosen = asked.find_all(sources.query_columns)
-        if question.metric is None and sorted(axes, key=selection.candidates(table, None).index) != axes:
+        if named_metric is None and sorted(axes, key=selection.candidates(table, None).index) != axes:
             chosen.reverse()  # they follow the first table, whose longitude comes first
         asked_axes = query_axes(asked, chosen, table, axes, id_column, metric)
         if sources.query_id is None:
@@ -175,7 +174,6 @@ def list_neighbors(
     check_paths([sources.points, sources.queries], [output.path])
     points, queries, metric, pairs = _read(sources, reading, selection, question, output)
 
-    announce_compiling()
     if points.groups is None:
         tree, count = hardware_for(question.device).new_tree(points.values, metric), len(points.values)
     else:

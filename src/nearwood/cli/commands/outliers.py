@@ -15,9 +15,9 @@ from ..files.reading import read_table
 from ..files.selection import Selection
 from ..files.writing import Output, check_paths
 from ..reports.ranking import Ranking, write_ranked
-from ..settings import learning_options
+from ..settings import Settings
 from ..spaces import Measuring, space_of
-from ..terminal import announce_compiling, note, progress
+from ..terminal import note, progress
 
 _DEFAULT_K = 10
 _CLEARLY_ODD = 2
@@ -27,7 +27,6 @@ class Asking(NamedTuple):
     k: int | None
     top: int | None
     task: str | None
-    plain: bool
     device: str
 
 
@@ -66,25 +65,23 @@ def _odd_rows(
 
 def rank_outliers(
     source: str, reading: FileFormat, selection: Selection, measuring: Measuring, asking: Asking,
-    output_file: Path | None,
+    settings: Settings, output_file: Path | None,
 ) -> None:  # fmt: skip
     output = Output(output_file)
     if selection.special is None:
         measuring = measuring.checked()
-        if asking.task or asking.plain:
+        if asking.task or settings.plain:
             raise InputError("--task and --plain are for checking a label. Add --label COL.")
     else:
         if measuring.skip_missing:
             raise InputError("With --label, missing numbers are always filled in. Leave out --skip-missing.")
-        k = str(asking.k) if asking.k else None
-        options = learning_options(k, measuring.metric, measuring.scaling, None, None, False, asking.plain)
+        parameters = settings.parameters()
     check_paths([source], [output.path])
     output.follow(table := read_table(source, reading))
-    announce_compiling()
     if selection.special is None:
         ranking = _odd_rows(table, selection, measuring, asking, output)
     else:
         from .disputes import disputed_rows  # only this needs scikit-learn, which is slow to import
 
-        ranking = disputed_rows(table, selection, asking.task, options, asking.device)
+        ranking = disputed_rows(table, selection, asking.task, parameters, asking.device)
     write_ranked(table, ranking, asking.top, output)

@@ -17,10 +17,9 @@ from ..files.arrow_cells import as_text
 from ..files.file_table import FileFormat, FileTable
 from ..files.given_rows import added_names
 from ..files.writing import Batch, Batches, Output, check_paths
-from ..models import Source, load, read_table_for
+from ..models import Source, load, note_surprises, read_table_for
 from ..reports.explanations import explanations, label_text, reasons_column
-from ..reports.guesses import note_surprises
-from ..terminal import announce_compiling, note, progress
+from ..terminal import note, progress
 
 _CHUNK_CELLS = 5_000_000
 
@@ -128,7 +127,6 @@ def predict_with_saved(
 ) -> None:
     output = Output(output_file)
     check_paths([str(model_file), file], [output.path])
-    announce_compiling()
     model, source = load(model_file, device)
     extras.check(bool(source.classes))
     table = read_table_for(model, source, file, reading)

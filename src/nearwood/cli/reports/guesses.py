@@ -1,16 +1,11 @@
 """Notes on what a model has to assume about a table's cells."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ..._tables.columns import Columns
 from ..._tables.spelling import Categories
 from ..._tables.wording import listed, quoted
 from ..terminal import note
-
-if TYPE_CHECKING:
-    from ..._learn.model import Model
 
 
 def note_guesses(table_name: str, inputs: Columns, filling: str = "are learnt as gaps") -> None:
@@ -27,11 +22,6 @@ def note_guesses(table_name: str, inputs: Columns, filling: str = "are learnt as
         note(f"{table_name}: missing numbers {filling}: {listed(blanks, 5)}")
     if merged:
         note(f"{table_name}: taken as one category: {listed(merged, 3)}")
-
-
-def note_surprises(table_name: str, model: "Model", inputs: Columns) -> None:
-    if message := model.surprises.message(inputs):
-        note(f"{table_name}: {message}")
 
 
 def note_dropped(reasons: dict[str, str]) -> None:
