@@ -30,7 +30,8 @@ test-bounds: $(VENV)/installed-test $(VENV)/installed-linker
 	rm -rf $(CHECKED) && mkdir -p $(CHECKED) && cp -r src/nearwood $(CHECKED)
 	NUMBA_BOUNDSCHECK=1 $(RUN) -m nearwood._compiler.build $(CHECKED)/nearwood/_built native
 	NUMBA_BOUNDSCHECK=1 PYTHONPATH=$(CURDIR)/$(CHECKED) $(PYTEST) tests/contract tests/scan/test_scan.py \
-		tests/core/test_relay.py tests/tree/test_pairs.py tests/compiler/test_variants.py tests/dask/test_tree.py \
+		tests/core/test_relay.py tests/core/test_damaged_files.py \
+		tests/tree/test_pairs.py tests/compiler/test_variants.py tests/dask/test_tree.py \
 		tests/learn/test_learned_space.py::test_the_gradient_is_the_slope_of_the_loss $(ARGS)
 
 # Compiles the GPU's kernels to PTX, which needs no GPU.

@@ -6,7 +6,7 @@ from math import inf
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ._core.contents import Contents, checked_contents
 from ._core.groups import as_labels, in_groups, labels_for
@@ -41,6 +41,7 @@ class KDTree:
         p: The power for "minkowski", from 1 to infinity.
         period: The side of a periodic box: one number, or one for each axis (inf for no wrapping). Only
             the nearest image of each point counts.
+        dtype: A float or integer type that all points, now and later, are rounded to. Queries never are.
         split: How to choose each split's axis: the one of largest "variance", or in a "cycle".
         algorithm: "tree", "scan" (for high dimensions), or "auto" to choose by probing the data.
         workers: The threads to use. By default all cores, limited by OMP_NUM_THREADS.
@@ -49,10 +50,11 @@ class KDTree:
     def __init__(
         self, points: ArrayLike, metric: str = "euclidean", *, ids: ArrayLike | None = None,
         groups: Any = None, missing: str = "raise", p: float | None = None, period: ArrayLike | None = None,
-        split: str = "variance", algorithm: str = "auto", workers: int | None = None,
+        dtype: DTypeLike | None = None, split: str = "variance", algorithm: str = "auto",
+        workers: int | None = None,
     ) -> None:  # fmt: skip
         options = metric, p, period, split, algorithm, workers
-        self._store = Store(checked_contents(points, *options, ids, groups, missing))
+        self._store = Store(checked_contents(points, *options, ids, groups, missing, dtype))
 
     # ---- Queries
 
@@ -262,7 +264,7 @@ class KDTree:
     def __contains__(self, id_: int) -> bool:
         """Whether a point with this id is stored."""
         wanted = as_one_id(id_)
-        with self._store.reading() as reading:
+        with self._store.reading(in_part=True) as reading:
             return bool((reading.contents.find_numbers(wanted) != NOT_STORED).any())
 
     def __repr__(self) -> str:
@@ -271,19 +273,19 @@ class KDTree:
     @property
     def ids(self) -> np.ndarray:
         """The ids of the points in the order in which they were stored. Counted ids thus ascend."""
-        with self._store.reading() as reading:
+        with self._store.reading(in_part=True) as reading:
             return reading.contents.ids()
 
     @property
     def groups(self) -> np.ndarray | None:
         """The label of each point's group, in the order of `ids`, or None for a tree without groups."""
-        with self._store.reading() as reading:
+        with self._store.reading(in_part=True) as reading:
             return labels_for(reading.contents.settings.groups, reading.contents.groups())
 
     def points(self, ids: ArrayLike | None = None) -> np.ndarray:
         """A copy of these points as they were given, with shape `ids.shape + (d,)`. By default, all."""
         wanted = None if ids is None else as_ids(ids, "ids")
-        with self._store.reading() as reading:
+        with self._store.reading(in_part=True) as reading:
             points = reading.contents.points(None if wanted is None else wanted.reshape(-1))
         return points if wanted is None else points.reshape(*wanted.shape, self.dimensions)
 
@@ -298,13 +300,18 @@ class KDTree:
 
     @property
     def dtype(self) -> np.dtype:
-        """The type of the points. An insert that it cannot hold exactly widens it."""
+        """The type of the points. Unless you chose it, an insert that it cannot hold exactly widens it."""
         return self._store.contents.dtype
 
     @property
     def nbytes(self) -> int:
-        """The memory that the tree takes."""
+        """The memory that the tree takes, shared or not."""
         return self._store.contents.nbytes
+
+    @property
+    def mapped(self) -> bool:
+        """Whether the tree shares the pages of the file that it was loaded from."""
+        return self._store.contents.file is not None
 
     @property
     def metric(self) -> str:
@@ -343,29 +350,33 @@ class KDTree:
     # ---- Saving. Its module is imported on demand, since hashlib and json would add half to our import.
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the points, ids and settings to a file, which is replaced in one step."""
-        from ._core import archive, saving
-
-        archive.write(path, saving.to_archive(self._store))
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Rebuild a saved tree. Raises ValueError if the file is damaged or from a newer version."""
+        """Write the points, ids, settings and index to a file, which is replaced in one step."""
         from ._core import saving
 
+        saving.save(self._store, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, mmap: bool = False) -> Self:
+        """Open a saved tree. Raises ValueError if the file is damaged or from a newer version.
+
+        With `mmap`, it opens at once, and searches read what they need from pages that all processes share.
+        They do not test the checksum. The first update makes a private copy, and never changes the file.
+        """
+        from ._core import loading
+
         tree = cls.__new__(cls)
-        tree._store = saving.load(path)
+        tree._store = loading.load_mapped(path) if as_flag(mmap, "mmap") else loading.load(path)
         return tree
 
     def __getstate__(self) -> dict[str, Any]:
         from ._core import saving
 
-        return saving.to_archive(self._store)._asdict()
+        return saving.state_of(self._store)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from ._core import saving
+        from ._core import loading
 
-        self._store = saving.from_state(state)
+        self._store = loading.from_state(state)
 
 
 KDTree.__module__ = "nearwood"  # pickles name the public place, so private modules can move

@@ -1,5 +1,6 @@
 """Every way to run the contract. To put a new engine under the whole suite, add a line to ENGINES."""
 
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -68,6 +69,16 @@ def through_a_history(points, *metric, **options):
     return tree
 
 
+def from_a_mapped_file(points, *metric, **options):
+    """On either engine, by the count of points."""
+    tree = KDTree(points, *metric, **options)
+    if "algorithm" not in options:
+        tree = KDTree(points, *metric, algorithm="scan" if len(tree) % 3 else "tree", **options)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        tree.save(f"{folder}/tree")
+        return KDTree.load(f"{folder}/tree", mmap=True)
+
+
 def on_a_gpu(points, *metric, **options):
     return nearwood.cuda.KDTree(points, *metric, **{k: v for k, v in options.items() if v is not None})
 
@@ -79,6 +90,7 @@ ENGINES = {
     "auto": Engine(KDTree, CAPABILITIES - {"processes"}),
     # Its decoys have used up ids, so further inserts would not match the oracle's.
     "history": Engine(through_a_history, CAPABILITIES - {"groups", "own_ids", "updates", "processes"}),
+    "mapped": Engine(from_a_mapped_file, CAPABILITIES - {"processes", "subtree_counts"}),
     "dask": Engine(
         Eager,
         CAPABILITIES

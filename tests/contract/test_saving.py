@@ -13,14 +13,15 @@ needs = pytest.mark.needs
 pytestmark = needs("saving")
 
 
-@pytest.fixture(params=["file", "pickle", "deepcopy", "copy"])
+@pytest.fixture(params=["file", "mapped", "pickle", "deepcopy", "copy"])
 def duplicate(request, tmp_path):
-    def through_a_file(tree):
+    def through_a_file(tree, mmap=False):
         tree.save(tmp_path / "tree")
-        return KDTree.load(str(tmp_path / "tree"))
+        return KDTree.load(str(tmp_path / "tree"), mmap=mmap)
 
     return {
         "file": through_a_file,
+        "mapped": lambda tree: through_a_file(tree, mmap=True),
         "pickle": lambda tree: pickle.loads(pickle.dumps(tree)),
         "deepcopy": copy.deepcopy,
         "copy": copy.copy,

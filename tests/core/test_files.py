@@ -58,11 +58,6 @@ def test_a_version_4_file_loads():
     assert tree.nearest([0.0, 0.0], groups="south").ids.tolist() == [2]
 
 
-def test_only_groups_and_skipped_rows_need_version_4():
-    options = {}, {"groups": 1}, {"missing": "skip"}
-    assert [KDTree([[0]], **each).__getstate__()["version"] for each in options] == [3, 4, 4]
-
-
 @pytest.mark.parametrize("labels", [["a"], ["a", 1], ["a", None], [["a", "b"]] * 2, 5])
 def test_groups_that_do_not_fit_the_points_are_refused(labels):
     state = KDTree([[0], [1]], groups=["a", "b"]).__getstate__()

@@ -7,7 +7,7 @@ contents. It never waits or locks: the store sees to it that nobody is reading.
 import copy
 import math
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,7 @@ from .engines import build_index, first_engine, rebuilt_as
 from .groups import as_labels, compacted, grouped
 from .ids import OwnIds, ids_of, latest_numbers, mapped
 from .limits import MAX_ID, MAX_POINTS
+from .rounding import as_dtype, rounded
 from .row_labels import NO_LABELS, in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
 from .settings import Settings, settings_for
 from .validate import as_numbers, as_own_ids, check_table_shape, refuse_repeats, unknown_id
@@ -49,9 +50,8 @@ def _widened(dtype: np.dtype, values: np.ndarray, magnitude: float) -> np.dtype:
 
 
 def storage_for(dtype: np.dtype, magnitude: float) -> np.dtype:
-    if dtype.kind == "f":
-        return dtype
-    return np.dtype(np.float32 if magnitude <= _FLOAT32_INTEGERS else np.float64)
+    single = dtype.itemsize <= 4 if dtype.kind == "f" else magnitude <= _FLOAT32_INTEGERS
+    return np.dtype(np.float32 if single else np.float64)
 
 
 def _with_rows(array: np.ndarray, start: int, rows: np.ndarray) -> np.ndarray:
@@ -70,8 +70,17 @@ def _merged(old: Any, new: np.ndarray, added: int, places: np.ndarray | None, dt
     return rows
 
 
+class MappedFile(NamedTuple):
+    """What contents need of the file whose pages they share. It may be damaged."""
+
+    points: np.ndarray  #: as they were saved
+    given_points: Callable[[np.ndarray], np.ndarray]  #: by number, and checked
+    check: Callable[[], None]  #: raises unless it is all sound. Only the first call that passes takes time.
+
+
 class Contents:
     own_ids: OwnIds | None = None  #: None while the ids ascend and the tree counts them out
+    file: MappedFile | None = None
 
     def __init__(
         self, settings: Settings, points: np.ndarray, dtype: np.dtype, magnitude: float, id_map: IdMap,
@@ -97,9 +106,24 @@ class Contents:
         twin.own_ids = self.own_ids and self.own_ids.copy()
         return twin
 
+    def copy(self) -> Self:
+        """A twin that may be updated."""
+        self.check_file()
+        twin = self.with_index(self.index.copy())
+        if self.file is not None:
+            twin.file, twin.id_map = None, self.id_map._replace(table=self.id_map.table.copy())
+        return twin
+
+    def check_file(self) -> None:
+        if self.file is not None:
+            self.file.check()
+
+    def _given_points(self, numbers: np.ndarray) -> np.ndarray:
+        return (self.file or self.index).given_points(numbers)
+
     def of_numbers(self, numbers: np.ndarray, id_map: IdMap, settings: Settings) -> "Contents":
         """Of only these points, numbered from zero, in the groups that they have here."""
-        points, groups = self.index.given_points(numbers), self.index.groups_of(numbers)
+        points, groups = self._given_points(numbers), self.index.groups_of(numbers)
         return Contents(settings, points, self.dtype, self.magnitude, id_map, groups=groups)
 
     def by_numbers(self, names: IdMap = ROW_NUMBERS) -> Self:
@@ -156,7 +180,7 @@ class Contents:
     def points(self, ids: np.ndarray | None = None) -> np.ndarray:
         """A new array of these points, or all, just as they were given."""
         numbers = self.index.numbers() if ids is None else self.numbers_of(ids, "ids")
-        points = self.index.given_points(numbers).astype(self.dtype, copy=False)
+        points = self._given_points(numbers).astype(self.dtype, copy=False)
         if self.index.groups is not None and (skipped := self.index.groups[numbers] < 0).any():
             points[skipped] = np.nan
         return points[:, ::-1].copy() if self.settings.longitude_first else points
@@ -197,6 +221,7 @@ class Contents:
         geometry, index, dtype = self.settings.geometry, self.index, self.dtype
         live, issued, _ = index.version
         threads = self.settings.threads_for(256 * points.size)  # each may have a node's points rebuilt
+        points = points if self.settings.dtype is None else np.asarray(rounded(points, dtype))
         points, groups = (points, None) if index.groups is None else grouped(self.settings, points, labels)
         magnitude = geometry.check_points(points, "points", self.magnitude if live else 0.0)
         stop, replaced = issued + len(points), None
@@ -282,15 +307,20 @@ class Contents:
 
 def checked_contents(
     data: ArrayLike, metric: Any, p: Any, period: Any, split: Any, algorithm: Any, workers: Any,
-    ids: ArrayLike | None = None, groups: Any = None, missing: Any = "raise",
+    ids: ArrayLike | None = None, groups: Any = None, missing: Any = "raise", dtype: Any = None,
 ) -> Contents:  # fmt: skip
     """Contents from a caller's arguments."""
-    points = as_numbers(data, "points")
+    points = as_numbers(data, "points", np.float16)  # which is widened a piece at a time
     shape = points.shape[:-1]
     points = points.reshape(math.prod(shape), points.shape[-1]) if len(shape) > 1 else points
     check_table_shape(points.shape)
     settings = settings_for(data, points.shape[1], metric, p, period, split, algorithm, workers)
     points = points[:, ::-1] if settings.longitude_first else points
+    if dtype is None:
+        dtype = np.dtype(np.float32) if points.dtype.char == "e" else points.dtype
+    else:
+        settings = settings._replace(dtype=(dtype := as_dtype(dtype, missing)))
+        points = rounded(points, dtype)
     if groups is not None or type(missing) is not str or missing != "raise":
         settings = settings.with_groups(groups, missing)
         points, groups = grouped(settings, points, as_labels(settings, groups, data, shape, "points"))
@@ -301,4 +331,4 @@ def checked_contents(
     )
     if (rows := row_labels_for(data, ids, None if ids is None else id_map.table)) is not NO_LABELS:
         settings = settings._replace(rows=rows)
-    return Contents(settings, points, points.dtype, magnitude, id_map, own_ids, groups=groups)
+    return Contents(settings, points, dtype, magnitude, id_map, own_ids, groups=groups)

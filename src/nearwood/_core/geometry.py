@@ -150,7 +150,7 @@ class Geometry:
         if not self.refuses_some:
             return
         grain = 1 + _COORDINATES_PER_CALL // self.axes
-        dtype = points.dtype if points.dtype.kind == "f" else np.float64
+        dtype = np.promote_types(points.dtype, np.float32)
         for start in range(0, len(points), grain):
             some = as_kernel_array(points[start : start + grain], dtype)
             if (accepted := count_accepted(self.norm, some)) < len(some):

@@ -60,7 +60,7 @@ def _bad_label(labels: np.ndarray, row: int) -> Exception:
     return TypeError(f"entry {row} of groups is {label!r:.60}; {cure}")
 
 
-def _groups_of(table: dict[Any, int], labels: np.ndarray, adding: bool) -> np.ndarray:
+def numbered(table: dict[Any, int], labels: np.ndarray, adding: bool) -> np.ndarray:
     """A run of one label is looked up once."""
     starts = np.arange(len(labels))
     if labels.dtype.kind != "O":
@@ -84,7 +84,7 @@ def grouped(
     if not settings.is_grouped:
         return points, None
     table = settings.groups
-    groups = np.ones(len(points), np.int32) if table is None else _groups_of(table, labels, not asking)
+    groups = np.ones(len(points), np.int32) if table is None else numbered(table, labels, not asking)
     if settings.missing == "skip" and len(rows := np.flatnonzero(np.isnan(points)) // points.shape[1]):
         points = points.copy()
         points[rows] = settings.geometry.refuses_some  # cosine takes no zeros, and 1 would hide tiny data

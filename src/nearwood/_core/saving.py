@@ -1,92 +1,101 @@
-"""A tree as an archive: its points, ids and settings. The layout is not kept, so it is free to change."""
+"""A tree as an archive. Its points, ids and settings are the lasting part, which every later release reads.
 
-import os
+A file also has the built index, marked with its layout. That is free to change, since it can be built again.
+"""
+
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .archive import Archive, FilePath, check_version, read
-from .columns import angles_among
+from .._runtime.views import Pieces
+from .._scan.rows import copy_exactly
+from . import archive
 from .contents import Contents
-from .groups import compacted, grouped
-from .ids import mapped
-from .limits import MAX_ID
-from .row_labels import RowLabels
-from .settings import settings_for
+from .engines import build_index
+from .groups import compacted
 from .store import Store
-from .validate import as_numbers, as_own_ids, check_coordinates, check_table_shape
 
 KIND, VERSION = "tree", 4
-_WITHOUT_GROUPS = 3  # the version of a tree that has no groups and skips no rows, which older releases open
-_NOT_IN_VERSION_1: dict[str, Any] = {"columns": None, "longitude_first": False}
+PART = "index/"  #: starts the names of the index's arrays
 
 
-def to_archive(store: Store) -> Archive:
-    with store.reading() as reading:
-        contents = reading.contents
-        arrays, next_id = {"points": contents.points(), "ids": contents.ids()}, contents.next_id
-        settings, groups = compacted(contents.settings, contents.groups())
-    geometry = settings.geometry
+def _narrow_points(contents: Contents) -> Pieces:
+    """Those that the index keeps as they are stay so, and it shares them when the file is opened."""
+    geometry, index = contents.settings.geometry, contents.index
+    points = index.given_pieces()
+    if geometry.bits:
+        points = points.then(lambda rows: rows.astype(np.uint8))
+        return points.then(partial(np.packbits, axis=1)) if geometry.bits == geometry.axes else points
+    if index.originals is not None or not index.has_boxes:
+        return points
+    pieces = map(points.read, points.slices())
+    halves = contents.dtype.kind == "f" and all(
+        copy_exactly(x, np.empty(x.shape, np.float16)) for x in pieces
+    )
+    return points.then(lambda rows: rows.astype(np.float16 if halves else contents.dtype, copy=False))
+
+
+def _lasting_part(contents: Contents) -> archive.Archive:
+    settings, groups = compacted(contents.settings, contents.groups())
+    geometry, index = settings.geometry, contents.index
     fields: dict[str, Any] = {
+        "shape": [len(index), geometry.axes],
+        "dtype": contents.dtype.name,
+        "rounds": settings.dtype is not None,
+        "packed": geometry.bits == geometry.axes,
         "metric": geometry.metric,
         "p": geometry.p,
         "period": None if geometry.period is None else geometry.period.tolist(),
         "split": settings.split,
         "algorithm": settings.algorithm,
         "workers": settings.workers,
-        "next_id": next_id,
+        "next_id": contents.next_id,
         "columns": settings.columns,
         "longitude_first": settings.longitude_first,
         "row_labels": settings.rows.saved(),
+        "missing": settings.missing,
+        "groups": None if settings.groups is None else list(settings.groups),
     }
-    if not settings.is_grouped:
-        return Archive(KIND, _WITHOUT_GROUPS, fields, arrays)
-    fields |= {"missing": settings.missing, "groups": None}
-    if settings.groups is not None:
-        fields["groups"], arrays["groups"] = list(settings.groups), (np.abs(groups) - 1).astype(np.uint32)
-    return Archive(KIND, VERSION, fields, arrays)
+    in_a_run = contents.own_ids is None and not len(contents.id_map.table) and len(index) == index.issued
+    arrays = {
+        "points": _narrow_points(contents),
+        "ids": None if in_a_run else contents.ids(),
+        "groups": groups,
+    }
+    return archive.Archive(
+        KIND, VERSION, fields, {key: each for key, each in arrays.items() if each is not None}
+    )
 
 
-def _contents_of(archive: Archive, name: str) -> Contents:
-    """What was saved must load, so of the checks on new points only those that keep kernels safe apply."""
-    try:
-        fields = _NOT_IN_VERSION_1 | archive.fields if archive.version == 1 else archive.fields
-        points = as_numbers(archive.arrays["points"], "points")
-        check_table_shape(points.shape)
-        ids, next_id = as_own_ids(archive.arrays["ids"], len(points)), fields["next_id"]
-        counted = type(next_id) is int and ids.min(initial=0) >= 0 and ids.max(initial=-1) < next_id <= MAX_ID
-        if next_id is not None and not counted:
-            raise ValueError("its next id does not fit its ids")
-        columns = None if fields["columns"] is None else tuple(map(str, fields["columns"]))
-        if columns is not None and len(columns) != points.shape[1]:
-            raise ValueError("its column names do not fit its points")
-        chosen = (fields[option] for option in ("metric", "p", "period", "split", "algorithm", "workers"))
-        settings = settings_for(points, points.shape[1], *chosen)
-        geometry = settings.geometry
-        swapped = geometry.geographic and bool(fields["longitude_first"])
-        if geometry.geographic and not swapped and angles_among(columns or ()) == (1, 0):
-            # Release 0.2.0 took names such as ra and dec by position. They stand if they can be right.
-            swapped = bool((abs(points[:, 1]) <= 90).all())
-            columns = columns if swapped else None
-        rows = RowLabels(*fields.get("row_labels", ())[:2])
-        settings = settings._replace(columns=columns, longitude_first=swapped, rows=rows)
-        settings = settings.with_groups(labels := fields.get("groups"), fields.get("missing", "raise"))
-        if labels is not None:
-            labels = np.array(labels, object)[archive.arrays["groups"]].reshape(len(points))
-        points, groups = grouped(settings, points, labels)
-        magnitude = check_coordinates(points, "points", geometry.limit)
-        if not geometry.geographic:  # version 1 took any longitude
-            geometry.check_accepted(points, "points")
-        points = points[:, ::-1] if settings.longitude_first else points
-        return Contents(settings, points, points.dtype, magnitude, *mapped(ids, next_id), groups=groups)
-    except (ValueError, TypeError, LookupError) as error:
-        raise ValueError(f"{name} is damaged: {error}") from error
+def save(store: Store, path: archive.FilePath) -> None:
+    with store.reading() as reading:
+        contents = reading.contents
+        saved, index = _lasting_part(contents), contents.index
+        if (parts := index.parts()) is None:
+            points, groups = index.given_points(index.numbers()), saved.arrays.get("groups")
+            parts = build_index(contents.settings, "tree", points, groups=groups).parts() or {}
+        saved.arrays.update((PART + name, part) for name, part in parts.items())
+        saved.fields["index"] = {
+            "layout": index.layout,
+            "uses_points": index.originals is not None or not ("points" in parts or "rows" in parts),
+            "magnitude": contents.magnitude,
+            "group_share": index.group_share,
+        }
+        archive.write(path, saved)
 
 
-def load(path: FilePath) -> Store:
-    return Store(_contents_of(read(path, KIND, VERSION), os.fspath(path)))
+def _whole(pieces: Pieces) -> np.ndarray:
+    empty = pieces.read(slice(0, 0))
+    array = np.empty((pieces.rows, *empty.shape[1:]), empty.dtype)
+    for rows in pieces.slices():
+        array[rows] = pieces.read(rows)
+    return array
 
 
-def from_state(state: dict[str, Any]) -> Store:
-    check_version(archive := Archive(**state), KIND, VERSION, "the pickle")
-    return Store(_contents_of(archive, "the pickle"))
+def state_of(store: Store) -> dict[str, Any]:
+    """For a pickle. A mapped tree hands over the file's own arrays, so only the pickler copies them."""
+    with store.reading() as reading:
+        saved, file = _lasting_part(reading.contents), reading.contents.file
+        points = _whole(saved.arrays["points"]) if file is None else file.points
+        return saved._replace(arrays=saved.arrays | {"points": points})._asdict()

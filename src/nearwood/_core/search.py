@@ -84,6 +84,7 @@ class Search(NamedTuple):
                 if few and index.answer_within(metric, new_collector(), batch, budget) == batch.rows:
                     return
                 assert batch.allowed is not None
+                self.contents.check_file()
                 numbers = np.flatnonzero(batch.allowed.view(np.bool_)).astype(np.int32)
                 points = index.points(numbers)
                 allowed.index = TreeIndex(points, False, self.threads, numbers=numbers, groups=index.groups)

@@ -30,6 +30,7 @@ class Settings(NamedTuple):
     rows: RowLabels = NO_LABELS
     groups: dict[Any, int] | None = None  #: by label
     missing: str = "raise"
+    dtype: np.dtype | None = None  #: that all points are rounded to
 
     @property
     def is_grouped(self) -> bool:

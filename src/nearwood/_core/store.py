@@ -43,7 +43,9 @@ class Version:
         settings, index = contents.settings, contents.index
         self.contents, self.is_grouped = contents, settings.is_grouped
         self.readers: set[object] = set()
-        self.chooser = chooser or (Chooser() if may_change_engine(settings) else None)
+        self.chooser = chooser or (
+            Chooser() if contents.file is None and may_change_engine(settings) else None
+        )
         self.relays = settings.geometry.relays.setdefault((type(index), index.storage), {})
         self.source: Source | None = source_of(contents)
 
@@ -59,7 +61,7 @@ class Version:
         return bool(self.readers) or (self.source is not None and self.source.gate.item(READERS) > 0)
 
     def copy(self) -> "Version":
-        return Version(self.contents.with_index(self.contents.index.copy()), self.chooser)
+        return Version(self.contents.copy(), self.chooser)
 
 
 class Reading:
@@ -120,7 +122,10 @@ class Store:
         """For a glance at one setting or size. Anything more needs `reading`."""
         return self._version.contents
 
-    def reading(self) -> Reading:
+    def reading(self, in_part: bool = False) -> Reading:
+        """A mapped file is first checked whole, unless it is only to look up or to answer given queries."""
+        if not in_part:
+            self._version.contents.check_file()
         return Reading(self)
 
     def relay(self, planner: Planner, parameter: Hashable, queries: Any, radius: Any, allowed: Any) -> Any:
@@ -152,7 +157,9 @@ class Store:
                 self._updating, version = True, self._version
                 if version.source is not None:
                     version.source.gate[CLOSED] = 1
-                if version.is_read():
+                if version.contents.file is not None:
+                    version = self._version = version.copy()
+                elif version.is_read():
                     version = self._version = self._without_readers(version)
                 contents, next_id = version.contents, version.contents.next_id
                 try:

@@ -107,8 +107,8 @@ def plain_array(data: Any, name: str) -> np.ndarray:
         raise TypeError(f"{name} must hold only numbers; convert or leave out its other columns") from error
 
 
-def as_numbers(data: Any, name: str) -> np.ndarray:
-    """An array of float32, float64 or integers with exactly the given values. May share memory."""
+def as_numbers(data: Any, name: str, narrowest: type = np.float32) -> np.ndarray:
+    """An array of integers, or of floats up to float64, with exactly the given values. May share memory."""
     if type(data) is np.ndarray and data.dtype in _TAKEN_AS_IS:
         return data
     if type(data) in (list, tuple) and set(map(type, data)) == {float}:  # nothing to unwrap or to round
@@ -128,8 +128,8 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
     if kind == "f" and array.itemsize > 8 and not np.array_equal(array.astype(np.float64), array, True):
         raise TypeError(f"{name} is {array.dtype}, which would be rounded; convert it to float64 first")
     if kind == "f":
-        return array.astype(np.float64 if array.itemsize >= 8 else np.float32, copy=False)
-    return array.astype(np.uint8 if kind == "b" else array.dtype.newbyteorder("="), copy=False)
+        return array.astype({2: narrowest, 4: np.float32}.get(array.itemsize, np.float64), copy=False)
+    return array.view(np.uint8) if kind == "b" else array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def check_table_shape(shape: tuple[int, ...], name: str = "points") -> None:
@@ -193,7 +193,8 @@ def _extremes(points: np.ndarray, workers: int) -> tuple[Any, Any]:
     if points.size <= _FEW:  # these have the least overhead, and also find a NaN first
         return points.item(points.argmin()), points.item(points.argmax())
     grain, found = 1 + _CHECKED_AT_ONCE // points.shape[-1], []
-    if workers == 1 or len(points) <= grain:
+    if len(points) <= grain:
+        points = points.astype(np.float32) if points.dtype == np.float16 else points  # ten times as fast
         return points.min().item(), points.max().item()
     in_slices(lambda rows: found.append(_extremes(points[rows], 1)), len(points), workers, grain)
     return _extremes(np.array(found), 1)

@@ -38,7 +38,7 @@ def best(
     radius: ArrayLike,
     allowed: ArrayLike | None,
 ) -> Neighbors:
-    with store.reading() as reading:
+    with store.reading(in_part=queries is not None) as reading:
         search = new_search(reading, planner, k, queries, Limit(radius, "max_distance"), allowed)
         distances, ids, *_ = best_of(search, k)
     assert distances is not None

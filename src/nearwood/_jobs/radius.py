@@ -61,7 +61,7 @@ def count_within(
 ) -> Any:
     if (found := store.relay(plan_counts, None, queries, radius, allowed)) is not None:
         return found[0][()]
-    with store.reading() as reading:
+    with store.reading(in_part=queries is not None) as reading:
         search = new_search(reading, plan_counts, None, queries, Limit(radius), allowed)
         counts = counts_of(search)
     return counts.reshape(search.shape)[()]
@@ -74,7 +74,7 @@ def within(
     planner = plan_hits if ordered else plan_unordered_hits
     if (found := store.relay(planner, ranked, queries, radius, allowed)) is not None:
         return Hits(*found)
-    with store.reading() as reading:
+    with store.reading(in_part=queries is not None) as reading:
         search = new_search(reading, planner, ranked, queries, Limit(radius), allowed)
         return hits_of(search, way_out).as_hits()
 
@@ -99,7 +99,7 @@ def within_in_chunks(
     planner = plan_hits if ordered else plan_unordered_hits
 
     def chunks() -> Iterator[Any]:
-        with store.reading() as reading:
+        with store.reading(in_part=queries is not None) as reading:
             search = _with_own_queries(new_search(reading, planner, True, queries, Limit(radius), allowed))
             counts = counts_of(search)
             yield None

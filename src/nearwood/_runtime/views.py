@@ -4,7 +4,8 @@ An array that a variant lists as optional may be None, which a kernel tests for 
 """
 
 import math
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,6 +15,7 @@ from .lanes import Scalar
 
 CACHE_LINE = 64
 _WORTH_ALIGNING = 16384
+_BYTES_IN_A_PIECE = 1 << 20  # so that it stays in the cache
 
 #: Where a kernel takes scratch arrays from: its stack while that lasts, and then the heap.
 Memory: TypeAlias = Any
@@ -104,3 +106,23 @@ def enlarged(array: np.ndarray, rows: int) -> np.ndarray:
     larger = aligned_empty((rows, *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+class Pieces(NamedTuple):
+    """An array that is read a few rows at a time, and so need never be whole in memory."""
+
+    rows: int
+    read: Callable[[slice], np.ndarray]
+    least_rows: int = 1  #: in a piece
+
+    def slices(self) -> Iterator[slice]:
+        empty = self.read(slice(0, 0))
+        step = max(_BYTES_IN_A_PIECE // max(empty.itemsize * math.prod(empty.shape[1:]), 1), self.least_rows)
+        return (slice(start, min(start + step, self.rows)) for start in range(0, self.rows, step))
+
+    def then(self, convert: Callable[[np.ndarray], np.ndarray]) -> "Pieces":
+        return self._replace(read=lambda rows: convert(self.read(rows)))
+
+
+def in_pieces(array: np.ndarray | Pieces) -> Pieces:
+    return array if isinstance(array, Pieces) else Pieces(len(array), array.__getitem__)

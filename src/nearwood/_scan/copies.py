@@ -26,8 +26,10 @@ _HASH, _NUMBER, _VOTES, _FAMILY = range(4)  # the columns of the table. An extra
 _VOTES_FOR_FAMILY, _MOST_VOTES = 8, 64
 
 
-def new_table() -> np.ndarray:
-    return np.zeros((_SLOTS + 1, 4), np.int32)
+def new_table(families: int = 0) -> np.ndarray:
+    table = np.zeros((_SLOTS + 1, 4), np.int32)
+    table[_SLOTS, _FAMILY] = families
+    return table
 
 
 @inline

@@ -5,24 +5,25 @@ A group is searched as a *part*: a scan of the same rows, with a copy of the gro
 
 import math
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from .._runtime.byte_sums import ADDS_PAIRS
 from .._runtime.kernel import AtomicKernel
 from .._runtime.threads import in_parallel, in_slices
-from .._runtime.views import aligned_empty, enlarged
+from .._runtime.views import Pieces, aligned_empty, enlarged
 from .._search.answers import ROW_NUMBERS, IdMap, number_of
 from .._search.batch import Batch, batch_flags, checked_row
 from .._search.best import Many
-from .._search.index import ISSUED, LIVE, REPLACED, Index, copied, in_one_step, rows_by_group
+from .._search.index import ISSUED, LIVE, REPLACED, Index, copied, fitting, in_one_step, rows_by_group
 from .._search.measure import Metric, Near
 from .._search.metrics import Cosine
 from .._search.protocol import NOT_STORED, Collector, Norm, Space
 from .._search.unique_rows import find_unique_rows
 from .answer import MOST_IN_GROUP, SWEPT_ALONE, Stored, scan_rows
 from .codes import BLOCK, COPY_OF, POINT_TERMS, SLACK, PointCodes
-from .copies import find_families, follow_moves, new_table
+from .copies import HASH_BITS, find_families, follow_moves, new_table
 from .encode import encode_points
 from .filters import Differences, DifferingBits, Filter, InnerProducts, Products, Unfiltered, filter_for
 from .rows import AXES_AT_ONCE, NUMBER_TYPES, StoredRows, copy_exactly, types_to_try
@@ -90,12 +91,22 @@ def _frame(kind: Filter, norm: Norm, points: np.ndarray) -> tuple[np.ndarray, fl
     return centre, unit, min(max(length, 1.0), 1e9)
 
 
+def _can_be_codes(kind: Filter, storage: np.dtype) -> bool:
+    return storage.itemsize == 1 and isinstance(kind, Products | InnerProducts)
+
+
+def _with_rows_as_codes(codes: PointCodes, storage: np.dtype) -> PointCodes:
+    sign_bits = -0x7F7F7F80 if storage.kind == "i" else 0  # 0x80 in each byte
+    return codes._replace(
+        centre_words=codes.centre.astype(storage).view(np.int32) ^ sign_bits, sign_bits=sign_bits
+    )
+
+
 def _new_codes(kind: Filter, norm: Norm, points: np.ndarray, storage: np.dtype, whole: bool) -> PointCodes:
     """Room for these points' codes. Only where they are swept `whole` can the rows be the codes."""
     (count, axes), (centre, unit, length) = points.shape, _frame(kind, norm, points)
     words = 0 if isinstance(kind, Unfiltered) else axes if isinstance(kind, DifferingBits) else -(-axes // 4)
-    multiplies = isinstance(kind, Products | InnerProducts)
-    shared = whole and storage.itemsize == 1 and multiplies and points.size >= _WORTH_SHARING
+    shared = whole and _can_be_codes(kind, storage) and points.size >= _WORTH_SHARING
     terms = aligned_empty((-(-count // BLOCK), POINT_TERMS, BLOCK), np.float32)
     terms[:] = 0
     blocks = aligned_empty((0 if shared else len(terms), words, BLOCK), np.int32)
@@ -105,12 +116,17 @@ def _new_codes(kind: Filter, norm: Norm, points: np.ndarray, storage: np.dtype, 
         centre, length = np.zeros_like(centre), unit
     else:
         centre, unit, length = centre.clip(np.iinfo(storage).min, np.iinfo(storage).max), 1.0, length / unit
-    sign_bits = -0x7F7F7F80 if storage.kind == "i" else 0  # 0x80 in each byte
-    centre_words = centre.astype(storage).view(np.int32) ^ sign_bits
-    return PointCodes(blocks, terms, centre, unit, length, new_table(), centre_words, sign_bits)
+    return _with_rows_as_codes(PointCodes(blocks, terms, centre, unit, length, new_table()), storage)
+
+
+def _by_block(array: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """The words or terms of these points, as `[block, word, lane]`. They fill the last block by repeating."""
+    blocks, lanes = np.divmod(np.resize(numbers, (-(-len(numbers) // BLOCK), BLOCK)), BLOCK)
+    return array[blocks, :, lanes].swapaxes(1, 2)
 
 
 class ScanIndex(Index):
+    layout = f"scan 1, blocks of {BLOCK}" + ", added in pairs" * ADDS_PAIRS
     _arrays: Stored  #: of a part, which never changes
 
     def __init__(
@@ -127,9 +143,12 @@ class ScanIndex(Index):
         self.groups = groups
         self._parts: dict[int, ScanIndex | None] = {}  #: None for a group that has most of the rows
         self.divisors = np.empty((count, 2)) if isinstance(norm, Cosine) else None
+        spare, points = getattr(points, "table", None), np.asarray(points)  # see SpareRows
         for narrow in types_to_try(points[:: 1 + count // _TYPE_SAMPLE], self.dtype):
             self.codes = _new_codes(self.kind, norm, points, narrow, groups is None)
-            self.table = aligned_empty((count, len(self.codes.centre)), narrow)  #: the rows, with padding
+            shape = count, len(self.codes.centre)
+            suits = spare is not None and (spare.shape, spare.dtype) == (shape, narrow)
+            self.table: Any = spare if suits else aligned_empty(shape, narrow)  #: the rows, with padding
             if self._store(points, 0, workers):
                 break
         self.built = count
@@ -198,6 +217,59 @@ class ScanIndex(Index):
         arguments = self.table[: self.issued, : self.axes], self.norm, self.space, 1, live, self.dtype
         return type(self), arguments, {"originals": self.originals, "restore": self.restore}
 
+    # ---- Files
+
+    def _stored_pieces(self, array: np.ndarray) -> Pieces:
+        return self._pieces(lambda numbers: array.take(numbers, axis=0))
+
+    @property
+    def _holds_given_rows(self) -> bool:
+        return self.originals is None and self.restore is None
+
+    def given_pieces(self) -> Pieces:
+        return self._stored_pieces(self.table) if self._holds_given_rows else super().given_pieces()
+
+    def parts(self) -> dict[str, np.ndarray | Pieces]:
+        codes, numbers, blocks = self.codes, self.numbers(), -(-len(self) // BLOCK)
+
+        def in_blocks(array: np.ndarray) -> np.ndarray | Pieces:
+            if len(self) == self.issued or not len(array):
+                return array[:blocks]
+            return Pieces(
+                blocks, lambda some: _by_block(array, numbers[some.start * BLOCK : some.stop * BLOCK])
+            )
+
+        parts = {
+            "words": in_blocks(codes.words),
+            "terms": in_blocks(codes.terms),
+            "centre": codes.centre,
+            "scales": np.array([codes.unit, codes.typical_length, codes.longest_half]),
+            "divisors": None if self.divisors is None else self._stored_pieces(self.divisors),
+            "rows": None if self._holds_given_rows else self._stored_pieces(self.table),
+        }
+        return {name: part for name, part in parts.items() if part is not None}
+
+    def adopt(self, parts: dict[str, np.ndarray], count: int, limit: float) -> None:
+        codes, table, blocks = self.codes, parts["rows"], -(-count // BLOCK)
+        are_codes = count > 0 and not len(parts["words"]) and _can_be_codes(self.kind, table.dtype)
+        words = fitting(parts["words"], codes.words, 0 if are_codes else blocks)
+        terms, scales = (
+            fitting(parts["terms"], codes.terms, blocks),
+            fitting(parts["scales"], codes.centre, 3),
+        )
+        centre = fitting(parts["centre"], codes.centre, len(codes.centre))
+        self.table, self.built = fitting(table, self.table.astype(table.dtype), count), count
+        self.divisors = None if self.divisors is None else fitting(parts["divisors"], self.divisors, count)
+        families = terms[:, COPY_OF].max(initial=0)
+        sound = terms[:, SLACK:].min(initial=0) >= 0 and families <= 1 << HASH_BITS and (scales > 0).all()
+        if not sound or table.dtype not in NUMBER_TYPES or not np.isfinite(np.append(centre, scales)).all():
+            raise ValueError("the codes of its index are out of range")
+        (unit, length, longest_half), self.tally[:REPLACED] = scales.tolist(), count
+        codes = PointCodes(
+            words, terms, centre, unit, length, new_table(int(families)), longest_half=longest_half
+        )
+        self.codes = _with_rows_as_codes(codes, table.dtype) if are_codes else codes
+
     # ---- Reading
 
     def live(self, numbers: np.ndarray | slice) -> np.ndarray:
@@ -235,10 +307,9 @@ class ScanIndex(Index):
 
     def _part(self, numbers: np.ndarray) -> Self:
         part, codes = self._twin(), self.codes
-        members = np.resize(numbers.astype(np.int32), (-(-len(numbers) // BLOCK), BLOCK))
-        blocks, lanes = np.divmod(members, BLOCK)
-        words, terms = (copied(each[blocks, :, lanes].swapaxes(1, 2)) for each in (codes.words, codes.terms))
-        part.codes = codes._replace(words=words, terms=terms, members=members.reshape(-1, 1))
+        words, terms = copied(_by_block(codes.words, numbers)), copied(_by_block(codes.terms, numbers))
+        members = np.resize(numbers.astype(np.int32), (len(terms) * BLOCK, 1))
+        part.codes = codes._replace(words=words, terms=terms, members=members)
         part.tally, part.groups = np.array([len(numbers), len(numbers), 0]), None
         part._arrays = part.arrays()
         return part

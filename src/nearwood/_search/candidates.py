@@ -143,8 +143,9 @@ def _sort_roughly_by_buckets(candidates: Candidates, size: int, keep: int) -> No
         top -= 2
         start, count = as_int(crowded[top]), as_int(crowded[top + 1])
         buckets = min(2 * count + STEP - 1, _MOST_BUCKETS) // STEP * STEP
-        if not _choose_buckets(candidates.keys, start, count, bucket_of, buckets):
-            _choose_buckets(candidates.numbers, start, count, bucket_of, buckets)
+        differ = _choose_buckets(candidates.keys, start, count, bucket_of, buckets)
+        if not differ and not _choose_buckets(candidates.numbers, start, count, bucket_of, buckets):
+            continue  # only a damaged file has a number twice
         for at in range(0, buckets, STEP):
             store(ends, at, splat(np.uint32(0), STEP))
         for i in range(count):

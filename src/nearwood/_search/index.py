@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._runtime.kernel import AtomicKernel
-from .._runtime.views import copy, enlarged, row_of
+from .._runtime.views import Pieces, copy, enlarged, in_pieces, row_of
 from .answers import IdMap
 from .batch import Batch
 from .best import Many, One, Several, quickest_for
@@ -33,6 +33,13 @@ def move_rows(memory: np.ndarray, first: int, numbers: np.ndarray) -> None:
 def copied(value: Any) -> Any:
     """An aligned copy of an array. Anything else stays as it is."""
     return enlarged(value, len(value)) if isinstance(value, np.ndarray) else value
+
+
+def fitting(array: np.ndarray, like: np.ndarray, rows: int) -> np.ndarray:
+    """An array from a file, which must have the type and shape of `like`, but with so many rows."""
+    if (array.dtype, array.shape) != (like.dtype, (rows, *like.shape[1:])) or not array.flags.aligned:
+        raise ValueError("its index does not fit its points")
+    return array
 
 
 def group_order(groups: np.ndarray) -> np.ndarray:
@@ -60,6 +67,8 @@ class Index(ABC):
 
     #: Whether a search rules out whole boxes of points, so that its cost follows what it finds.
     has_boxes = False
+    #: Names the way in which its `parts` lie in memory. It must change whenever that does.
+    layout: str
     tally: np.ndarray
     dtype: np.dtype  #: of the coordinates that it takes and gives
     #: The points as they were given, by number, where the index holds other coordinates.
@@ -112,6 +121,30 @@ class Index(ABC):
         if self.originals is not None:
             return self.originals.take(numbers, axis=0)
         return self.points(numbers) if self.restore is None else self.restore(self.points(numbers))
+
+    def given_pieces(self) -> Pieces:
+        """All the points as they were given, in any type that holds them. Zeros may pad their rows."""
+        return self._pieces(self.given_points)
+
+    def _pieces(self, read: Callable[[np.ndarray], np.ndarray]) -> Pieces:
+        """Of what `read` gives for the live numbers."""
+        if len(self) < self.issued:
+            return in_pieces(self.numbers()).then(read)
+        return Pieces(len(self), lambda rows: read(np.arange(rows.start, rows.stop, dtype=np.int32)))
+
+    @abstractmethod
+    def parts(self) -> dict[str, np.ndarray | Pieces] | None:
+        """What a file keeps of it, with the live points numbered from zero. None if a new one is better."""
+
+    @abstractmethod
+    def adopt(self, parts: dict[str, np.ndarray], count: int, limit: float) -> None:
+        """Make an empty index the one with these parts, which may be read-only and damaged.
+
+        Raises ValueError unless a search for given queries is safe. It may not read the points to tell.
+        """
+
+    def check_points(self) -> None:  # noqa: B027
+        """After `adopt`: raises ValueError unless everything else is safe too."""
 
     @abstractmethod
     def points(self, numbers: np.ndarray) -> np.ndarray:

@@ -131,6 +131,7 @@ class Within(NamedTuple):
                 self.starts[query.row] = UNWRITTEN
                 return
             self.starts[query.row], self.room[NEXT_PLACE] = start, start + size
+        size = min(size, self.most, (len(answers.ids) >> self.paired) - start)  # a damaged file may miscount
         if self.ordered and answers.distances is not None:
             sort_candidates(candidates, size, size, False)
         elif self.ordered:

@@ -78,22 +78,23 @@ def copy_out(tree: Tree, leaf: int, lane: int, point: np.ndarray) -> None:
 
 @Kernel
 def copy_points(
-    tree: Tree, filled: np.ndarray, rows: np.ndarray | None, points: np.ndarray, visits: np.ndarray | None
-) -> None:
-    """Copy out these slots' leaves, each point to `rows[number]` or with no `rows` to its number.
+    tree: Tree, filled: np.ndarray, first: int, rows: np.ndarray | None, points: np.ndarray,
+    visits: np.ndarray | None,
+) -> None:  # fmt: skip
+    """Copy out the points of these slots' leaves with numbers from `first` on, in order or to their `rows`.
 
     Given `visits`, also list each row with its home.
     """
     assume_layout(tree)
-    copied = 0
+    copied, span = 0, len(points) - 1 if rows is None else len(rows)
     for i in range(len(filled)):
         leaf = ~child_at(tree, filled[i])
         coming = max(~child_at(tree, filled[min(i + 2, len(filled) - 1)]), 0)
         for lane in range(LEAF if leaf >= 0 else 0):
-            number, later = tree.numbers[leaf, lane], min(tree.numbers[coming, lane], len(points))
-            prefetch(points, (later, 0))  # the right row as long as numbers have no gaps
-            if number != NO_POINT:
-                row = number if rows is None else rows[number]
+            place, later = tree.numbers[leaf, lane] - first, tree.numbers[coming, lane] - first
+            prefetch(points, (min(max(later, 0), span), 0))  # the right row as long as numbers have no gaps
+            if 0 <= place < span:
+                row = place if rows is None else rows[place]
                 copy_out(tree, leaf, lane, row_of(points, row))
                 if visits is not None:
                     visits[copied, ROW], visits[copied, HOME], copied = row, filled[i], copied + 1

@@ -10,10 +10,10 @@ import numpy as np
 
 from .._runtime.kernel import Kernel
 from .._runtime.threads import in_parallel
-from .._runtime.views import as_kernel_array, enlarged
+from .._runtime.views import Pieces, as_kernel_array, enlarged
 from .._search.answers import IdMap
 from .._search.batch import Batch, checked_row
-from .._search.index import ISSUED, LIVE, Index, copied, group_order, in_one_step
+from .._search.index import ISSUED, LIVE, REPLACED, Index, copied, fitting, group_order, in_one_step
 from .._search.measure import HIGH, LOW, Metric
 from .._search.protocol import FAN, LEAF, Collector
 from .._search.ranges import Within
@@ -25,6 +25,7 @@ from .join import join_leaves
 from .layout import CHILD, COUNT, CREDIT, MAX_DEPTH, NO_SLOT, OWN, PARENT, Tree
 from .lockstep import search_in_lockstep, suits_lockstep
 from .order import FEW_ROWS, HOME, find_homes, sorted_by_home
+from .soundness import has_sound_leaves, has_sound_nodes
 from .split import ROWS_PER_CUT
 from .traverse import COORDINATES_ALONE, search_rows
 from .update import MOST_AT_ONCE, hand_over, insert_batch, insert_few, remove_batch
@@ -40,10 +41,15 @@ _REBUILD_OVERHEAD = 4096  # a partial rebuild's fixed cost, in points built
 _NONE_FREE, _NO_MARKS = np.zeros(1, np.int32), np.empty((0, 2), np.int32)  # replaced before any change
 _NO_PLACES, _NO_SLOTS = np.empty(0, np.int64), np.empty(0, np.int32)
 _POINTS_PER_SPARE_ROOT = 1024
+_ONE_BY_ONE = 16  # points are looked up singly if the tree has so many times more, and else in one pass
+
+
+def _roots_in(tree: Tree) -> np.ndarray:
+    return np.flatnonzero(tree.links[:, OWN, PARENT] == NO_SLOT).astype(np.int32)
 
 
 class TreeIndex(Index):
-    has_boxes = True
+    has_boxes, layout = True, "tree 1"
     #: The node of each group. The first has the skipped rows, and the last stays empty.
     roots = np.zeros(1, np.int32)
 
@@ -74,7 +80,7 @@ class TreeIndex(Index):
         starts, order = sizes.cumsum() - sizes, group_order(groups).astype(np.int32)
         ranges = np.column_stack([starts, sizes, starts // ROWS_PER_CUT, np.zeros_like(sizes)])
         self.tree = build_forest(points, numbers, ranges, fill, self.cycle, workers, order)
-        self.roots = np.flatnonzero(self.tree.links[:, OWN, PARENT] == NO_SLOT).astype(np.int32)
+        self.roots = _roots_in(self.tree)
         self.tree.links[self.roots, OWN, CREDIT] = credit_for(len(points))  # they are only rebuilt together
 
     def _roots_of(self, groups: np.ndarray | None) -> np.ndarray | None:
@@ -90,6 +96,29 @@ class TreeIndex(Index):
         twin.books, twin.groups = copy.deepcopy(self.books), copied(self.groups)
         twin.tally = twin.books.tally
         return twin
+
+    # ---- Files
+
+    def given_pieces(self) -> Pieces:
+        return super().given_pieces()._replace(least_rows=len(self) // (_ONE_BY_ONE - 1) + 1)
+
+    def parts(self) -> dict[str, Any] | None:
+        as_built = not self.roomy and self.version == [self.built[1], self.built[1], 0]
+        return self.tree._asdict() if as_built else None
+
+    def adopt(self, parts: dict[str, np.ndarray], count: int, limit: float) -> None:
+        leaves, nodes = len(parts["points"]), len(parts["links"])
+        arrays = (parts[name] for name in Tree._fields)
+        self.tree = tree = Tree(*map(fitting, arrays, self.tree, (leaves, leaves, nodes, nodes, nodes)))
+        self.roots, self.tally[:REPLACED], self.built = _roots_in(tree), count, (leaves, count)
+        counted = tree.links[self.roots, COUNT].sum(axis=1)
+        roots_fit = len(counted) == 1 if self.groups is None else len(counted) > 2 and not counted[-1]
+        if not roots_fit or counted.sum() != count or not has_sound_nodes(tree, limit):
+            raise ValueError("the nodes of its index do not fit together")
+
+    def check_points(self) -> None:
+        if not has_sound_leaves(self.tree, np.zeros(len(self), np.uint8)):
+            raise ValueError("the leaves of its index do not fit its nodes")
 
     # ---- Reading
 
@@ -116,7 +145,7 @@ class TreeIndex(Index):
 
     def points(self, numbers: np.ndarray) -> np.ndarray:
         tree = self.tree
-        if len(numbers) * 16 < len(self):
+        if 0 < len(numbers) * _ONE_BY_ONE < len(self):
             slots = self._slots()[numbers]
             leaves = ~tree.links[slots >> 3, CHILD, slots & 7]
             return tree.points[leaves, :, (tree.numbers[leaves] == numbers[:, None]).argmax(1)]
@@ -136,11 +165,12 @@ class TreeIndex(Index):
     def _copied_out(self, numbers: np.ndarray, visits: np.ndarray | None) -> np.ndarray:
         """The points of these ascending numbers."""
         rows, points = None, np.empty((len(numbers) + 1, self.tree.points.shape[1]), self.dtype)
-        if len(numbers) < self.issued:
-            rows = np.full(self.issued, len(numbers), np.int32)  # unwanted points go to a spare row
-            rows[numbers] = np.arange(len(numbers), dtype=np.int32)
-        filled = self.filled_slots()
-        copy_points(self.tree, filled, rows, points, visits)
+        if not len(numbers):
+            return points[:-1]
+        if len(numbers) < (span := numbers.item(-1) + 1 - numbers.item(0)):
+            rows = np.full(span, len(numbers), np.int32)  # unwanted points go to a spare row
+            rows[numbers - numbers[0]] = np.arange(len(numbers), dtype=np.int32)
+        copy_points(self.tree, self.filled_slots(), numbers.item(0), rows, points, visits)
         return points[:-1]
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:

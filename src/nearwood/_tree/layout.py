@@ -23,10 +23,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime.kernel import as_int, inline
-from .._runtime.lanes import assume, bits, largest, load, prefetch, select, smallest
+from .._runtime.lanes import Vector, assume, bits, largest, load, prefetch, select, smallest
 from .._runtime.views import CACHE_LINE
 from .._search.measure import HIGH, LOW
-from .._search.protocol import FAN, LEAF
+from .._search.protocol import FAN, LEAF, NO_POINT
 
 # The rows of links[node].
 CHILD = 0  #: a node, the complement of a leaf, or EMPTY
@@ -108,6 +108,12 @@ def fit_node(tree: Tree, node: int, slot: int) -> bool:
         changed |= _set_sides(tree, slot, axis, smallest(low), largest(high))
     tree.links[slot >> 3, FIRST, slot & 7] = smallest(load(tree.links, (node, FIRST, 0), FAN))
     return changed
+
+
+@inline
+def numbers_in(tree: Tree, leaf: int) -> Vector:
+    """None is negative, even in a damaged file, so a test of the upper end makes one safe as an index."""
+    return load(tree.numbers, (leaf, 0), LEAF) & NO_POINT
 
 
 @inline

@@ -19,7 +19,6 @@ from .._search.measure import Boxes, Metric, Near, Points, box_keys, encloses, p
 from .._search.metrics import Euclidean, sums_like
 from .._search.protocol import (
     FAN,
-    LEAF,
     NO_POINT,
     Collector,
     Query,
@@ -30,7 +29,7 @@ from .._search.protocol import (
     prefetch_row,
 )
 from .._search.spaces import Flat
-from .layout import CHILD, COUNT, FIRST, NO_SLOT, Tree, assume_layout, child_at, parent_of
+from .layout import CHILD, COUNT, FIRST, NO_SLOT, Tree, assume_layout, child_at, numbers_in, parent_of
 from .order import HOME, ROW
 from .traverse import answer_rows
 
@@ -99,7 +98,7 @@ def _state_of(group: _Group, member: int) -> State:
 
 @inline
 def _measure(group: _Group, member: int, leaf: int) -> None:
-    query, numbers = _query_of(group, member), load(group.tree.numbers, (leaf, 0), LEAF)
+    query, numbers = _query_of(group, member), numbers_in(group.tree, leaf)
     keys = point_keys(group.metric, Points(group.tree.points, leaf), query)
     if excludes_points(group.batch):
         keys = mask_excluded(group.batch, query, keys, numbers)

@@ -46,7 +46,6 @@ from .._search.measure import (
 )
 from .._search.protocol import (
     FAN,
-    LEAF,
     NO_POINT,
     Collector,
     Query,
@@ -68,6 +67,7 @@ from .layout import (
     Tree,
     assume_layout,
     child_at,
+    numbers_in,
     parent_of,
     prefetch_leaf,
 )
@@ -145,7 +145,7 @@ def traverse(
         child = 0 if taken else child
         if child < 0:
             leaf_keys = point_keys(metric, Points(tree.points, ~child), query)
-            numbers = load(tree.numbers, (~child, 0), LEAF)
+            numbers = numbers_in(tree, ~child)
             if excludes_points(batch):
                 leaf_keys = mask_excluded(batch, query, leaf_keys, numbers)
             state = offer(collector, state, query, leaf_keys, numbers)

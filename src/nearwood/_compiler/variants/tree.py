@@ -8,7 +8,7 @@ import numpy as np
 from ..._runtime.kernel import Kernel
 from ..._search.measure import Metric
 from ..._search.spaces import space_of_boxes
-from ..._tree import bookkeeping, build, graft, join, lockstep, order, split, traverse, update
+from ..._tree import bookkeeping, build, graft, join, lockstep, order, soundness, split, traverse, update
 from ..examples import OBJECT, OneOf, Optional, Unit, Variant, array
 from .common import (
     ANY_METRIC,
@@ -72,7 +72,9 @@ def upkeep(storage: type) -> Iterator[Unit]:
     yield (
         variant(bookkeeping.list_slots, tree, NUMBERS, NUMBERS, INTEGERS),
         variant(bookkeeping.note_all_slots, tree, NUMBERS, NUMBERS),
-        variant(bookkeeping.copy_points, tree, NUMBERS, Optional("i4"), points, Optional("i4", 2)),
+        variant(bookkeeping.copy_points, tree, NUMBERS, 0, Optional("i4"), points, Optional("i4", 2)),
+        variant(soundness.has_sound_nodes, tree, 0.0),
+        variant(soundness.has_sound_leaves, tree, array("u1")),
     )
     books = of(bookkeeping.Bookkeeping, INTEGERS, Optional("i4"), NUMBERS, NUMBERS, NUMBER_TABLE)
     rebuilds = graft.Rebuilds(NUMBERS, INTEGER_TABLE, INTEGERS, NUMBERS)
