@@ -5,6 +5,8 @@ from typing import Any
 
 from sklearn import config_context, neighbors
 from sklearn.base import BaseEstimator
+from sklearn.neighbors import kneighbors_graph as their_nearest_graph
+from sklearn.neighbors import radius_neighbors_graph as their_radius_graph
 
 from ._drop_in import Sparse, Table
 from ._growing import GrowingSearch
@@ -36,13 +38,13 @@ def _graph(
         return theirs(fitted, mode=mode, include_self=include_self, **search)
 
 
-@in_place_of(neighbors.kneighbors_graph)
+@in_place_of(their_nearest_graph)
 def kneighbors_graph(**arguments: Any) -> Sparse:
     """`sklearn.neighbors.kneighbors_graph` on a nearwood tree."""
-    return _graph(neighbors.kneighbors_graph, **arguments)
+    return _graph(their_nearest_graph, **arguments)
 
 
-@in_place_of(neighbors.radius_neighbors_graph)
+@in_place_of(their_radius_graph)
 def radius_neighbors_graph(**arguments: Any) -> Sparse:
     """`sklearn.neighbors.radius_neighbors_graph` on a nearwood tree."""
-    return _graph(neighbors.radius_neighbors_graph, **arguments)
+    return _graph(their_radius_graph, **arguments)
