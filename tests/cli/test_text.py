@@ -36,8 +36,13 @@ def test_neighbours_within_one_table_by_two_texts(nearwood, write):
     assert [row["neighbor_firm"] for row in found] == [rows[2][0], "", rows[0][0]]
 
 
-def test_neighbors_refuses_text_beside_numbers(nearwood, firms):
-    assert "number" in nearwood("neighbors", "firms.csv", "--columns", "firm,staff").error
+def test_neighbors_measures_text_beside_numbers(nearwood, write):
+    sizes = 100, 90_000
+    write("firms.csv", [["firm", "staff"], *([name, size] for name in NAMES[:30] for size in sizes)])
+    write("asked.csv", [["firm", "staff"], *([name[:-1], 80_000] for name in NAMES[:30])])
+    done = nearwood("neighbors", "firms.csv", "asked.csv", "--columns", "firm,staff", "--k", "1")
+    assert "in runs of letters and standard deviations" in done.err
+    assert [line.split(",")[2] for line in done.out.splitlines()[1:]] == list(map(str, range(2, 61, 2)))
 
 
 def test_cluster_and_outliers_measure_text_that_is_named(nearwood, write):

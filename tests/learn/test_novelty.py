@@ -31,6 +31,19 @@ def test_usual_rows_are_spread_evenly_and_strange_ones_stand_out(rng, options):
     assert model.novelty(usual.assign(idle=9)) == 0
 
 
+@pytest.mark.parametrize("towns", [5, 50])
+def test_a_value_that_was_never_seen_is_strange(rng, towns):
+    X = pd.DataFrame(rng.normal(size=(1000, 12))).add_prefix("x").assign(town=rng.integers(towns, size=1000))
+    model = Regressor(5).fit(X.astype({"town": "category"}), X.x0 + X.town % 3)
+    assert (model.novelty(X[:50].assign(town=99)) > 0.99).all()
+
+
+def test_a_new_value_is_no_stranger_than_such_values_are_rare(rng):
+    X = pd.DataFrame({"size": rng.random(4000), "shop": [f"s{n}" for n in rng.zipf(1.3, 4000)]})
+    model = Regressor(5).fit(X[:2000], X["size"][:2000])
+    assert np.mean(model.novelty(X[2000:]) > 0.95) < 0.1
+
+
 def test_a_wild_value_is_noticed_in_a_column_of_weight_0(rng):
     X = rng.random((50, 2))
     assert Regressor(3, column_weights=[1, 0]).fit(X, X[:, 0]).novelty([[0.5, 10]]) == 1

@@ -154,6 +154,12 @@ def mapped(path: FilePath, kind: str, newest_version: int) -> tuple[Archive, Cal
     return archive, check_bytes
 
 
+def check_parts(agree: object) -> None:
+    """A checksum does not show that a file's parts agree, and the kernels check no bounds."""
+    if not agree:
+        raise ValueError("its parts do not agree")
+
+
 def check_version(archive: Archive, kind: str, newest_version: int, name: str) -> None:
     if archive.kind != kind:
         raise ValueError(f"{name} holds a {archive.kind!s:.40}, not a {kind}")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from .._core.archive import PlainState
+from .._core.archive import PlainState, check_parts
 from .._indexes.hardware import Hardware
 from .._search.protocol import NOT_STORED
 from .checks import as_positive, record_from
@@ -193,13 +193,11 @@ class Blend:
             space, unseen = Space.from_state(saved, width), np.asarray(saved["unseen"], np.bool_)
             spaces.append(LearnedSpace.of(space, unseen.reshape(count), rows, hardware))
         wholes = mix[:3], mix.temperature_shares
-        agree = (
+        check_parts(
             all(min(shares) >= 0 and np.isclose(sum(shares), 1) for shares in wholes)
             and mix.inverse_temperatures.shape == mix.temperature_shares.shape
             and bool(spaces) == (mix.learned > 0)
             and as_positive(mix.k, "k") <= count
         )
-        if not agree:
-            raise ValueError("its parts do not agree")
         repeats = state.get("repeats") and RepeatVote.from_state(state["repeats"], rows, hardware)
         return cls(rows, plain, hardware, spaces, mix, repeats or None)

@@ -178,7 +178,7 @@ def _are_observations(cells: np.ndarray, sizes: np.ndarray) -> bool:
 def _standardised(cells: np.ndarray, is_number: np.ndarray) -> np.ndarray:
     gaps = np.isinf(cells)
     filled = np.where(gaps, np.where(gaps.all(axis=0), 0, cells.min(axis=0)), cells)
-    points = np.where(gaps, _FAR_APART, fit_scaling(filled, "zscore", np.zeros_like(is_number))(filled))
+    points = np.where(gaps, _FAR_APART, fit_scaling(filled, "zscore")(filled))
     for column in np.flatnonzero(~is_number):
         points[:, column] = _FAR_APART * np.unique(cells[:, column], return_inverse=True)[1]
     return points

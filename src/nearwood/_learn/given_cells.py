@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from .._core.archive import PlainState
+from .._core.archive import PlainState, check_parts
 from .._tables.schema import Schema
 from .._tables.table import Table
 
@@ -62,8 +62,7 @@ class GivenCells:
             str(name): np.fromiter(saved[0], object)[saved[1]] if isinstance(saved, tuple) else saved
             for name, saved in state.items()
         }
-        if any(cells.shape != (row_count,) for cells in columns.values()):
-            raise ValueError("its parts do not agree")
+        check_parts(all(cells.shape == (row_count,) for cells in columns.values()))
         return cls(columns)
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core.archive import PlainState
+from .._core.archive import PlainState, check_parts
 from .._indexes.hardware import Hardware
 from .._tables.columns import Columns
 from .._tables.schema import Schema
@@ -118,7 +118,7 @@ class Model:
 
     def novelty(self, rows: Columns | None) -> np.ndarray:
         shares = self._novelty.of(self.predictor.queries(rows, 1))
-        return shares if rows is None else np.where(self.surprises.far_rows(rows), 1.0, shares)
+        return shares if rows is None else np.maximum(shares, self.surprises.least_novelty(rows))
 
     def neighbours(self, rows: Columns | None, k: int) -> tuple[np.ndarray, np.ndarray]:
         return self.predictor.neighbours(self.predictor.queries(rows, k), k)
@@ -215,8 +215,7 @@ class Model:
         for each, forms in (predictor, schema.without_id().forms), (of_known_ids or predictor, schema.forms):
             are_text = [encoding.type == "text" for encoding in each.preparation.encodings]
             classes = np.asarray(label.classes), np.asarray(getattr(each.coding, "names", None))
-            if [form.notation == "text" for form in forms] != are_text or not np.array_equal(*classes):
-                raise ValueError("its parts do not agree")
+            check_parts([form.notation == "text" for form in forms] == are_text and np.array_equal(*classes))
         options = Options(**state["options"])
         findings = Findings(**state["findings"])
         search = state["search"] and Search(*state["search"])

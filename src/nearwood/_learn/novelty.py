@@ -16,7 +16,7 @@ _NEIGHBOURS, _HELD_OUT_ROWS, _FARTHEST = 5, 2000, 1e9
 class Novelty:
     def __init__(self, predictor: Predictor) -> None:
         rows, hardware = predictor.blend.rows, predictor.blend.hardware
-        self._scale = fit_scaling(rows.points, "zscore", np.zeros(rows.points.shape[1], np.bool_))
+        self._scale = fit_scaling(rows.points, "zscore")
         spans, is_flag = np.ptp(rows.points, axis=0), predictor.preparation.unscaled
         np.divide(1, spans, self._scale.factors, where=is_flag & (spans > 0))  # rare flags are not stretched
         rows = rows._replace(points=self._scale(rows.points))

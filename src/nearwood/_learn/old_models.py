@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.archive import Archive, PlainState
+from .._core.archive import Archive, PlainState, check_parts
 from .._indexes.hardware import Hardware
 from .._search.protocol import NOT_STORED
 from .._tables.columns import Form
@@ -105,7 +105,7 @@ def model_of_file_1(saved: Archive, hardware: Hardware) -> Model:
         encodings.append(_encoding_of_file_1(feature, points[:, start]))
         start += len(feature["default"])
     preparation, classes = Preparation(encodings), None
-    agree = (
+    check_parts(
         points.shape == (len(y), len(preparation.kinds))
         and y.ndim == 1
         and np.isfinite(points).all()
@@ -115,8 +115,6 @@ def model_of_file_1(saved: Archive, hardware: Hardware) -> Model:
         and all(isinstance(settings[name], str) for name in ("metric", "scaling", "weights"))
         and not isinstance(settings["column_weights"], str)
     )
-    if not agree:
-        raise ValueError("its parts do not agree")
     if schema["classes"]:
         classes, y = np.unique(typed_classes(schema["classes"])[y], return_inverse=True)
     study = study_matrix(np.array(points, np.float64), Given(y, Label(classes), None, RowGroups()))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.archive import PlainState
+from .._core.archive import PlainState, check_parts
 from .._core.limits import result_arrays
 from .._indexes.hardware import Hardware
 from .._search.protocol import NOT_STORED
@@ -157,7 +157,7 @@ class Predictor:
         scale, numbering = record_from(Scaling, state), record_from(Numbering, state)
         coding = record_from(Classes, state) if rows.class_count else record_from(Amounts, state)
         preparation = Preparation(list(map(restore_encoding, state["encodings"])))
-        _check_parts(rows, len(preparation.kinds), scale, coding, numbering, settings["n_neighbors"])
+        _check_state(rows, len(preparation.kinds), scale, coding, numbering, settings["n_neighbors"])
         as_weighting(settings["weights"], "weights")
         blend = Blend.of_plain(rows, settings, hardware)
         if state["blend"] is not None:
@@ -170,10 +170,9 @@ class Predictor:
         return cls(*parts, calibration, holdout, time_feature, units, float(state["voter_share"]))
 
 
-def _check_parts(
+def _check_state(
     rows: Rows, width: int, scale: Scaling, coding: Classes | Amounts, numbering: Numbering, k: object
 ) -> None:
-    """A file's checksum does not show that its parts agree, and the kernels check no bounds."""
     (points, targets, weights, classes), (voter_rows, voter_of_row, other_points) = rows, numbering
     count = len(voter_rows)
     if isinstance(coding, Classes):
@@ -185,7 +184,7 @@ def _check_parts(
         )
     else:
         targets_agree = (targets.shape, targets.dtype) == ((count, len(coding.divisors)), np.float64)
-    agree = (
+    check_parts(
         targets_agree
         and (points.shape, weights.shape) == ((count, width), (count,))
         and points.dtype == weights.dtype == np.float64
@@ -198,5 +197,3 @@ def _check_parts(
         and len(other_points) == np.count_nonzero(voter_of_row == NOT_STORED)
         and as_positive(k, "n_neighbors") <= count
     )
-    if not agree:
-        raise ValueError("its parts do not agree")

@@ -39,7 +39,7 @@ class RepeatVote:
         """`points` are scaled, as queries are."""
         if copies.share < _FEWEST_COPIES:
             return None
-        factors = fit_scaling(points, "zscore", np.zeros(points.shape[1], np.bool_)).factors
+        factors = fit_scaling(points, "zscore").factors
         factors[preparation.kinds != NUMBER] *= _MUST_BE_EQUAL
         factors[~copies.compared[preparation.sources]] = 0
         points, radius = points * factors, max(copies.radius, _ROUNDING)

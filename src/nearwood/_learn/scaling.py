@@ -27,7 +27,7 @@ def unit_for(sizes: np.ndarray) -> np.ndarray:
     return np.ldexp(0.5, np.frexp(sizes)[1])
 
 
-def fit_scaling(points: np.ndarray, name: str, unscaled: np.ndarray) -> Scaling:
+def fit_scaling(points: np.ndarray, name: str, unscaled: np.ndarray | bool = False) -> Scaling:
     """`unscaled` marks the columns to leave alone. Any other column that is constant becomes zero."""
     if name == "none":
         return Scaling(np.zeros(points.shape[1]), np.ones(points.shape[1]))

@@ -29,6 +29,15 @@ class Surprises:
     def far_rows(self, columns: Columns) -> np.ndarray:
         return np.asarray(self._are_far(columns).any(axis=1))
 
+    def least_novelty(self, columns: Columns) -> np.ndarray:
+        """A far value is the strangest, and a new category is stranger than all the rows without one."""
+        has_new, usually_known = np.zeros(len(columns), np.bool_), 1.0
+        for encoding, values in zip(self._encodings, columns.values, strict=False):
+            if isinstance(encoding, TextEncoding) and isinstance(values, Categories):
+                has_new |= encoding.rows_for(values) < 0
+                usually_known *= 1 - encoding.new_share
+        return np.maximum(self.far_rows(columns), usually_known * has_new)
+
     def message(self, columns: Columns) -> str | None:
         """Grams for kilograms, or another spelling of every town, would otherwise give confident nonsense."""
         unseen, far, blank, are_far = [], [], [], np.asarray(self._are_far(columns).any(axis=0))

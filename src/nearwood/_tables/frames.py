@@ -148,11 +148,6 @@ class SeriesCells(Cells):
         is_zoned = only == "date" and any(getattr(cell, "tzinfo", None) for cell in objects)
         return Typed(only, values[codes], is_zoned)
 
-    def at(self, rows: np.ndarray) -> list[str]:
-        if self._array is not None and self._array.dtype.kind in "iuf":
-            return [_text(None if cell != cell else cell) for cell in self._array[rows]]
-        return super().at(rows)
-
     def vectors(self) -> np.ndarray | None:
         if self._array is not None:
             return self._array.astype(np.float64) if self._array.ndim == 2 else None

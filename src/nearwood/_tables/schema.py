@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.archive import PlainState
+from .._core.archive import PlainState, check_parts
 from .cells import without_values
 from .column_names import are_made_up
 from .columns import Column, Columns, Form
@@ -84,11 +84,10 @@ class Schema(NamedTuple):
 
     @classmethod
     def from_state(cls, state: PlainState) -> "Schema":
-        """Checks the state, since it may come from a file."""
         schema = cls(**state)._replace(forms=list(map(Form.from_saved, state["forms"])))
         layout, label, inputs, used, origins, forms, *_ = schema
         positions = used if label is None else [label, *used]
-        agree = (
+        check_parts(
             all(isinstance(part, list) for part in (layout, inputs, used, origins))
             and all(type(place) is int and 0 <= place < len(layout) for place in positions)
             and all(type(place) is int and 0 <= place < len(inputs) for place in origins)
@@ -96,6 +95,4 @@ class Schema(NamedTuple):
             and len(used) == len(origins) == len(forms)
             and "".join([".", *layout, *inputs, *schema.missing]).encode()
         )
-        if not agree:
-            raise ValueError("its parts do not agree")
         return schema

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.columns import angles_among, latitude_longitude
+from .._learn.scaling import fit_scaling
 from .._tables.column_names import axis_named
 from .._tables.columns import Form, Values
 from .._tables.forms import notation_of, read_column, read_like
@@ -202,7 +203,7 @@ def check_directions(
 def _located(
     table: FileTable, axes: list[int], found: list[Values], forms: list[Form], metric: str, skip_missing: bool
 ) -> Located:
-    """Of text, only the gaps count here. `text_points` needs both tables to give its points."""
+    """Of text, only the gaps count here. `scaled_alike` needs both tables to give its points."""
     columns = [v if isinstance(v, np.ndarray) else np.where(v.is_filled, 1, np.nan) for v in found]
     missing = np.zeros(len(table), np.bool_)
     for column, values in zip(axes, columns, strict=True):
@@ -235,9 +236,8 @@ def read_points(table: FileTable, axes: list[int], metric: str, skip_missing: bo
     if metric == "haversine":
         forms = [Form("angle", unit) for _, _, unit in _GLOBE]
         return read_queries(table, axes, forms, "haversine distance", metric, skip_missing)
-    notations = [notation_of(table, column) for column in axes]
-    as_numbers = () if set(notations) == {"text"} else ("text", "boolean")
-    notations = ["number" if notation in as_numbers else notation for notation in notations]
+    are_codes = [table.is_categorical(column) and table.is_plain(column) for column in axes]
+    notations = ["number" if code else notation_of(table, c) for c, code in zip(axes, are_codes, strict=True)]
     columns = [read_column(table, c, notation, _ADVICE) for c, notation in zip(axes, notations, strict=True)]
     with_units = [column for column in columns if column.form.notation == "number" and column.form.unit]
     if len({column.form.unit for column in with_units}) > 1:
@@ -247,9 +247,17 @@ def read_points(table: FileTable, axes: list[int], metric: str, skip_missing: bo
     return _located(table, axes, values, [column.form for column in columns], metric, skip_missing)
 
 
-def text_points(*sides: tuple[FileTable, list[int], np.ndarray]) -> tuple[np.ndarray, ...]:
-    """For each table's columns and rows, points that lie close where the texts are spelt alike."""
-    from .._learn.terms import text_vectors  # late, since only text needs scikit-learn
+def scaled_alike(metric: str, scaling: str, *sides: tuple[FileTable, list[int], Located]) -> list[Located]:
+    """On the first table's scale, so that no query's answer depends on the others. Text goes by spelling."""
+    is_text = np.array([form.notation == "text" for form in sides[0][2].forms])
+    numbers = [located.values[:, ~is_text].astype(np.float64, copy=False) for *_, located in sides]
+    parts = [] if is_text.all() else [list(map(fit_scaling(numbers[0], scaling).__call__, numbers))]
+    for at in np.flatnonzero(is_text):
+        from .._learn.terms import text_vectors  # late, since only text needs scikit-learn
 
-    texts = ([table.cells[column].at(rows) for column in axes] for table, axes, rows in sides)
-    return tuple(map(np.hstack, zip(*map(text_vectors, *texts), strict=True)))
+        parts.append(text_vectors(*(table.cells[axes[at]].at(each.rows) for table, axes, each in sides)))
+    scaled = []
+    for (table, axes, located), *columns in zip(sides, *parts, strict=True):
+        scaled.append(located._replace(values=np.hstack(columns)))
+        check_directions(table, located.rows, axes[0], scaled[-1].values, metric, scaling)
+    return scaled

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.archive import check_parts
 from .._devices import hardware_for
 from .._learn.checks import TooFew, record_from
 from .._learn.examples import Examples
@@ -37,8 +38,7 @@ def source_of(model: Model) -> Source:
         form = Form("text" if classes else "number")
         return Source(np.arange(1, model.row_count + 1), "row", classes, form)
     source = record_from(Source, model.source)
-    if source.lines.shape != (model.row_count,) or len(source.classes) != len(classes):
-        raise ValueError("its parts do not agree")
+    check_parts(source.lines.shape == (model.row_count,) and len(source.classes) == len(classes))
     "".join([source.row_word, *source.classes]).encode()  # all must be text that can be written
     return source._replace(label_form=Form.from_saved(source.label_form))
 

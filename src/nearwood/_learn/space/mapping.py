@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.archive import check_parts
 from ..._runtime.threads import in_parallel
 from .network import DIMENSIONS, Layers, Units, forward
 from .products import ROWS, WIDTH
@@ -50,7 +51,6 @@ class Space:
 
     @classmethod
     def from_state(cls, state: dict[str, Any], features: int) -> "Space":
-        """Checks the state, since it may come from a file and the kernels check no bounds."""
         squash = Squash(*(np.array(state[name], np.float64) for name in Squash._fields))
         ramps = Ramps(np.array(state["features"], np.int64), np.array(state["shapes"], np.float32, order="C"))
         layers = Layers(*(np.array(state[name], np.float32, order="C") for name in Layers._fields))
@@ -58,7 +58,7 @@ class Space:
         inputs = features + squash.contrasts.shape[1]
         shapes = Layers.shapes(inputs, count, len(layers.first_bias), layers.second.size > 0)
         numbers = squash.centres, squash.contrasts, ramps.shapes, *layers
-        agree = (
+        check_parts(
             [part.shape for part in (*squash, *ramps, *layers)]
             == [*[(features,)] * 2, (features + 1, squash.contrasts.shape[1]), (count,), (4, count), *shapes]
             and count % ROWS == len(layers.first_bias) % WIDTH == 0
@@ -66,6 +66,4 @@ class Space:
             and all(np.isfinite(part).all() for part in numbers)
             and (squash.spreads > 0).all()
         )
-        if not agree:
-            raise ValueError("its parts do not agree")
         return cls(squash, ramps, layers)

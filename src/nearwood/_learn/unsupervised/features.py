@@ -31,12 +31,6 @@ class Features(NamedTuple):
         return np.add.reduceat(amounts, np.flatnonzero(np.diff(self.sources, prepend=-1)), axis=-1)
 
 
-def scaled_alike(points: np.ndarray, queries: np.ndarray, scaling: str) -> tuple[np.ndarray, np.ndarray]:
-    """Both on the scale of the points, so that no query's answer depends on the other queries."""
-    scale = fit_scaling(points.astype(np.float64, copy=False), scaling, np.zeros(points.shape[1], np.bool_))
-    return (scaled := scale(points)), scaled if queries is points else scale(queries)
-
-
 def have_like_spreads(columns: list[np.ndarray]) -> bool:
     """Whether no column would decide the distances alone."""
     spreads = np.sort([np.nanstd(values) for values in columns])

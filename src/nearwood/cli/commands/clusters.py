@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from ..._learn.unsupervised.clustering import (
     NOISE,
@@ -19,7 +18,7 @@ from ..._learn.unsupervised.clustering import (
 from ..._tables.spelling import Categories
 from ..._tables.wording import InputError, counted, quoted, shortened
 from ..files.file_table import FileFormat, FileTable
-from ..files.given_rows import GivenRows, added_names, pieces
+from ..files.given_rows import GivenRows
 from ..files.reading import read_table
 from ..files.selection import Selection
 from ..files.writing import Output, check_paths
@@ -95,15 +94,6 @@ def _describe(table: FileTable, space: Space, labels: np.ndarray) -> None:
         note(f"  and {len(others):,} more, of up to {counted(others[0], 'row')}")
 
 
-def _write(table: FileTable, rows: np.ndarray, labels: np.ndarray, output: Output) -> None:
-    """A row that was skipped has an empty cell."""
-    by_row, given = np.full(len(table), NOISE - 1), GivenRows(table, output)
-    by_row[rows] = labels
-    column = pa.array(by_row, mask=by_row < NOISE)
-    batches = ([*given.take(piece), column[piece]] for piece in pieces(given.sizes))
-    output.write([*given.names, *added_names(given.names, ["cluster"])], batches)
-
-
 def cluster(
     source: str, reading: FileFormat, selection: Selection, measuring: Measuring, wanted: Wanted,
     output_file: Path | None, plot: Path | None,
@@ -134,10 +124,10 @@ def cluster(
     if plot:
         draw_clusters(table, space, labels, f"{_outcome(labels)}\n{method}", plot)
     if output.is_terminal:  # the summary would scroll away
-        _write(table, space.rows, labels, output)
+        GivenRows(table, output).write_with("cluster", space.rows, labels)
     note(_outcome(labels) + f", marked {NOISE}" * (not wanted.clusters))
     _describe(table, space, labels)
     if not wanted.clusters and (advice := _advice(labels, density, space)):
         note(advice)
     if not output.is_terminal:
-        _write(table, space.rows, labels, output)
+        GivenRows(table, output).write_with("cluster", space.rows, labels)

@@ -10,12 +10,10 @@ import numpy as np
 from ..._core.groups import in_groups
 from ..._devices import hardware_for
 from ..._kdtree import KDTree
-from ..._learn.unsupervised.features import scaled_alike
 from ..._tables.spelling import Spelling, categories_of, spelling_of
 from ..._tables.wording import InputError, listed, quoted
 from ..coordinates import (
     Located,
-    check_directions,
     choose_axes,
     default_metric,
     naming_column,
@@ -24,7 +22,7 @@ from ..coordinates import (
     query_axes,
     read_points,
     read_queries,
-    text_points,
+    scaled_alike,
 )
 from ..files.file_table import FileFormat, FileTable
 from ..files.reading import read_table
@@ -115,12 +113,15 @@ def _read(
     by, averaged = (None if name is None else table.find(name) for name in (selection.group, question.mean))
     no_axes = [table.names[c] for c in (by, None if selection.columns else averaged) if c is not None]
     selection = selection._replace(ignore=[*selection.ignore, *no_axes])
-    scaled_unit = SCALED_UNITS[scaling := scaling or "none"]
-    metric = named_metric or ("euclidean" if scaled_unit else default_metric(table, selection))
+    metric = named_metric or (default_metric(table, selection) if scaling in (None, "none") else "euclidean")
     axes, id_column = choose_axes(table, selection, metric)
     points = queries = read_points(table, axes, metric, skips)
-    if by_text := points.forms[0].notation == "text":
+    are_text = [form.notation == "text" for form in points.forms]
+    scaled_unit = SCALED_UNITS[scaling := scaling or ("zscore" if any(are_text) else "none")]
+    if all(are_text):
         metric, scaled_unit = named_metric or "cosine", "runs of letters"
+    elif any(are_text):
+        scaled_unit = f"runs of letters and {scaled_unit or 'unscaled numbers'}"
     query_id, asked_axes, naming = id_column, axes, _naming(table, id_column, question)
     if scaled_unit:
         names = listed(table.names[column] for column in axes)
@@ -142,11 +143,9 @@ def _read(
         names = listed(asked.names[column] for column in asked_axes)
         note(f"Querying with {names}{_naming(asked, query_id, question)}")
     if scaled_unit:
-        sides = (table, axes, points.rows), (asked, asked_axes, queries.rows)
-        values = text_points(*sides) if by_text else scaled_alike(points.values, queries.values, scaling)
-        points, queries = points._replace(values=values[0]), queries._replace(values=values[1])
-        check_directions(table, points.rows, axes[0], points.values, metric, scaling)
-        check_directions(asked, queries.rows, asked_axes[0], queries.values, metric, scaling)
+        others = [] if asked is table else [(asked, asked_axes, queries)]
+        scaled = scaled_alike(metric, scaling, (table, axes, points), *others)
+        points, queries = scaled[0], scaled[-1]
     if by is not None:
         (asked_by,) = asked.counterparts(table.names, [by], None, "--by")
         points = _with_groups(points, table, by, spelling := spelling_of(table.cells[by]))
@@ -185,7 +184,7 @@ def list_neighbors(
     if isinstance(pairs, Means):
         k = question.k or (_DEFAULT_K if question.within is None else None)
         means = tree.aggregate(asked, pairs.values[points.rows], k=k, r=question.within, weights="distance")
-        return output.write(pairs.names, pairs.batches(means, queries.rows))
+        return pairs.write(means, queries.rows)
     if question.k is None and question.within is not None and not question.farthest:
         found = _all_within(tree, asked, question)
     else:

@@ -35,7 +35,7 @@ class GivenRows:
     """The cells as they were, but for a decimal mark other than the output's."""
 
     def __init__(self, table: FileTable, output: Output) -> None:
-        columns = range(table.given_width)
+        self._output, columns = output, range(table.given_width)
         self.names = [heading(table, column) for column in columns]
         self._columns = [
             table.typed(column) if output.has_types else table.with_decimal_mark(column, output.decimal)
@@ -49,6 +49,14 @@ class GivenRows:
     def take(self, rows: slice | np.ndarray | pa.Array) -> Batch:
         """A null gives a row of empty cells."""
         return [cells[rows] if isinstance(rows, slice) else cells.take(rows) for cells in self._columns]
+
+    def write_with(self, name: str, rows: np.ndarray, values: np.ndarray) -> None:
+        """With a column that has these values in these rows. NaN and the other rows get an empty cell."""
+        places = np.full(len(self.sizes), -1)
+        places[rows] = np.arange(len(rows))
+        column = pa.array(values, from_pandas=True).take(pa.array(places, mask=places < 0))
+        batches = ([*self.take(piece), column[piece]] for piece in pieces(self.sizes))
+        self._output.write([*self.names, *added_names(self.names, [name])], batches)
 
 
 def pieces(sizes: np.ndarray) -> Iterator[slice]:

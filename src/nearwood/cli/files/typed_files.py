@@ -143,15 +143,12 @@ def read_json(name: str, data: bytes) -> FileTable:
 def read_npy(name: str, data: bytes) -> FileTable:
     file, npy = io.BytesIO(data), np.lib.format
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, by_column, dtype = read_header(file)
+    shape, _, dtype = read_header(file)
     fields = [dtype[title] for title in dtype.names or ()]
     if any(kind.kind not in "biufU" for kind in fields or [dtype]) or not 1 <= len(shape) <= 2 - bool(fields):
         raise InputError(f"{name} holds {dtype} of shape {shape}. Save rows and columns of numbers.")
     check_size(name, shape[0], len(fields) or math.prod(shape[1:]))
-    array = np.frombuffer(data, dtype, math.prod(shape), file.tell())
-    array = array.reshape(shape, order="F" if by_column else "C")
-    if fields:  # no public reader of the header alone knows that version 3.0 has its names in UTF-8
-        dtype = (array := np.load(io.BytesIO(data))).dtype
+    dtype = (array := np.load(io.BytesIO(data))).dtype  # only this knows that version 3.0 has names in UTF-8
     parts = [array[title] for title in dtype.names] if dtype.names else np.atleast_2d(array.T)
     native = (p.astype(np.float32 if p.dtype.char in "e?" else p.dtype.newbyteorder("=")) for p in parts)
     columns = [pa.array(part.tolist() if part.dtype.kind == "U" else part) for part in native]

@@ -101,13 +101,9 @@ class Means:
     def __init__(self, queries: FileTable, points: FileTable, column: int, output: Output) -> None:
         self._queries, self.values = GivenRows(queries, output), points.numbers(column, "--mean needs one.")
         name, unit = f"mean_{heading(points, column)}", points.unit_in_cells(column)
-        added = name if unit in ("", "%") or f"({unit})" in name else f"{name} ({unit})"  # 45% is 0.45
-        self.names = [*self._queries.names, *added_names(self._queries.names, [added])]
+        self._name = name if unit in ("", "%") or f"({unit})" in name else f"{name} ({unit})"  # 45% is 0.45
 
-    def batches(self, means: np.ndarray, query_rows: np.ndarray) -> Batches:
-        by_row = np.full(len(self._queries.sizes), np.nan)
-        by_row[query_rows] = means
+    def write(self, means: np.ndarray, query_rows: np.ndarray) -> None:
         if lonely := int(np.isnan(means).sum()):
             note(f"No neighbour with a value was found for {counted(lonely, 'row')} of {len(means):,}")
-        for rows in pieces(self._queries.sizes):
-            yield [*self._queries.take(rows), pa.array(by_row[rows], from_pandas=True)]
+        self._queries.write_with(self._name, query_rows, means)
