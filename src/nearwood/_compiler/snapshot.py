@@ -11,7 +11,6 @@ from numba.core.errors import TypingError
 from numba.extending import overload, register_jitable
 
 from .._core.contents import Contents
-from .._core.engines import rebuilt_as
 from .._runtime.kernel import as_int, by_type, inline
 from .._runtime.views import Memory, absent, allocate, new_memory, release, row_of
 from .._search.answers import Answers, IdMap
@@ -23,7 +22,6 @@ from .._search.measure import Far, Metric, Near, sign_of
 from .._search.protocol import MADE_IN_KERNEL, MISSING, Collector, Norm, Space, accepts, embed
 from .._search.ranges import Count
 from .._search.spaces import GREATEST_EXACT_INTEGER, Flat, Integers
-from .._tree.index import TreeIndex
 from .._tree.layout import Tree
 from .._tree.traverse import answer_rows, with_room_for
 from .helpers import register_helpers
@@ -34,19 +32,14 @@ _REAL_TYPES = types.integer_domain | types.real_domain
 _DROPPED, _WRONG_LENGTH, _OUT_OF_RANGE, _REFUSED = range(-4, 0)
 
 
-class _FloatKeys(NamedTuple):
-    """For points that float keys always rank rightly."""
-
-
-class _ExactKeys(NamedTuple):
-    """For integer points."""
-
+class _IntegerPoints(NamedTuple):
     bounds: np.ndarray  #: the corners of the box around them
 
     def ranked(
-        self, task: Any, snapshot: "Snapshot", metric: Metric, point: np.ndarray, r: float, memory: Memory
-    ) -> int:
-        if needs_integer_keys(metric.norm, row_of(self.bounds, 0), row_of(self.bounds, 1), point):
+        self, whole: bool, task: Any, snapshot: "Snapshot", metric: Metric, point: np.ndarray, r: float,
+        memory: Memory,
+    ) -> int:  # fmt: skip
+        if whole and needs_integer_keys(metric.norm, row_of(self.bounds, 0), row_of(self.bounds, 1), point):
             return done(task, snapshot, Metric(metric.norm, Integers(), metric.direction), point, r, memory)
         return done(task, snapshot, metric, point, r, memory)
 
@@ -62,18 +55,17 @@ class Snapshot(NamedTuple):
     size: int
     axes: int
     limit: float
-    keys: _FloatKeys | _ExactKeys
+    kind: _IntegerPoints | Flat  #: the latter for points that float keys always rank rightly
 
 
 def snapshot_of(contents: Contents) -> Snapshot:
-    geometry, index = contents.settings.geometry, contents.index
-    tree = index if isinstance(index, TreeIndex) else rebuilt_as(contents.settings, "tree", index)
-    keys: _FloatKeys | _ExactKeys = _FloatKeys()
+    geometry, index = contents.settings.geometry, contents.index_with_boxes()
+    kind: _IntegerPoints | Flat = Flat()
     if geometry.ranks_integers and contents.dtype.kind != "f":
-        keys = _ExactKeys(np.array(contents.bounds() or np.zeros((2, geometry.axes)), np.float64))
+        kind = _IntegerPoints(np.array(contents.bounds() or np.zeros((2, geometry.axes)), np.float64))
     embedder = Flat() if geometry.embedder is None else geometry.embedder
-    sizes = len(tree), geometry.axes, geometry.limit
-    return Snapshot(tree.tree, geometry.norm, geometry.space, embedder, contents.id_map, *sizes, keys)
+    sizes = len(index), geometry.axes, geometry.limit
+    return Snapshot(index.arrays(), geometry.norm, geometry.space, embedder, contents.id_map, *sizes, kind)
 
 
 @inline
@@ -123,63 +115,39 @@ def done(task: Any, snapshot: Snapshot, metric: Metric, point: np.ndarray, r: fl
 
 @by_type
 def ranked(
-    keys: Any, task: Any, snapshot: Snapshot, metric: Metric, point: np.ndarray, r: float, memory: Memory
-) -> int:
+    kind: Any, whole: bool, task: Any, snapshot: Snapshot, metric: Metric, point: np.ndarray, r: float,
+    memory: Memory,
+) -> int:  # fmt: skip
     return done(task, snapshot, metric, point, r, memory)
 
 
-class _OfFloats(NamedTuple):
-    """Stands for a query's type."""
-
-    def keys_for(self, snapshot: Snapshot) -> _FloatKeys:
-        return _FloatKeys()
-
-    def is_exact(self, x: Any) -> bool:
-        return True
-
-
-class _OfIntegers(NamedTuple):
-    pass
-
-
-@by_type
-def keys_for(query_type: Any, snapshot: Snapshot) -> _FloatKeys | _ExactKeys:
-    return snapshot.keys
-
-
-@by_type
-def is_exact(query_type: Any, x: Any) -> bool:
-    return abs(float(x)) <= GREATEST_EXACT_INTEGER and as_int(np.float64(x)) == as_int(x)
-
-
 @inline
-def _ask(task: Any, direction: Near | Far, handle: Any, query: np.ndarray, query_type: Any, r: float) -> int:
+def _ask(task: Any, direction: Near | Far, handle: Any, query: np.ndarray, whole: bool, r: float) -> int:
     alive, snapshot = opened(handle)
     if not alive or len(query) != snapshot.axes:
         return _WRONG_LENGTH if alive else _DROPPED
     memory, exact = new_memory(), True
     given, point = allocate(memory, 0.0, snapshot.axes), allocate(memory, 0.0, snapshot.tree.points.shape[1])
     for axis in range(snapshot.axes):
-        given[axis], exact = query[axis], exact and is_exact(query_type, query[axis])
-    if not exact or not in_range(given, snapshot.limit):
+        given[axis] = query[axis]
+        exact &= not whole or as_int(given[axis]) == as_int(query[axis])
+    if not exact or not in_range(given, GREATEST_EXACT_INTEGER if whole else snapshot.limit):
         result = _OUT_OF_RANGE
     elif not accepts(snapshot.embedder, given):
         result = _REFUSED
     else:
         embed(snapshot.embedder, given, point)
         metric = Metric(snapshot.norm, snapshot.space, direction)
-        result = ranked(keys_for(query_type, snapshot), task, snapshot, metric, point, r, memory)
+        result = ranked(snapshot.kind, whole, task, snapshot, metric, point, r, memory)
     release(memory)
     return result
 
 
 @register_jitable
-def _checked(
-    task: Any, direction: Near | Far, handle: Any, query: np.ndarray, query_type: Any, r: float
-) -> int:
+def _checked(task: Any, direction: Near | Far, handle: Any, query: np.ndarray, whole: bool, r: float) -> int:
     if not r >= 0:
         raise ValueError("r must be 0 or more")
-    result = _ask(task, direction, handle, query, query_type, np.float64(r))
+    result = _ask(task, direction, handle, query, whole, np.float64(r))
     if result == _DROPPED:
         raise ValueError("the handle is gone; keep it in a Python variable while compiled code uses it")
     if result == _WRONG_LENGTH:
@@ -198,19 +166,19 @@ def _best(distances: np.ndarray, ids: np.ndarray, most: int) -> _Best:
     return _Best(distances, ids, min(len(ids), most))
 
 
-def _bodies(query_type: type) -> dict[str, Callable[..., int]]:
+def _bodies(whole: bool) -> dict[str, Callable[..., int]]:
     def nearest(handle, query, distances, ids):  # type: ignore[no-untyped-def]
-        return _checked(_best(distances, ids, UNLIMITED), Near(), handle, query, query_type(), math.inf)
+        return _checked(_best(distances, ids, UNLIMITED), Near(), handle, query, whole, math.inf)
 
     def farthest(handle, query, distances, ids):  # type: ignore[no-untyped-def]
-        return _checked(_best(distances, ids, UNLIMITED), Far(), handle, query, query_type(), math.inf)
+        return _checked(_best(distances, ids, UNLIMITED), Far(), handle, query, whole, math.inf)
 
     def count_within(handle, query, r):  # type: ignore[no-untyped-def]
-        return _checked(_Counting(), Near(), handle, query, query_type(), r)
+        return _checked(_Counting(), Near(), handle, query, whole, r)
 
     def within(handle, query, r, distances, ids):  # type: ignore[no-untyped-def]
-        count = _checked(_Counting(), Near(), handle, query, query_type(), r)
-        _checked(_best(distances, ids, count), Near(), handle, query, query_type(), r)
+        count = _checked(_Counting(), Near(), handle, query, whole, r)
+        _checked(_best(distances, ids, count), Near(), handle, query, whole, r)
         return count
 
     return {body.__name__: body for body in (nearest, farthest, count_within, within)}
@@ -230,7 +198,7 @@ def make_callable(public: Callable[..., int]) -> None:
             array = given.get(name)
             if array and not (isinstance(array, types.Array) and (array.dtype, array.ndim) == (dtype, 1)):
                 raise TypingError(f"{name} must be a 1-D array of {dtype}")
-        return _bodies(_OfIntegers if query.dtype in types.integer_domain else _OfFloats)[public.__name__]
+        return _bodies(query.dtype in types.integer_domain)[public.__name__]
 
     register_helpers()
     overload(public, strict=False)(choose)
