@@ -55,22 +55,20 @@ class Walk(NamedTuple):
     box: np.ndarray  #: room for another box
 
 
-class Errand(NamedTuple):
-    """A walk's state."""
-
+class WalkState(NamedTuple):
     worst_key: Key
     worst_number: int
     lanes: int  #: the points that are still searching
 
 
 @by_type
-def set_out(visitor: Visitor, walk: Walk) -> Errand:
+def begin_leaf(visitor: Visitor, walk: Walk) -> WalkState:
     """The first state. A leaf with no `lanes` is not searched."""
     raise NotImplementedError
 
 
 @by_type
-def visit(visitor: Visitor, walk: Walk, errand: Errand, slot: int) -> tuple[Errand, bool]:
+def visit(visitor: Visitor, walk: Walk, state: WalkState, slot: int) -> tuple[WalkState, bool]:
     """Deal with the leaf or node in this slot: the new state, and whether the boxes in it matter.
 
     The walk's own leaf comes first.
@@ -79,13 +77,13 @@ def visit(visitor: Visitor, walk: Walk, errand: Errand, slot: int) -> tuple[Erra
 
 
 @by_type
-def come_home(visitor: Visitor, walk: Walk) -> None:
+def finish_leaf(visitor: Visitor, walk: Walk) -> None:
     """Write what was found."""
 
 
 @inline
-def errand_for(lanes: int, reach: Key) -> Errand:
-    return Errand(reach if lanes else -infinity(reach), NO_POINT, lanes)
+def state_for(lanes: int, reach: Key) -> WalkState:
+    return WalkState(reach if lanes else -infinity(reach), NO_POINT, lanes)
 
 
 @inline
@@ -117,22 +115,22 @@ def keys_to_points(walk: Walk, lane: int, leaf: int) -> Vector:
     return point_keys(walk.metric, Points(walk.tree.points, leaf), query)
 
 
-class _Escort(NamedTuple):
+class _Visiting(NamedTuple):
     """The collector that shows the traversal's boxes to a visitor."""
 
     visitor: Visitor
     walk: Walk
-    errand: Errand
+    state: WalkState
 
     def tightens(self) -> bool:
         return tightens(self.visitor)
 
-    def begin(self, query: Query, worst: Key) -> Errand:
-        return self.errand
+    def begin(self, query: Query, worst: Key) -> WalkState:
+        return self.state
 
-    def take_slot(self, errand: Errand, slot: int) -> tuple[Errand, bool]:
-        errand, opened = visit(self.visitor, self.walk, errand, slot)
-        return errand, not opened or child_at(self.walk.tree, slot) < 0
+    def take_slot(self, state: WalkState, slot: int) -> tuple[WalkState, bool]:
+        state, opened = visit(self.visitor, self.walk, state, slot)
+        return state, not opened or child_at(self.walk.tree, slot) < 0
 
 
 @inline
@@ -164,12 +162,12 @@ def walk_leaves(
     while start < stop and budget > 0:
         slot = as_int(slots[start])
         walk = Walk(tree, metric, from_box, slot, ~child_at(tree, slot), points, box)
-        errand = set_out(visitor, walk)
-        if errand.lanes:
-            _gather_lanes(walk, errand.lanes, around)
-            query = Query(0, around, errand.worst_key, NOT_STORED)
-            budget -= traverse(tree, from_box, _Escort(visitor, walk, errand), batch, query, slot)[1]
-        come_home(visitor, walk)
+        state = begin_leaf(visitor, walk)
+        if state.lanes:
+            _gather_lanes(walk, state.lanes, around)
+            query = Query(0, around, state.worst_key, NOT_STORED)
+            budget -= traverse(tree, from_box, _Visiting(visitor, walk, state), batch, query, slot)[1]
+        finish_leaf(visitor, walk)
         start += 1
     release(memory)
     return start

@@ -23,7 +23,7 @@ from .._search.forest import NO_EDGE, Forest, in_doubt, tighten_bound
 from .._search.measure import greatest_key
 from .._search.protocol import FAN, LEAF, MADE_IN_KERNEL, NO_POINT, Key
 from .layout import CHILD, EMPTY, FIRST, Tree, assume_layout, child_at
-from .leafwise import Errand, Leaves, Walk, keys_to_box, keys_to_points
+from .leafwise import Leaves, Walk, WalkState, keys_to_box, keys_to_points
 
 MIXED = -1  #: in place of the root of a box's points
 
@@ -68,7 +68,7 @@ def label_boxes(tree: Tree, filled: np.ndarray, forest: Forest, labels: ForestLa
         labels.box_roots[slot] = lowest if lowest == highest else MIXED
 
 
-class Seekers(NamedTuple):
+class LaneEdges(NamedTuple):
     """For each of a walk's points. One that is not searching has an infinite floor."""
 
     floors: np.ndarray
@@ -79,30 +79,30 @@ class Seekers(NamedTuple):
 
 
 @inline
-def _errand(seekers: Seekers) -> Errand:
-    limits = load(seekers.limits, 0, LEAF)
-    searching = load(seekers.floors, 0, LEAF) <= limits
-    return Errand(largest(select(searching, limits, 0)), NO_POINT, bits(searching))
+def _state_of(edges: LaneEdges) -> WalkState:
+    limits = load(edges.limits, 0, LEAF)
+    searching = load(edges.floors, 0, LEAF) <= limits
+    return WalkState(largest(select(searching, limits, 0)), NO_POINT, bits(searching))
 
 
 @inline
 def _lighten(finder: "FindLightest", walk: Walk, lane: int, leaf: int) -> bool:
     """Look in a leaf for a lighter edge from one point. Gives whether there was one."""
-    seekers, labels, keys = finder.seekers, finder.labels, keys_to_points(walk, lane, leaf)
-    root, floor = labels.roots[walk.leaf, lane], seekers.floors[lane]
+    edges, labels, keys = finder.edges, finder.labels, keys_to_points(walk, lane, leaf)
+    root, floor = labels.roots[walk.leaf, lane], edges.floors[lane]
     weights = max(keys, reinterpret(load(labels.cores, (leaf, 0), LEAF), floor))
     weights = select(load(labels.roots, (leaf, 0), LEAF) == root, infinity(floor), weights)
     weight = max(smallest(weights), floor)
-    if weight > seekers.limits[lane]:
+    if weight > edges.limits[lane]:
         return False
     keys = select(weights <= weight, keys, infinity(floor))
     key = smallest(keys)
     target = smallest(select(keys == key, load(walk.tree.numbers, (leaf, 0), LEAF), NO_POINT))
-    if (weight, key, target) >= (seekers.weights[lane], seekers.keys[lane], seekers.targets[lane]):
+    if (weight, key, target) >= (edges.weights[lane], edges.keys[lane], edges.targets[lane]):
         return False
-    seekers.weights[lane], seekers.keys[lane], seekers.targets[lane] = weight, key, target
-    limits, fellows = load(seekers.limits, 0, LEAF), load(labels.roots, (walk.leaf, 0), LEAF) == root
-    store(seekers.limits, 0, select(fellows, min(limits, weight), limits))
+    edges.weights[lane], edges.keys[lane], edges.targets[lane] = weight, key, target
+    limits, fellows = load(edges.limits, 0, LEAF), load(labels.roots, (walk.leaf, 0), LEAF) == root
+    store(edges.limits, 0, select(fellows, min(limits, weight), limits))
     return True
 
 
@@ -110,22 +110,22 @@ class FindLightest(NamedTuple):
     forest: Forest
     labels: ForestLabels
     resting: int  #: the root of a component that does not search
-    seekers: Seekers = MADE_IN_KERNEL
+    edges: LaneEdges = MADE_IN_KERNEL
 
     def with_room(self, memory: Memory, key: Key, points: int) -> "FindLightest":
         floors, limits = allocate(memory, key, LEAF), allocate(memory, key, LEAF)
         weights, keys = allocate(memory, key, LEAF), allocate(memory, key, LEAF)
         targets = allocate(memory, NO_POINT, LEAF)
-        return replaced(self, "seekers", Seekers(floors, limits, weights, keys, targets))
+        return replaced(self, "edges", LaneEdges(floors, limits, weights, keys, targets))
 
     def tightens(self) -> bool:
         return True
 
-    def set_out(self, walk: Walk) -> Errand:
-        forest, seekers, greatest = self.forest, self.seekers, greatest_key(walk.metric)
-        store(seekers.floors, 0, splat(infinity(greatest), LEAF))
-        store(seekers.weights, 0, splat(infinity(greatest), LEAF))
-        store(seekers.limits, 0, splat(greatest, LEAF))
+    def begin_leaf(self, walk: Walk) -> WalkState:
+        forest, edges, greatest = self.forest, self.edges, greatest_key(walk.metric)
+        store(edges.floors, 0, splat(infinity(greatest), LEAF))
+        store(edges.weights, 0, splat(infinity(greatest), LEAF))
+        store(edges.limits, 0, splat(greatest, LEAF))
         numbers = load(walk.tree.numbers, (walk.leaf, 0), LEAF)
         roots = load(self.labels.roots, (walk.leaf, 0), LEAF)
         lanes = bits((numbers != NO_POINT) & (roots != self.resting))
@@ -134,39 +134,39 @@ class FindLightest(NamedTuple):
             number = walk.tree.numbers[walk.leaf, lane]
             if in_doubt(forest, number):
                 bound = min(forest.bounds[forest.roots[number]], reinterpret(greatest, np.uint64))
-                seekers.floors[lane] = reinterpret(forest.floors[number], greatest)
-                seekers.limits[lane] = reinterpret(bound, greatest)
-        return _errand(seekers)
+                edges.floors[lane] = reinterpret(forest.floors[number], greatest)
+                edges.limits[lane] = reinterpret(bound, greatest)
+        return _state_of(edges)
 
-    def visit(self, walk: Walk, errand: Errand, slot: int) -> tuple[Errand, bool]:
-        seekers, labels, leaf = self.seekers, self.labels, ~child_at(walk.tree, slot)
-        lanes = errand.lanes & bits(load(labels.roots, (walk.leaf, 0), LEAF) != labels.box_roots[slot])
+    def visit(self, walk: Walk, state: WalkState, slot: int) -> tuple[WalkState, bool]:
+        edges, labels, leaf = self.edges, self.labels, ~child_at(walk.tree, slot)
+        lanes = state.lanes & bits(load(labels.roots, (walk.leaf, 0), LEAF) != labels.box_roots[slot])
         if not lanes:
-            return errand, False
+            return state, False
         keys = keys_to_box(walk, slot)
-        least_core = reinterpret(labels.least_cores[slot], errand.worst_key)
-        weights = max(max(keys, load(seekers.floors, 0, LEAF)), least_core)
-        lanes &= bits(weights <= load(seekers.limits, 0, LEAF))
-        tied = lanes & bits(weights == load(seekers.weights, 0, LEAF)) if lanes else 0
+        least_core = reinterpret(labels.least_cores[slot], state.worst_key)
+        weights = max(max(keys, load(edges.floors, 0, LEAF)), least_core)
+        lanes &= bits(weights <= load(edges.limits, 0, LEAF))
+        tied = lanes & bits(weights == load(edges.weights, 0, LEAF)) if lanes else 0
         if tied:  # as among copies of a point, where only the lowest number can win
-            held, first = load(seekers.keys, 0, LEAF), walk.tree.links[slot >> 3, FIRST, slot & 7]
-            later_target = bits(load(seekers.targets, 0, LEAF) > first)
+            held, first = load(edges.keys, 0, LEAF), walk.tree.links[slot >> 3, FIRST, slot & 7]
+            later_target = bits(load(edges.targets, 0, LEAF) > first)
             lanes &= ~tied | bits(keys < held) | (bits(keys == held) & later_target)
         lightened = False
         while lanes and leaf >= 0:
             lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
             if _lighten(self, walk, lane, leaf):
-                lanes, lightened = lanes & bits(weights <= load(seekers.limits, 0, LEAF)), True
-        return _errand(seekers) if lightened else errand, lanes != 0
+                lanes, lightened = lanes & bits(weights <= load(edges.limits, 0, LEAF)), True
+        return _state_of(edges) if lightened else state, lanes != 0
 
-    def come_home(self, walk: Walk) -> None:
+    def finish_leaf(self, walk: Walk) -> None:
         """Only a point whose edge is within the final limit has seen every rival to it."""
-        forest, seekers = self.forest, self.seekers
-        lanes = bits(load(seekers.weights, 0, LEAF) <= load(seekers.limits, 0, LEAF))
+        forest, edges = self.forest, self.edges
+        lanes = bits(load(edges.weights, 0, LEAF) <= load(edges.limits, 0, LEAF))
         while lanes:
             lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
             number = walk.tree.numbers[walk.leaf, lane]
-            forest.weights[number] = forest.floors[number] = reinterpret(seekers.weights[lane], np.uint64)
-            forest.keys[number] = reinterpret(seekers.keys[lane], np.uint64)
-            forest.targets[number] = seekers.targets[lane]
+            forest.weights[number] = forest.floors[number] = reinterpret(edges.weights[lane], np.uint64)
+            forest.keys[number] = reinterpret(edges.keys[lane], np.uint64)
+            forest.targets[number] = edges.targets[lane]
             tighten_bound(forest, number)

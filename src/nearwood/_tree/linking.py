@@ -14,7 +14,7 @@ from .._runtime.views import Memory, allocate
 from .._search.components import join, root_of
 from .._search.protocol import FAN, LEAF, MADE_IN_KERNEL, NO_POINT, Key
 from .layout import EMPTY, NO_SLOT, child_at, parent_of
-from .leafwise import Errand, Leaves, Walk, errand_for, filled_lanes, keys_to_box, keys_to_points
+from .leafwise import Leaves, Walk, WalkState, filled_lanes, keys_to_box, keys_to_points, state_for
 
 #: In place of a slot's delegate.
 NO_CORES, SEVERAL_COMPONENTS = -1, -2
@@ -56,12 +56,12 @@ class FindCores(NamedTuple):
     def tightens(self) -> bool:
         return True
 
-    def set_out(self, walk: Walk) -> Errand:
+    def begin_leaf(self, walk: Walk) -> WalkState:
         store(self.totals, 0, splat(0, LEAF))
-        return errand_for(filled_lanes(walk), self.links.reach)
+        return state_for(filled_lanes(walk), self.links.reach)
 
-    def visit(self, walk: Walk, errand: Errand, slot: int) -> tuple[Errand, bool]:
-        reach, leaf, counting = self.links.reach, ~child_at(walk.tree, slot), errand.lanes
+    def visit(self, walk: Walk, state: WalkState, slot: int) -> tuple[WalkState, bool]:
+        reach, leaf, counting = self.links.reach, ~child_at(walk.tree, slot), state.lanes
         lanes = counting & bits(keys_to_box(walk, slot) <= reach)
         while lanes and leaf >= 0:
             lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
@@ -73,9 +73,9 @@ class FindCores(NamedTuple):
             counting &= ~(as_int(self.totals[lane] >= self.enough) << lane)
             if leaf == walk.leaf:  # its neighbours here, from which its piece will be made
                 self.links.pieces[leaf, lane] = bits(near)
-        return errand_for(counting, reach), lanes != 0
+        return state_for(counting, reach), lanes != 0
 
-    def come_home(self, walk: Walk) -> None:
+    def finish_leaf(self, walk: Walk) -> None:
         links, leaf, totals = self.links, walk.leaf, load(self.totals, 0, LEAF)
         cores = left = bits(totals >= self.needed) & filled_lanes(walk)
         accompanied = bits(totals > 1) if self.weights is None else filled_lanes(walk)
@@ -113,17 +113,17 @@ class LinkCores(NamedTuple):
     def tightens(self) -> bool:
         return True
 
-    def set_out(self, walk: Walk) -> Errand:
-        return errand_for(self.links.cores[walk.leaf], self.links.reach)
+    def begin_leaf(self, walk: Walk) -> WalkState:
+        return state_for(self.links.cores[walk.leaf], self.links.reach)
 
-    def visit(self, walk: Walk, errand: Errand, slot: int) -> tuple[Errand, bool]:
+    def visit(self, walk: Walk, state: WalkState, slot: int) -> tuple[WalkState, bool]:
         links, leaf = self.links, ~child_at(walk.tree, slot)
         ours, theirs = as_int(links.delegates[walk.slot]), as_int(links.delegates[slot])
         if self.order[slot] >= self.order[walk.slot] or theirs == NO_CORES:
-            return errand, False
+            return state, False
         if _common_delegate(links, ours, theirs) >= 0:
-            return errand, False
-        near = errand.lanes & bits(keys_to_box(walk, slot) <= links.reach)
+            return state, False
+        near = state.lanes & bits(keys_to_box(walk, slot) <= links.reach)
         while near and leaf >= 0:
             piece, number = _piece_of(links, walk, walk.leaf, near)
             lanes, near, apart = near & piece, near & ~piece, links.cores[leaf]
@@ -137,9 +137,9 @@ class LinkCores(NamedTuple):
                     join(links.parents, number, other)
                     apart &= ~reached if theirs < 0 else 0
                     hits &= apart
-        return errand, near != 0
+        return state, near != 0
 
-    def come_home(self, walk: Walk) -> None:
+    def finish_leaf(self, walk: Walk) -> None:
         """Give the leaf a delegate if its pieces have merged, and so the nodes above it."""
         links, slot, left, delegate = self.links, walk.slot, self.links.cores[walk.leaf], as_int(NO_CORES)
         while left and delegate != SEVERAL_COMPONENTS:
@@ -157,14 +157,14 @@ class AttachBorders(NamedTuple):
     links: Links  #: whose parents are roots
     owners: np.ndarray  #: by point number, the lowest root that reaches it
 
-    def set_out(self, walk: Walk) -> Errand:
-        return errand_for(self.links.borders[walk.leaf], self.links.reach)
+    def begin_leaf(self, walk: Walk) -> WalkState:
+        return state_for(self.links.borders[walk.leaf], self.links.reach)
 
-    def visit(self, walk: Walk, errand: Errand, slot: int) -> tuple[Errand, bool]:
+    def visit(self, walk: Walk, state: WalkState, slot: int) -> tuple[WalkState, bool]:
         links, leaf = self.links, ~child_at(walk.tree, slot)
         if links.delegates[slot] == NO_CORES:
-            return errand, False
-        lanes = errand.lanes & bits(keys_to_box(walk, slot) <= links.reach)
+            return state, False
+        lanes = state.lanes & bits(keys_to_box(walk, slot) <= links.reach)
         while lanes and leaf >= 0:
             lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
             hits = links.cores[leaf] & bits(keys_to_points(walk, lane, leaf) <= links.reach)
@@ -172,4 +172,4 @@ class AttachBorders(NamedTuple):
                 piece, core = _piece_of(links, walk, leaf, hits)
                 border, hits = walk.tree.numbers[walk.leaf, lane], hits & ~piece
                 self.owners[border] = min(self.owners[border], links.parents[core])
-        return errand, lanes != 0
+        return state, lanes != 0
