@@ -35,10 +35,6 @@ def placed(messages: Sequence[Message], name: str, start: int) -> np.ndarray:
     """One column of messages that together hold each row from `start` on once, in the order of the rows."""
     example = messages[0][name]
     column = np.empty((sum(len(message[name]) for message in messages), *example.shape[1:]), example.dtype)
-    # NumPy moves a row several times faster as one item.
-    row = np.dtype((np.void, column[:1].nbytes))
     for message in messages:
-        if message[name].size:
-            source, target = (a.reshape(len(a), -1).view(row) for a in (message[name], column))
-            target[:, 0][message["rows"] - start] = source[:, 0]
+        column[message["rows"] - start] = message[name]
     return column
