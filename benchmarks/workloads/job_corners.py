@@ -14,7 +14,7 @@ from benchmarks.sweep.race import result_for
 from benchmarks.sweep.shapes import sample
 from benchmarks.workloads.whole_jobs import clusters_and_noise, quitefastmst_settings, tolerance_for
 from nearwood import KDTree
-from nearwood._jobs.density import log_mass
+from nearwood._jobs.kernel_shapes import log_mass
 
 _MOST_PAIRS = 1e8  # scikit-learn lists them, in about a gigabyte
 

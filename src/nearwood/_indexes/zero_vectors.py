@@ -8,7 +8,8 @@ from scipy.sparse.csgraph import connected_components
 from .._core.limits import require_memory
 from .._core.results import Hits, Neighbors, SpanningTree
 from .._core.validate import as_radii
-from .._jobs.clusters import NOISE, Clusters
+from .._jobs.clusters import Clusters
+from .._jobs.hierarchy import NOISE
 from .._search.protocol import NOT_STORED
 from .hardware import Hardware
 from .rows import Index, in_order_of_row, is_other_row, queries_of

@@ -14,7 +14,7 @@ from .._runtime.lanes import Vector, lane, load_up_to, select, splat
 from .._runtime.views import as_kernel_array
 from .._search.kernel_sums import KernelShape, heights_at
 from .all_points import require_distances
-from .density import KERNEL_SHAPES, checked_bandwidth
+from .kernel_shapes import KERNEL_SHAPES, checked_bandwidth
 from .neighbourhoods import fold_all, search_around
 
 STATS, WEIGHTS = ("mean", "sum", "std", "min", "max"), ("uniform", "distance", *KERNEL_SHAPES)

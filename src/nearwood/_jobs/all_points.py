@@ -1,7 +1,6 @@
 """What the jobs that relate all stored points to each other share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from .._runtime.threads import in_slices
 from .._search.answers import ROW_NUMBERS, Answers
 from .._search.batch import batch_flags
 from .._search.forest import NO_EDGE, Lists
+from .._search.index import rows_by_group
 from .._search.protocol import MISSING
 from .knn import plan_nearest
 from .piles import store_of
@@ -25,20 +25,20 @@ def require_distances(reading: Reading, job: str) -> None:
         raise ValueError(f"{job} needs distances, and the {geometry.metric} metric has none")
 
 
-@contextmanager
-def own_search(reading: Reading, k: int, limit: Limit, rows: np.ndarray | None = None) -> Iterator[Search]:
-    """A search for the k nearest among all points, or these. A point's row, number and id are the same."""
-    index = reading.contents.index
-    if rows is not None or len(index) < index.issued:
-        renumbered = store_of(reading.contents, slice(None) if rows is None else rows)
-        with renumbered.reading() as reading, own_search(reading, k, limit) as search:
-            yield search
-        return
+def renumbered(reading: Reading, rows: np.ndarray | None) -> AbstractContextManager[Reading]:
+    """All the points, or these, in such a way that a point's row and its number are the same."""
+    if rows is None and len(reading.contents.index) == reading.contents.index.issued:
+        return nullcontext(reading)
+    return store_of(reading.contents, slice(None) if rows is None else rows).reading()
+
+
+def own_search(reading: Reading, k: int, limit: Limit) -> Search:
+    """For the k nearest among `renumbered` points. It gives their numbers."""
     search = new_search(reading, plan_nearest, k, None, limit)
     marks = search.queries.integer_rows
     if marks is not None and not marks.all():  # both ends of a pair must agree on its key
         search = search._replace(queries=search.queries._replace(integer_rows=None))
-    yield search._replace(contents=search.contents.by_numbers())
+    return search._replace(contents=search.contents.by_numbers())
 
 
 def among(search: Search, chosen: np.ndarray) -> Search:
@@ -63,8 +63,7 @@ def nearest_apart(
 ) -> Lists:
     """For each of these points, the k nearest in other components. Only the `eligible` count."""
     lists = Lists(np.empty((len(numbers), k), np.int64), np.empty((len(numbers), k), np.uint64))
-    order = np.argsort(roots[numbers], kind="stable")
-    by_component = np.split(order, 1 + np.flatnonzero(np.diff(roots[numbers[order]])))
+    by_component = rows_by_group(np.arange(len(numbers)), roots[numbers]).values()
     tasks = [
         rows[at : at + _ROWS_PER_TASK] for rows in by_component for at in range(0, len(rows), _ROWS_PER_TASK)
     ]

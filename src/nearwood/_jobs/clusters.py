@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.engines import may_change_engine
 from .._core.limits import require_room
 from .._core.plan import plan_for
 from .._core.queries import Limit
 from .._core.search import Search
-from .._core.store import Store
+from .._core.store import Reading, Store
+from .._core.validate import as_radii
 from .._search.components import flatten, join_neighbours
 from .._search.conversions import reach_within
 from .._search.forest import NO_EDGE, Lists
@@ -22,11 +24,11 @@ from .._search.spaces import GREATEST_EXACT_INTEGER
 from .._search.unique_rows import UniqueRows
 from .._tree.leafwise import Leaves
 from .._tree.linking import AttachBorders, FindCores, LinkCores, new_links
-from .all_points import nearest_apart, nearest_lists, own_search, require_distances
-from .piles import query_piles
+from .all_points import nearest_apart, nearest_lists, own_search, renumbered, require_distances
+from .hierarchy import NOISE
+from .piles import stored_piles
 from .radius import chunks_of, counts_of, plan_unordered_hits
 
-NOISE = -1
 _FEWEST_LISTED, _MOST_LISTED, _HITS_AT_ONCE = 8, 31, 1 << 20
 _BYTES_PER_POINT = 20  # beside copies of its coordinates
 _NEVER = np.iinfo(np.int64).max
@@ -122,16 +124,20 @@ def _by_searches(search: Search, threshold: Threshold, parents: np.ndarray) -> n
     return owners
 
 
-def _roots(search: Search, threshold: Threshold) -> tuple[np.ndarray, np.ndarray]:
+def _roots(reading: Reading, radius: float, listed: int, threshold: Threshold) -> tuple[np.ndarray, ...]:
     """Those of the core points alone, and those of all points in clusters. Others have NO_POINT."""
-    parents, metric = np.full(search.rows, NO_POINT), search.plan.metric
-    if not search.rows:
+    index, settings = reading.contents.index, reading.contents.settings
+    if not len(parents := np.full(len(index), NO_POINT)):
         return parents, parents
-    reach = reach_within(metric.norm, search.queries.batch.radius, search.plan.by_key)
-    floats_do = search.queries.integer_rows is None or reach < GREATEST_EXACT_INTEGER
-    if floats_do and (leaves := search.engine.leaves(metric, search.threads)):
-        return parents, _by_walks(leaves, reach, threshold, parents)
-    return parents, _by_searches(search, threshold, parents)
+    geometry, threads = settings.geometry, settings.threads_for(len(index) ** 2 * settings.geometry.axes // 8)
+    reach = reach_within(geometry.norm, radius, geometry.limits_are_keys)
+    # A search copies the points as its queries. Walks need it only to choose the engine or the kind of key.
+    if may_change_engine(settings) or not index.has_boxes or reach >= GREATEST_EXACT_INTEGER:
+        search = own_search(reading, listed, Limit(radius))
+        floats_do = search.queries.integer_rows is None or reach < GREATEST_EXACT_INTEGER
+        if not (floats_do and (index := search.engine).has_boxes):
+            return parents, _by_searches(search, threshold, parents)
+    return parents, _by_walks(index.leaves(geometry.nearness, threads), reach, threshold, parents)
 
 
 def clusters(store: Store, radius: float, min_points: int, weights: np.ndarray | None = None) -> Clusters:
@@ -146,13 +152,10 @@ def clusters(store: Store, radius: float, min_points: int, weights: np.ndarray |
         if weights is None and (groups := contents.groups()) is not None and (groups < 0).any():
             weights = 1.0 * (groups > 0)  # so that no skipped row is a core point
         threshold = _threshold(min_points, weights, len(contents.index))
-        with own_search(reading, listed, Limit(radius)) as search:
-            if (piles := query_piles(search)) is None:
-                parents, owners = _roots(search, threshold)
-        del search  # its copy of the points would add to the peak
-        if piles is not None:
-            with own_search(reading, listed, Limit(radius), piles.first_rows) as search:
-                parents, owners = _roots(search, _for_piles(threshold, piles))
+        if piles := stored_piles(contents):
+            threshold = _for_piles(threshold, piles)
+        with renumbered(reading, piles and piles.first_rows) as unique:
+            parents, owners = _roots(unique, float(as_radii(radius, 0, "r")), listed, threshold)
     roots = np.flatnonzero(parents == np.arange(len(parents), dtype=np.int32))
     label_of_root = np.empty(len(parents) + 1, np.int64)
     label_of_root[roots], label_of_root[-1] = np.arange(len(roots)), NOISE

@@ -1,38 +1,26 @@
 """Kernel density estimates, summed inside the search (`_search/kernel_sums.py`)."""
 
 import math
-from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.geometry import Geometry
 from .._core.limits import require_room
 from .._core.queries import Limit, prepared_queries
 from .._core.search import Search, bound_search, new_search
 from .._core.store import Reading, Store
-from .._core.validate import as_choice, as_size
-from .._search.batch import Batch
+from .._core.validate import as_choice
 from .._search.kernel_sums import FRACTION_BITS, KernelShape, KernelSum
-from .._search.metrics import EARTH_RADIUS_KM, Euclidean
+from .._search.metrics import Euclidean
 from .._search.protocol import MISSING
 from .all_points import among, require_distances
+from .kernel_shapes import KERNEL_SHAPES, checked_bandwidth, log_mass
 from .knn import best_of, plan_nearest
 from .piles import repeated_questions, without_copies
 from .radius import counts_of, plan_counts
 
-_COSINE_SERIES = [(-(math.pi**2) / 4) ** i / math.factorial(2 * i) for i in range(11, -1, -1)]
-KERNEL_SHAPES = {
-    "gaussian": KernelShape(2, 0.5 / math.log(2), np.empty(0)),
-    "tophat": KernelShape(2, 0.0, np.array([1.0])),
-    "epanechnikov": KernelShape(2, 0.0, np.array([-1.0, 1.0])),
-    "exponential": KernelShape(1, 1 / math.log(2), np.empty(0)),
-    "linear": KernelShape(1, 0.0, np.array([-1.0, 1.0])),
-    "cosine": KernelShape(2, 0.0, np.array(_COSINE_SERIES)),
-}
-checked_bandwidth = partial(as_size, name="bandwidth", least=1e-150, most=1e150)
 _OCTAVES_PER_BAND, _BYTES_PER_QUERY = 16, 72
 _ROWS_WORTH_A_TREE, _SAMPLED_ROWS, _WIDE_SHARE = 32, 4, 1 / 8
 
@@ -76,7 +64,7 @@ def _summed(
         beyond = bandwidth * ((FRACTION_BITS + 2) / shape.halvings) ** (1 / shape.power)  # heights round to 0
         radii = (np.hypot if shape.power == 2 else np.add)(found.distances, beyond) * (1 + 1e-12)
     geometry, logs = reading.contents.settings.geometry, np.empty(search.rows)
-    within: Batch = queries.batch._replace(radii=radii, by_key=False)
+    within = queries.batch._replace(radii=radii, by_key=False)
     collector = KernelSum(
         logs, shape, bandwidth**-shape.power, geometry.norm, isinstance(geometry.norm, Euclidean), nearest,
         *(None if column is None else column.reshape(-1, 1) for column in (weights, sizes)),
@@ -112,7 +100,6 @@ def _log_sums_by_pile(
     if few or (merged := without_copies(contents)) is None:
         return _log_sums(reading, search, shape, bandwidth, shares)
     (unique, piles), stored = merged, search.queries.batch.own is not None
-    unique.set_workers(contents.settings.workers)
     shares = None if shares is None else np.bincount(piles.of_row, shares)
     with unique.reading() as reading:
         queries = prepared_queries(reading.contents, search.plan, None, Limit()) if stored else search.queries
@@ -148,56 +135,8 @@ def log_mean_heights(
     return logs.reshape(search.shape)[()]
 
 
-def _log_integral(log_of: Callable[[np.ndarray], np.ndarray], end: float) -> float:
-    """From 0 to `end`, of a smooth function with one peak, by Gauss and Legendre's rule around that peak."""
-    nodes, weights = np.polynomial.legendre.leggauss(16)
-    start, panels = 0.0, 64
-    for _ in range(4):
-        step = (end - start) / panels
-        logs = log_of(start + step * (np.arange(panels)[:, None] + (nodes + 1) / 2))
-        weighty = np.flatnonzero((logs > logs.max() - 50).any(axis=1))
-        start, end = start + step * max(weighty[0] - 1, 0), start + step * min(weighty[-1] + 2, panels)
-    return logs.max() + math.log((np.exp(logs - logs.max()) * weights).sum() * step / 2)
-
-
-@lru_cache(64)
-def log_mass(
-    kernel: str, bandwidth: float, axes: int, metric: str = "euclidean", p: float | None = None
-) -> float:
-    """The logarithm of the kernel's integral over the space, taken shell by shell."""
-    shape, on_a_sphere = KERNEL_SHAPES[kernel], metric in ("haversine", "cosine")
-    end = bandwidth * ((2 * axes + 200) ** (1 / shape.power) if shape.halvings else 1)
-
-    def log_height(distance: np.ndarray) -> np.ndarray:
-        x = (distance / bandwidth) ** shape.power
-        if shape.halvings:
-            return -x * shape.halvings * math.log(2)
-        return np.log(np.polyval(shape.coefficients, x).clip(1e-300))
-
-    def log_unit_shell(axes: int, p: float) -> float:
-        return math.log(axes) + axes * math.log(2 * math.gamma(1 + 1 / p)) - math.lgamma(1 + axes / p)
-
-    if not on_a_sphere:
-        p = {"euclidean": 2, "manhattan": 1, "chebyshev": math.inf}.get(metric, p)
-        if p is None:
-            raise ValueError(f"the {metric} metric has no volumes, and so no density")
-        return log_unit_shell(axes, p) + _log_integral(lambda r: log_height(r) + (axes - 1) * np.log(r), end)
-    if metric == "haversine":
-        rings = _log_integral(
-            lambda angle: log_height(angle * EARTH_RADIUS_KM) + np.log(np.sin(angle)),
-            min(end / EARTH_RADIUS_KM, math.pi),
-        )
-        return log_unit_shell(2, 2) + 2 * math.log(EARTH_RADIUS_KM) + rings
-    if axes < 2:
-        raise ValueError("a density of directions needs at least 2 columns")
-    return log_unit_shell(axes - 1, 2) + _log_integral(
-        lambda angle: log_height(2 * np.sin(angle / 2) ** 2) + (axes - 2) * np.log(np.sin(angle)),
-        2 * math.asin(math.sqrt(min(end / 2, 1))),
-    )
-
-
 def density(store: Store, queries: ArrayLike | None, bandwidth: float, kernel: str) -> Any:
-    geometry: Geometry = store.contents.settings.geometry
+    geometry = store.contents.settings.geometry
     kernel, bandwidth = as_choice(kernel, KERNEL_SHAPES, "kernel"), checked_bandwidth(bandwidth)
     mass = log_mass(kernel, bandwidth, geometry.axes, geometry.metric, geometry.p)
     return np.exp(log_mean_heights(store, queries, bandwidth, kernel) - mass)

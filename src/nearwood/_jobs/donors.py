@@ -20,6 +20,7 @@ from .._core.store import Store
 from .._core.validate import check_coordinates
 from .._runtime.threads import in_slices
 from .._runtime.views import aligned_empty, as_kernel_array
+from .._search.index import rows_by_group
 from .._search.unique_rows import UniqueRows, find_piles, find_unique_rows
 from . import knn
 from .donor_kernels import (
@@ -49,11 +50,8 @@ def _patterns(gaps: np.ndarray) -> UniqueRows:
 
 def _common(patterns: UniqueRows, least: int) -> list[np.ndarray]:
     """The rows of each pattern that has so many, the commonest first."""
-    common = np.flatnonzero(patterns.sizes >= least)
-    if not len(common):
-        return []
-    grouped, ends = patterns.of_row.argsort(kind="stable"), patterns.sizes.cumsum()
-    return sorted((grouped[ends[i] - patterns.sizes[i] : ends[i]] for i in common), key=len, reverse=True)
+    rows = np.flatnonzero((patterns.sizes >= least)[patterns.of_row])
+    return sorted(rows_by_group(rows, patterns.of_row[rows]).values(), key=len, reverse=True)
 
 
 def _checked(points: np.ndarray, gaps: np.ndarray) -> np.ndarray:

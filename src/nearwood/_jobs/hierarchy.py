@@ -12,6 +12,7 @@ import numpy as np
 from .._runtime.kernel import Kernel
 from .._runtime.views import as_kernel_array
 from .._search.components import root_of
+from .._search.unique_rows import find_unique_rows
 
 NOISE = -1
 _ROOT = 0
@@ -147,13 +148,11 @@ def _selected(clusters: Condensed, wanted: Selection) -> np.ndarray:
     return _owners(clusters, chosen)
 
 
-def _in_order_of_first_point(owners: np.ndarray, count: int) -> np.ndarray:
-    """Labels from 0 up, for the points' clusters."""
-    first_points = np.full(count + 1, len(owners))  # with a last entry for NOISE
-    np.minimum.at(first_points, owners, np.arange(len(owners)))
-    used, labels = np.flatnonzero(first_points[:-1] < len(owners)), np.full(count + 1, NOISE)
-    labels[used[first_points[used].argsort()]] = np.arange(len(used))
-    return labels[owners]
+def _numbered(owners: np.ndarray) -> np.ndarray:
+    """Labels from 0 up for the points' clusters, in the order of their first points."""
+    labels, clustered = np.full(len(owners), NOISE), owners != NOISE
+    labels[clustered] = find_unique_rows(owners[clustered, None]).of_row
+    return labels
 
 
 def flat_clusters(
@@ -177,4 +176,4 @@ def flat_clusters(
         owners[exits < (1 / wanted.epsilon if wanted.epsilon else clusters.deaths[_ROOT])] = NOISE
     deaths = clusters.deaths[owners]
     strengths = np.divide(exits, deaths, out=np.ones(points), where=exits < deaths)
-    return _in_order_of_first_point(owners, count), strengths * (owners != NOISE)
+    return _numbered(owners), strengths * (owners != NOISE)

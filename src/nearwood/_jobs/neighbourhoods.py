@@ -52,7 +52,6 @@ def search_around(reading: Reading, queries: Any, k: Any, r: Any, allowed: Any =
     contents, index, limit = reading.contents, reading.contents.index, Limit(math.inf if r is None else r)
     if k is None and (merged := without_copies(contents)):
         search = new_search(reading, plan_hits, True, queries, limit).with_own_points()
-        merged.store.set_workers(contents.settings.workers)
         with merged.store.reading() as unique:
             return bound_search(unique, search.plan, search.queries), merged.piles
     planner, k = (plan_hits, True) if k is None else (plan_nearest, min(as_count(k, "k"), len(index) + 1))

@@ -23,22 +23,21 @@ def _with_groups(points: np.ndarray, groups: np.ndarray | None, rows: np.ndarray
     return points if groups is None else np.column_stack([points, groups[rows]])
 
 
-def query_piles(search: Search) -> UniqueRows | None:
-    """The unique queries, if there are piles of them."""
-    batch = search.queries.batch
-    points = batch.points.reshape(-1, batch.width)
-    return find_piles(search.rows, lambda rows: _with_groups(points.take(rows, axis=0), batch.groups, rows))
+def stored_piles(contents: Contents) -> UniqueRows | None:
+    """The unique points in the order of the ids, if there are piles of them."""
+    index, numbers, groups = contents.index, contents.index.numbers(), contents.groups()
+    return find_piles(len(numbers), lambda rows: _with_groups(index.points(numbers[rows]), groups, rows))
 
 
 def repeated_questions(search: Search) -> UniqueRows | None:
-    """The same, for a search that may answer only the first of equal queries."""
+    """The unique queries, if there are piles of them and the search may answer only the first of each."""
     batch = search.queries.batch
     if search.rows <= _FEW_QUERIES or batch.own is not None or batch.radii is not None:
         return None
-    if (piles := query_piles(search)) is None:
-        return None
+    points = batch.points.reshape(-1, batch.width)
+    piles = find_piles(search.rows, lambda rows: _with_groups(points.take(rows, axis=0), batch.groups, rows))
     # A bad query must be refused under its number among all of them.
-    return piles if -batch.limit <= batch.points.min() <= batch.points.max() <= batch.limit else None
+    return piles if piles and -batch.limit <= points.min() <= points.max() <= batch.limit else None
 
 
 def first_copies(store: Store) -> np.ndarray:
@@ -68,8 +67,9 @@ def without_copies(contents: Contents) -> WithoutCopies | None:
     """The unique points, if there are piles of them. They are kept for the next call."""
 
     def make() -> WithoutCopies | None:
-        index, numbers, groups = contents.index, contents.index.numbers(), contents.groups()
-        piles = find_piles(len(numbers), lambda rows: _with_groups(index.points(numbers[rows]), groups, rows))
+        piles = stored_piles(contents)
         return None if piles is None else WithoutCopies(store_of(contents, piles.first_rows), piles)
 
-    return contents.kept("without copies", make)
+    if merged := contents.kept("without copies", make):
+        merged.store.set_workers(contents.settings.workers)
+    return merged

@@ -28,10 +28,11 @@ from .._search.forest import (
 from .._search.index import Index
 from .._search.measure import Metric
 from .._search.spaces import Integers
+from .._search.unique_rows import UniqueRows
 from .._tree.leafwise import Leaves
 from .._tree.lightest import FindLightest, ForestLabels, label_boxes, new_labels
-from .all_points import nearest_apart, nearest_lists, own_search, require_distances
-from .piles import query_piles, store_of
+from .all_points import nearest_apart, nearest_lists, own_search, renumbered, require_distances
+from .piles import store_of, stored_piles
 
 _SPARE_NEIGHBOURS = 3  # listed beyond those that set the core distance
 _SHORTEST_ON_A_TREE, _SHORTEST_IN_A_SCAN = 6, 15  # where searching again costs more
@@ -90,17 +91,12 @@ def _settle_by_searches(search: Search, lists: Lists, forest: Forest, resting: i
     forest.floors[:] = floors
 
 
-def _metric_of(search: Search) -> Metric:
-    [(metric, _)] = search.queries.passes(search.plan.metric)
-    return metric
-
-
-def _edges_of(search: Search, lists: Lists, cores: np.ndarray) -> Edges:
+def _edges_of(search: Search, metric: Metric, lists: Lists, cores: np.ndarray) -> Edges:
     count, groups = search.rows, search.queries.batch.groups
     wanted = count - (1 if groups is None else np.count_nonzero(np.bincount(groups)))
     forest, edges = new_forest(cores), Edges(np.empty(wanted, np.uint64), np.empty(wanted, np.int64))
     settle: Callable[[Forest, int], None] = partial(_settle_by_searches, search, lists)
-    if leaves := search.engine.leaves(_metric_of(search), search.threads):
+    if leaves := search.engine.leaves(metric, search.threads):
         settle = partial(_settle_by_walk, leaves, new_labels(leaves))
     for_all = partial(in_parallel, start=0, stop=count, workers=search.threads, grain=_POINTS_PER_THREAD)
     for_all(partial(take_lists, forest, np.arange(count), lists))
@@ -115,31 +111,32 @@ def _edges_of(search: Search, lists: Lists, cores: np.ndarray) -> Edges:
     return edges
 
 
-def _edges_with_piles(reading: Reading, search: Search, min_points: int) -> Edges | None:
-    """Span only the first of each point's copies, and hang the others on it. Gives None if they are few."""
-    unique = query_piles(search)
-    if unique is None or len(firsts := unique.first_rows) == 1:
-        return None
-    with own_search(reading, search.plan.k, Limit(), firsts) as of_firsts:
-        lists, cores = _first_lists(of_firsts, min_points, unique.sizes)
-        if not lists.keys[:, 0].all():  # points that differ and yet coincide would tie with the copies
-            return None
-        weights, ends = _edges_of(of_firsts, lists, cores)
-    copies = np.flatnonzero(unique.first_copies != np.arange(search.rows))
-    copied = unique.of_row[copies]
+def _with_copies(edges: Edges, cores: np.ndarray, piles: UniqueRows) -> Edges:
+    """From the edges between the first of each point's copies. The others hang on it."""
+    (weights, ends), firsts = edges, piles.first_rows
+    copies = np.flatnonzero(piles.first_copies != np.arange(len(piles.of_row)))
+    copied = piles.of_row[copies]
     between_firsts = firsts[ends >> 32] << 32 | firsts[ends & 0xFFFFFFFF]
     return Edges(np.append(weights, cores[copied]), np.append(between_firsts, firsts[copied] << 32 | copies))
 
 
-def _in_distances(edges: Edges, metric: Metric) -> Edges:
-    exact = isinstance(metric.space, Integers)
-    weights = edges.weights.astype(np.float64) if exact else edges.weights.view(np.float64)
+def _spanned(reading: Reading, min_points: int, piles: UniqueRows | None) -> Edges:
+    """The edges, with distances for weights."""
+    with renumbered(reading, piles and piles.first_rows) as unique:
+        search = own_search(unique, min(min_points + _SPARE_NEIGHBOURS, len(reading.contents.index)), Limit())
+        lists, cores = _first_lists(search, min_points, piles and piles.sizes)
+        if piles and not lists.keys[:, 0].all():  # points that differ and yet coincide would tie with copies
+            return _spanned(reading, min_points, None)
+        [(metric, _)] = search.queries.passes(search.plan.metric)
+        edges = _edges_of(search, metric, lists, cores)
+    keys, ends = _with_copies(edges, cores, piles) if piles else edges
+    weights = keys.astype(np.float64) if isinstance(metric.space, Integers) else keys.view(np.float64)
     keys_to_distances(metric.norm, weights)
-    return Edges(weights, edges.ends)
+    return Edges(weights, ends)
 
 
 def _ascending(edges: Edges) -> np.ndarray:
-    """The order by weight and then by ends. Sorting only the ties again is five times as fast as lexsort."""
+    """The order by weight and then by ends. Sorting only the ties again gains 1.4x on the whole job."""
     order = edges.weights.argsort()
     rises = np.diff(edges.weights[order], prepend=-1.0, append=-1.0) != 0
     tied = np.flatnonzero(~(rises[:-1] & rises[1:]))
@@ -163,10 +160,8 @@ def spanning_tree(store: Store, min_points: int) -> SpanningTree:
             return SpanningTree(np.empty(0), np.empty((0, 2), np.int64))
         listed = _list_width(reading.contents.index, min_points)
         require_room(len(ids), _BYTES_PER_POINT + 16 * (listed + reading.contents.settings.geometry.axes))
-        with own_search(reading, min(min_points + _SPARE_NEIGHBOURS, len(ids)), Limit()) as search:
-            edges = _edges_with_piles(reading, search, min_points)
-            edges = edges or _edges_of(search, *_first_lists(search, min_points, None))
-    edges = _in_distances(edges, _metric_of(search))
+        piles = stored_piles(reading.contents)
+        edges = _spanned(reading, min_points, piles if piles and len(piles.sizes) > 1 else None)
     order = _ascending(edges)
     ends = edges.ends[order]
     return SpanningTree(edges.weights[order], np.column_stack([ids[ends >> 32], ids[ends & 0xFFFFFFFF]]))
