@@ -56,6 +56,8 @@ class Metric(NamedTuple):
         """Along the last axis, in float64."""
         if self.metric == "packed_hamming":
             return np.bitwise_count(a ^ b).sum(axis=-1, dtype=np.float64)
+        if self.metric == "packed_jaccard":
+            return np.bitwise_count(a ^ b).sum(axis=-1) / np.bitwise_count(a | b).sum(axis=-1).clip(1)
         a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
         if self.metric == "inner_product":  # negated, so that lower is better
             return -(a * b).sum(axis=-1)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ._core.contents import Contents, checked_contents
 from ._core.groups import as_labels, in_groups, labels_for
+from ._core.queries import least_product
 from ._core.results import Hits, Neighbors, Normals, SpanningTree
 from ._core.row_labels import in_order_of_rows, labels_of
 from ._core.settings import Settings
@@ -32,8 +33,9 @@ class KDTree:
         points: (n, d) numbers: an array, tensor, data frame, column of vectors or nested list. n may be 0.
             Points of shape (..., d), such as a swath, are taken row by row.
         metric: "euclidean", "manhattan", "chebyshev", "cosine" (1 - cos), "minkowski", "haversine"
-            (degrees of latitude and longitude in, kilometres out), "hamming" (booleans), "packed_hamming"
-            (bytes of eight bits), or "inner_product", for which `nearest` gives the largest products.
+            (degrees of latitude and longitude in, kilometres out), "hamming" or "jaccard" (booleans),
+            "packed_hamming" or "packed_jaccard" (bytes of eight bits), or "inner_product", for which
+            `nearest` gives the largest products.
         ids: Your own id for each point: distinct integers that fit int64, other than `nearwood.MISSING`.
         groups: An integer or text label for each point. Every search and job then stays within a group.
         missing: "raise" refuses NaN. With "skip", a point with a NaN keeps its id and is never found, and a
@@ -60,7 +62,7 @@ class KDTree:
 
     def nearest(
         self, queries: ArrayLike | None = None, k: int = 1, *, max_distance: ArrayLike | None = None,
-        allowed: ArrayLike | None = None, groups: Any = None,
+        min_product: ArrayLike | None = None, allowed: ArrayLike | None = None, groups: Any = None,
     ) -> Neighbors:  # fmt: skip
         """The k nearest points to each query, nearest first.
 
@@ -69,6 +71,7 @@ class KDTree:
                 the order of `ids`, and is not its own neighbour.
             k: How many to find. Past the number of points, the rest are marked missing.
             max_distance: Ignore points farther than this: one number, or one for each query.
+            min_product: Under "inner_product", ignore smaller products instead.
             allowed: Consider only these ids, or those where a boolean mask aligned with `ids` is true.
                 A boolean series is matched by its index.
             groups: In a tree with groups, the one that the queries search, or one for each. An unknown
@@ -79,35 +82,41 @@ class KDTree:
         """
         k = k if type(k) is int and k > 0 else as_count(k, "k")
         limit = inf if max_distance is None else max_distance
+        limit = limit if min_product is None else least_product(min_product, max_distance)
         queries = queries if groups is None else in_groups(queries, groups)
         relayed = self._store.relay(plan_nearest, k, queries, limit, allowed)
         return relayed or knn.best(self._store, plan_nearest, k, queries, limit, allowed)
 
     def farthest(
         self, queries: ArrayLike | None = None, k: int = 1, *, max_distance: ArrayLike | None = None,
-        allowed: ArrayLike | None = None, groups: Any = None,
+        min_product: ArrayLike | None = None, allowed: ArrayLike | None = None, groups: Any = None,
     ) -> Neighbors:  # fmt: skip
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
         k, limit = as_count(k, "k"), inf if max_distance is None else max_distance
+        limit = limit if min_product is None else least_product(min_product, max_distance)
         queries = queries if groups is None else in_groups(queries, groups)
         relayed = self._store.relay(plan_farthest, k, queries, limit, allowed)
         return relayed or knn.best(self._store, plan_farthest, k, queries, limit, allowed)
 
     def within(
         self, queries: ArrayLike | None = None, r: ArrayLike | None = None, *,
-        allowed: ArrayLike | None = None, groups: Any = None, ordered: bool = True,
+        min_product: ArrayLike | None = None, allowed: ArrayLike | None = None, groups: Any = None,
+        ordered: bool = True,
     ) -> Hits:  # fmt: skip
         """The points at distance `r` or less from each query, nearest first.
 
-        `r` is one number, or one for each query. `queries`, `allowed` and `groups` are as for `nearest`.
+        `r` is one number, or one for each query. Under "inner_product", pass `min_product` in its place.
         `ordered=False` gives the same hits in no stated order, which is faster for large balls.
+        The other arguments are as for `nearest`.
         """
         queries = queries if groups is None else in_groups(queries, groups)
+        r = r if min_product is None else least_product(min_product, r)
         return radius.within(self._store, queries, r, allowed, ordered=as_flag(ordered, "ordered"))
 
     def iter_within(
         self, queries: ArrayLike | None = None, r: ArrayLike | None = None, *,
-        allowed: ArrayLike | None = None, groups: Any = None, ordered: bool = True, max_hits: int = 1_000_000,
+        min_product: ArrayLike | None = None, allowed: ArrayLike | None = None, groups: Any = None,
+        ordered: bool = True, max_hits: int = 1_000_000,
     ) -> Iterator[tuple[slice, Hits]]:  # fmt: skip
         """`within`, in chunks: yields a slice of the queries and their hits.
 
@@ -115,18 +124,21 @@ class KDTree:
         the tree as it was at this call.
         """
         most, ordered = as_count(max_hits, "max_hits"), as_flag(ordered, "ordered")
+        r = r if min_product is None else least_product(min_product, r)
         return radius.within_in_chunks(self._store, in_groups(queries, groups), r, allowed, most, ordered)
 
     def count_within(
         self, queries: ArrayLike | None = None, r: ArrayLike | None = None, *,
-        allowed: ArrayLike | None = None, groups: Any = None,
+        min_product: ArrayLike | None = None, allowed: ArrayLike | None = None, groups: Any = None,
     ) -> Any:  # fmt: skip
         """How many points `within` would give: (m,) or (...) int64, or one number for one query."""
         queries = queries if groups is None else in_groups(queries, groups)
+        r = r if min_product is None else least_product(min_product, r)
         return radius.count_within(self._store, queries, r, allowed)
 
-    def pairs_within(self, r: float) -> np.ndarray:
+    def pairs_within(self, r: ArrayLike | None = None, *, min_product: float | None = None) -> np.ndarray:
         """Every pair of ids at distance `r` or less, as (pairs, 2). Both axes follow the order of `ids`."""
+        r = r if min_product is None else least_product(min_product, r)
         return radius.pairs_within(self._store, r)
 
     def in_box(self, low: ArrayLike, high: ArrayLike, *, groups: Any = None) -> Any:

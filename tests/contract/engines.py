@@ -17,11 +17,11 @@ CAPABILITIES = frozenset(
     {
         "allowed",
         "any_shape",  # of points and queries
+        "bits",  # Hamming and Jaccard
         "chebyshev",
         "cosine",
         "farthest",
         "groups",  # and skipped rows
-        "hamming",  # packed too
         "haversine",
         "inner_product",
         "integers",  # exact ranking

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from nearwood import MISSING, KDTree
 from tests.helpers import generators
 from tests.helpers.grouped import CheckedGroups
+from tests.helpers.oracle import OF_BITS
 from tests.helpers.private import as_if_large, engine_of, only_the_relay
 
 pytestmark = pytest.mark.needs("groups")
@@ -18,7 +19,8 @@ METRICS = {
     "integers": {"metric": "euclidean"},
     "periodic": {"metric": "euclidean", "period": 1.0},
     "minkowski": {"p": 2.5},
-    **{name: {} for name in ["manhattan", "chebyshev", "cosine", "haversine", "inner_product", "hamming"]},
+    **{name: {} for name in ["manhattan", "chebyshev", "cosine", "haversine", "inner_product"]},
+    **{name: {} for name in ["hamming", "jaccard"]},
 }
 
 
@@ -27,7 +29,7 @@ def points_for(rng, name, count, axes=3):
         return generators.places(rng, count)
     if name == "integers":
         return rng.integers(-(2**30), 2**30, (count, axes))
-    return 1.0 * (rng.random((count, 40)) < 0.5) if name == "hamming" else rng.random((count, axes))
+    return 1.0 * (rng.random((count, 40)) < 0.5) if name in OF_BITS else rng.random((count, axes))
 
 
 def with_gaps(rng, points, share=0.15):
@@ -54,10 +56,9 @@ def test_every_search_stays_within_a_group(build, name):
             r = index.ask("nearest", batch, 40, groups=groups, allowed=allowed).distances
             index.ask("nearest", batch, 1, groups=groups, allowed=allowed)
             index.ask("farthest", batch, 3, groups=groups, allowed=allowed)
-            if name != "inner_product":
-                r = float(np.median(np.append(r[np.isfinite(r)], 0)))
-                index.ask("within", batch, r, groups=groups, allowed=allowed)
-                index.ask("count_within", batch, r, groups=groups, allowed=allowed)
+            r = float(np.median(np.append(r[np.isfinite(r)], 0)))
+            index.ask("within", batch, r, groups=groups, allowed=allowed)
+            index.ask("count_within", batch, r, groups=groups, allowed=allowed)
     corners = queries[:20], queries[20:40]
     index.in_box(np.minimum(*corners), np.maximum(*corners), asked[:20])
 

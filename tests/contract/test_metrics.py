@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from nearwood._core.limits import MAX_DIMENSIONS
+from nearwood._search.spaces import COUNT_BITS
 from tests.helpers import generators
 from tests.helpers.generators import GENERATORS, near_copies, near_tied_integers, queries_for, radii_for
-from tests.helpers.oracle import EARTH_RADIUS_KM
+from tests.helpers.oracle import EARTH_RADIUS_KM, OF_BITS
 
 needs = pytest.mark.needs
 
@@ -247,16 +249,44 @@ class TestInnerProduct:
             index.nearest(queries, 5)
             index.farthest(queries, 40)
             index.nearest(queries[0], 5)
+            least = radii_for(rng, index.oracle, queries, 700)
+            index.within(queries, least)
+            index.count_within(queries, least)
+            index.nearest(queries, 5, max_distance=least[0])
+            index.farthest(queries, 5, max_distance=least[1])
 
     @pytest.mark.parametrize("scale", [1e-300, 1e-200, 1e-122, 1, 1e59])
     def test_extreme_products(self, checked, rng, scale):
         points = rng.uniform(-1, 1, (300, 8)) * 10.0 ** rng.integers(-70, 60, (300, 1))
         for some in points, rng.uniform(-1, 1, (300, 8)) * 1e-59:
-            checked(some, "inner_product").nearest(rng.uniform(-1, 1, (5, 8)) * scale, 160)
+            index, queries = checked(some, "inner_product"), rng.uniform(-1, 1, (5, 8)) * scale
+            index.nearest(queries, 160)
+            for least in radii_for(rng, index.oracle, queries, 300), [0, 5e-324, -1e300, np.inf, -np.inf]:
+                index.count_within(queries, least)
 
     @needs("own_points")
     def test_the_stored_points_as_queries(self, checked, rng):
-        checked(rng.integers(-3, 4, (300, 3), np.int8), "inner_product", sample=40).nearest(k=5)
+        index = checked(rng.integers(-3, 4, (300, 3), np.int8), "inner_product", sample=40)
+        index.nearest(k=5)
+        for least in -2, 9:  # many a point's product with itself is below 9
+            index.count_within(r=least)
+            index.within(r=least)
+
+    @needs("listings")
+    def test_pairs_and_chunks(self, checked, rng):
+        index = checked(rng.standard_normal((2100, 3)), "inner_product")
+        pairs = index.pairs_within(6.0)
+        chunks = index.tree.iter_within(min_product=6, max_hits=500)
+        assert sum(len(hits.ids) for _, hits in chunks) == 2 * len(pairs) > 1000
+
+    def test_a_least_product_is_checked(self, build):
+        tree = build(np.eye(2), "inner_product")
+        with pytest.raises(ValueError, match="min_product must be a number, not nan"):
+            tree.nearest([1, 1], min_product=np.nan)
+        with pytest.raises(TypeError, match="not both"):
+            tree.within([1, 1], 1, min_product=1)
+        with pytest.raises(ValueError, match="min_product goes with metric='inner_product'"):
+            build(np.eye(2)).count_within([1, 1], min_product=1)
 
     @needs("updates", "saving", "allowed", "listings")
     def test_updates_and_saving(self, checked, rng, tmp_path):
@@ -290,17 +320,21 @@ class TestInnerProduct:
             build([[1.0]], "inner_product").nearest([1e61])
 
 
-@needs("hamming")
-class TestHamming:
-    @pytest.mark.parametrize("bits", [1, 13, 32, 33, 256, 2100])
-    @pytest.mark.parametrize("metric", ["hamming", "packed_hamming"])
-    def test_every_search(self, checked, rng, metric, bits):
-        rows = near_copies(rng, 308, bits)
-        rows = rows if metric == "hamming" else np.packbits(rows, axis=1)
+@needs("bits")
+class TestBits:
+    @pytest.mark.parametrize(
+        ("bits", "density"),
+        [(1, 0.5), (13, 0.1), (32, 0.5), (33, 0.5), (256, 0.01), (2100, 0.5), (2100, 0.02)],
+    )
+    @pytest.mark.parametrize("metric", OF_BITS)
+    def test_every_search(self, checked, rng, metric, bits, density):
+        rows = near_copies(rng, 308, bits, density)
+        rows[::50] = False
+        rows = np.packbits(rows, axis=1) if "packed" in metric else rows
         index, queries = checked(rows[8:], metric), rows[:8]
         assert_array_equal(index.tree.points(), rows[8:])
         index.nearest(queries, 5)
-        index.nearest(queries[0], 5, max_distance=bits // 8)
+        index.nearest(queries[0], 5, max_distance=bits // 8 if "hamming" in metric else 0.4)
         index.farthest(queries, 40)
         index.within(queries, radii_for(rng, index.oracle, queries))
         index.count_within(queries, radii_for(rng, index.oracle, queries, 300))
@@ -309,17 +343,44 @@ class TestHamming:
         rows = np.repeat([[0], [255]], 5000, axis=1).astype(np.uint8)
         assert build(rows, "packed_hamming").nearest(rows, 2).distances.tolist() == [[0, 40_000]] * 2
 
+    def test_jaccard_by_hand(self, build):
+        tree = build([[0, 0, 0, 0], [1, 1, 1, 1], [1, 0, 0, 0], [1, 1, 1, 0], [0, 0, 0, 1]], "jaccard")
+        distances, ids = tree.nearest([[1, 1, 0, 0], [0, 0, 0, 0]], 5)
+        assert distances.tolist() == [[1 / 3, 2 / 4, 1 / 2, 1, 1], [0, 1, 1, 1, 1]]
+        assert ids.tolist() == [[3, 1, 2, 0, 4], [0, 1, 2, 3, 4]]
+
+    def test_the_closest_fractions_of_the_widest_rows_differ(self, build):
+        bits = 8 * MAX_DIMENSIONS
+        rows = np.ones((3, bits), bool)
+        rows[0, -1] = rows[1, 0] = rows[1, -1] = rows[2, 0] = False
+        query, *points = np.packbits(rows, axis=1)[[0, 2, 1]]
+        distances, ids = build(np.array([*points, query | 1]), "packed_jaccard").nearest(query, 3)
+        assert distances.tolist() == [1 / bits, 1 / (bits - 1), 2 / bits]
+        assert ids.tolist() == [2, 1, 0]
+        assert bits < 2**COUNT_BITS
+
+    @needs("own_points", "allowed")
+    def test_many_sparse_fingerprints(self, checked, rng):
+        """Enough to fill the scan's lists, so that it refines them."""
+        rows = near_copies(rng, 4000, 512, 0.02)
+        index = checked(rows, "jaccard", sample=6)
+        index.nearest(k=3)
+        index.nearest(rows[:9], 10, allowed=rng.random(4000) < 0.7)
+        index.farthest(rows[:9], 10, max_distance=0.9)
+
     @needs("listings", "own_points")
-    def test_pairs_and_boxes(self, checked, rng):
-        index = checked(near_copies(rng, 1100, 40), "hamming", sample=20)
-        index.pairs_within(2)
+    @pytest.mark.parametrize(("metric", "r"), [("hamming", 2), ("jaccard", 0.1)])
+    def test_pairs_and_boxes(self, checked, rng, metric, r):
+        index = checked(near_copies(rng, 1100, 40), metric, sample=20)
+        index.pairs_within(r)
         index.nearest(k=5)
         index.in_box(np.arange(40) < 2, np.ones(40))
 
     @needs("updates", "saving", "allowed")
-    def test_updates_and_saving(self, checked, rng, tmp_path):
-        rows = np.packbits(near_copies(rng, 500, 70), axis=1)
-        index = checked(np.zeros((300, 9), np.uint8), "packed_hamming")
+    @pytest.mark.parametrize("metric", ["packed_hamming", "packed_jaccard"])
+    def test_updates_and_saving(self, checked, rng, tmp_path, metric):
+        rows = np.packbits(near_copies(rng, 500, 200), axis=1)
+        index = checked(np.zeros((300, 25), np.uint8), metric)
         for some in rows[0], rows[1:20], rows[20:].astype(np.float64):
             index.insert(some)
         index.remove(np.arange(0, 800, 4))
@@ -336,7 +397,8 @@ class TestHamming:
         ("metric", "value", "advice"),
         [("hamming", 2, "packed_hamming"), ("hamming", 0.5, "booleans"), ("hamming", -1, "booleans"),
          ("packed_hamming", 256, "no byte"), ("packed_hamming", -1, "np.uint8"),
-         ("packed_hamming", 1.5, "no byte")],
+         ("packed_hamming", 1.5, "no byte"), ("jaccard", 2, "packed_jaccard"),
+         ("packed_jaccard", 256, "no byte")],
     )  # fmt: skip
     def test_other_values_are_refused_by_row(self, build, metric, value, advice):
         rows = np.array([[0, 1]] * 13 + [[1, value]])

@@ -61,9 +61,10 @@ def test_hostile_data(build, rng, name):
 
 
 @pytest.mark.parametrize("bits", [12, 100])
-def test_bits(build, rng, bits):
+@pytest.mark.parametrize("metric", ["hamming", "jaccard"])
+def test_bits(build, rng, metric, bits):
     points = generators.near_copies(rng, 300, bits)
-    check_jobs(build(points, "hamming"), Oracle(points, "hamming"))
+    check_jobs(build(points, metric), Oracle(points, metric))
 
 
 def test_products_are_no_distances(build):

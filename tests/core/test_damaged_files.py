@@ -31,6 +31,7 @@ TREES = {
     "scan-cosine": (20, np.float16, {"algorithm": "scan", "metric": "cosine"}),
     "scan-groups": (9, np.float32, {"algorithm": "scan", "groups": np.arange(900) % 3, "missing": "skip"}),
     "scan-bits": (8, np.uint8, {"algorithm": "scan", "metric": "packed_hamming"}),
+    "scan-jaccard": (8, np.uint8, {"algorithm": "scan", "metric": "packed_jaccard"}),
     "auto": (40, np.float32, {}),
 }
 

@@ -35,6 +35,15 @@ def test_a_file_opens_without_a_build(algorithm, mmap, path, rng, monkeypatch):
     index.content()
 
 
+def test_folded_fingerprints_open_as_they_are(path, rng, monkeypatch):
+    rows = rng.random((500, 1024)) < 0.02
+    index = Checked(KDTree, rows, "jaccard", algorithm="scan")
+    index.tree.save(path)
+    monkeypatch.setattr("nearwood._core.loading._Saved.built_anew", None)
+    index.tree = KDTree.load(path, mmap=True)
+    index.nearest(rows[:5], 4)
+
+
 @engines
 def test_an_update_copies_and_leaves_the_file(algorithm, path, rng):
     index = Checked(KDTree, rng.random((500, 3)), algorithm=algorithm, ids=np.arange(500) * 2)

@@ -204,7 +204,7 @@ def test_what_needs_the_cpu_is_refused(tree_class):
     assert_refuses_the_rest(tree_class, ids=[5, 6, 7], period=1.0)
 
 
-@pytest.mark.parametrize("metric", ["inner_product", "hamming", "packed_hamming"])
+@pytest.mark.parametrize("metric", ["inner_product", "hamming", "packed_hamming", "jaccard"])
 def test_metrics_that_it_lacks_are_refused(tree_class, metric):
     with pytest.raises(ValueError, match=f"metric must be one of .*'cosine'.*, not '{metric}'"):
         tree_class(np.eye(2), metric)

@@ -17,10 +17,11 @@ from tests.helpers import generators
 from tests.helpers.checked import Checked
 from tests.helpers.generators import FLOAT32_GENERATORS, GENERATORS, queries_for, radii_for
 from tests.helpers.invariants import check
+from tests.helpers.oracle import OF_BITS
 from tests.helpers.private import as_if_large
 
 METRICS = ["euclidean"] * 5 + ["manhattan", "chebyshev", "cosine", "haversine", "minkowski"]
-METRICS += ["inner_product"] * 2 + ["hamming"]
+METRICS += ["inner_product"] * 2 + ["bits"] * 2
 PLAIN = {"euclidean", "manhattan", "chebyshev", "minkowski"}  # which measure the coordinates' differences
 MOST_HITS = 5_000_000
 
@@ -40,8 +41,9 @@ class Round:
         if self.metric == "minkowski":
             self.options["p"] = pick(rng, [1.5, 2.5, 3, 4])
         self.d = 2 if self.metric == "haversine" else pick(rng, [1, 2, 2, 3, 3, 3, 4, 5, 8, 13, 40])
-        if self.metric == "hamming":
-            self.metric, self.d = pick(rng, ["hamming", "packed_hamming"]), pick(rng, [1, 7, 33, 70, 130])
+        if self.metric == "bits":
+            self.metric, self.d = pick(rng, OF_BITS), pick(rng, [1, 7, 33, 70, 130])
+            self.density = pick(rng, [0.5, 0.1, 0.01])
         if self.metric in PLAIN and "period" in self.has and rng.random() < 0.15:
             self.options["period"] = rng.choice([0.3, 1.0, 7.0, np.inf], self.d)
         if "workers" in self.has:
@@ -63,9 +65,9 @@ class Round:
     def points(self, n):
         if self.metric == "haversine":
             return generators.places(self.rng, n).astype(self.dtype)
-        if self.metric.endswith("hamming"):
-            packed = self.metric == "packed_hamming"
-            bits = generators.near_copies(self.rng, n, self.d * (8 if packed else 1))
+        if self.metric in OF_BITS:
+            packed = self.metric.startswith("packed_")
+            bits = generators.near_copies(self.rng, n, self.d * (8 if packed else 1), self.density)
             return (np.packbits(bits, axis=1) if packed else bits).astype(self.dtype)
         if self.dtype != np.int64:
             return self.nonzero(GENERATORS[self.name](self.rng, n, self.d).astype(self.dtype))
@@ -79,7 +81,7 @@ class Round:
         return vectors
 
     def queries(self, oracle, m):
-        if self.metric.endswith("hamming") and len(oracle):
+        if self.metric in OF_BITS and len(oracle):
             queries = self.rng.permutation(np.vstack([self.points(m), self.rng.choice(oracle.points, m)]))[:m]
         elif self.metric == "haversine" or not len(oracle) or self.rng.random() < 0.4:
             queries = self.points(m)
@@ -94,22 +96,19 @@ class Round:
         m = pick(rng, [1, 40, 1000, int(np.clip(1e9 / (n * self.d + 1), 1000, 20_000))])
         own = "own_points" in self.has and n < 5000 and rng.random() < 0.15
         queries = None if own else self.queries(oracle, m)
-        radii, kinds = [np.inf], {"farthest"}
-        if self.metric != "inner_product":  # which has no radius
-            radii = radii_for(rng, oracle, oracle.batch(queries)[0][:20], pick(rng, [3, 40, 1000]))
-            kinds.add("ranges")
+        radii = radii_for(rng, oracle, oracle.batch(queries)[0][:20], pick(rng, [3, 40, 1000]))
         radius = pick(rng, radii) if len(radii) else 1.0
         share = pick(rng, [None] * 4 + [6 / (n + 1), 0.01, 0.6]) if "allowed" in self.has else None
         allowed = None if share is None else rng.random(n) < share
         if share and rng.random() < 0.5:
             allowed = rng.permutation(oracle.ids[allowed])
-        kind = pick(rng, ["nearest"] * 3 + sorted(kinds & self.has))
+        kind = pick(rng, ["nearest"] * 3 + sorted({"farthest", "ranges"} & self.has))
         # Repeated small calls take shortcuts.
         repeats = 6 if m <= 40 and not own and "updates" in self.has else 0
         again = [self.queries(oracle, m) for _ in range(repeats)]
         if kind != "ranges":
             k = pick(rng, [1, 1, 2, 5, 10, 16, 17, 33, 200])
-            limit = radius if rng.random() < 0.2 and "ranges" in kinds else None
+            limit = radius if rng.random() < 0.2 else None
             for batch in queries, *again:
                 getattr(index, kind)(batch, k, max_distance=limit, allowed=allowed)
             return

@@ -32,11 +32,12 @@ def check_groups(round_, build):
         for batch, groups in (queries, labels(size)), (queries[:3], one), (None, None):
             for method in "nearest", "farthest":
                 index.ask(method, batch, rng.choice([1, 2, 17, 40]), groups=groups, allowed=allowed)
-            if round_.metric != "inner_product" and len(oracle) and (batch is not None or len(oracle) < 2000):
+            if len(oracle) and (batch is not None or len(oracle) < 2000):
                 r = rng.choice([*radii_for(rng, oracle, round_.queries(oracle, 5), 40), 0.0])
                 if index.ask("count_within", batch, r, groups=groups, allowed=allowed).sum() < 2_000_000:
                     index.ask("within", batch, r, groups=groups, allowed=allowed)
-                if batch is None and oracle.exact and gaps and len(oracle) <= MOST_FOR_WHOLE_JOBS:
+                has_jobs = oracle.exact and round_.metric != "inner_product"
+                if batch is None and has_jobs and gaps and len(oracle) <= MOST_FOR_WHOLE_JOBS:
                     index.whole_jobs(r, rng.choice([1, 2, 5]))
         for size in 1, 1, int(count * rng.choice([0.02, 0.5])) + 1:
             index.insert(spoilt(round_.points(size)), groups=labels(size))

@@ -33,16 +33,21 @@ class Checked:
         assert_array_equal(self.tree.ids, self.oracle.ids, strict=True)
         assert_array_equal(self.tree.points(), self.oracle.points)
 
+    def _named(self, **limits):
+        """Under inner products, the tree takes any radius as `min_product`."""
+        names = {"r", "max_distance"} if self.oracle.metric == "inner_product" else ()
+        return {"min_product" if name in names else name: value for name, value in limits.items()}
+
     def nearest(self, queries=None, k=1, **limits):
-        result = self.tree.nearest(queries, k, **limits)
+        result = self.tree.nearest(queries, k, **self._named(**limits))
         return self._neighbours(result, queries, k, farthest=False, **limits)
 
     def farthest(self, queries=None, k=1, **limits):
-        result = self.tree.farthest(queries, k, **limits)
+        result = self.tree.farthest(queries, k, **self._named(**limits))
         return self._neighbours(result, queries, k, farthest=True, **limits)
 
     def within(self, queries=None, r=None, *, allowed=None, **order):
-        hits = self.tree.within(queries, r, allowed=allowed, **order)
+        hits = self.tree.within(queries, **self._named(r=r), allowed=allowed, **order)
         assert len(hits) == len(self.oracle.batch(queries)[0])
         assert hits.offsets[0] == 0
         assert hits.offsets[-1] == len(hits.ids) == len(hits.distances)
@@ -53,7 +58,7 @@ class Checked:
         return hits
 
     def count_within(self, queries=None, r=None, *, allowed=None):
-        result = self.tree.count_within(queries, r, allowed=allowed)
+        result = self.tree.count_within(queries, **self._named(r=r), allowed=allowed)
         counts = np.atleast_1d(result)
         assert np.shape(result) == self._batch_shape(queries)
         radii = np.broadcast_to(r, len(counts))
@@ -64,7 +69,7 @@ class Checked:
         return result
 
     def pairs_within(self, r):
-        pairs = self.tree.pairs_within(r)
+        pairs = self.tree.pairs_within(**self._named(r=r))
         assert_array_equal(pairs, self.oracle.pairs_within(r), strict=True)
         return pairs
 
@@ -135,4 +140,4 @@ class Checked:
 
     def _count_range(self, distances, r):
         slack = self.oracle.tolerance(distances)
-        return np.count_nonzero(distances + slack <= r), np.count_nonzero(distances - slack <= r)
+        return (np.count_nonzero(self.oracle.reaches(distances + error, r)) for error in (slack, -slack))

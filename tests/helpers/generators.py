@@ -141,11 +141,12 @@ def queries_for(rng, points, m):
 
 
 def radii_for(rng, oracle, queries, most=40):
-    """For each query, the distance to one of its `most` nearest points, or the float just below that."""
+    """For each query, the distance to one of its `most` nearest points, or the float that just misses it."""
     if not len(oracle):
         return np.ones(len(queries))
     radii = np.array([rng.choice(oracle.ranking(query, most)[0]) for query in queries])
-    return np.where(rng.random(len(queries)) < 0.3, np.nextafter(radii, 0), radii)
+    inward = np.inf if oracle.metric == "inner_product" else 0
+    return np.where(rng.random(len(queries)) < 0.3, np.nextafter(radii, inward), radii)
 
 
 def own_ids(rng, n, taken=()):
@@ -155,7 +156,9 @@ def own_ids(rng, n, taken=()):
     return rng.permutation(np.setdiff1d(pool, np.asarray(taken, np.int64)))[:n]
 
 
-def near_copies(rng, n, bits):
-    """Booleans in a few families, so that distances run from 0 to about half of the bits."""
-    originals = rng.random((6, bits)) < 0.5
-    return originals[rng.integers(6, size=n)] ^ (rng.random((n, bits)) < rng.random((n, 1)) ** 3)
+def near_copies(rng, n, bits, density=0.5):
+    """Booleans in a few families, so that distances run from 0 to that of unrelated rows."""
+    originals = rng.random((6, bits)) < density
+    return originals[rng.integers(6, size=n)] ^ (
+        rng.random((n, bits)) < 2 * density * rng.random((n, 1)) ** 3
+    )

@@ -4,6 +4,7 @@ Gaps are subtracted and summed in float64, axis by axis, and ranked by that sum 
 Integers are summed exactly where the sum from the query to the far corner of the live points is below 2**64.
 """
 
+from fractions import Fraction
 from functools import reduce
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 MISSING = 2**52 + 2**31 - 1
 EARTH_RADIUS_KM = 6371.0088
 POWERS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf, "cosine": 2, "haversine": None}
-POWERS |= {"inner_product": 1, "hamming": 1, "packed_hamming": 1}  # of the terms that they sum
+OF_BITS = "hamming", "packed_hamming", "jaccard", "packed_jaccard"
+POWERS |= dict.fromkeys(["inner_product", *OF_BITS], 1)  # of the terms that they sum
 
 
 def is_integer(array):
@@ -43,6 +45,15 @@ def great_circle_km(columns, query):
     north = np.cos(latitude) * np.sin(latitudes) - np.sin(latitude) * np.cos(latitudes) * np.cos(turn)
     up = np.sin(latitude) * np.sin(latitudes) + np.cos(latitude) * np.cos(latitudes) * np.cos(turn)
     return EARTH_RADIUS_KM * np.arctan2(np.hypot(east, north), up)
+
+
+def jaccard(columns, query):
+    """For each point, an integer that orders as its exact fraction does, and its distance."""
+    differing, either = (each.sum(axis=0) for each in (columns != query, (columns + query) > 0))
+    codes, inverse = np.unique(differing << 32 | np.maximum(either, 1), return_inverse=True)
+    fractions = [Fraction(*divmod(code, 1 << 32)) for code in codes.tolist()]
+    keys = np.array([int(fraction * 2**62) for fraction in fractions], np.int64)
+    return keys[inverse], np.array(fractions, float)[inverse]
 
 
 def combine(gaps, p):
@@ -115,6 +126,8 @@ class Oracle:
             products = reduce(np.add, self._columns * self._embedded(query)[:, None])
             products[np.abs(products) <= 2.0**-600] = 0
             return -products, products
+        if self.metric.endswith("jaccard"):
+            return jaccard(self._columns, self._embedded(query)[:, None])
         if self._ranks_exactly(query):
             gaps = np.abs(self.points - query).T.astype(np.uint64)
         else:
@@ -125,16 +138,21 @@ class Oracle:
         return sums, self._distances(sums.astype(np.float64))
 
     def ranking(self, query, k=None, *, farthest=False, max_distance=None, allowed=None, own_id=None):
-        """The distances and ids of the best `k` points for one query, or of all. Nothing is padded."""
+        """The distances and ids of the best `k` points for one query, or of all. Nothing is padded.
+
+        Under inner products, `max_distance` stands for the least product.
+        """
         sums, distances = self.measure(query)
         if farthest:
             sums = ~sums if is_integer(sums) else -sums
-        limit = np.inf if max_distance is None else max_distance
-        rows = np.flatnonzero(self.eligible(allowed, own_id) & (distances <= limit))
+        rows = np.flatnonzero(self.eligible(allowed, own_id) & self.reaches(distances, max_distance))
         if k is not None and k < len(rows):
             rows = rows[sums[rows] <= np.partition(sums[rows], k - 1)[k - 1]]
         rows = rows[np.argsort(sums[rows], kind="stable")][:k]
         return distances[rows], self.ids[rows]
+
+    def reaches(self, distances, limit):
+        return limit is None or (distances >= limit if self.metric == "inner_product" else distances <= limit)
 
     def eligible(self, allowed=None, own_id=None):
         mask = np.ones(len(self), bool) if own_id is None else self.ids != own_id
@@ -194,7 +212,7 @@ class Oracle:
         return self.ids[inside.all(axis=1)]
 
     def _embedded(self, coordinates):
-        if self.metric == "packed_hamming":
+        if self.metric.startswith("packed_"):
             coordinates = np.unpackbits(coordinates.astype(np.uint8), axis=-1)
         coordinates = coordinates.astype(np.float64)
         if self.metric == "cosine":
@@ -202,7 +220,7 @@ class Oracle:
         return coordinates if self.period is None else wrapped(coordinates, self.period)
 
     def _ranks_exactly(self, query):
-        plain = self.exact and self.metric not in ("cosine", "packed_hamming") and self.period is None
+        plain = self.exact and self.metric not in ("cosine", *OF_BITS) and self.period is None
         if not (plain and len(self) and is_integer(self.points) and is_integer(query)):
             return False
         axes = zip(query.tolist(), *self._corners, strict=True)

@@ -7,7 +7,7 @@ import math
 import numbers
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from .._runtime.kernel import Kernel
 from .._runtime.threads import in_slices
 from .._runtime.views import as_kernel_array, row_of
 from .._search.measure import Metric, Near
-from .._search.metrics import ALL_NORMS, INTEGER_NORMS, AnyPower, Euclidean, WholePower
+from .._search.metrics import ALL_NORMS, INTEGER_NORMS, AnyPower, Euclidean, Packing, WholePower
 from .._search.protocol import Norm, Space, accepts, embed
 from .._search.spaces import GREATEST_EXACT_INTEGER, WORD_BITS, Flat, Periodic
 from .validate import as_choice, as_numbers, check_coordinates, place_of
@@ -85,18 +85,19 @@ class Geometry:
         maker: Any = AnyPower if rescaled and self.p is not None else ALL_NORMS[metric]
         self.norm: Any = maker() if self.p is None else maker(self.p)
         self.limits_are_keys, self.rescaled = limits_are_keys, rescaled
-        self.refuses_some = hasattr(self.norm, "accepts")
         self.geographic: bool = getattr(self.norm, "geographic", False)
         if (needed := getattr(self.norm, "given_axes", axes)) != axes:
             raise ValueError(f"the {metric} metric takes points with {needed} columns, not {axes}")
         self.embedded_axes: int = getattr(self.norm, "embedded_axes", axes)
-        #: Of a point, where it is measured and stored as words of bits. Otherwise 0.
-        self.bits: int = axes * getattr(self.norm, "column_bits", 0)
-        if self.bits:
-            self.embedded_axes = -(-self.bits // WORD_BITS)
-        self.is_distance: bool = getattr(self.norm, "is_distance", lambda: True)()
-        #: The norm or space that changes coordinates before they are measured, if any.
+        self.is_distance = Metric(self.norm, Flat(), Near()).is_distance
+        #: What changes coordinates before they are measured, if anything.
         self.embedder: Any = self.norm if hasattr(self.norm, "embed") else None
+        self.bits = 0  #: of a point, where it is measured and stored as words of them
+        if hasattr(self.norm, "of_bits"):
+            self.embedder = Packing(8 if metric.startswith("packed_") else 1)
+            self.bits = axes * self.embedder.column_bits
+            self.embedded_axes = -(-self.bits // WORD_BITS)
+        self.refuses_some = hasattr(self.embedder, "accepts")
 
         # Powers of gaps must neither overflow in a sum, nor all underflow.
         power = self.norm.p if isinstance(self.norm, WholePower) else 2
@@ -153,11 +154,11 @@ class Geometry:
         dtype = np.promote_types(points.dtype, np.float32)
         for start in range(0, len(points), grain):
             some = as_kernel_array(points[start : start + grain], dtype)
-            if (accepted := count_accepted(self.norm, some)) < len(some):
+            if (accepted := count_accepted(self.embedder, some)) < len(some):
                 raise self.refusal(first_row + start + accepted, name)
 
     def refusal(self, row: int, name: str) -> ValueError:
-        return ValueError(f"row {row} of {name} {self.norm.rejects}")
+        return ValueError(f"row {row} of {name} {self.embedder.rejects.format(metric=self.metric)}")
 
     def embed(self, points: np.ndarray, workers: int) -> np.ndarray:
         """The coordinates that are measured for these checked points."""
@@ -177,12 +178,6 @@ class Geometry:
         if self.bits == self.axes:
             columns = np.unpackbits(columns, axis=1, bitorder="little")
         return columns[:, : self.axes].astype(np.float32)
-
-    def refuse_radius(self, name: str) -> NoReturn:
-        raise ValueError(
-            f"{name} is a distance, and the {self.metric} metric has none; use nearest or farthest without "
-            "it, and keep the neighbours whose products you want"
-        )
 
     def integer_limit(self, dtype: np.dtype, magnitude: float) -> float:
         """The size of whole query up to which float keys are right, for points of this type and size."""

@@ -1,7 +1,7 @@
 """The home of how queries are prepared: checked, embedded, limited, and given their kind of key."""
 
 import math
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from .groups import InGroups, as_labels, grouped
 from .plan import Plan
 from .row_labels import in_order_of_rows, labels_of
 from .settings import Settings
-from .validate import as_radii, check_coordinates
+from .validate import MIN_PRODUCT, as_radii, check_coordinates
 
 
 class Extent(Protocol):
@@ -35,6 +35,17 @@ class Limit(NamedTuple):
 
     radius: ArrayLike | None = math.inf
     name: str = "r"
+
+
+def least_product(min_product: Any, radius: Any) -> Any:
+    """The Limit that a search hands on in place of its radius, if it was given `min_product`."""
+    if radius is not None:
+        raise TypeError("pass either a distance or min_product, not both")
+    return Limit(min_product, MIN_PRODUCT)
+
+
+def as_limit(radius: Any, name: str = "r") -> Limit:
+    return radius if isinstance(radius, Limit) else Limit(radius, name)
 
 
 class Queries(NamedTuple):
@@ -63,10 +74,14 @@ def _batch(
     extent: Extent, plan: Plan, points: np.ndarray, shape: tuple[int, ...], limit: Limit,
     own: np.ndarray | None, groups: np.ndarray | None,
 ) -> Batch:  # fmt: skip
-    geometry = extent.settings.geometry
-    if not geometry.is_distance and (not plan.k or np.any(np.asarray(limit.radius) != math.inf)):
-        geometry.refuse_radius(limit.name)
-    radius = as_radii(limit.radius, shape or 1, limit.name)
+    geometry, (given, name) = extent.settings.geometry, limit
+    if name == MIN_PRODUCT:
+        if geometry.is_distance:
+            raise ValueError(f"min_product goes with metric='inner_product', not with {geometry.metric!r}")
+    elif not geometry.is_distance and (not plan.k or np.any(np.asarray(given) != math.inf)):
+        raise ValueError(f"{name} is a distance, and the {geometry.metric} metric has none; see min_product")
+    radius = as_radii(given, shape or 1, name)
+    radius = -radius if name == MIN_PRODUCT else radius  # so that a larger one always reaches more
     radius, radii = (radius, None) if isinstance(radius, float) else (math.inf, radius)
     flat, largest = as_kernel_array(points, np.float64).reshape(-1), geometry.limit
     return Batch(flat, points.shape[1], largest, radius, radii, plan.by_key, own, plan.only_later, groups)

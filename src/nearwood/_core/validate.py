@@ -257,6 +257,9 @@ def as_choice(value: Any, choices: Any, name: str) -> str:
     return value
 
 
+MIN_PRODUCT = "min_product"  #: the limit that stands in for a radius under inner products
+
+
 def as_radii(value: Any, rows: int | tuple[int, ...], name: str) -> float | np.ndarray:
     """One radius, or a new flat array with one for each row. `rows` is their count or their shape."""
     if value is None:
@@ -270,9 +273,10 @@ def as_radii(value: Any, rows: int | tuple[int, ...], name: str) -> float | np.n
         raise ValueError(
             f"{name} must be one number or one for each of the {count} queries, not shape {radii.shape}"
         )
-    if not (radii >= 0).all():
-        index = int(np.argmin(radii >= 0))
-        raise ValueError(f"{place_of(name, radii.shape, index)} must be 0 or more, not {radii.flat[index]}")
+    least, wanted = (-math.inf, "a number") if name == MIN_PRODUCT else (0, "0 or more")
+    if not (radii >= least).all():
+        index = int(np.argmin(radii >= least))
+        raise ValueError(f"{place_of(name, radii.shape, index)} must be {wanted}, not {radii.flat[index]}")
     return radii.ravel() if radii.ndim else float(radii)
 
 

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from .._core.geometry import Geometry
 from .._core.limits import has_room
 from .._core.plan import Plan, Planner
-from .._core.queries import Limit
+from .._core.queries import as_limit
 from .._core.results import Neighbors
 from .._core.search import Search, new_search
 from .._core.store import Store
@@ -39,7 +39,7 @@ def best(
     allowed: ArrayLike | None,
 ) -> Neighbors:
     with store.reading(in_part=queries is not None) as reading:
-        search = new_search(reading, planner, k, queries, Limit(radius, "max_distance"), allowed)
+        search = new_search(reading, planner, k, queries, as_limit(radius, "max_distance"), allowed)
         distances, ids, *_ = best_of(search, k)
     assert distances is not None
     shape = *search.shape, k

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from .._core.geometry import Geometry
 from .._core.limits import has_room, too_large
 from .._core.plan import Plan
-from .._core.queries import Limit
+from .._core.queries import as_limit
 from .._core.results import Hits
 from .._core.search import Search, new_search
 from .._core.store import Store
@@ -62,7 +62,7 @@ def count_within(
     if (found := store.relay(plan_counts, None, queries, radius, allowed)) is not None:
         return found[0][()]
     with store.reading(in_part=queries is not None) as reading:
-        search = new_search(reading, plan_counts, None, queries, Limit(radius), allowed)
+        search = new_search(reading, plan_counts, None, queries, as_limit(radius), allowed)
         counts = counts_of(search)
     return counts.reshape(search.shape)[()]
 
@@ -75,16 +75,16 @@ def within(
     if (found := store.relay(planner, ranked, queries, radius, allowed)) is not None:
         return Hits(*found)
     with store.reading(in_part=queries is not None) as reading:
-        search = new_search(reading, planner, ranked, queries, Limit(radius), allowed)
+        search = new_search(reading, planner, ranked, queries, as_limit(radius), allowed)
         return hits_of(search, way_out).as_hits()
 
 
-def pairs_within(store: Store, radius: float, way_out: str = SMALLER_RADIUS) -> np.ndarray:
+def pairs_within(store: Store, radius: Any, way_out: str = SMALLER_RADIUS) -> np.ndarray:
     """Every pair of stored points within the radius, once."""
-    if np.ndim(radius):
-        raise ValueError("r must be one number, since each pair has two ends")
+    if np.ndim((limit := as_limit(radius)).radius):  # type: ignore[arg-type]
+        raise ValueError(f"{limit.name} must be one number, since each pair has two ends")
     with store.reading() as reading:
-        search = new_search(reading, plan_pairs, None, None, Limit(radius))
+        search = new_search(reading, plan_pairs, None, None, limit)
         return hits_of(search, way_out).answers.ids.reshape(-1, 2)
 
 
@@ -100,7 +100,7 @@ def within_in_chunks(
 
     def chunks() -> Iterator[Any]:
         with store.reading(in_part=queries is not None) as reading:
-            search = _with_own_queries(new_search(reading, planner, True, queries, Limit(radius), allowed))
+            search = _with_own_queries(new_search(reading, planner, True, queries, as_limit(radius), allowed))
             counts = counts_of(search)
             yield None
             yield from chunks_of(search, counts, max_hits)
@@ -128,7 +128,7 @@ def _with_own_queries(search: Search) -> Search:
 def counts_of(search: Search) -> np.ndarray:
     """Each row's hits. A pair counts at both ends."""
     batch = search.queries.batch
-    if batch.own is not None:
+    if batch.own is not None and search.contents.settings.geometry.is_distance:
         # With nothing left out, whole subtrees are counted at once. A point is within any radius of itself.
         counts = counts_of(search.with_batch(batch._replace(own=None, only_later=False)))
         counts -= own_hits(batch.own, batch.allowed) & (counts > 0)  # a skipped row has found nothing
@@ -136,7 +136,7 @@ def counts_of(search: Search) -> np.ndarray:
         counts = counts_of(search.part(piles.first_rows))[piles.of_row]
     else:
         counts = np.empty(search.rows, np.int64)
-        search.run(lambda: Count(counts))
+        search.with_batch(batch._replace(only_later=False)).run(lambda: Count(counts))
     return counts
 
 

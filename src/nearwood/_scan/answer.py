@@ -92,8 +92,8 @@ def _measure_exactly(
 
 
 @inline
-def _score_of(scan: Scan, metric: Metric, key: Key) -> float:
-    return score_of(scan.kind, scan.codes, np.float64(plain_key(metric, key)), scan.sign)
+def _score_of(scan: Scan, metric: Metric, i: int, key: Key) -> float:
+    return score_of(scan.kind, scan.codes, scan.queries, i, np.float64(plain_key(metric, key)), scan.sign)
 
 
 @outline
@@ -104,7 +104,7 @@ def _shortlist(scan: Scan, metric: Metric, group: Group, order: np.ndarray, k: i
         prepare_query(scan.kind, scan, i, order[i])
         lists.sizes[i], lists.dues[i] = 0, k
         query = limited_query(metric, scan.batch, order[i])
-        lists.cuts[i] = _score_of(scan, metric, worst_key(metric, query))
+        lists.cuts[i] = _score_of(scan, metric, i, worst_key(metric, query))
         group.resume[i], group.held_cuts[i] = blocks_of(scan) if together else 0, math.nan
     if together:
         sweep_together(scan.kind, scan, group, order, k)
@@ -135,7 +135,7 @@ def _answer(
             finish(collector, state, metric, query)
             return measured
         lists.sizes[i] = 0
-        lists.cuts[i] = min(lists.cuts[i], np.float32(_score_of(scan, metric, state.worst_key)))
+        lists.cuts[i] = min(lists.cuts[i], np.float32(_score_of(scan, metric, i, state.worst_key)))
 
 
 @outline

@@ -18,10 +18,11 @@ from .._runtime.byte_sums import (
     byte_gaps,
     whole_sums,
 )
-from .._runtime.kernel import by_type, inline
+from .._runtime.kernel import as_int, by_type, inline
 from .._runtime.lanes import (
     Vector,
     convert,
+    count_bits,
     lane_sum,
     largest,
     like,
@@ -33,10 +34,10 @@ from .._runtime.lanes import (
     square_root,
     store,
 )
-from .._runtime.views import row_of
-from .._search.metrics import Euclidean, Hamming, InnerProduct, Manhattan, sums_like
-from .._search.protocol import Norm, Space
-from .._search.spaces import Flat, Integers
+from .._runtime.views import part, row_of, zeroed
+from .._search.metrics import Euclidean, Hamming, InnerProduct, Jaccard, Manhattan, sums_like
+from .._search.protocol import Norm, Space, to_distance
+from .._search.spaces import WORD_BITS, Flat, Integers
 from .codes import (
     BLOCK,
     FACTOR,
@@ -61,11 +62,14 @@ _DOUBT = 4e-6  # of the squared lengths, or of a length in an inner product, for
 _SUM_DOUBT = 2e-4  # for each axis, as float32 rounds a sum of up to 255 an axis
 _REFINED_DOUBT = 1e-6  # of a refined score
 _PRODUCT_DOUBT = 1e-9  # of the lengths, for float64 rounding in an inner product
+_SHARE_DOUBT = 1e-6  # for float32 rounding of a number from 0 to 2
 _NULL = 1e-250  # a query below this has products that all count as 0
 _NEARLY_ORTHOGONAL_AXES = 512
 _BIAS, _ONES = 128, 0x01010101
 _ONE_RUN = 1 << 30
 _CENTRE_PRODUCT, _SCALE = 0, 1  # the entries of a query's frame
+_INNER_PRODUCT = InnerProduct()  # type: ignore[call-arg]
+_CODE_BITS_PER_SET_BIT = 8  # folding to this makes a search of molecules' fingerprints 2 to 4 times as fast
 
 #: A point's step, size and slack.
 PointTerms: TypeAlias = tuple[float, float, float]
@@ -173,8 +177,11 @@ class InnerProducts(NamedTuple):
     def all_tie(self, queries: QueryCodes, i: int) -> bool:
         return queries.frames[i, _SCALE] == 0
 
-    def score_of(self, codes: PointCodes, key: float, sign: float) -> float:
-        return math.inf
+    def score_of(self, codes: PointCodes, queries: QueryCodes, i: int, key: float, sign: float) -> float:
+        if queries.terms[i, SLACK] == math.inf:  # its scale may have overflowed too
+            return math.inf
+        score = (queries.frames[i, _CENTRE_PRODUCT] - to_distance(_INNER_PRODUCT, key)) * sign
+        return max(score * queries.frames[i, _SCALE], -1e38)
 
     def add_axes(self, totals: Vector, x: Vector, scale: float, query: Vector) -> Vector:
         return multiply_add(x, query, totals)
@@ -210,9 +217,13 @@ class DifferingBits(NamedTuple):
     def encode_point(
         self, codes: PointCodes, point: np.ndarray, room: np.ndarray, words: np.ndarray
     ) -> PointTerms:
-        for word in range(codes.words.shape[1]):
-            words[word] = point[word]
-        return 1.0, 0.0, 0.0
+        """Words past the width of the codes are *folded* onto them. Its size is the count of its bits."""
+        folded, count = zeroed(part(words, 0, codes.words.shape[1])), 0
+        for start in range(0, len(point), len(folded)):
+            for word in range(min(len(folded), len(point) - start)):
+                folded[word] ^= np.int32(point[start + word])
+                count += count_bits(as_int(point[start + word]) & 0xFFFFFFFF)
+        return 1.0, float(count), 0.0
 
     def words_in_run(self) -> int:
         return 31  # each byte of a lane counts up to eight bits a word
@@ -227,6 +238,41 @@ class DifferingBits(NamedTuple):
         return False
 
 
+class ShareOfBits(DifferingBits):
+    """Jaccard: points with a and b bits, of which h differ, are 2h / (a + b + h) apart.
+
+    Sparse points are folded, since that never adds to h (Baldi, Hirschberg and Nasr, 2008).
+    """
+
+    __slots__ = ()
+    upper_bound = Products.upper_bound
+
+    def encode_query(
+        self, codes: PointCodes, point: np.ndarray, sign: float, room: np.ndarray, queries: QueryCodes, i: int
+    ) -> None:
+        terms, doubt = row_of(queries.terms, i), 1.0 if codes.words.shape[1] < len(point) else 0.0
+        terms[SIZE] = encode_point(self, codes, point, room, row_of(queries.words, i))[1]
+        terms[STEP_SIZE], terms[SLACK] = 2 * sign, _SHARE_DOUBT
+        terms[FACTOR], terms[OTHER_FACTOR], terms[OTHER_SIZE] = min(sign * doubt, 0.0), 0, doubt
+
+    def lower_bound(self, sums: Vector, terms: np.ndarray, block: int, query: np.ndarray) -> Vector:
+        differing, sizes = convert(sums, np.float32), load(terms, (block, SIZE, 0), BLOCK) + query[SIZE]
+        return differing * query[STEP_SIZE] / max(sizes + differing, 1) + query[FACTOR]
+
+    def can_refine(self) -> bool:
+        return True
+
+    def add_axes(self, totals: Vector, x: Vector, scale: float, query: Vector) -> Vector:
+        return totals + convert(count_bits(convert(x, np.int32) ^ convert(query, np.int32)), np.float64)
+
+    def refined(
+        self, codes: PointCodes, queries: QueryCodes, i: int, number: int, total: float
+    ) -> tuple[float, float]:
+        sizes = codes.terms[number // BLOCK, SIZE, number % BLOCK] + queries.terms[i, SIZE]
+        share = 2 * total / max(sizes + total, 1.0)
+        return share, _REFINED_DOUBT * share + LEAST_SLACK
+
+
 Filter: TypeAlias = Products | Differences | InnerProducts | DifferingBits | Unfiltered
 #: By the norm whose sums they bound.
 FILTERS: dict[type, Filter] = {
@@ -234,12 +280,23 @@ FILTERS: dict[type, Filter] = {
     Manhattan: Differences(),
     InnerProduct: InnerProducts(),
     Hamming: DifferingBits(),
+    Jaccard: ShareOfBits(),
 }
 
 
 def filter_for(norm: Norm, space: Space) -> Filter:
     fitting = (kind for like_this, kind in FILTERS.items() if sums_like(norm, like_this))
     return next(fitting, Unfiltered()) if isinstance(space, Flat | Integers) else Unfiltered()
+
+
+def words_for(kind: Filter, points: np.ndarray) -> int:
+    """The width of these points' codes."""
+    axes = points.shape[1]
+    if isinstance(kind, ShareOfBits) and len(points):
+        sample = points[:: 1 + len(points) // 256].astype(np.int32, order="C")
+        mean_bits = np.unpackbits(sample.view(np.uint8)).sum() / len(sample)
+        return min(axes, 4 + int(mean_bits * _CODE_BITS_PER_SET_BIT / WORD_BITS))
+    return 0 if isinstance(kind, Unfiltered) else axes if isinstance(kind, DifferingBits) else -(-axes // 4)
 
 
 # ---- Encoding. `room` is as long as the centre.
@@ -336,7 +393,7 @@ def length_of(kind: Filter, total: float) -> float:
 
 
 @by_type
-def score_of(kind: Filter, codes: PointCodes, key: float, sign: float) -> float:
+def score_of(kind: Filter, codes: PointCodes, queries: QueryCodes, i: int, key: float, sign: float) -> float:
     """At least the score of a point for which the norm gave this key."""
     length = length_of(kind, key) * codes.unit
     return length if sign > 0 else -min(length, 1e38)

@@ -25,7 +25,7 @@ from .answer import MOST_IN_GROUP, SWEPT_ALONE, Stored, scan_rows
 from .codes import BLOCK, COPY_OF, POINT_TERMS, SLACK, PointCodes
 from .copies import HASH_BITS, find_families, follow_moves, new_table
 from .encode import encode_points
-from .filters import Differences, DifferingBits, Filter, InnerProducts, Products, Unfiltered, filter_for
+from .filters import Differences, Filter, InnerProducts, Products, Unfiltered, filter_for, words_for
 from .rows import AXES_AT_ONCE, NUMBER_TYPES, StoredRows, copy_exactly, types_to_try
 from .sums import TILE
 from .symmetric import is_worthwhile, shortlist_all
@@ -75,7 +75,7 @@ def _take_in(codes: PointCodes, tally: np.ndarray, stop: int, numbers: np.ndarra
 def _frame(kind: Filter, norm: Norm, points: np.ndarray) -> tuple[np.ndarray, float, float]:
     """A centre, unit and length that suit most points. Any others would be right, only slower."""
     centre = np.zeros(-(-points.shape[1] // AXES_AT_ONCE) * AXES_AT_ONCE)
-    if not len(points) or isinstance(kind, DifferingBits):
+    if not len(points) or hasattr(norm, "of_bits"):
         return centre, 1.0, 1.0
     sample = points[:: 1 + len(points) // _SAMPLE]
     sample = sample[find_unique_rows(sample).first_rows].astype(np.float64)
@@ -104,8 +104,7 @@ def _with_rows_as_codes(codes: PointCodes, storage: np.dtype) -> PointCodes:
 
 def _new_codes(kind: Filter, norm: Norm, points: np.ndarray, storage: np.dtype, whole: bool) -> PointCodes:
     """Room for these points' codes. Only where they are swept `whole` can the rows be the codes."""
-    (count, axes), (centre, unit, length) = points.shape, _frame(kind, norm, points)
-    words = 0 if isinstance(kind, Unfiltered) else axes if isinstance(kind, DifferingBits) else -(-axes // 4)
+    count, words, (centre, unit, length) = len(points), words_for(kind, points), _frame(kind, norm, points)
     shared = whole and _can_be_codes(kind, storage) and points.size >= _WORTH_SHARING
     terms = aligned_empty((-(-count // BLOCK), POINT_TERMS, BLOCK), np.float32)
     terms[:] = 0
@@ -252,7 +251,8 @@ class ScanIndex(Index):
     def adopt(self, parts: dict[str, np.ndarray], count: int, limit: float) -> None:
         codes, table, blocks = self.codes, parts["rows"], -(-count // BLOCK)
         are_codes = count > 0 and not len(parts["words"]) and _can_be_codes(self.kind, table.dtype)
-        words = fitting(parts["words"], codes.words, 0 if are_codes else blocks)
+        width = max(np.atleast_3d(parts["words"]).shape[1], 1) if hasattr(self.norm, "of_bits") else None
+        words = fitting(parts["words"], codes.words[:, :width], 0 if are_codes else blocks)
         terms, scales = (
             fitting(parts["terms"], codes.terms, blocks),
             fitting(parts["scales"], codes.centre, 3),
@@ -375,7 +375,7 @@ class ScanIndex(Index):
     def _symmetric_k(self, metric: Metric, new_collector: Callable[[], Collector], batch: Batch) -> int:
         """Where the batch asks for the k nearest to each stored point and pairs are best summed once: k."""
         limited = batch.radius < math.inf or batch.radii is not None or batch.allowed is not None
-        nearest_by_distance = isinstance(metric.direction, Near) and not isinstance(self.kind, InnerProducts)
+        nearest_by_distance = isinstance(metric.direction, Near) and metric.is_distance
         if limited or len(self) < self.issued or self.codes.members is not None or not nearest_by_distance:
             return 0
         collector, numbers, axes = new_collector(), np.arange(self.issued), 4 * self.codes.words.shape[1]

@@ -139,6 +139,11 @@ class Metric(NamedTuple):
     space: Space
     direction: Near | Far
 
+    @property
+    def is_distance(self) -> bool:
+        """For use outside a kernel."""
+        return getattr(type(self.norm), "is_distance", is_distance)(self.norm)
+
 
 _OF_NORMS = (term, combine, to_key, hide_absent, space_under)
 _OF_SPACES = (point_gap, least_gap, greatest_gap, hide_absent)
@@ -255,16 +260,16 @@ def reach_of(norm: Norm, space: Space, radius: float) -> Key:
 
     Squaring the radius would round. This starts there, then steps from key to key.
     """
-    last, one = ordinal_of(space, math.inf), np.uint64(1)
+    last, one, sign = ordinal_of(space, math.inf), np.uint64(1), 1.0 if is_distance(norm) else -1.0
     if radius == math.inf:
         return key_with_ordinal(space, last)
     inside, step = ordinal_of(space, from_distance(norm, radius)), one
-    while inside and to_distance(norm, np.float64(key_with_ordinal(space, inside))) > radius:
+    while inside and sign * to_distance(norm, np.float64(key_with_ordinal(space, inside))) > radius:
         inside, step = inside - min(step, inside), step + step
     step, growing = one, True
     while step:
         fits = step <= last - inside
-        if fits and to_distance(norm, np.float64(key_with_ordinal(space, inside + step))) <= radius:
+        if fits and sign * to_distance(norm, np.float64(key_with_ordinal(space, inside + step))) <= radius:
             inside += step
         else:
             growing = False

@@ -2,7 +2,7 @@
 
 A norm is a NamedTuple with those methods of `protocol` in which it differs from Manhattan. One that measures
 something other than the given coordinates has `embed`. One that does not take every point has `accepts`,
-and the reason in `rejects`.
+and the reason in `rejects`. One that is `of_bits` gets words of bits, and a twin "packed_" name for bytes.
 """
 
 import math
@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from .._runtime.kernel import as_int, inline
-from .._runtime.lanes import Vector, like, reinterpret, select
+from .._runtime.lanes import Vector, convert, like, reinterpret, select
 from .._runtime.powers import power
 from .protocol import Norm, Space, combine, divisors_of
-from .spaces import WORD_BITS, Bits, Factors, bitwise
+from .spaces import COUNT_BITS, WORD_BITS, Bits, Factors, is_from_box
 
 EARTH_RADIUS_KM = 6371.0088
 GREATEST_WHOLE_POWER = 4
@@ -30,7 +30,8 @@ Maker = TypeVar("Maker", bound=Callable[..., Norm])
 
 def metric(name: str) -> Callable[[Maker], Maker]:
     def register(maker: Maker) -> Maker:
-        (_IN_OWN_SPACES if hasattr(maker, "space_under") else NORMS)[name] = maker
+        for prefix in ("", "packed_") if hasattr(maker, "of_bits") else ("",):
+            (_IN_OWN_SPACES if hasattr(maker, "space_under") else NORMS)[prefix + name] = maker
         return maker
 
     return register
@@ -222,54 +223,64 @@ def _pack(given: np.ndarray, column_bits: int, point: np.ndarray) -> None:
         point[axis] = np.int32(word)
 
 
-@inline
-def _fits_bits(given: np.ndarray, column_bits: int) -> bool:
-    fits = True
-    for column in range(len(given)):
-        x = np.float64(given[column])
-        fits &= x == np.int64(min(max(x, 0.0), (1 << column_bits) - 1.0))
-    return fits
+class Packing(NamedTuple):
+    """Embeds the points of any norm of bits."""
+
+    column_bits: int  #: 1 for booleans, 8 for bytes
+
+    @property
+    def rejects(self) -> str:
+        if self.column_bits == 1:
+            return (
+                "has a value other than 0 and 1, but the {metric} metric takes booleans; for bytes of eight "
+                "bits each, as from np.packbits, use metric='packed_{metric}'"
+            )
+        return (
+            "has a value that is no byte from 0 to 255, which the {metric} metric takes; for int8, pass "
+            "array.view(np.uint8)"
+        )
+
+    def embed(self, given: np.ndarray, point: np.ndarray) -> None:
+        _pack(given, 1, point) if self.column_bits == 1 else _pack(given, 8, point)  # constants unroll
+
+    def accepts(self, given: np.ndarray) -> bool:
+        fits = True
+        for column in range(len(given)):
+            x = np.float64(given[column])
+            fits &= x == np.int64(min(max(x, 0.0), (1 << self.column_bits) - 1.0))
+        return fits
 
 
 @metric("hamming")
 class Hamming(NamedTuple):
-    """How many bits differ. Each column is one bit, and points are measured and stored as words of them."""
-
-    column_bits = 1  # type: ignore[misc]
-    rejects = (  # type: ignore[misc]
-        "has a value other than 0 and 1, but the hamming metric takes booleans; for bytes of eight bits "
-        "each, as from np.packbits, use metric='packed_hamming'"
-    )
+    of_bits = True  # type: ignore[misc]
 
     def space_under(self, space: Space) -> Bits:
-        return bitwise(space)
-
-    def embed(self, given: np.ndarray, point: np.ndarray) -> None:
-        _pack(given, 1, point)
-
-    def accepts(self, given: np.ndarray) -> bool:
-        return _fits_bits(given, 1)
+        return Bits(is_from_box(space), False)
 
     def least_key_beyond(self, gap: float) -> float:
         return min(gap, 1.0)
 
 
-@metric("packed_hamming")
-class PackedHamming(NamedTuple):
-    """The same, where each column is a byte."""
+@metric("jaccard")
+class Jaccard(NamedTuple):
+    """Of the bits that either point has, the share that differ, or 0 if there are none.
 
-    space_under, least_key_beyond = Hamming.space_under, Hamming.least_key_beyond  # type: ignore[misc]
-    column_bits = 8  # type: ignore[misc]
-    rejects = (  # type: ignore[misc]
-        "has a value that is no byte from 0 to 255, which the packed_hamming metric takes; for int8, pass "
-        "array.view(np.uint8)"
-    )
+    Both counts are below 2**26, so unequal fractions are over 2**-52 apart, and rounding keeps their order.
+    """
 
-    def embed(self, given: np.ndarray, point: np.ndarray) -> None:
-        _pack(given, 8, point)
+    of_bits = True  # type: ignore[misc]
 
-    def accepts(self, given: np.ndarray) -> bool:
-        return _fits_bits(given, 8)
+    def space_under(self, space: Space) -> Bits:
+        return Bits(is_from_box(space), True)
+
+    def to_key(self, total: Vector, outward: float) -> Vector:
+        shared = convert(convert(total * 2.0**-COUNT_BITS, np.int32), np.float64)
+        differing = total - shared * 2.0**COUNT_BITS
+        return differing / max(differing + shared, 1.0)
+
+    def least_key_beyond(self, gap: float) -> float:
+        return min(gap, 2.0**-COUNT_BITS)
 
 
 def sums_like(norm: Norm, *others: type) -> bool:
@@ -281,7 +292,7 @@ def sums_like(norm: Norm, *others: type) -> bool:
 
 def every_norm() -> list[Norm]:
     """An example of each class."""
-    plain = (maker() for maker in ALL_NORMS.values() if maker is not minkowski)
+    plain = (maker() for maker in dict.fromkeys(ALL_NORMS.values()) if maker is not minkowski)
     return [*plain, WholePower(3), AnyPower(1.5)]
 
 

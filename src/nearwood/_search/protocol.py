@@ -77,7 +77,7 @@ def from_distance(norm: Norm, distance: float) -> float:
 
 @by_type
 def is_distance(norm: Norm) -> bool:
-    """False for a similarity, which is reported largest first and has no radius."""
+    """False for a similarity, which is reported largest first. Its radius is minus the least one wanted."""
     return True
 
 

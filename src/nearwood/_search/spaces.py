@@ -84,8 +84,8 @@ class Integers(NamedTuple):
 class Outside(NamedTuple):
     """Gaps to a box, given as its low corner and then its high one. A point in the box has none."""
 
-    def bitwise(self) -> "Bits":
-        return Bits(True)
+    def is_from_box(self) -> bool:
+        return True
 
     def accepts(self, given: np.ndarray) -> bool:
         axes, in_order = len(given) // 2, True
@@ -149,6 +149,8 @@ class Factors(NamedTuple):
 
 
 WORD_BITS = 32
+#: A point has at most 8 * MAX_DIMENSIONS bits. That is below 2**COUNT_BITS, so one float64 holds two counts.
+COUNT_BITS = 26
 
 
 @inline
@@ -157,46 +159,53 @@ def _as_words(x: Vector) -> Vector:
 
 
 @inline
-def _varying_bits(low: Vector, high: Vector) -> Vector:
-    """The words from `low` to `high` share all bits above the first in which those two differ."""
-    varying = low ^ high
+def _bits_between(low: Vector, high: Vector) -> tuple[Vector, Vector]:
+    """The bits that all words from `low` to `high` have, and those that any may have.
+
+    They agree in all bits above the first in which those two differ.
+    """
+    varying = _as_words(low) ^ _as_words(high)
     for shift in 1, 2, 4, 8, 16:
         varying = varying | varying >> shift
-    return varying
+    return _as_words(low) & ~varying, _as_words(low) | varying
 
 
 @inline
-def _compared_bits(space: "Bits", low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
-    """The bits in which `low` differs from the query, and those for which that may not hold throughout."""
-    words, query = _as_words(low), like(low, point[axis])
-    varying = _varying_bits(words, _as_words(high))
+def _query_bits(space: "Bits", example: Vector, point: np.ndarray, axis: int) -> tuple[Vector, Vector]:
+    low = like(example, point[axis])
     if space.from_box:
-        corner = like(low, point[len(point) // 2 + axis])
-        varying = varying | _varying_bits(_as_words(query), _as_words(corner))
-    return words ^ _as_words(query), varying
+        return _bits_between(low, like(example, point[len(point) // 2 + axis]))
+    return _bits_between(low, low)
+
+
+@inline
+def _bit_gap(space: "Bits", differing: Vector, shared: Vector) -> Vector:
+    gap = convert(count_bits(differing), np.float64)
+    return gap + convert(count_bits(shared), np.float64) * 2.0**COUNT_BITS if space.counts_shared else gap
 
 
 class Bits(NamedTuple):
     """Each coordinate is a word of 32 bits, as a signed integer. A gap counts the bits that differ."""
 
     from_box: bool  #: whether the query is a box, as in Outside
+    #: Whether a gap also counts the bits that both have, above its low COUNT_BITS. More of those is nearer.
+    counts_shared: bool
 
     def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
         return least_gap(self, x, x, point, axis)
 
     def least_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
-        differing, varying = _compared_bits(self, low, high, point, axis)
-        return convert(count_bits(differing & ~varying), np.float64)
+        (has, may), (query_has, query_may) = _bits_between(low, high), _query_bits(self, low, point, axis)
+        return _bit_gap(self, has & ~query_may | query_has & ~may, may & query_may)
 
     def greatest_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
-        differing, varying = _compared_bits(self, low, high, point, axis)
-        return convert(count_bits(differing | varying), np.float64)
+        (has, may), (query_has, query_may) = _bits_between(low, high), _query_bits(self, low, point, axis)
+        return _bit_gap(self, may & ~query_has | query_may & ~has, has & query_has)
 
     def hide_absent(self, keys: Vector, present: Vector) -> Vector:
         return select(present, keys, math.inf)
 
 
 @by_type
-def bitwise(space: Space) -> Bits:
-    """This space, for coordinates that are words of bits."""
-    return Bits(False)
+def is_from_box(space: Space) -> bool:
+    return False

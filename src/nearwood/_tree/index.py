@@ -221,7 +221,9 @@ class TreeIndex(Index):
             reached = join_leaves(*search, order, box_space, _MOST_NEARBY, start, stop, blocks)
             return reached if reached > start else step(start, stop, blocks // 16 + 1)
 
-        all_pairs = batch.only_later and count == batch.rows == self.issued > _FEW_TO_JOIN
+        all_pairs = (
+            batch.only_later and metric.is_distance and count == batch.rows == self.issued > _FEW_TO_JOIN
+        )
         joins = all_pairs and axes <= _MOST_JOINED_AXES and not isinstance(metric.space, Integers)
         run = step_by_leaves if joins and isinstance(new_collector(), Within) else step
         done = run(0, count, 1 + COORDINATES_ALONE // axes)

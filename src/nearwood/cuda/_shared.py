@@ -44,7 +44,7 @@ def _integer_gap(x: float, coordinate: float) -> np.uint64:
 
 for _function in (
     protocol.term, protocol.to_distance, protocol.from_distance, protocol.embed, protocol.divisors_of,
-    protocol.accepts, protocol.point_gap, protocol.greatest_gap,
+    protocol.accepts, protocol.point_gap, protocol.greatest_gap, protocol.is_distance,
 ):  # fmt: skip
     _by_type(_function)
 _by_type(protocol.reverse, lambda space, key: -key)

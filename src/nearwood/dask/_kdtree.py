@@ -12,6 +12,7 @@ from .._core.archive import Archive, check_version
 from .._core.columns import angles_among, latitude_longitude, names_of
 from .._core.limits import require_memory
 from .._core.plan import Planner
+from .._core.queries import least_product
 from .._core.refusals import refuse_the_rest
 from .._core.row_labels import RowLabels, in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
 from .._core.settings import settings_for
@@ -119,8 +120,13 @@ class KDTree:
         return in_order_of_ids(values, name, self._rows, len(self), next_id, lambda: self.ids.compute())
 
     def _graph(
-        self, queries: Table | None, radius: Any, name: str, planner: Planner, parameter: int | None = None
+        self, queries: Table | None, radius: Any, min_product: Any, planner: Planner, parameter: int | None
     ) -> SearchGraph:
+        name = "r"
+        if min_product is not None:
+            radius, name = least_product(min_product, radius)
+        elif type(parameter) is int:  # k
+            radius, name = math.inf if radius is None else radius, "max_distance"
         own, shape = queries is None, (self.dimensions, self._boxes.partitions)
         most = rows_per_chunk(*shape, parameter) if type(parameter) is int else rows_per_chunk(*shape)
         if queries is None:
@@ -141,16 +147,16 @@ class KDTree:
         return SearchGraph(self._held, rows, radii, job, single)
 
     def _graph_of_best(
-        self, queries: Table | None, k: int, max_distance: Table | None, planner: Planner
+        self, queries: Table | None, k: int, planner: Planner, radius: Any = None, min_product: Any = None
     ) -> SearchGraph:
         k = as_count(k, "k")
         require_memory(24 * k, f"{k:,} neighbours of one query", "lower k")
-        limit = math.inf if max_distance is None else max_distance
-        return self._graph(queries, limit, "max_distance", planner, k)
+        return self._graph(queries, radius, min_product, planner, k)
 
     def nearest(
-        self, queries: Table | None = None, k: int = 1, *, max_distance: Table | None = None
-    ) -> LazyNeighbors:
+        self, queries: Table | None = None, k: int = 1, *, max_distance: Table | None = None,
+        min_product: Table | None = None,
+    ) -> LazyNeighbors:  # fmt: skip
         """The k nearest points to each query, nearest first, as lazy `distances, ids`.
 
         Args:
@@ -158,26 +164,32 @@ class KDTree:
                 point is one, and is not its own neighbour.
             k: How many to find. Past the number of points, the rest are marked missing.
             max_distance: Ignore points farther than this: one number, or one for each query.
+            min_product: Under "inner_product", ignore smaller products instead.
         """
-        return self._graph_of_best(queries, k, max_distance, plan_nearest).best()
+        return self._graph_of_best(queries, k, plan_nearest, max_distance, min_product).best()
 
     def farthest(
-        self, queries: Table | None = None, k: int = 1, *, max_distance: Table | None = None
-    ) -> LazyNeighbors:
+        self, queries: Table | None = None, k: int = 1, *, max_distance: Table | None = None,
+        min_product: Table | None = None,
+    ) -> LazyNeighbors:  # fmt: skip
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
-        return self._graph_of_best(queries, k, max_distance, plan_farthest).best()
+        return self._graph_of_best(queries, k, plan_farthest, max_distance, min_product).best()
 
-    def within(self, queries: Table | None = None, r: Table | None = None) -> LazyHits:
+    def within(
+        self, queries: Table | None = None, r: Table | None = None, *, min_product: Table | None = None
+    ) -> LazyHits:
         """The points at distance `r` or less from each query, nearest first. `r` may be one for each."""
-        return self._graph(queries, r, "r", plan_hits, True).hits()
+        return self._graph(queries, r, min_product, plan_hits, True).hits()
 
-    def count_within(self, queries: Table | None = None, r: Table | None = None) -> da.Array:
+    def count_within(
+        self, queries: Table | None = None, r: Table | None = None, *, min_product: Table | None = None
+    ) -> da.Array:
         """How many points `within` would give."""
-        return self._graph(queries, r, "r", plan_counts).count()
+        return self._graph(queries, r, min_product, plan_counts, None).count()
 
     def partitions_asked(self, queries: Table | None = None, k: int = 1) -> float:
         """The mean number of partitions that `nearest` asks for a query in a large batch. Runs one round."""
-        graph = self._graph_of_best(queries, k, None, plan_nearest)
+        graph = self._graph_of_best(queries, k, plan_nearest)
         return 1 + graph.further_asks() / max(1, sum(graph.sizes))
 
     # ---- Predictions
@@ -193,7 +205,7 @@ class KDTree:
         available = len(self) - (queries is None)
         if as_count(k, "k") > available:
             raise ValueError(f"k is {k}, but there are only {max(available, 0)} points to vote")
-        return self._graph_of_best(queries, k, None, plan_nearest).best(by_row=True)
+        return self._graph_of_best(queries, k, plan_nearest).best(by_row=True)
 
     def _classes(self, labels: Table) -> tuple[np.ndarray, da.Array]:
         labels, in_id_order = self._order.align(labels, "labels", self.points, self._in_order)

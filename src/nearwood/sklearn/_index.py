@@ -85,18 +85,20 @@ class _RadianIndex(_IndexInUnits):
         return degrees
 
 
-class _HammingIndex(_IndexInUnits):
-    """scikit-learn gives the share of the columns that differ, and the tree their number."""
-
-    def __init__(self, points: np.ndarray, metric: str, p: float | None, hardware: Hardware) -> None:
-        self.unit = points.shape[1]
-        super().__init__(points, metric, p, hardware)
-
+class _BitIndex(Index):
     def takes(self, rows: ArrayLike) -> bool:
         return are_bits(np.asarray(rows))
 
     def _converted(self, points: np.ndarray) -> np.ndarray:
         return points.astype(np.bool_, copy=False)
+
+
+class _HammingIndex(_BitIndex, _IndexInUnits):
+    """scikit-learn gives the share of the columns that differ, and the tree their number."""
+
+    def __init__(self, points: np.ndarray, metric: str, p: float | None, hardware: Hardware) -> None:
+        self.unit = points.shape[1]
+        super().__init__(points, metric, p, hardware)
 
 
 class _CorrelationIndex(CosineIndex):
@@ -117,6 +119,7 @@ _INDEXES: dict[str, tuple[type[Index], str]] = {
     "cosine": (CosineIndex, "cosine"),
     "hamming": (_HammingIndex, "hamming"),
     "haversine": (_RadianIndex, "haversine"),
+    "jaccard": (_BitIndex, "jaccard"),
     "sqeuclidean": (_SquaredIndex, "euclidean"),
 }
 

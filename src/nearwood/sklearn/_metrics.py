@@ -31,6 +31,7 @@ _ALIASES = {
     "infinity": "chebyshev",
     "p": "minkowski",
 }
+_OF_BITS = "hamming", "jaccard"  # on any other values, scikit-learn searches
 #: The sets of parameters that a metric may come with. The tree's other metrics take none.
 _PARAMETERS: dict[str, list[set[str]]] = {
     "minkowski": [set(), {"p"}, {"w"}, {"p", "w"}],
@@ -38,7 +39,7 @@ _PARAMETERS: dict[str, list[set[str]]] = {
     "mahalanobis": [{"V"}, {"VI"}],
     "sqeuclidean": [set()],
     "correlation": [set()],
-    "hamming": [set()],
+    **{name: [set()] for name in _OF_BITS},
 }
 _ROUNDING = 1e-12  # how far below zero an eigenvalue of a singular matrix may come out, relatively
 
@@ -106,7 +107,7 @@ def index_for(
     """
     if not tree_has(metric, parameters) or (metric == "haversine" and points.shape[1] != 2):
         return None
-    if metric == "hamming" and not are_bits(points):
+    if metric in _OF_BITS and not are_bits(points):
         return None
     name, given = str(usual_name(metric)), _given(parameters)
     power = float(given.get("p", 2 if name in {"euclidean", *_PARAMETERS} - {"correlation"} else 1))

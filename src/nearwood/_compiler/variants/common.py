@@ -12,7 +12,7 @@ from ..._search.batch import Batch
 from ..._search.best import Few, Many, One, Several
 from ..._search.histogram import Edges, Histogram, PairWeights
 from ..._search.measure import Far, Metric, Near
-from ..._search.metrics import INTEGER_NORMS, Euclidean, Manhattan, every_norm, sums_like
+from ..._search.metrics import INTEGER_NORMS, Euclidean, Manhattan, Packing, every_norm, sums_like
 from ..._search.spaces import Flat, Integers, Outside, Periodic, PeriodicOutside
 from ..._tree.layout import Tree
 from ..examples import OBJECT, OneOf, Optional, Variant, array
@@ -35,7 +35,7 @@ def variant(kernel: Kernel, *args: object) -> Variant:
 
 NORMS, DIRECTIONS = every_norm(), OneOf(Near(), Far())
 SPACES, BOX_SPACES = (Flat(), Periodic(FLOATS), Outside()), (Outside(), PeriodicOutside(FLOATS))
-EMBEDDERS = OneOf(*SPACES, *(norm for norm in NORMS if hasattr(norm, "embed")))
+EMBEDDERS = OneOf(*SPACES, Packing(1), *(norm for norm in NORMS if hasattr(norm, "embed")))
 
 EUCLIDEAN_SUMS = OneOf(*(norm for norm in NORMS if sums_like(norm, Euclidean)), specialised=True)
 EUCLIDEAN, FARTHEST = of(Metric, EUCLIDEAN_SUMS, Flat(), Near()), of(Metric, EUCLIDEAN_SUMS, Flat(), Far())

@@ -1,4 +1,4 @@
-"""Booleans under the Hamming metric run on the tree, and any other value goes to scikit-learn."""
+"""Booleans under Hamming and Jaccard run on the tree, and any other value goes to scikit-learn."""
 
 import pickle
 
@@ -13,6 +13,7 @@ from tests.jobs.test_hierarchy import by_first_row
 from tests.sklearn.test_clusters import assert_same_dbscan, both
 
 each_width = pytest.mark.parametrize("columns", [7, 49, 300])
+each_metric = pytest.mark.parametrize("metric", ["hamming", "jaccard"])
 
 
 def flags(rng, count, columns):
@@ -25,12 +26,14 @@ def radii_among(distances):
     return np.quantile(distances, [0.02, 0.1, 0.3], method="lower")
 
 
+@each_metric
 @each_width
 @pytest.mark.parametrize("dtype", [bool, np.int64, np.float32])
-def test_searches_as_brute_force(rng, columns, dtype):
+def test_searches_as_brute_force(rng, columns, dtype, metric):
     points, queries = np.split(flags(rng, 230, columns).astype(dtype), [200])
-    expected = cdist(queries, points, "hamming")
-    model = ours.NearestNeighbors(metric="hamming").fit(points[:50]).partial_fit(points[50:])
+    points[7] = queries[7] = 0
+    expected = cdist(queries, points, metric)
+    model = ours.NearestNeighbors(metric=metric).fit(points[:50]).partial_fit(points[50:])
     model = pickle.loads(pickle.dumps(model))
     assert model._index is not None
     distances, rows = model.kneighbors(queries)
@@ -42,12 +45,13 @@ def test_searches_as_brute_force(rng, columns, dtype):
         assert_array_equal(graph.toarray(), expected * (expected <= radius))
 
 
+@each_metric
 @each_width
 @pytest.mark.parametrize("top", [1, 2], ids=["bits", "a query with other values"])
-def test_the_ball_tree_answers_as_brute_force(rng, columns, top):
+def test_the_ball_tree_answers_as_brute_force(rng, columns, top, metric):
     points, queries = np.split(flags(rng, 230, columns).astype(int), [200])
     queries[3, 3] = top
-    tree, expected = ours.BallTree(points, metric="hamming"), cdist(queries, points, "hamming")
+    tree, expected = ours.BallTree(points, metric=metric), cdist(queries, points, metric)
     radii = radii_among(expected) + 1e-9 * (top == 2)  # scikit-learn's tree loses rows exactly on a radius
     assert_array_equal(tree.query(queries, 4)[0], np.sort(expected)[:, :4])
     assert_array_equal(
@@ -70,12 +74,13 @@ def test_other_values_may_come_at_any_time(rng):
     assert_array_equal(model.partial_fit(others, np.ones(20)).kneighbors(others)[0], np.sort(expected)[:, :5])
 
 
+@each_metric
 @each_width
-def test_clusters_are_scikit_learns(rng, columns):
+def test_clusters_are_scikit_learns(rng, columns, metric):
     points = flags(rng, 300, columns)
-    for eps in np.maximum(radii_among(cdist(points, points, "hamming")), 0.01):
-        assert_same_dbscan(*both("DBSCAN", points, eps=eps, metric="hamming", algorithm="brute"))
-    mine, theirs = both("HDBSCAN", points, metric="hamming", copy=True)
+    for eps in np.maximum(radii_among(cdist(points, points, metric)), 0.01):
+        assert_same_dbscan(*both("DBSCAN", points, eps=eps, metric=metric, algorithm="brute"))
+    mine, theirs = both("HDBSCAN", points, metric=metric, copy=True)
     heights = np.sort(theirs._single_linkage_tree_["value"])
     assert_array_equal(mine._single_linkage_tree_["value"], heights)
     cut = heights[200] + 1e-9
