@@ -183,3 +183,9 @@ def test_added_rows_are_shown_and_removed_ones_are_not(patients):
     assert (found.voters[0]["row"], found.voters[0]["cells"]) == (300, found.cells)
     assert gone not in [each["row"] for each in found.voters]
     assert found.baseline + sum(found.contributions.values()) == pytest.approx(model.predict(SMOKER)[0])
+
+
+def test_short_cells_are_printed_with_all_their_digits(rng):
+    X = {"longitude": rng.uniform(-124, -114, 50)}
+    (why,) = KNeighborsRegressorCV(3).fit(X, X["longitude"]).explain({"longitude": -121.95})
+    assert "longitude = -121.95 " in str(why)

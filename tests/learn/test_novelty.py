@@ -6,6 +6,7 @@ import pytest
 
 from nearwood.sklearn import KNeighborsClassifierCV as Classifier
 from nearwood.sklearn import KNeighborsRegressorCV as Regressor
+from tests.helpers.texts import reviews
 
 pytestmark = pytest.mark.filterwarnings("ignore:X. ")
 LEVELS = [0.1, 0.5, 0.9]
@@ -42,6 +43,12 @@ def test_a_new_value_is_no_stranger_than_such_values_are_rare(rng):
     X = pd.DataFrame({"size": rng.random(4000), "shop": [f"s{n}" for n in rng.zipf(1.3, 4000)]})
     model = Regressor(5).fit(X[:2000], X["size"][:2000])
     assert np.mean(model.novelty(X[2000:]) > 0.95) < 0.1
+
+
+def test_new_texts_are_as_usual_as_those_of_training():
+    texts, is_good = reviews(800, 0)
+    model = Classifier(5).fit({"review": texts[:300]}, is_good[:300])
+    assert 0.35 < np.median(model.novelty({"review": texts[300:]})) < 0.65
 
 
 def test_a_wild_value_is_noticed_in_a_column_of_weight_0(rng):

@@ -1,4 +1,4 @@
-"""The learned spaces need neither BLAS nor a limit on its threads."""
+"""The learned spaces need no limit on BLAS's threads."""
 
 import numpy as np
 import pytest
@@ -20,6 +20,14 @@ def test_they_are_lapacks(rng, columns, rank, scale):
     assert_allclose(variances, np.linalg.eigvalsh(covariance), rtol=0, atol=tolerance)
     assert_allclose(axes.T @ axes, np.eye(columns), atol=1e-12)
     assert_allclose(axes.T @ covariance @ axes, np.diag(variances), rtol=0, atol=tolerance)
+
+
+def test_they_do_not_depend_on_the_number_of_threads(rng):
+    points = rng.normal(size=(3000, 100))
+    with threadpoolctl.threadpool_limits(1):
+        alone = np.vstack(principal_axes(points))
+    with threadpoolctl.threadpool_limits(4):
+        assert np.array_equal(np.vstack(principal_axes(points)), alone)
 
 
 def test_a_fit_sets_no_thread_limit(rng, monkeypatch):

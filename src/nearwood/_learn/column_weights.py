@@ -5,7 +5,7 @@ vote of those neighbours, weighted by exp(-distance), has less squared error (Br
 descent can fit noise, so its result must also win on rows that it never saw.
 """
 
-from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +14,10 @@ from .._indexes.hardware import Hardware
 from .._indexes.rows import is_other_row
 from .._indexes.zero_vectors import row_index
 from .folds import Fold
+from .options import Grid
 from .progress import Progress
 from .targets import Rows
 from .trials import ScaledFold, Trial
-from .votes.rules import Weights
 
 _NEIGHBOURS, _ROUNDS, _STEPS = 24, 6, 4
 _STRIDE = 0.6  # the most that a step changes the logarithm of a weight
@@ -29,21 +29,11 @@ _WORK, _MOST_GAPS = 2 * 10**9, 10**7  # work is queries x voters x columns
 _MOST_FOLDS, _MOST_VOTERS, _CONFIRMING_ROWS = 5, 30_000, 1000
 
 
-class Comparison(NamedTuple):
-    """The settings under which column weights are compared. Each side takes its best k and weighting."""
-
-    scaling: str
-    unscaled: np.ndarray
-    metric: str
-    ks: np.ndarray
-    weightings: Sequence[Weights]
-    hardware: Hardware
-
-
 def learn_column_weights(
-    rows: Rows, folds: list[Fold], setup: Comparison, rng: np.random.RandomState, progress: Progress
-) -> np.ndarray | None:
-    """None unless some weights beat equal ones beyond noise."""
+    rows: Rows, folds: list[Fold], grid: Grid, unscaled: np.ndarray, hardware: Hardware,
+    rng: np.random.RandomState, progress: Progress,
+) -> np.ndarray | None:  # fmt: skip
+    """None unless some weights beat equal ones beyond noise, under the grid's one scaling and metric."""
     tested, (count, width) = np.unique(np.concatenate([fold.test for fold in folds])), rows.points.shape
     by_work = max(_WORK // (min(count, _MOST_VOTERS) * width), _USUAL_ROWS)
     affordable = min(by_work, _MOST_ROWS, _MOST_GAPS // (_NEIGHBOURS * width))
@@ -57,14 +47,14 @@ def learn_column_weights(
     seen = ~unseen & (rng.random_sample(count) * count < _MOST_VOTERS)
     seen[np.concatenate([fold.test for fold in searched])] = True
     some, searched = rows.take(np.flatnonzero(seen)), [fold.among(seen) for fold in searched]
-    if min(fold.voters for fold in searched) < setup.ks[0]:
+    if min(fold.voters for fold in searched) < grid.ks[0]:
         return None
-    scaled = [ScaledFold(some, fold, setup.scaling, setup.unscaled) for fold in searched]
-    weights = _descend(scaled, setup.hardware, progress)
+    scaled = partial(ScaledFold, scaling=grid.scalings[0], unscaled=unscaled)
+    weights = _descend([scaled(some, fold) for fold in searched], hardware, progress)
     if weights.min() == weights.max():
         return None
-    confirming = _first_rows(folds, unseen, _CONFIRMING_ROWS)
-    return weights if _gain(rows, confirming, weights, setup) > _LEAST_GAIN else None
+    confirming = [scaled(rows, fold) for fold in _first_rows(folds, unseen, _CONFIRMING_ROWS)]
+    return weights if _gain(confirming, weights, grid, hardware) > _LEAST_GAIN else None
 
 
 def _first_rows(folds: list[Fold], allowed: np.ndarray, count: int) -> list[Fold]:
@@ -77,21 +67,21 @@ def _first_rows(folds: list[Fold], allowed: np.ndarray, count: int) -> list[Fold
     return chosen[:_MOST_FOLDS]
 
 
-def _gain(rows: Rows, folds: list[Fold], weights: np.ndarray, setup: Comparison) -> float:
+def _gain(folds: list[ScaledFold], weights: np.ndarray, grid: Grid, hardware: Hardware) -> float:
     """The fall in error from equal weights, in standard errors. A row that several folds test counts once."""
-    scaled = [ScaledFold(rows, fold, setup.scaling, setup.unscaled) for fold in folds]
-    tests = np.concatenate([fold.test for fold in folds])
+    tests = np.concatenate([each.fold.test for each in folds])
+    row_weights = np.concatenate([each.importance for each in folds])
 
     def errors_under(weights: np.ndarray | None) -> np.ndarray:
-        trials = (Trial(fold, setup.metric, weights, setup.hardware) for fold in scaled)
+        trials = (Trial(fold, grid.metrics[0], weights, hardware) for fold in folds)
         pieces = [
-            votes.errors for trial in trials for _, votes in trial.votes_in_pieces(setup.ks, setup.weightings)
+            part.errors for each in trials for _, part in each.votes_in_pieces(grid.ks, grid.weightings)
         ]
         errors = np.concatenate(pieces, axis=-1).reshape(-1, len(tests))
-        return errors[np.einsum("sq,q", errors, rows.weights[tests]).argmin()]
+        return errors[np.einsum("sq,q", errors, row_weights).argmin()]
 
     old, new = errors_under(None), errors_under(weights)
-    gains = np.bincount(tests, (old - new) * rows.weights[tests])
+    gains = np.bincount(tests, (old - new) * row_weights)
     if not (largest := np.abs(gains).max()) > 1e-9 * old.max():  # nothing but rounding
         return 0.0
     return float((gains / largest).sum() / np.sqrt(np.square(gains / largest).sum()))

@@ -5,6 +5,7 @@ Learned spaces draw wild values in, and plain KNN may mute a column. So here all
 
 import numpy as np
 
+from .features import TermEncoding
 from .predictor import Predictor, Queries
 from .scaling import fit_scaling
 from .votes.counting import TIE
@@ -15,10 +16,13 @@ _NEIGHBOURS, _HELD_OUT_ROWS, _FARTHEST = 5, 2000, 1e9
 
 class Novelty:
     def __init__(self, predictor: Predictor) -> None:
-        rows, hardware = predictor.blend.rows, predictor.blend.hardware
+        rows, hardware, preparation = predictor.blend.rows, predictor.blend.hardware, predictor.preparation
         self._scale = fit_scaling(rows.points, "zscore")
-        spans, is_flag = np.ptp(rows.points, axis=0), predictor.preparation.unscaled
+        spans, is_flag = np.ptp(rows.points, axis=0), preparation.unscaled
         np.divide(1, spans, self._scale.factors, where=is_flag & (spans > 0))  # rare flags are not stretched
+        for encoding, span in zip(preparation.encodings, preparation.spans, strict=True):
+            if isinstance(encoding, TermEncoding):  # topics fit the training texts, so new ones seem central
+                self._scale.factors[span][: encoding.topics] = 0
         rows = rows._replace(points=self._scale(rows.points))
         self._index = VoteIndex(rows, "euclidean", hardware)
         train, test = predictor.holdout or (None, np.arange(len(rows.points)))

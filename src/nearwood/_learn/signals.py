@@ -1,6 +1,6 @@
-"""Signs that a score would mislead: a column that gives the label away, and rows that form a series.
+"""Signs that a score would mislead: a column that gives the label away, a series, and a code for no value.
 
-Both rest on one measure: how alike the labels of rows are that stand side by side in some order.
+The first two rest on one measure: how alike the labels of rows are that stand side by side in some order.
 """
 
 import re

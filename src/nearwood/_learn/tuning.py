@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core.archive import PlainState
 from .._indexes.hardware import Hardware
-from .column_weights import Comparison, learn_column_weights
+from .column_weights import learn_column_weights
 from .folds import Fold
 from .options import Grid, Options
 from .progress import Progress, stage, unreported
@@ -55,8 +55,9 @@ class Tuning:
         ks, scaling = grid.ks[grid.ks <= max(2 * best["n_neighbors"], _QUICK_K)], best["scaling"]
         # A descent fits the weights to Manhattan distance, so that is where they must show a gain.
         metric = "manhattan" if "manhattan" in grid.metrics else best["metric"]
-        setup = Comparison(scaling, self.unscaled, metric, ks, grid.weightings, self.hardware)
-        weights = learn_column_weights(self.scorer.rows, self.folds, setup, rng, stage(progress, 0, 0.85))
+        compared, rows = Grid([scaling], [metric], grid.weightings, ks, None), self.scorer.rows
+        shown = stage(progress, 0, 0.85)
+        weights = learn_column_weights(rows, self.folds, compared, self.unscaled, self.hardware, rng, shown)
         if weights is not None:
             self._try(grid._replace(scalings=[scaling], column_weights=weights), stage(progress, 0.85, 1))
 

@@ -45,5 +45,6 @@ def rounded(value: Any, sign: str = "") -> str:
     if isinstance(value, list) or getattr(value, "shape", None):  # --help must not wait for NumPy
         return ", ".join(rounded(each, sign) for each in value)
     if isinstance(value, float):
-        return f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e12 else f"{value:{sign}.4g}"
+        digits = 6 if float(f"{value:.6g}") == value else 4  # a longitude of -121.95 is not -122
+        return f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e12 else f"{value:{sign}.{digits}g}"
     return "(missing)" if value is None else shortened(str(value))

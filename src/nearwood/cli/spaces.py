@@ -127,10 +127,10 @@ def space_of(table: FileTable, selection: Selection, measuring: Measuring, has_r
     else:
         wanted = [c for c in candidates if c in kept | as_text or is_coordinate(table, c)]
         place = _located_by(table, [column for column in wanted if column not in as_text])
+    place_metric = metric or ("haversine" if on_globe(table, place) else "euclidean")
     if place and len(place) == len(wanted) and scaling in (None, "none"):
         note_unused(table, candidates, place)
-        metric = metric or ("haversine" if on_globe(table, place) else "euclidean")
-        return _coordinates(table, place, metric, skip_missing)
+        return _coordinates(table, place, place_metric, skip_missing)
 
     roles = unlabelled_roles(table, choices)
     if not roles.used:
@@ -138,8 +138,7 @@ def space_of(table: FileTable, selection: Selection, measuring: Measuring, has_r
     note_dropped(roles.dropped)
     used = list(roles.used.values())
     if place and set(place) == set(roles.used) and scaling is None:  # the others were constant, or counters
-        metric = metric or ("haversine" if on_globe(table, place) else "euclidean")
-        return _coordinates(table, place, metric, skip_missing)
+        return _coordinates(table, place, place_metric, skip_missing)
     if place and scaling is None:
         _place_among_others(table, place, has_radius)
     are_numbers = all(column.form.notation in ("number", "angle") for column in used)

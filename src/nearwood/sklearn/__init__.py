@@ -29,8 +29,9 @@ from ._unsupervised import RadiusNeighborsTransformer as RadiusNeighborsTransfor
 from ._unsupervised import kneighbors_graph as kneighbors_graph
 from ._unsupervised import radius_neighbors_graph as radius_neighbors_graph
 
-__all__ = [name for name in dir() if not name.startswith("_")]
+_PUBLIC = {name: value for name, value in globals().items() if not name.startswith("_")}
+globals()["__all__"] = list(_PUBLIC)  # type checkers would take a computed list for an empty one
 
-for _public in map(globals().__getitem__, __all__):
-    if getattr(_public, "__module__", "").startswith("nearwood."):
-        _public.__module__ = __name__  # pickles name the public place, so private modules can move
+for _each in _PUBLIC.values():
+    if getattr(_each, "__module__", "").startswith("nearwood."):
+        _each.__module__ = __name__  # pickles name the public place, so private modules can move

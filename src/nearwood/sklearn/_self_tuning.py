@@ -167,7 +167,7 @@ class SelfTuning(Parameters, Predictor):
         study = study_table(table, choices, given._replace(finds_groups=isinstance(self.cv, Integral | None)))
         if study.findings.giveaways and table.has_header and len(choices.candidates) > 1:
             names = listed(map(repr, study.findings.giveaways))
-            table.note(f"{names} alone gives y away; drop it from X if new rows will not have it")
+            warnings.warn(f"{names} alone gives y away; drop it if new rows will not have it", stacklevel=3)
         return study
 
     def _hold(self, model: Model) -> None:
