@@ -21,11 +21,23 @@ def results_of(page):
     return names
 
 
-def table(importances, X, district, evidence, price, lower, upper, y_test, **_):
-    drawing = Figure(figsize=(11, 3.9), layout="constrained")
-    columns, state, votes = drawing.subplots(1, 3, width_ratios=[0.7, 1, 1.2])
-    columns.barh(importances.index[::-1], importances[::-1], color=BLUE)
-    columns.set(title="Which columns matter", xlabel="share of importance")
+def table(model, why, X, y, district, price, lower, upper, y_test, **_):
+    (voters,) = model.voters(district)
+    evidence = X.iloc[voters.rows].assign(price=y.iloc[voters.rows], share=voters.shares)
+    drawing = Figure(figsize=(12, 3.9), layout="constrained")
+    columns, state, votes = drawing.subplots(1, 3, width_ratios=[1.1, 1, 1.1])
+
+    reasons, amounts = zip(*why.reasons, strict=True)
+    levels = np.cumsum([why.baseline, *amounts]) / 1000
+    columns.use_sticky_edges = False
+    bars = columns.barh(reasons, np.diff(levels), left=levels[:-1], color=BLUE)
+    backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+    columns.bar_label(bars, [f"{step:+.0f}" for step in np.diff(levels)], padding=3, fontsize=9, bbox=backing)
+    columns.axvline(levels[0], color="grey", linestyle="--", label="baseline", zorder=0)
+    columns.axvline(levels[-1], color=ORANGE, label="prediction", zorder=0)
+    columns.set(title="What each column adds", xlabel="price in $1,000", xmargin=0.18)
+    columns.invert_yaxis()
+    columns.legend(loc="lower left", fontsize=9, framealpha=1, edgecolor="none")
 
     state.scatter(X.longitude, X.latitude, 2, GREY, linewidths=0)
     state.scatter(evidence.longitude, evidence.latitude, 1500 * evidence.share, BLUE, alpha=0.5, linewidths=0)
