@@ -84,8 +84,8 @@ def _settle_by_searches(search: Search, lists: Lists, forest: Forest, resting: i
     lists.numbers[numbers], lists.keys[numbers] = new = nearest_apart(search, numbers, forest.roots, k)
     take_lists(forest, numbers, new, 0, len(numbers))
     floors = forest.floors.copy()  # the longer lists are not kept, and so neither are their floors
-    while len(found := np.flatnonzero(searching & in_doubt(forest, slice(None)))):
-        k = min(4 * k, search.rows)
+    while k <= search.rows and len(found := np.flatnonzero(searching & in_doubt(forest, slice(None)))):
+        k = min(4 * k, search.rows + 1)
         for numbers in np.array_split(found, 1 + len(found) * k // _NEIGHBOURS_AT_ONCE):
             take_lists(forest, numbers, nearest_apart(search, numbers, forest.roots, k), 0, len(numbers))
     forest.floors[:] = floors
@@ -106,6 +106,8 @@ def _edges_of(search: Search, metric: Metric, lists: Lists, cores: np.ndarray) -
         if searches:  # the largest component has the most to search, and the others' edges are enough
             settle(forest, resting := int(np.bincount(forest.roots).argmax()))
         before, found = found, merge_components(forest, resting, searches, choices, edges, found)
+        if searches and found == before:
+            raise ValueError("the tree's file is damaged: its index misses some points")
         searches |= 4 * (found - before) <= wanted - before  # the lists alone no longer get far
         for_all(partial(renew_edges, forest, lists))
     return edges

@@ -57,6 +57,7 @@ class Stored(NamedTuple):
     rows: StoredRows
     codes: PointCodes
     issued: int
+    first_block: int = 0  #: at which a sweep starts
 
     def answer_quickly(self, metric: Metric, collector: Collector, batch: Batch, memory: Memory) -> bool:
         order = allocate(memory, 0, len(batch.points) // batch.width)
@@ -97,7 +98,7 @@ def _score_of(scan: Scan, metric: Metric, i: int, key: Key) -> float:
 
 
 @outline
-def _shortlist(scan: Scan, metric: Metric, group: Group, order: np.ndarray, k: int) -> None:
+def _shortlist(scan: Scan, metric: Metric, group: Group, order: np.ndarray, k: int, first_block: int) -> None:
     """Start each query's list. Several queries sweep the codes together here, and a lone one later."""
     lists, together = group.lists, len(order) > 1 or not scan.issued
     for i in range(len(order)):
@@ -105,9 +106,9 @@ def _shortlist(scan: Scan, metric: Metric, group: Group, order: np.ndarray, k: i
         lists.sizes[i], lists.dues[i] = 0, k
         query = limited_query(metric, scan.batch, order[i])
         lists.cuts[i] = _score_of(scan, metric, i, worst_key(metric, query))
-        group.resume[i], group.held_cuts[i] = blocks_of(scan) if together else 0, math.nan
+        group.resume[i], group.held_cuts[i] = blocks_of(scan) if together else first_block, math.nan
     if together:
-        sweep_together(scan.kind, scan, group, order, k)
+        sweep_together(scan.kind, scan, group, order, k, first_block)
 
 
 @inline
@@ -162,7 +163,7 @@ def answer_by_scan(
 
     With `listed` point numbers, nothing is swept. A row measures them all, or its span: a start and a count.
     """
-    kind, rows, codes, issued = stored
+    kind, rows, codes, issued, first_block = stored
     capacity = min(max(6 * wanted(collector), 8 * len(codes.centre), 1024), 2 * issued + 2)
     order = part(order, 0, min(len(order), max(_MOST_LISTED // capacity, 1)))
     fit, limited = _inspect(batch, order)
@@ -178,7 +179,7 @@ def answer_by_scan(
     leaf = zeroed(allocate(memory, 0.0, 8 * len(codes.centre)))  # room for eight points, axis by axis
     group = new_group(memory, codes, swept, capacity)
     if listed is None:
-        _shortlist(scan, metric, group, order, k)
+        _shortlist(scan, metric, group, order, k, first_block)
     while done < len(order) and budget > 0:
         if listed is None:
             budget -= _answer(scan, metric, collector, group, order, done, k, leaf)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._runtime.byte_sums import ADDS_PAIRS
+from .._runtime.byte_sums import ADDS_PAIRS, PRODUCTS_PER_CYCLE
 from .._runtime.kernel import AtomicKernel
 from .._runtime.threads import in_parallel, in_slices
 from .._runtime.views import Pieces, aligned_empty, enlarged
@@ -27,6 +27,7 @@ from .copies import HASH_BITS, find_families, follow_moves, new_table
 from .encode import encode_points
 from .filters import Differences, Filter, InnerProducts, Products, Unfiltered, filter_for, words_for
 from .rows import AXES_AT_ONCE, NUMBER_TYPES, StoredRows, copy_exactly, types_to_try
+from .shares import best_of_shares
 from .sums import TILE
 from .symmetric import is_worthwhile, shortlist_all
 
@@ -34,7 +35,8 @@ _SAMPLE = 65  # rows that set the centre and the unit
 _TYPE_SAMPLE = 8  # and those that rule out narrow types at a glance
 _MOST_ROWS = 1.4  # for each live point, beyond which the index is built anew
 _WORTH_SHARING = 1 << 22  # bytes, from which rows are their own codes. That slows a lone query in the cache.
-_SWEPT_PER_CALL = 5_000_000_000  # coordinates that take well under a second
+_SWEPT_PER_CALL = 500_000_000 * PRODUCTS_PER_CYCLE  # coordinates that take well under a second
+_FEW_QUERIES = 16  # up to which a sweep waits for memory
 _ENCODED_AT_ONCE = 200_000
 
 
@@ -365,6 +367,9 @@ class ScanIndex(Index):
 
         if not self.prunes_for(metric):
             return answer(rows, 1, None, self.numbers())
+        shares = min(workers, coordinates // SWEPT_ALONE) if batch.rows <= _FEW_QUERIES else 1
+        if shares > 1 and self.codes.members is None and isinstance(collector := new_collector(), Many):
+            return answer(rows, most, *best_of_shares(stored, metric, collector.k, batch, rows, shares))
         if len(rows) == batch.rows == self.issued and (k := self._symmetric_k(metric, new_collector, batch)):
             spans, listed = shortlist_all(stored, batch, k, workers)
             answer(np.flatnonzero(spans[:, 1]), most, spans, listed)

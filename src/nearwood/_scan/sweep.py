@@ -126,17 +126,17 @@ def _drop_out(group: Group, i: int, block: int) -> None:
 
 
 @split_by(add_word, raised, inlined=False)
-def sweep_together(kind: Filter, scan: Scan, group: Group, order: np.ndarray, k: int) -> None:
-    """Fill and thin the lists of all the group's queries."""
+def sweep_together(kind: Filter, scan: Scan, group: Group, order: np.ndarray, k: int, start: int) -> None:
+    """Fill and thin the lists of all the group's queries, from the block `start` on."""
     scan = replaced(scan, "kind", kind)
     assume_layout(scan)
     for i in range(len(group.lists.cuts)):
         if i >= len(order) or all_tie(kind, scan.queries, i):  # the rest of the last tile takes nothing
-            _drop_out(group, i, 0)
+            _drop_out(group, i, start)
     lower_bounds, chosen = on_stack(np.float32(0), TILE_LANES), on_stack(0, TILE)
     slacks, lines = on_stack(np.float32(0), BLOCK), lines_per_tile(scan, max(len(order), 1))
     zeroed(group.seen)
-    for block in range(blocks_of(scan)):
+    for block in range(start, blocks_of(scan)):
         _write_slacks(scan, group, block, k, slacks)
         words = words_of(scan, block)
         for first in range(0, len(order), TILE):

@@ -90,7 +90,7 @@ def work_on_panel(
     stage: int, stored: Stored, batch: Batch, queries: QueryCodes, lists: Shortlists, order: np.ndarray,
     k: int, start: int, stop: int, first_block: int, end_block: int,
 ) -> None:  # fmt: skip
-    memory, (kind, rows, codes, issued) = new_memory(), stored
+    memory, (kind, rows, codes, issued, _) = new_memory(), stored
     scan = new_scan(memory, kind, 1.0, rows, codes, issued, batch, queries)
     lists = replaced(lists, "work", allocate(memory, np.float32(0), len(lists.work)))
     for first in range(start, stop, MOST_IN_GROUP):

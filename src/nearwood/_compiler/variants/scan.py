@@ -30,7 +30,7 @@ def units() -> Iterator[Unit]:
     members = Optional("i4", 2)
     coded = of(codes.PointCodes, words, terms, FLOATS, 0.0, 0.0, NUMBER_TABLE, centre_words, 0, 0.0, members)
     points = of(rows.StoredRows, OneOf(*rows.NUMBER_TYPES.values()), array("u1", 2), 0, Optional("f8", 2))
-    stored = of(answer.Stored, kinds, points, coded, 0)
+    stored = of(answer.Stored, kinds, points, coded, 0, 0)
 
     def search(metric: Metric, collector: tuple) -> Variant:
         spans, listed = Optional("i8", 2), Optional("i4")
