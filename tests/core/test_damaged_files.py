@@ -7,11 +7,14 @@ import math
 import os
 import pickle
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import pytest
 
 from nearwood import KDTree
+from nearwood._core import archive
+from nearwood._core.saving import KIND, VERSION
 
 ROUNDS = int(os.environ.get("NEARWOOD_DAMAGE_ROUNDS", 40))
 ODD_VALUES = {
@@ -134,3 +137,57 @@ def test_seeded_damage_gives_an_answer_or_an_error(name, tmp_path):
             faulthandler.cancel_dump_traceback_later()
         assert path.read_bytes() == content
     assert outcomes == {"opened", "refused"}
+
+
+@pytest.mark.parametrize("name", ["tree-groups", "scan-cosine", "scan-bits"])
+def test_a_forged_header_gives_a_tree_or_an_error(name, tmp_path):
+    axes, dtype, options = TREES[name]
+    points, path = np.random.default_rng(0).uniform(1, 200, (900, axes)).astype(dtype), tmp_path / "tree"
+    KDTree(points, **options).save(path)
+    saved = archive.read(path, KIND, VERSION)
+    odd = [
+        None,
+        -1,
+        0,
+        1,
+        10**400,
+        math.nan,
+        True,
+        "x",
+        "int8",
+        "cosine",
+        "tree 1",
+        [],
+        [900, 2],
+        [899, axes],
+        {},
+    ]
+    forgeries = [saved._replace(fields=saved.fields | {key: value}) for key in saved.fields for value in odd]
+    for key, value in product(saved.fields["index"], odd):
+        forgeries.append(
+            saved._replace(fields=saved.fields | {"index": saved.fields["index"] | {key: value}})
+        )
+    for key, array in saved.arrays.items():
+        others = {other: each for other, each in saved.arrays.items() if other != key}
+        changed = (
+            array[1:],
+            array[..., :-1],
+            array.ravel(),
+            array[None],
+            array.astype(np.int8),
+            array.astype(bool),
+        )
+        forgeries += [
+            saved._replace(arrays=others | extra) for extra in ({}, *({key: each} for each in changed))
+        ]
+    for forged, mmap in product(forgeries, (False, True)):
+        archive.write(path, forged)
+        try:
+            tree = KDTree.load(path, mmap=mmap)
+        except ValueError as error:
+            assert "damaged" in str(error)
+            continue
+        with suppress(ValueError):
+            assert tree.nearest(points[:3], 5, groups=None if tree.groups is None else 1).ids.shape == (3, 5)
+            assert len(tree.nearest(k=2).ids) == len(tree.points()) == len(tree.ids)
+        del tree  # Windows cannot replace a mapped file

@@ -146,3 +146,10 @@ def test_a_tree_loads_from_a_pipe(tmp_path):
     tree = KDTree(np.arange(100_000.0).reshape(-1, 2))
     threading.Thread(target=tree.save, args=[tmp_path / "pipe"]).start()
     assert np.array_equal(KDTree.load(tmp_path / "pipe").points(), tree.points())
+
+
+@pytest.mark.parametrize("index", [[0, 1, 2], [0, 2, 3], [1, 2, 3], list("abc")])
+def test_a_frame_with_any_index_is_saved(index, tmp_path):
+    frame = pytest.importorskip("pandas").DataFrame({"x": [0.0, 1.0, 5.0]}, index)
+    KDTree(frame).save(tmp_path / "tree")
+    assert KDTree.load(tmp_path / "tree").nearest([0.0], allowed=frame["x"] > 0).ids.tolist() == [1]

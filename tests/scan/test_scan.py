@@ -279,3 +279,19 @@ def test_a_pickled_scan_keeps_its_filter_and_holds_no_codes(metric, rng):
         both.nearest(rng.standard_normal((1100, 12)), 3)
         assert scan.scan_rows.call_args.args[-1] is None, "every point was measured"
     both.content()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "inner_product", "manhattan"])
+@pytest.mark.parametrize("workers", [2, 7, 60])
+def test_threads_share_the_sweep_of_a_few_queries(metric, workers, rng, monkeypatch):
+    monkeypatch.setattr("nearwood._scan.index.SWEPT_ALONE", 1000)
+    monkeypatch.setattr("nearwood._core.store.Store.relay", lambda *_: None)
+    points = rng.normal(size=(1500, 40))
+    points[rng.random(1500) < 0.3] = points[7]
+    index = Checked(KDTree, points, metric, algorithm="scan", workers=workers)
+    index.remove(np.arange(0, 1500, 11))
+    for queries in points[7], np.vstack([points[:5], np.zeros(40)]):
+        for k in 1, 10, 2000:
+            index.nearest(queries, k)
+        index.farthest(queries, 5, allowed=index.tree.ids[::2])
+        index.nearest(queries, 10, **{} if metric == "inner_product" else {"max_distance": 7.5})

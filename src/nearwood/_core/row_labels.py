@@ -22,7 +22,7 @@ class RowLabels(NamedTuple):
     labels: Any = None  #: or those labels
 
     def saved(self) -> tuple[bool, int | None]:
-        return self.are_ids, self.digest if self.labels is None else _digest(self.labels)
+        return bool(self.are_ids), self.digest if self.labels is None else _digest(self.labels)
 
 
 NO_LABELS = RowLabels()

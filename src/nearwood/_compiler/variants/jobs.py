@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from ..._jobs import aggregate, neighbourhoods, normals, sample
+from ..._jobs import aggregate, assignment, neighbourhoods, normals, sample
 from ..._search import components, conversions, forest
 from ..._search.integers import IntegerOutside
 from ..._search.kernel_sums import KernelShape, KernelSum
@@ -76,6 +76,8 @@ def units() -> Iterator[Unit]:
         yield (variant(neighbourhoods.fold_lists, fold, ANSWERS, INTEGERS, INTEGERS, INTEGERS),)
     yield (variant(aggregate.sum_up_piles, 0, cells, INTEGERS, cells),)
     yield (variant(normals.principal_axes, FLOAT_TABLE, FLOAT_TABLE, FLOAT_TABLE),)
+    tables = (array(storage, 2) for storage in STORAGES)
+    yield tuple(variant(assignment.assign_rows, EUCLIDEAN, table, table, ANSWERS, 0) for table in tables)
     for storage, metric in product(STORAGES, (EUCLIDEAN, ANY_METRIC)):
         search = tree_of(storage), metric, KERNEL_SUM, BATCH, Optional("i4", 2)
         yield (variant(traverse.search_rows, *search, 0, 0, 0),)
