@@ -139,6 +139,7 @@ def test_seeded_damage_gives_an_answer_or_an_error(name, tmp_path):
     assert outcomes == {"opened", "refused"}
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", ["tree-groups", "scan-cosine", "scan-bits"])
 def test_a_forged_header_gives_a_tree_or_an_error(name, tmp_path):
     axes, dtype, options = TREES[name]

@@ -149,7 +149,8 @@ class _Saved:
         contents = Contents(settings, empty, self.dtype, magnitude, *self.numbering(), groups=groups)
         contents.settings, contents.built, index = self.settings, self.count, contents.index
         parts = {name.removeprefix(PART): part for name, part in self.arrays.items() if name.startswith(PART)}
-        parts.setdefault("rows", self.arrays.get("points"))  # a scan's are saved once
+        if "points" in self.arrays:
+            parts.setdefault("rows", self.arrays["points"])  # a scan's are saved once
         index.adopt(parts, self.count, geometry.limit if geometry.embedder is None else _LARGEST_MEASURED)
         index.groups, index.group_share = self.groups, min(max(0.0, float(about["group_share"])), 1.0)
         if index.originals is not None:
