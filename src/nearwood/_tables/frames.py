@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._core.columns import are_numbered
-from .._core.validate import refuse_masks_and_units
+from .._core.validate import is_missing, refuse_masks_and_units
 from .cells import Cells, Distinct, TextCells, Typed
 from .table import Table
 
@@ -179,9 +179,7 @@ def _type_of_series(series: Series) -> Any:
 
 
 def _is_gap(cell: Any) -> bool:
-    if isinstance(cell, str | np.ndarray):
-        return False
-    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
+    return not isinstance(cell, str | np.ndarray) and (is_missing(cell) or bool(cell != cell))
 
 
 def _type_of(cell: object) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.archive import check_parts
-from ..._runtime.threads import in_parallel
+from ..._runtime.threads import in_slices
 from .network import DIMENSIONS, Layers, Units, forward
 from .products import ROWS, WIDTH
 from .ramps import Ramps, Squash
@@ -35,15 +35,13 @@ class Space:
 
     def coordinates(self, points: np.ndarray, workers: int) -> np.ndarray:
         """Computed in float64 and rounded to float32, so that they hardly ever depend on the CPU."""
-        found, step = np.empty((len(points), self._axes)), 4 * _ROWS_AT_ONCE
+        found = np.empty((len(points), self._axes))
 
-        def place(piece: int, _: int) -> int:
-            rows = slice(piece * step, (piece + 1) * step)
+        def place(rows: slice) -> None:
             precise = placed(self._precise_layers, self.ramps, self.squash(points[rows]))
             found[rows] = precise[:, : self._axes].astype(np.float32)
-            return piece + 1
 
-        in_parallel(place, 0, -(-len(points) // step), workers)
+        in_slices(place, len(points), workers, 4 * _ROWS_AT_ONCE)
         return found
 
     def state(self) -> dict[str, np.ndarray]:

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from ..._runtime.files import replacing
 from ..._runtime.machine import default_workers
-from ..._runtime.threads import in_parallel
+from ..._runtime.threads import in_slices
 from ..._tables.numerals import NUMBER
 from ..._tables.wording import InputError, counted
 from ..terminal import naming_failures, note
@@ -135,13 +135,12 @@ class Output:
         """Arrow formats on one thread. With two, a job that lists many neighbours is 1.4x as fast."""
         runs: dict[int, pa.Buffer] = {}
 
-        def format_run(run: int, _: int) -> int:
-            fields = (self._fields(cells.slice(run * _ROWS_PER_RUN, _ROWS_PER_RUN)) for cells in batch)
+        def format_run(rows: slice) -> None:
+            fields = (self._fields(cells[rows]) for cells in batch)
             lines = pc.binary_join_element_wise(*fields, self.separator, null_handling="replace")
-            runs[run] = _joined(lines, "\n")
-            return run + 1
+            runs[rows.start] = _joined(lines, "\n")
 
-        in_parallel(format_run, 0, -(-len(batch[0]) // _ROWS_PER_RUN), default_workers())
+        in_slices(format_run, len(batch[0]), default_workers(), _ROWS_PER_RUN)
         return [runs[run] for run in sorted(runs)]
 
     def _write_text(self, file: BinaryIO, names: list[str], batches: Iterable[Batch]) -> int:
