@@ -5,6 +5,7 @@ one such query. If it has no `batch`, the threads share a batch's queries.
 """
 
 import tempfile
+import warnings
 from functools import partial
 
 import numpy as np
@@ -49,7 +50,7 @@ class FPSim2:
 
         columns = np.arange(len(points)), points.view(">u8"), np.bitwise_count(points).sum(axis=1)
         rows = np.column_stack([column.astype(np.uint64) for column in columns])
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
             path = f"{folder}/fingerprints.h5"
             create_db_file([], path, "smiles", "Morgan", {"radius": 2, "fpSize": BITS}, sort_by_popcnt=False)
             with tables.open_file(path, "a") as file:

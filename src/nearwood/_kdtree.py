@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ._core.contents import Contents, checked_contents
 from ._core.groups import as_labels, in_groups, labels_for
-from ._core.queries import least_product
+from ._core.queries import as_limit
 from ._core.results import Hits, Neighbors, Normals, SpanningTree
 from ._core.row_labels import in_order_of_rows, labels_of
 from ._core.settings import Settings
@@ -82,7 +82,7 @@ class KDTree:
         """
         k = k if type(k) is int and k > 0 else as_count(k, "k")
         limit = inf if max_distance is None else max_distance
-        limit = limit if min_product is None else least_product(min_product, max_distance)
+        limit = limit if min_product is None else as_limit(max_distance, "max_distance", min_product)
         queries = queries if groups is None else in_groups(queries, groups)
         relayed = self._store.relay(plan_nearest, k, queries, limit, allowed)
         return relayed or knn.best(self._store, plan_nearest, k, queries, limit, allowed)
@@ -93,7 +93,7 @@ class KDTree:
     ) -> Neighbors:  # fmt: skip
         """The k farthest points from each query, farthest first. The arguments are those of `nearest`."""
         k, limit = as_count(k, "k"), inf if max_distance is None else max_distance
-        limit = limit if min_product is None else least_product(min_product, max_distance)
+        limit = limit if min_product is None else as_limit(max_distance, "max_distance", min_product)
         queries = queries if groups is None else in_groups(queries, groups)
         relayed = self._store.relay(plan_farthest, k, queries, limit, allowed)
         return relayed or knn.best(self._store, plan_farthest, k, queries, limit, allowed)
@@ -110,7 +110,7 @@ class KDTree:
         The other arguments are as for `nearest`.
         """
         queries = queries if groups is None else in_groups(queries, groups)
-        r = r if min_product is None else least_product(min_product, r)
+        r = r if min_product is None else as_limit(r, "r", min_product)
         return radius.within(self._store, queries, r, allowed, ordered=as_flag(ordered, "ordered"))
 
     def iter_within(
@@ -124,7 +124,7 @@ class KDTree:
         the tree as it was at this call.
         """
         most, ordered = as_count(max_hits, "max_hits"), as_flag(ordered, "ordered")
-        r = r if min_product is None else least_product(min_product, r)
+        r = as_limit(r, "r", min_product)
         return radius.within_in_chunks(self._store, in_groups(queries, groups), r, allowed, most, ordered)
 
     def count_within(
@@ -133,13 +133,12 @@ class KDTree:
     ) -> Any:  # fmt: skip
         """How many points `within` would give: (m,) or (...) int64, or one number for one query."""
         queries = queries if groups is None else in_groups(queries, groups)
-        r = r if min_product is None else least_product(min_product, r)
+        r = r if min_product is None else as_limit(r, "r", min_product)
         return radius.count_within(self._store, queries, r, allowed)
 
     def pairs_within(self, r: ArrayLike | None = None, *, min_product: float | None = None) -> np.ndarray:
         """Every pair of ids at distance `r` or less, as (pairs, 2). Both axes follow the order of `ids`."""
-        r = r if min_product is None else least_product(min_product, r)
-        return radius.pairs_within(self._store, r)
+        return radius.pairs_within(self._store, as_limit(r, "r", min_product))
 
     def in_box(self, low: ArrayLike, high: ArrayLike, *, groups: Any = None) -> Any:
         """The ids of the points with `low <= x <= high` on every axis, in the order of `ids`.

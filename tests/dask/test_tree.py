@@ -243,6 +243,8 @@ def test_what_needs_a_distance_is_refused_under_the_inner_product():
     for search in tree.within, tree.count_within, lambda x, r: tree.nearest(x, max_distance=r):
         with pytest.raises(ValueError, match="inner_product metric has none"):
             search(lazy, 1.0)
+    least = da.from_array(np.array([-1.0, 2.0]), 1)
+    assert tree.count_within(lazy, min_product=least).compute().tolist() == [3, 0]
     with pytest.raises(ValueError, match="weights='distance' needs distances"):
         tree.regress(lazy, [1, 2, 3], 2, weights="distance")
     assert tree.regress([3, 1, 0], [0, 4, 9], 2, weights=abs).compute() == 1

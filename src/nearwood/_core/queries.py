@@ -37,15 +37,13 @@ class Limit(NamedTuple):
     name: str = "r"
 
 
-def least_product(min_product: Any, radius: Any) -> Any:
-    """The Limit that a search hands on in place of its radius, if it was given `min_product`."""
+def as_limit(radius: Any, name: str = "r", min_product: Any = None) -> Any:
+    """The Limit for a search's arguments. It may be handed on in place of the radius."""
+    if min_product is None:
+        return radius if isinstance(radius, Limit) else Limit(radius, name)
     if radius is not None:
-        raise TypeError("pass either a distance or min_product, not both")
+        raise TypeError(f"pass either {name} or min_product, not both")
     return Limit(min_product, MIN_PRODUCT)
-
-
-def as_limit(radius: Any, name: str = "r") -> Limit:
-    return radius if isinstance(radius, Limit) else Limit(radius, name)
 
 
 class Queries(NamedTuple):
@@ -75,13 +73,12 @@ def _batch(
     own: np.ndarray | None, groups: np.ndarray | None,
 ) -> Batch:  # fmt: skip
     geometry, (given, name) = extent.settings.geometry, limit
-    if name == MIN_PRODUCT:
-        if geometry.is_distance:
-            raise ValueError(f"min_product goes with metric='inner_product', not with {geometry.metric!r}")
-    elif not geometry.is_distance and (not plan.k or np.any(np.asarray(given) != math.inf)):
+    if (is_product := name == MIN_PRODUCT) and geometry.is_distance:
+        raise ValueError(f"min_product goes with metric='inner_product', not with {geometry.metric!r}")
+    if not (is_product or geometry.is_distance or (plan.k and np.all(np.asarray(given) == math.inf))):
         raise ValueError(f"{name} is a distance, and the {geometry.metric} metric has none; see min_product")
     radius = as_radii(given, shape or 1, name)
-    radius = -radius if name == MIN_PRODUCT else radius  # so that a larger one always reaches more
+    radius = -radius if is_product else radius  # so that a larger one always reaches more
     radius, radii = (radius, None) if isinstance(radius, float) else (math.inf, radius)
     flat, largest = as_kernel_array(points, np.float64).reshape(-1), geometry.limit
     return Batch(flat, points.shape[1], largest, radius, radii, plan.by_key, own, plan.only_later, groups)

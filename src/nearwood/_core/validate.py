@@ -16,6 +16,7 @@ from .._search.spaces import GREATEST_EXACT_INTEGER
 from .limits import MAX_DIMENSIONS, MAX_POINTS
 from .vectors import unwrapped
 
+MIN_PRODUCT = "min_product"  #: the limit that stands in for a radius under inner products
 _FEW, _CHECKED_AT_ONCE = 1024, 1 << 18
 _NO_ROWS = (0,), (0, 0), (0, 1)  # an empty list, frame or column of vectors does not tell its axes
 _TAKEN_AS_IS = {np.dtype(code) for code in "fdbhilqBHILQ"}
@@ -255,9 +256,6 @@ def as_choice(value: Any, choices: Any, name: str) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r:.60}")
     return value
-
-
-MIN_PRODUCT = "min_product"  #: the limit that stands in for a radius under inner products
 
 
 def as_radii(value: Any, rows: int | tuple[int, ...], name: str) -> float | np.ndarray:

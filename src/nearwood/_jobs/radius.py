@@ -81,7 +81,7 @@ def within(
 
 def pairs_within(store: Store, radius: Any, way_out: str = SMALLER_RADIUS) -> np.ndarray:
     """Every pair of stored points within the radius, once."""
-    if np.ndim((limit := as_limit(radius)).radius):  # type: ignore[arg-type]
+    if np.ndim((limit := as_limit(radius)).radius):
         raise ValueError(f"{limit.name} must be one number, since each pair has two ends")
     with store.reading() as reading:
         search = new_search(reading, plan_pairs, None, None, limit)

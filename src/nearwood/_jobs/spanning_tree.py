@@ -133,7 +133,7 @@ def _spanned(reading: Reading, min_points: int, piles: UniqueRows | None) -> Edg
         edges = _edges_of(search, metric, lists, cores)
     keys, ends = _with_copies(edges, cores, piles) if piles else edges
     weights = keys.astype(np.float64) if isinstance(metric.space, Integers) else keys.view(np.float64)
-    keys_to_distances(metric.norm, weights)
+    keys_to_distances(metric.norm, weights, weights)
     return Edges(weights, ends)
 
 

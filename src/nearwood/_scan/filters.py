@@ -219,10 +219,9 @@ class DifferingBits(NamedTuple):
     ) -> PointTerms:
         """Words past the width of the codes are *folded* onto them. Its size is the count of its bits."""
         folded, count = zeroed(part(words, 0, codes.words.shape[1])), 0
-        for start in range(0, len(point), len(folded)):
-            for word in range(min(len(folded), len(point) - start)):
-                folded[word] ^= np.int32(point[start + word])
-                count += count_bits(as_int(point[start + word]) & 0xFFFFFFFF)
+        for axis in range(len(point)):
+            folded[axis if axis < len(folded) else axis % len(folded)] ^= np.int32(point[axis])
+            count += count_bits(as_int(point[axis]) & 0xFFFFFFFF)
         return 1.0, float(count), 0.0
 
     def words_in_run(self) -> int:

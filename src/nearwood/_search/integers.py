@@ -5,8 +5,8 @@ import numpy as np
 from .._runtime.kernel import Kernel, inline
 from .._runtime.lanes import Vector
 from .._runtime.views import row_of
-from .protocol import Norm, combine, least_gap, point_gap, term
-from .spaces import GREATEST_EXACT_INTEGER, GREATEST_INTEGER_KEY, Integers
+from .protocol import Norm, combine, point_gap, term
+from .spaces import GREATEST_EXACT_INTEGER, GREATEST_INTEGER_KEY, Integers, Outside
 
 
 @inline
@@ -34,9 +34,7 @@ class IntegerOutside(Integers):
     """Exact gaps to a box, given as for `Outside`."""
 
     __slots__ = ()
-
-    def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
-        return least_gap(self, x, x, point, axis)
+    point_gap = Outside.point_gap
 
     def least_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
         far_corner = len(point) // 2 + axis

@@ -58,7 +58,7 @@ class Count(NamedTuple):
         self.counts[query.row] = state.size
 
 
-def _write_any_distances(norm: Norm, keys: np.ndarray, distances: np.ndarray) -> None:
+def write_any_distances(norm: Norm, keys: np.ndarray, distances: np.ndarray) -> None:
     for i in range(len(distances)):
         distances[i] = to_distance(norm, np.float64(keys[i]))
 
@@ -71,7 +71,7 @@ def _write_roots(norm: Norm, keys: np.ndarray, distances: np.ndarray) -> None:
         distances[i] = to_distance(norm, np.float64(keys[i]))
 
 
-_write_distances = typed_as(_write_any_distances, {Euclidean: _write_roots})
+_write_distances = typed_as(write_any_distances, {Euclidean: _write_roots})
 
 
 @outline

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._runtime.kernel import by_type, inline
 from .._runtime.lanes import Vector, convert, count_bits, infinity, like, reinterpret, select
-from .protocol import Space, clearance, greatest_gap, hide_absent, least_gap
+from .protocol import Space, clearance, greatest_gap, least_gap
 
 GREATEST_EXACT_INTEGER = 2**53
 #: The one uint64 above this marks an empty lane.
@@ -94,7 +94,7 @@ class Outside(NamedTuple):
         return in_order
 
     def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
-        return max(max(point[axis] - x, x - point[len(point) // 2 + axis]), 0)
+        return least_gap(self, x, x, point, axis)
 
     def least_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
         return max(max(point[axis] - high, low - point[len(point) // 2 + axis]), 0)
@@ -113,9 +113,7 @@ class PeriodicOutside(NamedTuple):
     """The same in a periodic space, for a box that does not wrap."""
 
     period: np.ndarray
-
-    def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
-        return least_gap(self, x, x, point, axis)
+    point_gap, hide_absent = Outside.point_gap, Outside.hide_absent  # type: ignore[misc]
 
     def least_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
         widest = max(point[len(point) // 2 + axis] - low, high - point[axis])
@@ -123,9 +121,6 @@ class PeriodicOutside(NamedTuple):
 
     def clearance(self, low: float, high: float, point: np.ndarray, axis: int) -> float:
         return 0.0
-
-    def hide_absent(self, keys: Vector, present: Vector) -> Vector:
-        return hide_absent(Outside(), keys, present)
 
 
 def space_of_boxes(space: Space) -> Outside | PeriodicOutside:
@@ -135,17 +130,13 @@ def space_of_boxes(space: Space) -> Outside | PeriodicOutside:
 class Factors(NamedTuple):
     """For inner products, a "gap" is minus the product of two coordinates. Here its sign does matter."""
 
-    def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
-        return x * -point[axis]
+    point_gap, hide_absent = Outside.point_gap, Outside.hide_absent  # type: ignore[misc]
 
     def least_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
         return min(low * -point[axis], high * -point[axis])
 
     def greatest_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
         return max(low * -point[axis], high * -point[axis])
-
-    def hide_absent(self, keys: Vector, present: Vector) -> Vector:
-        return select(present, keys, math.inf)
 
 
 WORD_BITS = 32
@@ -190,9 +181,7 @@ class Bits(NamedTuple):
     from_box: bool  #: whether the query is a box, as in Outside
     #: Whether a gap also counts the bits that both have, above its low COUNT_BITS. More of those is nearer.
     counts_shared: bool
-
-    def point_gap(self, x: Vector, point: np.ndarray, axis: int) -> Vector:
-        return least_gap(self, x, x, point, axis)
+    point_gap, hide_absent = Outside.point_gap, Outside.hide_absent  # type: ignore[misc]
 
     def least_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
         (has, may), (query_has, query_may) = _bits_between(low, high), _query_bits(self, low, point, axis)
@@ -201,9 +190,6 @@ class Bits(NamedTuple):
     def greatest_gap(self, low: Vector, high: Vector, point: np.ndarray, axis: int) -> Vector:
         (has, may), (query_has, query_may) = _bits_between(low, high), _query_bits(self, low, point, axis)
         return _bit_gap(self, may & ~query_has | query_may & ~has, has & query_has)
-
-    def hide_absent(self, keys: Vector, present: Vector) -> Vector:
-        return select(present, keys, math.inf)
 
 
 @by_type

@@ -12,7 +12,7 @@ from .._core.archive import Archive, check_version
 from .._core.columns import angles_among, latitude_longitude, names_of
 from .._core.limits import require_memory
 from .._core.plan import Planner
-from .._core.queries import least_product
+from .._core.queries import as_limit
 from .._core.refusals import refuse_the_rest
 from .._core.row_labels import RowLabels, in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
 from .._core.settings import settings_for
@@ -119,15 +119,8 @@ class KDTree:
         next_id = None if self._has_own_ids else len(self)
         return in_order_of_ids(values, name, self._rows, len(self), next_id, lambda: self.ids.compute())
 
-    def _graph(
-        self, queries: Table | None, radius: Any, min_product: Any, planner: Planner, parameter: int | None
-    ) -> SearchGraph:
-        name = "r"
-        if min_product is not None:
-            radius, name = least_product(min_product, radius)
-        elif type(parameter) is int:  # k
-            radius, name = math.inf if radius is None else radius, "max_distance"
-        own, shape = queries is None, (self.dimensions, self._boxes.partitions)
+    def _graph(self, queries: Table | None, given: Any, planner: Planner, parameter: Any) -> SearchGraph:
+        (radius, name), own, shape = given, queries is None, (self.dimensions, self._boxes.partitions)
         most = rows_per_chunk(*shape, parameter) if type(parameter) is int else rows_per_chunk(*shape)
         if queries is None:
             rows, single = in_rows(self._stored_points(), most), False
@@ -151,7 +144,8 @@ class KDTree:
     ) -> SearchGraph:
         k = as_count(k, "k")
         require_memory(24 * k, f"{k:,} neighbours of one query", "lower k")
-        return self._graph(queries, radius, min_product, planner, k)
+        radius = math.inf if radius is None and min_product is None else radius
+        return self._graph(queries, as_limit(radius, "max_distance", min_product), planner, k)
 
     def nearest(
         self, queries: Table | None = None, k: int = 1, *, max_distance: Table | None = None,
@@ -179,13 +173,13 @@ class KDTree:
         self, queries: Table | None = None, r: Table | None = None, *, min_product: Table | None = None
     ) -> LazyHits:
         """The points at distance `r` or less from each query, nearest first. `r` may be one for each."""
-        return self._graph(queries, r, min_product, plan_hits, True).hits()
+        return self._graph(queries, as_limit(r, "r", min_product), plan_hits, True).hits()
 
     def count_within(
         self, queries: Table | None = None, r: Table | None = None, *, min_product: Table | None = None
     ) -> da.Array:
         """How many points `within` would give."""
-        return self._graph(queries, r, min_product, plan_counts, None).count()
+        return self._graph(queries, as_limit(r, "r", min_product), plan_counts, None).count()
 
     def partitions_asked(self, queries: Table | None = None, k: int = 1) -> float:
         """The mean number of partitions that `nearest` asks for a query in a large batch. Runs one round."""

@@ -59,8 +59,8 @@ def units() -> Iterator[Unit]:
     yield (
         variant(components.flatten, NUMBERS),
         variant(components.join_neighbours, NUMBERS, INTEGERS, INTEGER_TABLE),
-        variant(conversions.keys_to_distances, ANY_NORM, FLOATS),
-        variant(conversions._find_reach, ANY_NORM, 0.0),
+        variant(conversions.keys_to_distances, ANY_NORM, FLOATS, FLOATS),
+        variant(conversions._find_reach, ANY_NORM, Flat(), 0.0),
     )
     yield (
         variant(forest.take_lists, growing, INTEGERS, lists, 0, 0),
