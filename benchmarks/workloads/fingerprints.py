@@ -54,7 +54,10 @@ class FPSim2:
             path = f"{folder}/fingerprints.h5"
             create_db_file([], path, "smiles", "Morgan", {"radius": 2, "fpSize": BITS}, sort_by_popcnt=False)
             with tables.open_file(path, "a") as file:
-                file.root.fps.append(rows.view(file.root.fps.dtype).ravel())
+                table = file.root.fps
+                table.cols.popcnt.remove_index()  # appending would leave it only partly sorted
+                table.append(rows.view(table.dtype).ravel())
+                table.cols.popcnt.create_csindex()
             sort_db_file(path)
             self.engine, self.threads = library.FPSim2Engine(path), threads
 
