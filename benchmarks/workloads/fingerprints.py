@@ -69,15 +69,16 @@ class FPSim2:
 
 
 class USearch:
-    """It has no search by a threshold."""
+    """An index's exact search beats the plain function's, and needs no good graph. It has no threshold."""
 
     name, asked = "USearch exact", staticmethod(np.asarray)
 
     def __init__(self, points, metric, threads):
-        from usearch.index import MetricKind, search
+        from usearch.index import Index
 
-        self.search = partial(search, points, metric=MetricKind.Tanimoto, exact=True, dtype="b1")
-        self.threads = threads
+        index = Index(ndim=BITS, metric="tanimoto", dtype="b1", connectivity=2, expansion_add=2)
+        index.add(np.arange(len(points)), points)
+        self.search, self.threads = partial(index.search, exact=True), threads
 
     def nearest(self, query, k):
         return self.search(query, k, threads=self.threads).keys
