@@ -10,15 +10,15 @@ OURS, THEIRS, INK = "#0072b2", "#b8bcc2", "#24292f"
 FAMILIAR = "SciPy", "scikit-learn"
 # Title, detail, and the workload. Where several are named, the latest result is shown.
 JOBS = [
-    ("Find the 10 nearest", "1M queries on 1M random 3-D points", ["nearest-shuffled/uniform-k10"]),
     ("Match two LiDAR frames", "125k points each, the nearest one", ["nearest-real/lidar-k1"]),
-    ("Keep a moving map", "1M points; insert, remove and search", ["churn/uniform"]),
+    ("Cluster a LiDAR frame", "DBSCAN of 125k points", ["dbscan/lidar-15"]),
     (
         "Search sentence embeddings",
         "10k x 384, 1k queries, the 10 nearest",
         ["scan-batch/sentences-k10", "scan-avx2/sentences-k10"],
     ),
-    ("Cluster a LiDAR frame", "DBSCAN of 125k points", ["dbscan/lidar-15"]),
+    ("Find the 10 nearest", "1M random 3-D queries; peers sort them", ["nearest-sorted/uniform-k10"]),
+    ("Keep a moving map", "1M points; insert, remove and search", ["churn/uniform"]),
     ("Fit and predict with KNN", "100k rows x 10 columns, 10k predictions", ["classify/100000x10"]),
     ("A whole script, first run", "import, load a LiDAR frame, 3 searches", ["scripts/lidar"]),
     ("From CSV to CSV", "the command on 1M rows, 5 nearest each", ["command/neighbors"]),
@@ -44,11 +44,16 @@ def race_panel(title, detail, row):
 
 def accuracy_panel(rows):
     """Each peer's bar is one stored ratio turned over, so no bar mixes two runs."""
-    peers = {"CatBoost": rows["boosting/catboost"], "scikit-learn's\nboosting": rows["boosting/squared"]}
+    peers = {
+        "CatBoost": rows["unseen/squared-error-catboost"],
+        "scikit-learn's\nboosting": rows["unseen/squared-error-boosting"],
+    }
     errors = {"nearwood": 1} | {name: 1 / row["value"] for name, row in peers.items()}
     bars = [(name, error, f"{error:.2f}") for name, error in errors.items()]
     row = peers["CatBoost"]
-    return Panel("Prediction error", f"squared error on {row['size']}, relative", bars, row)
+    return Panel(
+        "Prediction error", f"squared error on {row['size'].replace(' ', ' unseen ')}, relative", bars, row
+    )
 
 
 def panels(rows):

@@ -16,6 +16,11 @@ README = ROOT / "README.md"
 SUMMARY = ROOT / "docs" / "benchmarks.md"
 TABLES = ROOT / "docs" / "benchmark-results.md"
 CHART = ROOT / "docs" / "pictures" / "benchmarks.png"
+#: The groups that a user would look for first.
+SUMMARISED = """
+    nearest-real nearest-sorted nearest-shuffled one-query build-large range churn neighbourhoods dbscan
+    hdbscan scan-batch million centres fingerprints corners-kdtree scipy classify command-jobs scripts gpu
+""".split()  # noqa: SIM905
 
 
 def markdown(header, lines):
@@ -128,11 +133,11 @@ class Report:
         return "\n\n".join(parts)
 
     def summary(self):
-        table = self.overview((link(group), rows) for group, rows in self.groups if is_exact(group))
-        others = [link(group) for group, rows in self.groups if rows and not races(rows)]
-        absent = [group.title for group, rows in self.groups if not rows]
-        notes = [f"Measurements that are not races: {'; '.join(others)}."]
-        return "\n\n".join([table, *notes, *[f"Not measured: {'; '.join(absent)}."] * bool(absent)])
+        by_name = {group.name: (group, rows) for group, rows in self.groups}
+        chosen = (by_name[name] for name in SUMMARISED)
+        return self.overview(
+            (link(group), [row for row in rows if not is_small(row)]) for group, rows in chosen
+        )
 
     def worst_losses(self, count):
         """The worst of each group, among jobs on 10,000 points or more."""
@@ -173,13 +178,24 @@ class Report:
 
     def accuracy(self):
         def value(name):
-            return f"{self.rows[f'boosting/{name}']['value']:.2f}"
+            return self.rows[f"unseen/{name}"]["value"]
 
         return paragraph(
-            f"On {self.rows['boosting/catboost']['size']}, the self-tuning estimators have "
-            f"{value('catboost')} times the squared error of CatBoost and {value('squared')} times that of "
-            f"scikit-learn's boosting, all at their defaults. Fitting takes {value('time')} times as long as "
-            "CatBoost's. The design was tuned on those tables, so expect less on others."
+            f"On {self.rows['unseen/squared-error-catboost']['size']} that nothing was tuned on, the "
+            f"self-tuning estimators have {value('squared-error-catboost'):.2f} times the squared error of "
+            f"CatBoost and {value('squared-error-boosting'):.2f} times that of scikit-learn's boosting, all "
+            f"at their defaults. They take {value('fit-catboost'):.2f} times CatBoost's time to fit, and "
+            f"{value('predict-catboost'):.0f} times its time to predict."
+        )
+
+    def dask(self):
+        scipy, alone = (self.rows[f"dask/{name}"] for name in ("scipy", "one-process"))
+        return paragraph(
+            f"On {scipy['size']}, two Dask workers are {times(scipy['value'])} as fast as one SciPy tree, "
+            f"but {times(alone['value'])} as fast as nearwood in one process with the same two cores. So a "
+            "cluster pays once the points outgrow one machine's memory, or for a job of this size, once it "
+            f"has over {1 / alone['value']:.1f} times that machine's cores. That assumes perfect scaling, "
+            "which was not measured."
         )
 
     def against_approximate(self):
@@ -225,6 +241,7 @@ def write():
         machines=report.machines(),
         summary=report.summary(),
         accuracy=report.accuracy(),
+        dask=report.dask(),
         approximate=report.against_approximate(),
         losses=report.losses_listed(),
     )

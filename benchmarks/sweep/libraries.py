@@ -125,3 +125,18 @@ EMBEDDINGS = {
     "cosine": (unit_vectors, lambda r: (2 * r) ** 0.5),
     "haversine": (_on_the_globe, lambda r: 2 * np.sin(r / (2 * EARTH_RADIUS))),
 }
+
+
+class USearchBits:
+    name, settings = "USearch exact", ({},)
+
+    def __init__(self, points, metric):
+        from usearch.index import Index
+
+        self.index = Index(
+            ndim=8 * points.shape[1], metric="tanimoto", dtype="b1", connectivity=2, expansion_add=2
+        )
+        self.index.add(np.arange(len(points)), points)
+
+    def nearest(self, queries, k):
+        return self.index.search(queries, k, exact=True, threads=options.threads).keys

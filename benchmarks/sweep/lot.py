@@ -10,7 +10,7 @@ from benchmarks.peers import Metric
 from benchmarks.races import short
 from benchmarks.sweep.shapes import SHAPES, UNPRUNED
 
-SEED = int(os.environ.get("NEARWOOD_SWEEP_SEED", "7"))
+SEED = int(os.environ.get("NEARWOOD_SWEEP_SEED", "8"))
 LARGE = 10_000  # points from which a cell is judged by its ratio, and below which by its delay
 METRICS = {
     "euclidean": Metric(),
@@ -23,7 +23,7 @@ METRICS = {
     "periodic": Metric(period=1.0),
 }
 #: Those that only flat indexes have.
-FLAT_METRICS = {name: Metric(name) for name in ("inner_product", "packed_hamming")}
+FLAT_METRICS = {name: Metric(name) for name in ("inner_product", "packed_hamming", "packed_jaccard")}
 CHOICES = {
     "shape": list(SHAPES),
     "n": [100, 1000, 10_000, 10_000, 30_000, 100_000, 100_000, 1_000_000],

@@ -122,7 +122,7 @@ class Entry:
 
     def typed(self, rows):
         """Peers are given integers as floats, outside the timing."""
-        as_given = self.ours or self.metric.metric == "packed_hamming"
+        as_given = self.ours or self.metric.metric.startswith("packed_")
         return rows if as_given else rows.astype(np.promote_types(rows.dtype, np.float32), copy=False)
 
     def build(self, points):

@@ -158,10 +158,10 @@ def of_theirs(limit, peer="boosting"):
 group = Group(
     "boosting",
     "Against gradient boosting",
-    "Errors on 30% held out, as means over three splits, with every model at its defaults. Squared error is "
-    "Brier's score for classes. Boosting is scikit-learn's histogram boosting. nearwood gets the data frame "
-    "as read, and the others get its categories as such and its dates as day numbers. Means over tables are "
-    "geometric.",
+    "The design was tuned on these tables. Errors on 30% held out, as means over three splits, with every "
+    "model at its defaults. Squared error is Brier's score for classes. Boosting is scikit-learn's "
+    "histogram boosting. nearwood gets the data frame as read, and the others get its categories as such "
+    "and its dates as day numbers. Means over tables are geometric.",
     of_theirs(1.3),
     order=63,
     packages=("catboost",),

@@ -12,6 +12,7 @@ from benchmarks.sweep.libraries import (
     NearwoodSciPy,
     OwnIds,
     Unordered,
+    USearchBits,
 )
 from benchmarks.sweep.lot import CHOICES, LARGE, METRICS, draw
 from benchmarks.sweep.race import race_cell
@@ -71,7 +72,8 @@ def through_kdtree(cell, ours=None, **limits):
 
 
 def against_a_flat_index(cell):
-    return race_cell(cell, Nearwood, [FaissBinary if cell.metric == "packed_hamming" else Faiss])
+    peer = {"packed_hamming": FaissBinary, "packed_jaccard": USearchBits}.get(cell.metric, Faiss)
+    return race_cell(cell, Nearwood, [peer])
 
 
 def through_scipy(cell):
@@ -114,11 +116,19 @@ add(
 add(
     "flat",
     "KDTree with inner products or bits",
-    "The peers are FAISS's flat indexes. For `allowed` they rebuild.",
+    "The peers are FAISS's flat indexes, and USearch's exact search for Jaccard. For `allowed` they rebuild.",
     against_a_flat_index,
     draw(some("nearest", "nearest_among"), 12, metric=["inner_product"], dtype=["float32"], **VECTORS)
     + draw(
         some("nearest", "nearest_to_each"), 8, metric=["packed_hamming"], dtype=["uint8"], d=[4, 8, 32, 128]
+    )
+    + draw(
+        some("nearest"),
+        6,
+        metric=["packed_jaccard"],
+        dtype=["uint8"],
+        d=[8, 32, 128, 256],
+        n=[1000, 10_000, 100_000],
     ),
 )
 add(

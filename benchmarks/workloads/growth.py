@@ -105,6 +105,11 @@ def aggregate(n, k=None, pile=0):
     return partial(tree.aggregate, None, rows(n, 2), k=k, r=r, stat="std", weights="distance")
 
 
+def in_groups(n, pile=0):
+    points = rows(n, pile=pile)
+    return lambda: nearwood.KDTree(points, groups=np.arange(n) // 50).nearest(k=4)
+
+
 def repeated_readings(n):
     """A hundred stations and one radius, so the pairs grow a hundredfold."""
     return partial(nearwood.KDTree(rows(100)[np.arange(n) % 100]).aggregate, rows(n), rows(n, 1), r=0.2)
@@ -137,7 +142,8 @@ def impute_scattered(n, shape):
 def vectors(n, metric, pile=0):
     points, queries = rows(n, 256, data.gaussian, pile), rows(200, 256, data.gaussian)
     points, queries = (
-        table > 0 if metric == "hamming" else table.astype(np.float32) for table in (points, queries)
+        table > 0 if metric in ("hamming", "jaccard") else table.astype(np.float32)
+        for table in (points, queries)
     )
     return partial(nearwood.KDTree(points, metric, algorithm="scan").nearest, queries, 10)
 
@@ -239,6 +245,8 @@ JOBS = [
         20_000,
     ),
     ("hamming", "Hamming, only the points grow", partial(vectors, metric="hamming"), 20_000),
+    ("jaccard", "Jaccard, only the points grow", partial(vectors, metric="jaccard"), 20_000),
+    ("groups", "Build and search clouds of 50 as groups", in_groups, 100_000),
     ("upsert", "Upsert every point, under your own ids", upsert, 50_000),
     ("updates", "Insert drifting points, then remove them", grow_and_empty, 200_000),
     ("saving", "Save and load", save_and_load, 500_000),

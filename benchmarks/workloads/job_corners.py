@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy.spatial import cKDTree
 from sklearn.cluster import DBSCAN
 from sklearn.neighbors import KernelDensity
 
@@ -63,10 +64,49 @@ def _density(cell, tree, queries):
     )
 
 
+def _aggregate(cell, _, queries):
+    def peer(leaf_size, rows):
+        return rows[:, 0][
+            cKDTree(rows, leaf_size, balanced_tree=False).query(
+                queries, [*range(1, cell.k + 1)], workers=THREADS
+            )[1]
+        ].mean(axis=1)
+
+    def ours(rows):
+        return KDTree(rows).aggregate(queries, rows[:, 0], k=cell.k)
+
+    return ours, [("SciPy", f"leafsize={size}", partial(peer, size)) for size in (16, 32)], len
+
+
+def _normals(cell, _, __):
+    import small_gicp
+
+    def peer(rows):
+        cloud = small_gicp.PointCloud(rows)
+        small_gicp.estimate_normals(cloud, small_gicp.KdTree(cloud, THREADS), cell.k, THREADS)
+        return cloud.normals()
+
+    return (lambda rows: KDTree(rows).normals(k=cell.k).vectors), [("small_gicp", "", peer)], len
+
+
+def _sample(cell, _, __):
+    from fpsample import bucket_fps_kdline_sampling
+
+    def peer(height, rows):
+        return bucket_fps_kdline_sampling(
+            rows, len(rows) // cell.k, min(height, len(rows).bit_length() - 2), 0
+        )
+
+    peers = [("fpsample", f"h={height}", partial(peer, height)) for height in (3, 5, 7, 9)]
+    return (lambda rows: KDTree(rows).sample(len(rows) // cell.k)), peers, len
+
+
+JOBS = {job.__name__[1:]: job for job in (_clusters, _spanning_tree, _density, _aggregate, _normals, _sample)}
+
+
 def race_job(cell):
     points, queries = sample(cell.shape, cell.n, cell.d, cell.m, METRICS[cell.metric], cell.dtype)
-    job = {"clusters": _clusters, "spanning_tree": _spanning_tree, "density": _density}[cell.operation]
-    ours, peers, answer = job(cell, KDTree(points, cell.metric), queries)
+    ours, peers, answer = JOBS[cell.operation](cell, KDTree(points, cell.metric), queries)
 
     def contender(name, setting, run):
         rows = points if name == "nearwood" else points.astype(np.float64)
@@ -81,12 +121,14 @@ def race_job(cell):
 
 group = Group(
     "corners-jobs",
-    "Random calls to clusters and densities",
-    "From an array to the result. The peers are the `dbscan` package or scikit-learn, quitefastmst, and "
-    "scikit-learn's `KernelDensity`. k is the neighbours in reach, or `min_points` for a spanning tree.",
+    "Random calls to whole jobs",
+    "From an array to the result. The peers are the `dbscan` package or scikit-learn, quitefastmst, "
+    "scikit-learn's `KernelDensity`, SciPy with NumPy, small_gicp and fpsample. k is the neighbours in "
+    "reach, `min_points` for a spanning tree, or the points for each one sampled. Ties let means, normals "
+    "and samples differ on such data, so only their sizes are compared here.",
     order=45,
     summarised=True,
-    packages=("dbscan", "quitefastmst"),
+    packages=("dbscan", "quitefastmst", "small_gicp", "fpsample"),
 )
 EUCLIDEAN = {"metric": ["euclidean"]}
 for cell in draw(
@@ -94,8 +136,11 @@ for cell in draw(
         "clusters": {"m": [0], "metric": ["euclidean", "euclidean", "manhattan", "chebyshev"]},
         "spanning_tree": EUCLIDEAN | {"m": [0], "k": [1, 1, 5, 20], "d": [2, 2, 3, 3, 4, 6, 10, 32, 128]},
         "density": EUCLIDEAN | {"m": [10, 100, 1000], "d": [1, 2, 3, 4, 6, 10, 16]},
+        "aggregate": EUCLIDEAN | {"m": [100, 1000, 100_000], "d": [1, 2, 3, 6, 10]},
+        "normals": EUCLIDEAN | {"m": [0], "d": [3]},
+        "sample": EUCLIDEAN | {"m": [0], "d": [2, 3, 6], "dtype": ["float32"]},
     },
-    24,
+    42,
     lambda cell: cell.operation != "density" or cell.n * cell.m <= 3e7,
     n=[1000, 10_000, 10_000, 30_000, 100_000],
     k=[5, 5, 20, 100],

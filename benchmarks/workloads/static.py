@@ -1,12 +1,13 @@
 """Building and searching a tree that does not change."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from benchmarks import data
 from benchmarks.measure import Contender, race
-from benchmarks.peers import EUCLIDEAN, Mlpack, Nearwood, Pykdtree
+from benchmarks.peers import EUCLIDEAN, Flannrust, Mlpack, Napf, Nearwood, Pykdtree, SciPy
 from benchmarks.races import build, each_setting, head, search, short, spelled
 from benchmarks.registry import Group, faster
 
@@ -36,6 +37,39 @@ group = Group(
 )
 add_nearest(group, "clustered", "Clustered", CLUSTERED)
 add_nearest(group, "uniform", "Uniform", UNIFORM)
+
+
+def z_order(queries):
+    """Of 3-D queries, on a grid of 1,024 steps a side."""
+    spread = sum((np.arange(1024, dtype=np.int32) >> bit & 1) << 3 * bit for bit in range(10))
+    codes = 0
+    for axis, x in enumerate(queries.T):
+        codes = codes | spread[((x - x.min()) * (1023 / np.ptp(x))).astype(np.int32)] << axis
+    return codes.argsort()
+
+
+def sorting_first(peer):
+    class Sorting(peer):
+        def nearest(self, queries, k):
+            found = super().nearest(queries.take(order := z_order(queries), axis=0), k)
+            places = np.empty_like(order)
+            places[order] = np.arange(len(order))
+            return found.take(places, axis=0)
+
+    return Sorting
+
+
+group = Group(
+    "nearest-sorted",
+    "Nearest, shuffled queries that the peers sort first",
+    "The same data. Each peer's time includes putting the queries in Z-order with NumPy, and the answers "
+    "back.",
+    faster(2),
+    order=10,
+)
+SORTING = [sorting_first(peer) for peer in (Flannrust, Napf, Pykdtree, SciPy)]
+for (name, source), k in product((("clustered", CLUSTERED), ("uniform", UNIFORM)), (1, 10)):
+    group.add(f"{name}-k{k}", f"{name.capitalize()}, k={k}", search, source, "nearest", k, peers=SORTING)
 
 group = Group("nearest-large-k", "Nearest, large k", "", faster(2), order=10)
 for k, most in ((32, 100_000), (100, 50_000), (1000, 5000)):
