@@ -9,13 +9,13 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import nearwood.sklearn as ours
-from nearwood._jobs import outliers
+from nearwood.sklearn import _outliers
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "canberra"])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_factors_of_stored_and_new_rows(rng, tmp_path, monkeypatch, metric, dtype):
-    monkeypatch.setattr(outliers, "_CELLS_PER_CALL", 100)
+    monkeypatch.setattr(_outliers, "_CELLS_PER_CALL", 100)
     rows = rng.standard_normal((230, 3)).astype(dtype)
     distances = cdist(rows, rows[:200], metric)
     np.fill_diagonal(distances, np.inf)

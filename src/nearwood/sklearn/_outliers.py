@@ -1,4 +1,4 @@
-"""The drop-in for the local outlier factor. On a map, scikit-learn's own sums would take 1.4x as long."""
+"""The drop-in for the local outlier factor (Breunig et al., 2000). Its own sums gain 1.4x on a map."""
 
 import warnings
 from typing import Self
@@ -12,15 +12,17 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from nearwood import Neighbors
-from nearwood._jobs.outliers import Crowding, novelty_factors, outlier_factors
 
 from .._devices import hardware_for
+from .._runtime.threads import in_slices
 from ._drop_in import Table
 from ._parameters import with_device
 from ._searching import Nearest
 from ._unsupervised import NearestNeighbors
 
 _USUAL_LIMIT = 1.5  # the paper's factor, past which a row is an outlier
+_LEAST_REACH = 1e-10  # as in scikit-learn, so that a pile of identical points has a finite density
+_CELLS_PER_CALL = 1 << 17
 _BESIDE_A_PILE = 1e7  # a factor that only a neighbour among more than k almost identical rows explains
 
 
@@ -44,7 +46,9 @@ class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
             warnings.warn(f"{message}. n_neighbors will be set to (n_samples - 1)", stacklevel=3)
         self.n_neighbors_ = max(min(self.n_neighbors, rows - 1), 1)
         near = Neighbors(*self.kneighbors(None, self.n_neighbors_))
-        factors, (self._radii, self._lrd) = outlier_factors(near, self._radii_of(near), self._threads())
+        self._radii = self._radii_of(near)
+        self._lrd = self._densities(near)
+        factors = self._means(self._lrd, near) / self._lrd
         self._distances_fit_X_ = self._typed_like(self._fit_X, near.distances)
         self.negative_outlier_factor_ = scores = self._typed_like(self._fit_X, -factors)
         by_share = self.contamination != "auto"
@@ -82,11 +86,21 @@ class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
         if X is None:
             raise ValueError("X is None; the training rows' scores are in negative_outlier_factor_")
         near = Neighbors(*self.kneighbors(X, self.n_neighbors_))
-        factors = novelty_factors(near, Crowding(self._radii, self._lrd), self._threads())
-        return self._typed_like(X, -factors)
+        return self._typed_like(X, -self._means(self._lrd, near) / self._densities(near))
 
-    def _threads(self) -> int:
-        return hardware_for(self.device, self.n_jobs).threads
+    def _densities(self, near: Neighbors) -> np.ndarray:
+        return 1 / (self._means(self._radii, near, floored=True) + _LEAST_REACH)
+
+    def _means(self, stored: np.ndarray, near: Neighbors, floored: bool = False) -> np.ndarray:
+        """Of the neighbours' `stored` values. If `floored`, none counts as less than its distance."""
+        means, threads = np.empty(len(near.ids)), hardware_for(self.device, self.n_jobs).threads
+
+        def average(rows: slice) -> None:
+            values = stored.take(near.ids[rows]).astype(np.float64, copy=False)
+            means[rows] = (np.maximum(values, near.distances[rows]) if floored else values).mean(axis=1)
+
+        in_slices(average, len(means), threads, 1 + _CELLS_PER_CALL // near.ids.shape[1])
+        return means
 
     @staticmethod
     def _typed_like(rows: Table, values: np.ndarray) -> np.ndarray:
