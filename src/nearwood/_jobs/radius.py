@@ -31,7 +31,7 @@ SMALLER_RADIUS = "use a smaller radius, count_within to count them, or iter_with
 _SAMPLED_ROWS, _HIT_BYTES = 128, 16
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, in step with no pattern in the rows
 # A draft saves the second search, but doubles the memory, and with many hits a row copying costs as much.
-_MOST_DRAFTED, _MOST_DRAFTED_EACH = 20_000_000, 1000
+_MOST_DRAFTED, _MOST_DRAFTED_EACH, _DRAFTED_UNSAMPLED = 20_000_000, 1000, 1_000_000
 
 
 def plan_counts(geometry: Geometry, _: None) -> Plan:
@@ -196,6 +196,10 @@ def hits_of(search: Search, way_out: str, keyed: bool = False) -> Listing:
         if few and has_room(2 * _HIT_BYTES * places * search.threads):  # the result too
             draft = drafted(search, places, 4 * int(sample.max()) + 256, way_out)
             return _listed(search, draft.counts, draft, way_out, keyed)
+    elif not search.engine.has_boxes and not keyed:  # a scan would sweep twice, which takes twice as long
+        places = min(search.rows * (points := len(search.engine)), _DRAFTED_UNSAMPLED)
+        draft = drafted(search, places, min(points, places), way_out)
+        return _listed(search, draft.counts, draft, way_out, keyed)
     counts = drafted(search, 0, 0, way_out).counts if paired else counts_of(search)
     return _listed(search, counts, None, way_out, keyed)
 
