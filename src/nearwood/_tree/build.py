@@ -43,9 +43,7 @@ from .layout import (
 )
 from .split import (
     CUT_AXIS,
-    HEIGHT,
     LEFT_ROWS,
-    MAX_LEVELS,
     ROW_COUNT,
     ROWS_PER_CUT,
     Splitter,
@@ -59,7 +57,6 @@ from .split import (
 _STACK, _HEAP = 4 * FAN * MAX_DEPTH, 4 * 2 * FAN
 _LEAST_CREDIT = 8 * LEAF
 _FEW_COORDINATES = 4096
-_PATH = 2 * MAX_LEVELS
 _START, _SLOT = 0, 1  # the columns of `leaves`
 
 
@@ -81,21 +78,6 @@ def _clear_node(links: np.ndarray, planes: np.ndarray, node: int, parent: int, c
         links[node, OWN, DEPTH] = links[parent >> 3, OWN, DEPTH] + 1
 
 
-@inline
-def _find_heights(splitter: Splitter, stack: np.ndarray) -> None:
-    """Note how many levels of cuts each range has, under the one on the stack, whose level is 0."""
-    cuts, path, top = splitter.cuts, on_stack(0, _PATH), 4
-    while top:
-        top -= 4
-        start, count, place, level = entry_at(stack, top)
-        if count > splitter.fill:
-            path[level], height = place, 1
-            first, second = halves_of(start, count, as_int(cuts[place, LEFT_ROWS]), level + 1)
-            top = push(stack, push(stack, top, second), first)
-            while level >= 0 and cuts[path[level], HEIGHT] < height:
-                cuts[path[level], HEIGHT], level, height = height, level - 1, height + 1
-
-
 @Kernel
 def _link(
     splitter: Splitter, ranges: np.ndarray, links: np.ndarray, planes: np.ndarray, leaves: np.ndarray
@@ -105,8 +87,6 @@ def _link(
     stack, heap, nodes, leaf = on_stack(0, _STACK), on_stack(0, _HEAP), 0, 0
     for i in range(len(ranges)):
         start, count, place, _ = entry_at(row_of(ranges, i), 0)
-        push(stack, 0, (start, count, place, 0))
-        _find_heights(splitter, stack)
         top = push(stack, 0, (start, count, place, NO_SLOT))
         while top:
             top -= 4
@@ -120,12 +100,14 @@ def _link(
             node, nodes = nodes, nodes + 1
             _clear_node(links, planes, node, slot, count)
             # Split no further than whole lower levels need: the spare lanes are then near the root.
-            enough = (cuts[place, HEIGHT] - 1) // 3 * 3 if count > fill else 0
+            enough = fill
+            while enough * FAN < count:
+                enough *= FAN
             push(heap, 4, (start, count, place, 0))
             for split in range(1, FAN):
                 first = start, count, place, _ = entry_at(heap, 4 * split)
                 second = 0, 0, 0, 0
-                if count > fill and cuts[place, HEIGHT] > enough:
+                if count > enough:
                     first, second = halves_of(start, count, as_int(cuts[place, LEFT_ROWS]), 0)
                     links[node, AXIS, split] = cuts[place, CUT_AXIS]
                     planes[node, split] = splitter.planes[place]
@@ -191,7 +173,7 @@ def _build_at_once(
     rows = zeroed(allocate(memory, number, count + LEAF))
     for row in range(count):
         rows[row] = row
-    cuts = allocate(memory, number, (_most_cuts(count), 3))
+    cuts = allocate(memory, number, (_most_cuts(count), 2))
     cut_planes = allocate(memory, 0.0, _most_cuts(count))
     splitter = Splitter(points, rows, cuts, cut_planes, fill, cycle)
     cut_count = split_ranges(splitter, count, ranges, absent(0, 2))
@@ -231,7 +213,7 @@ def build_forest(
     rows = np.arange(count + LEAF, dtype=np.int32) if order is None else enlarged(order, count + LEAF)
     rows[count:] = 0  # read by vectors that run past the end
     places = _most_cuts(count)
-    splitter = Splitter(points, rows, np.empty((places, 3), np.int32), np.empty(places), fill, cycle)
+    splitter = Splitter(points, rows, np.empty((places, 2), np.int32), np.empty(places), fill, cycle)
     cuts = split_all(splitter, ranges, workers)
     leaf_count, nodes = cuts + int(np.count_nonzero(ranges[:, ROW_COUNT])), cuts + len(ranges)
 

@@ -67,7 +67,7 @@ def plan_rebuilds(tree: Tree, marks: np.ndarray, visits: np.ndarray, rebuilds: R
         slot = as_int(visits[i, HOME])
         above = parent_of(tree, slot >> 3)
         if child_at(tree, slot) == EMPTY or count_at(tree, slot) + marks[slot, ARRIVALS] > LEAF:
-            # So a node of leaves, which `insert_few` lets overlap, is only ever rebuilt whole.
+            # A node of leaves is rebuilt whole, which shares out its room and adds no level.
             small_parent = above != NO_SLOT and count_at(tree, above) <= FAN * LEAF
             marks[above if small_parent else slot, NEXT_ROW] = OVERFILLED
         while above != NO_SLOT:

@@ -10,7 +10,7 @@ lane below it, behind infinite planes.
       0 1   2 3   4 5   6 7        lanes: boxes[node, axis, LOW or HIGH, lane], links[node, ..., lane]
 
 Planes say where a point is put. Searches rely on the boxes alone, which are always tight, and no point
-from outside a node is strictly inside its box. Sibling leaves may overlap.
+from outside a node is strictly inside its box.
 Unused places hold infinite coordinates and NO_POINT.
 
 Node 0 is the root. With groups, each has a root of its own, and a search never climbs out of it. Where a

@@ -73,10 +73,6 @@ def find_homes(
 def sorted_by_home(tree: Tree, visits: np.ndarray) -> np.ndarray:
     if len(visits) <= FEW_ROWS:
         return visits
-    stride = 2 + len(visits) // 64
-    nodes, next_nodes = visits[:-1:stride, HOME] >> 3, visits[1::stride, HOME] >> 3
-    if 3 * np.count_nonzero(nodes == next_nodes) > len(nodes):
-        return visits  # scans come nearly in order
     slots = len(tree.links) * FAN
     shift = (slots // (2 * len(visits) + 1)).bit_length()  # no more buckets than the rows pay for
     ordered = np.empty_like(visits)

@@ -19,16 +19,16 @@ from .._search.select import KEY_PADDING, STEP, nth_smallest, partition, scatter
 Range = tuple[int, int, int, int]
 ROW_COUNT = 1
 
-MAX_LEVELS = 48  #: lopsided cuts stop where a range could otherwise end deeper than this
+_MAX_LEVELS = 48  # lopsided cuts stop where a range could otherwise end deeper than this
 ROWS_PER_CUT = 8  #: no side of a cut has fewer, so no two ranges have the same place
 _MOST_SAMPLES = 128
 _LONG_RUN = 48  # equal keys that are worth an extra leaf to keep together
-_STACK = 4 * (MAX_LEVELS + 2)
+_STACK = 4 * (_MAX_LEVELS + 2)
 _ROWS_PER_THREAD = 8192
 _ROWS_PER_CALL = 1 << 20  # keeps Ctrl-C prompt
 
 # The columns of `cuts`.
-LEFT_ROWS, CUT_AXIS, HEIGHT = range(3)
+LEFT_ROWS, CUT_AXIS = 0, 1
 
 
 class Splitter(NamedTuple):
@@ -106,14 +106,14 @@ def _split(splitter: Splitter, start: int, count: int, place: int, level: int, r
         for at in range(0, count, STEP):
             store(keys, at, gather(points, load(rows, at, STEP), axis))
         pivot, below, not_above = nth_smallest(keys, count, left - 1, work, start)
-        if not_above > left and not splitter.cycle and count < 1 << MAX_LEVELS - level:
+        if not_above > left and not splitter.cycle and count < 1 << _MAX_LEVELS - level:
             left = _beside_ties(count, left, below, not_above, splitter.fill)
         partition(rows, keys, count, pivot, left - below, others)
         plane = np.float64(pivot)
         if 5 * (left - below) < not_above - below:  # most points on the plane went right: follow them
             plane = math.nextafter(plane, -math.inf)
     splitter.cuts[place, LEFT_ROWS], splitter.cuts[place, CUT_AXIS] = left, max(axis, 0)
-    splitter.cuts[place, HEIGHT], splitter.planes[place] = 0, plane
+    splitter.planes[place] = plane
     return left
 
 

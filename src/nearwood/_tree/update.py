@@ -9,14 +9,12 @@ import math
 import numpy as np
 
 from .._runtime.kernel import AtomicKernel, as_int, inline
-from .._runtime.lanes import bits, load, lowest_bit, select, smallest
+from .._runtime.lanes import lowest_bit
 from .._runtime.views import on_stack, row_of
 from .._search.answers import IdMap, number_of
 from .._search.index import ISSUED, LIVE, REPLACED
-from .._search.measure import HIGH, LOW, Boxes, Metric, Near, least_keys
-from .._search.metrics import Manhattan
-from .._search.protocol import FAN, LEAF, NO_POINT, NOT_STORED, Query
-from .._search.spaces import Flat
+from .._search.measure import HIGH, LOW
+from .._search.protocol import FAN, LEAF, NO_POINT, NOT_STORED
 from .bookkeeping import Bookkeeping, give_back
 from .graft import AT_HOME, Graft, apply_graft
 from .layout import (
@@ -94,28 +92,17 @@ def insert_batch(
 
 @inline
 def _slot_with_room(tree: Tree, point: np.ndarray, root: int) -> int:
-    """A leaf that takes this point with no rebuild, or NO_SLOT."""
+    """The point's home under this root, if it takes the point with no rebuild, or else NO_SLOT."""
     node = root
-    while True:
-        if tree.links[node, OWN, CREDIT] <= 0:
-            return NO_SLOT
+    while tree.links[node, OWN, CREDIT] > 0:
         split = 1
         while split < FAN:
             split = split_below(tree, node, split, point)
         slot = node * FAN + split - FAN
         if child_at(tree, slot) <= 0:
-            break
+            return slot if 0 < count_at(tree, slot) < LEAF else NO_SLOT
         node = child_at(tree, slot)
-    if 0 < count_at(tree, slot) < LEAF:
-        return slot
-    # The nearest sibling with room will do, in a node that is only ever rebuilt whole.
-    counts, children = load(tree.links, (node, COUNT, 0), FAN), load(tree.links, (node, CHILD, 0), FAN)
-    if node == root or bits(children > 0):
-        return NO_SLOT
-    metric, query = Metric(Manhattan(), Flat(), Near()), Query(0, point, 0.0, NOT_STORED)
-    gaps = least_keys(metric, Boxes(tree.boxes, node, counts), query)
-    gaps = select((children < 0) & (counts < LEAF), gaps, math.inf)
-    return node * FAN + lowest_bit(bits(gaps == smallest(gaps))) if smallest(gaps) < math.inf else NO_SLOT
+    return NO_SLOT
 
 
 @AtomicKernel
