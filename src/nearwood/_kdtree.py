@@ -138,7 +138,7 @@ class KDTree:
 
     def pairs_within(self, r: ArrayLike | None = None, *, min_product: float | None = None) -> np.ndarray:
         """Every pair of ids at distance `r` or less, as (pairs, 2). Both axes follow the order of `ids`."""
-        return radius.pairs_within(self._store, as_limit(r, "r", min_product))
+        return radius.pairs_within(self._store, r if min_product is None else as_limit(r, "r", min_product))
 
     def in_box(self, low: ArrayLike, high: ArrayLike, *, groups: Any = None) -> Any:
         """The ids of the points with `low <= x <= high` on every axis, in the order of `ids`.

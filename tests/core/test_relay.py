@@ -182,3 +182,33 @@ def test_removing_from_a_tree_that_was_never_searched():
     tree = KDTree([[0.0], [1.0]])
     tree.remove(0)
     assert tree.ids.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"metric": "manhattan"}, {"metric": "cosine"}, {"period": 7.0}], ids=lambda s: str(s)
+)
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+def test_the_points_of_a_small_tree_are_its_queries(settings, dtype, rng):
+    both = Checked(KDTree, (1 + rng.random((70, 3)) * 6).astype(dtype), **settings)
+    r = 0.01 if "cosine" in settings.values() else 1.5
+    for _ in range(3):
+        with only_the_relay():
+            pairs, counts = both.tree.pairs_within(r), both.tree.count_within(r=r)
+        assert len(pairs) * 2 == counts.sum() > 0
+        both.pairs_within(r)
+        both.nearest(None, 3)
+        both.nearest(None, 2, max_distance=r, allowed=rng.random(len(both.tree)) < 0.5)
+        both.farthest(None, 2)
+        both.within(None, r)
+        both.count_within(None, r)
+        both.insert((1 + rng.random((9, 3))).astype(dtype))
+    both.remove([5])
+    both.pairs_within(r)
+    both.nearest(None, 3)
+
+
+def test_small_calls_do_not_wait_for_a_choice_of_engine(rng):
+    tiny, large = (Checked(KDTree, rng.random((n, 10))) for n in (100, 3000))
+    with only_the_relay():
+        tiny.nearest(rng.random(10), 2)
+        assert len(large.in_box(np.zeros(10), np.full(10, 0.7)))

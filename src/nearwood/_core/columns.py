@@ -8,7 +8,7 @@ from .vectors import column_of_vectors
 
 Names = tuple[str, ...]
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
 # Surest first, since "long" is also an ordinary word.
 _LATITUDE = "latitude|latitud|latitudine|breitengrad|纬度", "lat|lats|latd"
 _LONGITUDE = "longitude|longitud|longitudine|laengengrad|经度", "lon|lons|lng|lond", "long|longs"
@@ -59,7 +59,7 @@ def _only_column_with(patterns: Sequence[str], names: Sequence[str], first_rank:
         found = [
             position
             for position, name in enumerate(names)
-            if any(re.fullmatch(pattern, word.lower()) for word in (name, *_WORD.findall(name)))
+            if any(re.fullmatch(pattern, word.lower()) for word in (name, *re.findall(_WORD, name)))
             or (rank == 0 and re.search(pattern, name.lower()))  # as in "decimallatitude"
         ]
         if found:

@@ -148,11 +148,14 @@ def _trial_tree(index: Index, metric: Metric, probes: Batch, k: int, stride: int
 class Chooser:
     """Keeps the accounts for one index's life."""
 
-    unprobed_rows, rows_to_wait = 0, 0
+    unprobed_rows = 0
     losing = False  #: whether the last probe found the tree slower, so that every call must be watched
     regret = 0.0  #: on the tree, cycles lost to the scan; on the scan, cycles spent
     patience = 10  #: builds of a tree that the scan must spend before one is tried
     evidence = 0  #: the queries that trial trees have answered in time since the last that they did not
+
+    def __init__(self, settings: Settings, index: Index) -> None:
+        self.rows_to_wait = 0 if _may_scan(settings, len(index) * index.group_share) else _ROWS_PER_PROBE
 
     def waives_call(self) -> bool:
         """Whether a small call may go to the engine without a review."""

@@ -19,10 +19,11 @@ from .._search.answers import Answers, IdMap
 from .._search.batch import Batch, in_range, plain_batch
 from .._search.index import ISSUED, LIVE, Index
 from .._search.measure import Metric
-from .._search.protocol import MADE_IN_KERNEL, Collector, Norm, Space, accepts, embed, is_distance
+from .._search.protocol import FAN, MADE_IN_KERNEL, Collector, Norm, Space, accepts, embed, is_distance
 from .._search.ranges import END, NEXT_PLACE, UNWRITTEN, Count, Within
 from .._search.spaces import GREATEST_EXACT_INTEGER, Flat, Outside
-from .._tree.layout import Tree
+from .._tree.bookkeeping import copy_points, list_slots
+from .._tree.layout import NO_SLOT, Tree
 from .._tree.traverse import COORDINATES_ALONE, answer_rows, with_room_for
 from .contents import Contents
 from .geometry import Geometry
@@ -31,6 +32,7 @@ from .plan import Plan
 
 _MOST_ROWS, _MOST_PLACES = 1024, 1 << 15  # queries, and their neighbours or hits, in one call
 _PLACES_FOR_A_ROW = 2048
+_MOST_STORED = 512  # points as their own queries. More are worth starting from their homes.
 READERS, CLOSED = 0, 1
 _SLICES = 32  # of the work that one thread should do alone
 _FLOAT64, _FLOAT32, _INT64, _INT32, _UINT8, _BOOL = (
@@ -49,6 +51,7 @@ class Request(NamedTuple):
     limit: float  #: on the size of a coordinate
     by_key: bool
     ranked: bool
+    only_later: bool
     result_class: type[tuple]
 
 
@@ -62,6 +65,7 @@ class Source(NamedTuple):
     #: READERS counts the relays that are running, and the store sets CLOSED before an update.
     gate: np.ndarray
     root: int = 0  #: of the group that is searched
+    gives_queries: bool = False  #: whether its points need no check, and are all in one group
 
 
 @inline
@@ -96,6 +100,30 @@ def _read(
             return False
         embed(embedder, given, part(points, row * width, width))
     return True
+
+
+@outline
+def _copy_stored(tree: Tree, own: np.ndarray, points: np.ndarray, memory: Memory) -> None:
+    tops, starts = allocate(memory, np.int32(0), 1), allocate(memory, 0, 2)
+    tops[0], filled = NO_SLOT, allocate(memory, np.int32(0), len(tree.links) * FAN)
+    list_slots(tree, tops, filled, starts)
+    for row in range(len(own)):
+        own[row] = row
+    rows = reshaped(points, (len(own), tree.points.shape[1]))
+    copy_points(tree, part(filled, 0, starts[1]), 0, own, rows, absent(np.int32(0), 2))
+
+
+def _read_from_tree(tree: Tree, limit: float, own: np.ndarray, points: np.ndarray, memory: Memory) -> bool:
+    """Fill `points` with the stored ones, and `own` with their numbers, which have no gaps."""
+    _copy_stored(tree, own, points, memory)
+    return in_range(points, limit)
+
+
+def _read_nothing(scan: Any, limit: float, own: np.ndarray, points: np.ndarray, memory: Memory) -> bool:
+    return False
+
+
+_read_stored = typed_as(_read_nothing, {Tree: _read_from_tree})
 
 
 @by_type
@@ -160,11 +188,12 @@ def _relay_hits(
     rows = len(batch.points) // batch.width
     offsets, counts, room = allocate(memory, 0, rows + 1), allocate(memory, 0, rows), allocate(memory, 0, 2)
     room[NEXT_PLACE], room[END] = 0, min(rows * _PLACES_FOR_A_ROW, _MOST_PLACES)
-    answers = _new_answers(memory, room[END], request.ranked, source.id_map)
-    draft = Within(answers, offsets, _PLACES_FOR_A_ROW, False, hits.ordered, counts, room, MADE_IN_KERNEL)
+    paired = request.only_later
+    answers = _new_answers(memory, room[END] << paired, request.ranked, source.id_map)
+    draft = Within(answers, offsets, _PLACES_FOR_A_ROW, paired, hits.ordered, counts, room, MADE_IN_KERNEL)
     if not answer_quickly(source.arrays, request.metric, draft, batch, memory):
         return none()
-    return _hits(request.result_class, answers, offsets, room[NEXT_PLACE])
+    return _hits(request.result_class, answers, offsets, room[NEXT_PLACE] << paired)
 
 
 _relay = typed_as(_relay_best, {Count: _relay_counts, Within: _relay_hits})
@@ -173,8 +202,13 @@ _relay = typed_as(_relay_best, {Count: _relay_counts, Within: _relay_hits})
 @inline
 def _answer(request: Request, source: Source, queries: object, radius: float, allowed: object) -> Any:
     facts, mask, flags = facts_of(queries), facts_of(allowed), absent(np.uint8(0), 2)
-    small = 0 < facts.rows <= _MOST_ROWS and facts.rows * request.width <= _MOST_PLACES
-    if not (small and facts.ndim <= 2 and facts.columns == request.columns):
+    rows, ndim, width, stored = facts.rows, facts.ndim, request.width, is_none(queries)
+    if stored:  # 3x for the pairs among 100 points
+        rows, ndim = source.tally[LIVE], 2
+        suits = source.gives_queries and source.tally[ISSUED] == rows <= _MOST_STORED
+    else:
+        suits = rows <= _MOST_ROWS and ndim <= 2 and facts.columns == request.columns
+    if not (suits and 0 < rows * width <= _MOST_PLACES):
         return none()
     if not (0 <= radius < GREATEST_EXACT_INTEGER and is_distance(request.metric.norm)) and radius != np.inf:
         return none()
@@ -184,13 +218,16 @@ def _answer(request: Request, source: Source, queries: object, radius: float, al
             return none()
         flags = reshaped(elements(allowed, np.uint8, mask.columns), (mask.columns, 1))
     memory = new_memory()
-    given, points = allocate(memory, 0.0, request.columns), allocate(memory, 0.0, facts.rows * request.width)
-    if _read(request.embedder, queries, request.limit, source.integer_limit, given, points):
-        batch = plain_batch(points, request.width, radius, request.by_key, flags)
-        batch = replaced(batch, "root", source.root)
-        found = _relay(request.collector, request, source, batch, facts.ndim, memory)
+    points = allocate(memory, 0.0, rows * width)
+    batch = replaced(plain_batch(points, width, radius, request.by_key, flags), "root", source.root)
+    if stored:
+        own = allocate(memory, np.int32(0), rows)
+        batch = replaced(replaced(batch, "own", own), "only_later", request.only_later)
+        is_read = _read_stored(source.arrays, source.integer_limit, own, points, memory)
     else:
-        found = none()
+        given = allocate(memory, 0.0, request.columns)
+        is_read = _read(request.embedder, queries, request.limit, source.integer_limit, given, points)
+    found = _relay(request.collector, request, source, batch, ndim, memory) if is_read else none()
     release(memory)
     return found
 
@@ -211,7 +248,8 @@ def source_of(contents: Contents, earlier: Source | None = None) -> Source | Non
         return earlier
     if contents.settings.longitude_first:
         return None
-    return Source(arrays, contents.index.tally, id_map, limit, np.zeros(2, np.int64))
+    gives_queries = contents.file is None and not contents.settings.is_grouped
+    return Source(arrays, contents.index.tally, id_map, limit, np.zeros(2, np.int64), 0, gives_queries)
 
 
 def source_in_group(source: Source, contents: Contents, label: Any) -> Source | None:
@@ -240,5 +278,6 @@ def relayed(geometry: Geometry, plan: Plan, index: Index, source: Source) -> Rel
         embedder = Flat() if geometry.embedder is None else geometry.embedder
         reading = embedder, geometry.axes, geometry.embedded_axes, geometry.limit
     collector = index.best_collector(plan.k)(MADE_IN_KERNEL, plan.k) if plan.k else plan.collector
-    request = Request(plan.metric, collector, *reading, plan.by_key, plan.ranked, plan.result_class)
+    options = plan.by_key, plan.ranked, plan.only_later, plan.result_class
+    request = Request(plan.metric, collector, *reading, *options)
     return partial(relay.variant_for(request, source, object(), object(), object()), request)

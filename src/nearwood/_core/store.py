@@ -43,9 +43,8 @@ class Version:
         settings, index = contents.settings, contents.index
         self.contents, self.is_grouped = contents, settings.is_grouped
         self.readers: set[object] = set()
-        self.chooser = chooser or (
-            Chooser() if contents.file is None and may_change_engine(settings) else None
-        )
+        may_change = contents.file is None and may_change_engine(settings)
+        self.chooser = chooser or (Chooser(settings, index) if may_change else None)
         self.relays = settings.geometry.relays.setdefault((type(index), index.storage), {})
         self.source: Source | None = source_of(contents)
 
@@ -128,11 +127,17 @@ class Store:
             self._version.contents.check_file()
         return Reading(self)
 
-    def relay(self, planner: Planner, parameter: Hashable, queries: Any, radius: Any, allowed: Any) -> Any:
-        """The answer to a small, plain call, or None if it must take the general route."""
+    def relay(
+        self, planner: Planner, parameter: Hashable, queries: Any, radius: Any, allowed: Any,
+        reviewed: bool = True,
+    ) -> Any:  # fmt: skip
+        """The answer to a small, plain call, or None if it must take the general route.
+
+        It is `reviewed` if it has a say in the choice of engine.
+        """
         version = self._version
         source, chooser = version.source, version.chooser
-        if source is None or (chooser is not None and not chooser.waives_call()):
+        if source is None or (chooser is not None and reviewed and not chooser.waives_call()):
             return None
         run = version.relays.get((planner, parameter)) or version.add_relay(planner, parameter, source)
         if version.is_grouped:

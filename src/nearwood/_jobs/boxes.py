@@ -1,7 +1,6 @@
 """The points in axis-aligned boxes. They are those at distance 0 in a space that measures from a box."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,8 +48,11 @@ def _around_the_globe(corners: np.ndarray, index: Index) -> tuple[np.ndarray, np
 
 def in_boxes(store: Store, low: ArrayLike, high: ArrayLike, groups: Any) -> np.ndarray | list[np.ndarray]:
     plain = _are_one_plain_box(low, high)  # the relay checks the rest: 1.4x for such a call
-    relay = partial(store.relay, plan_boxes, None)
-    if plain and (found := relay(in_groups(np.concatenate((low, high)), groups), 0.0, None)):
+
+    def relay(corners: np.ndarray) -> Any:
+        return store.relay(plan_boxes, None, in_groups(corners, groups), 0.0, None, False)
+
+    if plain and (found := relay(np.concatenate((low, high)))):
         return found[1]
     settings = store.contents.settings
     geographic = settings.geometry.geographic
@@ -63,7 +65,7 @@ def in_boxes(store: Store, low: ArrayLike, high: ArrayLike, groups: Any) -> np.n
         highs = highs[:, order]
     corners = np.concatenate((lows, highs), axis=1, dtype=np.float64)
     floats = lows.dtype.kind == highs.dtype.kind == "f"
-    if floats and not plain and (found := relay(in_groups(corners, groups), 0.0, None)) is not None:
+    if floats and not plain and (found := relay(corners)) is not None:
         _, ids, offsets = found
         return rows_of(ids, offsets) if shape else ids
 

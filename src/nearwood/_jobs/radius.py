@@ -81,6 +81,8 @@ def within(
 
 def pairs_within(store: Store, radius: Any, way_out: str = SMALLER_RADIUS) -> np.ndarray:
     """Every pair of stored points within the radius, once."""
+    if (found := store.relay(plan_pairs, None, None, radius, None)) is not None:
+        return found[1].reshape(-1, 2)
     if np.ndim((limit := as_limit(radius)).radius):
         raise ValueError(f"{limit.name} must be one number, since each pair has two ends")
     with store.reading() as reading:

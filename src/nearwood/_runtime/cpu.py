@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 from typing import NamedTuple
 
 from .abi import CPU_FEATURES, NUMPY_CORE
@@ -50,7 +49,8 @@ COMPILING = os.environ.get(TARGET_VARIABLE)
 def _features() -> set[str]:
     """The CPU's own. Those that a setting hides from this NumPy are asked of one that starts without it."""
     found = {name for name, present in CPU_FEATURES.items() if present}
-    if _NUMPY_SETTINGS.isdisjoint(os.environ) or not Path(sys.executable or "").name.startswith("python"):
+    started_as = os.path.basename(sys.executable or "")
+    if _NUMPY_SETTINGS.isdisjoint(os.environ) or not started_as.startswith("python"):
         return found  # a frozen or embedding program would start itself again
     import subprocess
 

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -21,6 +20,7 @@ def _load_from_zip(level: str) -> ModuleType:
     import shutil
     import tempfile
     from importlib import resources, util
+    from pathlib import Path
 
     (packed,) = (
         file for file in resources.files("nearwood._built").iterdir() if file.name.startswith(f"{level}.")

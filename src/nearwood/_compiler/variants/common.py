@@ -65,6 +65,6 @@ def tree_of(storage: type) -> Tree:
 
 def relayed(arrays: tuple, metric: Metric, collector: tuple) -> Variant:
     unfilled = of(type(collector), *(field if isinstance(field, int) else None for field in collector))
-    request = of(relay.Request, metric, unfilled, EMBEDDERS, 0, 0, 0.0, False, False, OBJECT)
-    source = of(relay.Source, arrays, INTEGERS, ID_MAP, 0.0, INTEGERS, 0)
+    request = of(relay.Request, metric, unfilled, EMBEDDERS, 0, 0, 0.0, False, False, False, OBJECT)
+    source = of(relay.Source, arrays, INTEGERS, ID_MAP, 0.0, INTEGERS, 0, False)
     return variant(relay.relay, request, source, OBJECT, OBJECT, OBJECT)
