@@ -9,7 +9,10 @@ from numpy.testing import assert_array_equal
 
 from nearwood import KDTree
 from nearwood._core import archive
+from nearwood._core.engines import rebuilt_as
 from nearwood._core.saving import KIND, VERSION
+from nearwood._core.store import Store
+from nearwood._tree.index import TreeIndex
 from tests.helpers.checked import Checked
 
 engines = pytest.mark.parametrize("algorithm", ["tree", "scan"])
@@ -134,6 +137,49 @@ def test_a_pickle_takes_its_points_from_the_file(algorithm, path, rng):
     again = pickle.loads(pickled, buffers=buffers)
     again.remove(0)
     assert_array_equal(again.points(), points[1:])
+
+
+def test_a_refused_update_leaves_the_tree_mapped(path, rng, monkeypatch):
+    KDTree(rng.random((50, 2))).save(path)
+    tree = KDTree.load(path, mmap=True)
+    with pytest.raises(ValueError, match="not in the tree"):
+        tree.remove(50)
+    with monkeypatch.context() as patch, pytest.raises(ValueError, match="a copy of this mapped tree"):
+        patch.setattr("nearwood._core.limits.has_room", lambda _: False)
+        tree.remove(0)
+    assert (tree.mapped, tree.insert([0, 0]), tree.mapped) == (True, 50, False)
+
+
+def test_a_label_without_points_does_not_shift_the_groups_after_it(path, rng):
+    tree = KDTree(points := rng.random((300, 3)), groups=np.arange(300) % 2, algorithm="scan")
+    with pytest.raises(ValueError, match="finite"):
+        tree.insert([np.inf, 0, 0], groups=7)
+    tree.insert(points[0], groups=8)
+    contents = tree._store.contents  # a change of engine, as "auto" makes it
+    tree._store = Store(contents.with_index(rebuilt_as(contents.settings, "tree", contents.index)))
+    tree.save(path)
+    assert KDTree.load(path).nearest(points[[0, 0]], groups=[0, 8]).ids.tolist() == [[0], [300]]
+
+
+def test_a_tree_can_be_saved_after_an_insert_that_was_interrupted(path, rng, monkeypatch):
+    tree, graft_for = KDTree(points := rng.random((32768, 2))), TreeIndex._graft_for
+
+    def interrupted(*args):
+        assert graft_for(*args) is not None  # it has made room
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(TreeIndex, "_graft_for", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        tree.insert([0.5, 0.5])
+    tree.save(path)
+    assert_array_equal(KDTree.load(path).points(), points)
+
+
+def test_a_file_has_no_uninitialised_memory(path, rng):
+    tree = KDTree(rng.random((70, 9)), algorithm="scan")
+    tree._store.contents.index.codes.words[-1, :, -1] = np.frombuffer(b"leak", np.int32)
+    tree.save(path)
+    assert b"leak" not in path.read_bytes()
 
 
 def test_old_files_open_with_mmap_too():

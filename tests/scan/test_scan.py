@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from nearwood import KDTree
+from nearwood._core.store import Store
 from nearwood._scan import index as scan
 from nearwood._scan.codes import BLOCK, COPY_OF, SLACK, STEP_SIZE
 from tests.helpers.checked import Checked
@@ -272,9 +273,9 @@ def test_a_pickled_scan_keeps_its_filter_and_holds_no_codes(metric, rng):
     """Dask pickles an index to spill or move it, perhaps to a CPU whose codes have another layout."""
     both = Checked(KDTree, rng.standard_normal((500, 12)), metric, algorithm="scan", sample=9)
     both.remove([3, 77])
-    pickled = pickle.dumps(both.tree._store)
+    pickled = pickle.dumps(both.tree._store.contents)
     assert b"Codes" not in pickled
-    both.tree._store = pickle.loads(pickled)
+    both.tree._store = Store(pickle.loads(pickled))
     with running(scan, "scan_rows"):
         both.nearest(rng.standard_normal((1100, 12)), 3)
         assert scan.scan_rows.call_args.args[-1] is None, "every point was measured"
@@ -295,3 +296,9 @@ def test_threads_share_the_sweep_of_a_few_queries(metric, workers, rng, monkeypa
             index.nearest(queries, k)
         index.farthest(queries, 5, allowed=index.tree.ids[::2])
         index.nearest(queries, 10, **{} if metric == "inner_product" else {"max_distance": 7.5})
+
+
+def test_the_room_for_a_few_rows_hits_does_not_grow_with_the_threads(rng, monkeypatch):
+    monkeypatch.setattr("nearwood._core.limits.available_memory", lambda: 3e8)
+    tree = KDTree(points := rng.random((5000, 40)), algorithm="scan", workers=64)
+    assert tree.within(points[:300], 0.1).ids.tolist() == list(range(300))

@@ -21,7 +21,7 @@ from .._tree.index import TreeIndex
 from .engines import build_index, first_engine, rebuilt_as
 from .groups import as_labels, compacted, grouped
 from .ids import OwnIds, ids_of, latest_numbers, mapped
-from .limits import MAX_ID, MAX_POINTS
+from .limits import MAX_ID, MAX_POINTS, require_memory
 from .rounding import as_dtype, rounded
 from .row_labels import NO_LABELS, in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
 from .settings import Settings, settings_for
@@ -108,10 +108,12 @@ class Contents:
 
     def copy(self) -> Self:
         """A twin that may be updated."""
-        self.check_file()
+        if self.file is None:
+            return self.with_index(self.index.copy())
+        require_memory(self.nbytes, "a copy of this mapped tree", "build and save a new one instead")
+        self.file.check()
         twin = self.with_index(self.index.copy())
-        if self.file is not None:
-            twin.file, twin.id_map = None, self.id_map._replace(table=self.id_map.table.copy())
+        twin.file, twin.id_map = None, self.id_map._replace(table=self.id_map.table.copy())
         return twin
 
     def check_file(self) -> None:

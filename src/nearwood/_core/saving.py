@@ -72,8 +72,11 @@ def save(store: Store, path: archive.FilePath) -> None:
     with store.reading() as reading:
         contents = reading.contents
         saved, index = _lasting_part(contents), contents.index
-        if (parts := index.parts()) is None:
-            points, groups = index.given_points(index.numbers()), saved.arrays.get("groups")
+        parts = index.parts()
+        groups: Any = saved.arrays.get("groups")
+        # A tree's roots go by its groups' numbers, which change if a label with no points is left out.
+        if parts is None or (index.has_boxes and np.any(groups != contents.groups())):
+            points = index.given_points(index.numbers())
             parts = build_index(contents.settings, "tree", points, groups=groups).parts() or {}
         saved.arrays.update((PART + name, part) for name, part in parts.items())
         saved.fields["index"] = {

@@ -113,9 +113,6 @@ class Store:
         self._version, self._lock, self._updating = Version(contents), RLock(), False
         _stores.add(weakref.ref(self, _stores.discard))
 
-    def __reduce__(self) -> tuple:
-        return Store, (self.contents,)
-
     @property
     def contents(self) -> Contents:
         """For a glance at one setting or size. Anything more needs `reading`."""
@@ -160,11 +157,12 @@ class Store:
                 raise RuntimeError("a signal handler cannot change a tree in the middle of an update")
             try:
                 self._updating, version = True, self._version
+                if version.contents.file is not None:  # it never changes, and stays if the update is refused
+                    self._version = Version(change(version.contents.copy(), *arguments))
+                    return version.contents.next_id
                 if version.source is not None:
                     version.source.gate[CLOSED] = 1
-                if version.contents.file is not None:
-                    version = self._version = version.copy()
-                elif version.is_read():
+                if version.is_read():
                     version = self._version = self._without_readers(version)
                 contents, next_id = version.contents, version.contents.next_id
                 try:

@@ -199,7 +199,7 @@ def hits_of(search: Search, way_out: str, keyed: bool = False) -> Listing:
             draft = drafted(search, places, 4 * int(sample.max()) + 256, way_out)
             return _listed(search, draft.counts, draft, way_out, keyed)
     elif not search.engine.has_boxes and not keyed:  # a scan would sweep twice, which takes twice as long
-        places = min(search.rows * (points := len(search.engine)), _DRAFTED_UNSAMPLED)
+        places = min(search.rows * (points := len(search.engine)), _DRAFTED_UNSAMPLED // search.threads)
         draft = drafted(search, places, min(points, places), way_out)
         return _listed(search, draft.counts, draft, way_out, keyed)
     counts = drafted(search, 0, 0, way_out).counts if paired else counts_of(search)

@@ -5,6 +5,7 @@ A group is searched as a *part*: a scan of the same rows, with a copy of the gro
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -233,16 +234,14 @@ class ScanIndex(Index):
     def parts(self) -> dict[str, np.ndarray | Pieces]:
         codes, numbers, blocks = self.codes, self.numbers(), -(-len(self) // BLOCK)
 
-        def in_blocks(array: np.ndarray) -> np.ndarray | Pieces:
-            if len(self) == self.issued or not len(array):
-                return array[:blocks]
-            return Pieces(
-                blocks, lambda some: _by_block(array, numbers[some.start * BLOCK : some.stop * BLOCK])
-            )
+        def read(array: np.ndarray, some: slice) -> np.ndarray:
+            if len(self) == self.issued and some.stop < blocks:  # the last one ends in uninitialised memory
+                return array[some]
+            return _by_block(array, numbers[some.start * BLOCK : some.stop * BLOCK])
 
         parts = {
-            "words": in_blocks(codes.words),
-            "terms": in_blocks(codes.terms),
+            "words": Pieces(blocks, partial(read, codes.words)) if len(codes.words) else codes.words,
+            "terms": Pieces(blocks, partial(read, codes.terms)),
             "centre": codes.centre,
             "scales": np.array([codes.unit, codes.typical_length, codes.longest_half]),
             "divisors": None if self.divisors is None else self._stored_pieces(self.divisors),
@@ -255,10 +254,8 @@ class ScanIndex(Index):
         are_codes = count > 0 and not len(parts["words"]) and _can_be_codes(self.kind, table.dtype)
         width = max(np.atleast_3d(parts["words"]).shape[1], 1) if hasattr(self.norm, "of_bits") else None
         words = fitting(parts["words"], codes.words[:, :width], 0 if are_codes else blocks)
-        terms, scales = (
-            fitting(parts["terms"], codes.terms, blocks),
-            fitting(parts["scales"], codes.centre, 3),
-        )
+        terms = fitting(parts["terms"], codes.terms, blocks)
+        scales = fitting(parts["scales"], codes.centre, 3)
         centre = fitting(parts["centre"], codes.centre, len(codes.centre))
         self.table, self.built = fitting(table, self.table.astype(table.dtype), count), count
         self.divisors = None if self.divisors is None else fitting(parts["divisors"], self.divisors, count)
@@ -267,9 +264,8 @@ class ScanIndex(Index):
         if not sound or table.dtype not in NUMBER_TYPES or not np.isfinite(np.append(centre, scales)).all():
             raise ValueError("the codes of its index are out of range")
         (unit, length, longest_half), self.tally[:REPLACED] = scales.tolist(), count
-        codes = PointCodes(
-            words, terms, centre, unit, length, new_table(int(families)), longest_half=longest_half
-        )
+        recent = new_table(int(families))
+        codes = PointCodes(words, terms, centre, unit, length, recent, longest_half=longest_half)
         self.codes = _with_rows_as_codes(codes, table.dtype) if are_codes else codes
 
     # ---- Reading

@@ -104,7 +104,8 @@ class TreeIndex(Index):
 
     def parts(self) -> dict[str, Any] | None:
         as_built = not self.roomy and self.version == [self.built[1], self.built[1], 0]
-        return self.tree._asdict() if as_built else None
+        has_spares = self.books.free_leaves[0] or self.books.free_nodes[0]  # for an insert that has not ended
+        return self.tree._asdict() if as_built and not has_spares else None
 
     def adopt(self, parts: dict[str, np.ndarray], count: int, limit: float) -> None:
         leaves, nodes = len(parts["points"]), len(parts["links"])
