@@ -160,7 +160,6 @@ def test_text_stays_text_and_numbers_are_rounded(rng):
     (found,) = KNeighborsRegressorCV(**PLAIN).fit(X, np.tile([12345.678, 0], 20)).explain(X[:1])
     assert str(found).startswith("Predicted 12,346 (baseline 6,173)\n  <b> = <script>\\x1b[2J  +6,173")
     assert "<b>: <script>\\x1b[2J in 100% of the vote, and 50% of all rows" in str(found)
-    assert found._repr_html_().count("<") == 2 and "&lt;script&gt;" in found._repr_html_()
 
 
 def test_a_model_without_cells_recovers_them_from_its_features(rng):

@@ -26,6 +26,3 @@ class Hardware(NamedTuple):
         if self.gpu_tree is not None:
             return self.gpu_tree(points, metric)
         return KDTree(points, metric, p=p, workers=self.workers)
-
-
-DEFAULT_HARDWARE = Hardware()

@@ -81,9 +81,6 @@ class Index:
     def can_cluster(self, radius: float) -> bool:
         return True
 
-    def can_span(self, min_points: int) -> bool:
-        return len(self.tree) >= max(min_points, 2)
-
     def clusters(self, radius: float, min_points: int, weights: np.ndarray | None) -> Clusters:
         return clusters(self._by_keys(), self._linking_key(radius), min_points, weights)
 

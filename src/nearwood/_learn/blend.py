@@ -176,7 +176,7 @@ class Blend:
         """Each (query, training row)'s share of the vote."""
         total = csr_array((len(queries), len(self.rows.points)))
         for cast in self._votes(queries, own_rows)[0]:
-            blocks = cast.vote.voters(cast.queries, cast.own_rows, self.rows.weights, most)
+            blocks = cast.vote.voters(cast.queries, cast.own_rows, most)
             query, _, rows, shares = map(np.concatenate, zip(*blocks, strict=True))
             total += csr_array((shares * cast.shares[query], (cast.asked[query], rows)), total.shape)
         return total

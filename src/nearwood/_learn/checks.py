@@ -12,14 +12,6 @@ from .._core.validate import refuse_masks_and_units
 Record = TypeVar("Record")
 
 
-class TooFew(ValueError):
-    """Too few `things` to tune on: "rows", "groups" or "times"."""
-
-    def __init__(self, message: str, things: str = "rows") -> None:
-        super().__init__(message)
-        self.things = things
-
-
 def as_positive(value: object, name: str) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise ValueError(f"{name} must be a positive integer, not {value!r:.60}")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.archive import PlainState
-from .checks import TooFew
+from .._tables.wording import TooFew
 from .examples import Examples
 from .folds import report_split
 from .model import Model

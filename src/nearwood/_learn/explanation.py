@@ -1,7 +1,6 @@
-"""Why a model predicted what it did for one row: as plain data, as text, and as HTML for notebooks."""
+"""Why a model predicted what it did for one row: as plain data, and as text."""
 
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -70,6 +69,3 @@ class Explanation:
             voters.append([str(each["row"]), f"{100 * each['share']:.3g}%", *cells_shown])
         lines += ["", f"Main voters, {len(self.voters)} of {self.voter_count:,}", *_table(voters), ""]
         return "\n".join(map(printable, lines))
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{escape(repr(self))}</pre>"

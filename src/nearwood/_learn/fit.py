@@ -20,7 +20,7 @@ from .model import Model
 from .options import Options, as_column_mask
 from .predictor import Numbering, Predictor
 from .preparation import FeatureListing, Preparation
-from .progress import Progress, stage, unreported
+from .progress import Progress, stage
 from .repeats import RepeatVote
 from .row_groups import RowGroups
 from .scaling import fit_scaling, unit_for
@@ -35,11 +35,7 @@ _TUNING_SHARE = 0.3  # of the progress shown, where spaces are learned after it
 
 
 def fit(
-    examples: Examples,
-    findings: Findings,
-    options: Options,
-    hardware: Hardware,
-    progress: Progress = unreported,
+    examples: Examples, findings: Findings, options: Options, hardware: Hardware, progress: Progress
 ) -> Model:
     """`study.py` gives the examples and findings. A repeated id gets a second predictor, which uses it."""
     share, of_known_ids = 0.5 if examples.schema.has_id else 1, None
@@ -82,7 +78,7 @@ class _Fit:
 
         # 3. Split them, keeping related rows together.
         folds = self._folds(voters, voter_of_row, preparation, coding)
-        scorer = Scorer(rows, coding, options.scoring, voters.given_y, voters.sample_weight)
+        scorer = Scorer(voters, rows, coding, options.scoring)
 
         # 4. Tune plain KNN, and weigh its columns.
         settings, search = self._tune(table, listing, scorer, folds, unscaled, while_tuning)

@@ -10,7 +10,8 @@ import numpy as np
 from sklearn import model_selection
 
 from .._core.validate import refuse_masks_and_units
-from .checks import TooFew, as_positive
+from .._tables.wording import TooFew
+from .checks import as_positive
 from .row_groups import RowGroups
 from .targets import Rows, Targets
 

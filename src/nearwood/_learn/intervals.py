@@ -15,8 +15,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._core.archive import PlainState
+from .._tables.wording import TooFew
 from .blend import Blend, in_pieces
-from .checks import TooFew
 from .targets import Rows
 from .votes.index import VoteIndex
 

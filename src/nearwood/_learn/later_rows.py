@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._tables.wording import TooFew
 from .blend import Blend
 from .blending import Blender
-from .checks import TooFew
 from .folds import Fold, default_splits
 from .intervals import Calibration, outline_of
 from .row_groups import RowGroups

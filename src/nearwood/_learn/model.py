@@ -123,10 +123,6 @@ class Model:
     def neighbours(self, rows: Columns | None, k: int) -> tuple[np.ndarray, np.ndarray]:
         return self.predictor.neighbours(self.predictor.queries(rows, k), k)
 
-    def targets_of(self, rows: np.ndarray) -> np.ndarray:
-        """Of training rows that vote."""
-        return self.label.as_given(self.predictor.targets_of(rows))
-
     # ---- What was learnt
 
     @cached_property
@@ -157,10 +153,6 @@ class Model:
     @property
     def row_count(self) -> int:
         return len(self.predictor.numbering.voter_of_row)
-
-    @property
-    def column_weights(self) -> np.ndarray:
-        return self.listing.listed(self.predictor.settings["column_weights"])
 
     @cached_property
     def importances(self) -> np.ndarray:

@@ -16,6 +16,7 @@ from .fit import fit
 from .model import Model
 from .options import Options
 from .preparation import Preparation
+from .progress import unreported
 from .row_groups import RowGroups
 from .study import Given, study_matrix
 from .targets import Label, typed_classes
@@ -120,7 +121,7 @@ def model_of_file_1(saved: Archive, hardware: Hardware) -> Model:
     study = study_matrix(np.array(points, np.float64), Given(y, Label(classes), None, RowGroups()))
     is_one_hot = np.array([each.type == "text" and each.kinds[0] == FLAG for each in encodings])
     options = Options(**settings, unscaled=is_one_hot[preparation.sources])
-    model = fit(study.examples, study.findings, options, hardware)
+    model = fit(study.examples, study.findings, options, hardware, unreported)
     new_schema, source = _schema_of_command({"schema": schema, "lines": lines}, encodings, classes)
     return replace(
         model,

@@ -14,7 +14,8 @@ from .._core.archive import PlainState
 from .._core.columns import column_order
 from .._core.validate import as_choice
 from .._search.metrics import NORMS
-from .checks import TooFew, as_positive, as_weights
+from .._tables.wording import TooFew
+from .checks import as_positive, as_weights
 from .folds import CrossValidation
 from .preparation import FeatureListing
 from .scaling import SCALINGS

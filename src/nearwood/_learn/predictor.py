@@ -11,8 +11,9 @@ from .._core.limits import result_arrays
 from .._indexes.hardware import Hardware
 from .._search.protocol import NOT_STORED
 from .._tables.columns import Columns
+from .._tables.wording import TooFew
 from .blend import Blend
-from .checks import TooFew, as_positive, record_from
+from .checks import as_positive, record_from
 from .features import encoding_state, restore_encoding
 from .folds import Split
 from .intervals import VOTER_SHARE, Calibration, outline_of, possible_range, widened

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
+from .examples import Examples
 from .options import Scoring
 from .targets import Amounts, Classes, Rows
 from .trials import Trial
@@ -55,20 +56,14 @@ class Scorer:
     The default score weighs rows as their votes are weighed. A named one gets `sample_weight` alone.
     """
 
-    def __init__(
-        self,
-        rows: Rows,
-        coding: Classes | Amounts,
-        scoring: Scoring,
-        y: np.ndarray,
-        sample_weight: np.ndarray | None,
-    ) -> None:
+    def __init__(self, given: Examples, rows: Rows, coding: Classes | Amounts, scoring: Scoring) -> None:
         if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
             raise ValueError(f"scoring must be one scorer's name or a callable, not {scoring!r:.60}")
-        self.rows, self.coding, self.y, self.sample_weight = rows, coding, y, sample_weight
+        self.rows, self.coding, self.y, self.sample_weight = rows, coding, given.given_y, given.sample_weight
         self.named, self.weights, self.is_default = get_scorer(scoring), rows.weights, scoring is None
         if scoring == ("accuracy" if rows.class_count else "r2"):
-            self.is_default, self.weights = True, np.ones(len(y)) if sample_weight is None else sample_weight
+            self.is_default = True
+            self.weights = np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
         self.by_confusion = isinstance(scoring, str) and scoring.startswith(_SCORES_OF_CONFUSION)
 
     def __call__(

@@ -28,7 +28,7 @@ class Voters(NamedTuple):
 
 def _plain_voters(blend: Blend, queries: np.ndarray, own_rows: np.ndarray | None) -> list[Voters]:
     found: dict[int, Voters] = {}
-    for query, distances, rows, shares in blend.plain.voters(queries, own_rows, blend.rows.weights):
+    for query, distances, rows, shares in blend.plain.voters(queries, own_rows):
         parts = distances, rows, shares * blend.mix.plain
         for start, stop in pairwise(np.flatnonzero(np.diff(query, prepend=-1, append=-1)).tolist()):
             found[query[start]] = Voters(*(part[start:stop] for part in parts))

@@ -130,11 +130,6 @@ def _angles(table: Table, column: int, advice: str) -> tuple[np.ndarray, Form]:
     return values, Form("angle", min(axes, default="°"))
 
 
-def _truths(cells: Cells) -> np.ndarray:
-    """For each distinct cell, 1 or 0 if it is a word or a digit for true or false."""
-    return np.array([TRUTHS.get(category_key(text), np.nan) for text in cells.texts], np.float64)
-
-
 def _values(table: Table, column: int, known: Form, advice: str) -> tuple[np.ndarray, Form]:
     """In the notation of `known`, which also settles what these cells leave open."""
     cells, notation = table.cells[column], known.notation
@@ -149,8 +144,8 @@ def _values(table: Table, column: int, known: Form, advice: str) -> tuple[np.nda
     if notation == "angle":
         return _angles(table, column, advice)
     if notation == "boolean":
-        values = _by_row(table, column, cells, _truths(cells), f"is not true or false. {advice}")
-        return values, Form(notation)
+        truths = np.array([TRUTHS.get(category_key(text), np.nan) for text in cells.texts], np.float64)
+        return _by_row(table, column, cells, truths, f"is not true or false. {advice}"), Form(notation)
     lengths, unit = durations(cells.texts)
     values = _by_row(table, column, cells, lengths, f"is not a time such as 36:13 or 1:02:03. {advice}")
     return values, Form(notation, unit)

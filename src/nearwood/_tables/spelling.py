@@ -86,10 +86,6 @@ class Categories(NamedTuple):
         return [self.keys[code] for code in codes.tolist()], places
 
 
-def _family_of(keys: set[str]) -> dict[str, str]:
-    return next((family for family in _FAMILIES if keys <= {"", *family, *family.values()}), {})
-
-
 def _case_counts(counts: Counter[str]) -> bool:
     """Whether the cells are genotypes such as AA and Aa, or an alphabet in both cases."""
     folded = {cell.lower() for cell in counts}
@@ -119,8 +115,9 @@ def spelling_of(cells: Cells) -> Spelling:
     for cell, count in zip(distinct, np.bincount(cells.codes).tolist(), strict=False):
         if category_key(cell):
             filled[cell] += count
-    case_counts = _case_counts(filled)
-    synonyms = () if case_counts else tuple(_family_of(set(map(category_key, filled))).items())
+    case_counts, keys = _case_counts(filled), set(map(category_key, filled))
+    families = (family for family in _FAMILIES if not case_counts and keys <= {"", *family, *family.values()})
+    synonyms = tuple(next(families, {}).items())
     return Spelling(case_counts, tuple(code for code in _codes(set(filled)) if code in distinct), synonyms)
 
 

@@ -1,4 +1,4 @@
-"""The error for bad input, and the pieces that messages about tables are made of."""
+"""The errors for bad input, and the pieces that messages about tables are made of."""
 
 import re
 from collections.abc import Iterable
@@ -11,6 +11,14 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 class InputError(ValueError):
     """Something that the user can put right. The message says what and how."""
+
+
+class TooFew(ValueError):
+    """Too few `things` to tune on: "rows", "groups" or "times"."""
+
+    def __init__(self, message: str, things: str = "rows") -> None:
+        super().__init__(message)
+        self.things = things
 
 
 def printable(text: str) -> str:

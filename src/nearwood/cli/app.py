@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import click
-from click import argument
+from click import Argument
 
 from .. import __version__
 from . import options
@@ -44,23 +44,23 @@ def app() -> None:
     """
 
 
-def _command(name: str, work: str, summary: str, *parameters: options.Decorator) -> None:
+def _command(name: str, work: str, summary: str, *parameters: click.Parameter) -> None:
     """`work` names a module of `commands/` and its function."""
 
     def run(**given: Any) -> None:
         announce_compiling()
         _call(resolve_name(f"{__package__}.commands.{work}"), command=name, **given)
 
-    app.command(name, help=summary)(options.together(*parameters)(run))
+    app.add_command(click.Command(name, callback=run, params=list(parameters), help=summary))
 
 
-_learning = options.together(
-    argument("train", help=f"Rows with known answers: {TABLE}"),
+_learning = (
+    Argument(["train"], help=f"Rows with known answers: {TABLE}"),
     option("--label special", "COL", "What to predict: a name, or a position from 1. Default: the last."),
-    options.columns,
+    *options.columns,
     options.categories,
     option("--predict", "FILE", "Predict the rows of this table."),
-    options.predictions,
+    *options.predictions,
     option("--save", "MODEL", "Save the model for nearwood predict.", PATH),
     option("--plot", "PNG", "Draw the report to a .png, .svg or .pdf.", PATH),
     flag("--json as_json", "Give the report as JSON."),
@@ -77,21 +77,21 @@ _learning = options.together(
     flag("--weigh/--no-weigh", "Learn column weights. Default: unless --scaling is fixed.", default=None),
     options.plain,
     flag("--balanced", "Give every class the same weight, so that rare ones are found."),
-    options.reading,
+    *options.reading,
     options.device,
 )
-_model = argument("model_file", metavar="MODEL", type=PATH, help="From classify or regress with --save.")
+_model = Argument(["model_file"], metavar="MODEL", type=PATH, help="From classify or regress with --save.")
 
-_command("classify", "learning:learn", "Learn to predict a class, and report the score.", _learning)
-_command("regress", "learning:learn", "Learn to predict a number, and report the score.", _learning)
+_command("classify", "learning:learn", "Learn to predict a class, and report the score.", *_learning)
+_command("regress", "learning:learn", "Learn to predict a number, and report the score.", *_learning)
 _command(
     "predict",
     "predictions:predict_with_saved",
     "Predict the rows of a table with a saved model.",
     _model,
-    argument("file", help=f"The rows to predict: {TABLE}"),
-    options.predictions,
-    options.reading,
+    Argument(["file"], help=f"The rows to predict: {TABLE}"),
+    *options.predictions,
+    *options.reading,
     options.device,
 )
 _command(
@@ -99,24 +99,24 @@ _command(
     "explain:explain",
     "Show which columns and which voters decided a prediction.",
     _model,
-    argument("file", help=f"The table that holds the rows: {TABLE}"),
+    Argument(["file"], help=f"The table that holds the rows: {TABLE}"),
     option("--rows", "LIST", "Which rows, counted from 1, such as 1,4-6. Default: the first.", default="1"),
     option("--plot", "PNG", "Draw one row's reasons to a .png, .svg or .pdf.", PATH),
-    options.reading,
+    *options.reading,
     options.device,
 )
 _command(
     "neighbors",
     "neighbors:list_neighbors",
     "List the nearest or farthest rows to each row.",
-    argument("points", help=f"The rows to search: {TABLE}"),
-    argument("queries", required=False, help="The rows to find neighbours for. Default: each of POINTS."),
+    Argument(["points"], help=f"The rows to search: {TABLE}"),
+    Argument(["queries"], required=False, help="The rows to find neighbours for. Default: each of POINTS."),
     option("--k -k", "N", "How many. Default: 5, or all that are --within.", COUNT),
     flag("--farthest", "Find the farthest rows instead."),
     option("--within", "R", "Only rows at this distance or less.", DISTANCE),
     options.metric,
     option("--scaling", "S", "zscore or minmax, so that every column counts alike. Default: none."),
-    options.columns,
+    *options.columns,
     option("--by group", "COL", "Search only among rows with the same value in this column."),
     option("--id special", "COL", "Name the rows by this column."),
     option("--query-id", "COL", "The same for QUERIES, if its column has another name."),
@@ -125,7 +125,7 @@ _command(
     flag("--join", "Write each query's row beside all of its neighbour's columns."),
     options.skip_missing,
     options.output,
-    options.reading,
+    *options.reading,
     options.device,
 )
 _command(
@@ -133,7 +133,7 @@ _command(
     "clusters:cluster",
     "Add a column that numbers groups of similar rows.\n\n"
     "It finds how many there are. For more lower --min-size, for fewer raise it, or give --clusters.",
-    argument("source", metavar="TABLE", help=TABLE),
+    Argument(["source"], metavar="TABLE", help=TABLE),
     option(
         "--within",
         "R",
@@ -158,21 +158,21 @@ _command(
     ),
     options.output,
     option("--plot", "PNG", "Draw the clusters to a .png, .svg or .pdf.", PATH),
-    options.measuring,
-    options.reading,
+    *options.measuring,
+    *options.reading,
 )
 _command(
     "outliers",
     "outliers:rank_outliers",
     "Rank the rows, oddest first, or find labels that look wrong.",
-    argument("source", metavar="TABLE", help=TABLE),
+    Argument(["source"], metavar="TABLE", help=TABLE),
     option("--label special", "COL", "Rank the rows whose neighbours dispute this column instead."),
     option("--top", "N", "Write only this many. Default: all; 20 on a terminal.", COUNT),
     options.output,
     option("--k -k", "N", "Neighbours to compare with. Default: 10; tuned for --label.", COUNT),
-    options.measuring,
+    *options.measuring,
     option("--task", "classify|regress", "Whether --label holds classes or amounts."),
     options.plain,
-    options.reading,
+    *options.reading,
     options.device,
 )

@@ -1,8 +1,5 @@
 """Fits, saves and loads the model for a command, with what the command knows of the training file."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +7,7 @@ import numpy as np
 
 from .._core.archive import check_parts
 from .._devices import hardware_for
-from .._learn.checks import TooFew, record_from
+from .._learn.checks import record_from
 from .._learn.examples import Examples
 from .._learn.fit import fit
 from .._learn.model import Model
@@ -43,25 +40,9 @@ def source_of(model: Model) -> Source:
     return source._replace(label_form=Form.from_saved(source.label_form))
 
 
-@dataclass
-class Fitter:
-    findings: Findings
-    options: Options
-    device: str
-
-    def __call__(self, examples: Examples, caption: str) -> Model:
-        with progress(caption, total=1) as show:
-            return fit(examples, self.findings, self.options, hardware_for(self.device), show)
-
-
-@contextmanager
-def wording_too_few() -> Iterator[None]:
-    try:
-        yield
-    except TooFew as error:
-        cures = {"groups": "See --group.", "times": "See --time."}
-        cure = cures.get(error.things, "Add rows, lower --k, or hold none out with --test-size 0.")
-        raise InputError(f"There are too few {error.things}: {error}. {cure}") from None
+def fit_shown(findings: Findings, options: Options, device: str, examples: Examples, caption: str) -> Model:
+    with progress(caption, total=1) as show:
+        return fit(examples, findings, options, hardware_for(device), show)
 
 
 def load(path: Path, device: str) -> tuple[Model, Source]:

@@ -1,13 +1,10 @@
 """The arguments and options that several commands share."""
 
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
-
-Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 TABLE = "CSV, a workbook, Parquet, JSON Lines, ARFF or npy; - for standard input."
 PATH = click.Path(readable=False, path_type=Path)  # the commands check it, and say how to mend it
@@ -29,33 +26,24 @@ class Distance(click.FloatRange):
 COUNT, DISTANCE = Whole(min=1), Distance(min=0)
 
 
-def option(names: str, metavar: str, help: str, type: Any = str, **settings: Any) -> Decorator:
+def option(names: str, metavar: str, help: str, type: Any = str, **settings: Any) -> click.Option:
     """A name without dashes is the one under which the command gets the value. `a|b` offers a choice."""
     type = click.Choice(metavar.split("|")) if "|" in metavar else type
-    return click.option(*names.split(), metavar=metavar, help=help, type=type, **settings)
+    return click.Option(names.split(), metavar=metavar, help=help, type=type, **settings)
 
 
-def flag(names: str, help: str, **settings: Any) -> Decorator:
-    return click.option(*names.split(), is_flag=True, help=help, **settings)
+def flag(names: str, help: str, **settings: Any) -> click.Option:
+    return click.Option(names.split(), is_flag=True, help=help, **settings)
 
 
-def together(*decorators: Decorator) -> Decorator:
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
-
-
-columns = together(
+columns = (
     option("--columns", "COLS", "Use exactly these, such as age,height or 2-5.", multiple=True),
     option("--ignore", "COLS", "Leave out these columns.", multiple=True),
     option("--keep", "COLS", "Use these, though they would be dropped.", multiple=True),
 )
 categories = option("--categories", "COLS", "Treat as text, though they hold numbers.", multiple=True)
 output = option("--output -o output_file", "OUT", "Write rows to a .csv, .tsv, .xlsx or .parquet.", PATH)
-predictions = together(
+predictions = (
     output,
     flag("--explain", "Add the neighbours that voted, and the columns that decided."),
     flag("--novelty", "Add how unlike the training rows each row is, from 0 to 1."),
@@ -68,15 +56,15 @@ skip_missing = flag("--skip-missing", "Pass over rows without coordinates, and c
 metric = option(
     "--metric", "M", "euclidean, manhattan, chebyshev, cosine, or haversine (km; the default for places)."
 )
-measuring = together(
+measuring = (
     metric,
     option("--scaling", "S", "zscore, minmax or none. Default: none for coordinates, else zscore."),
-    columns,
+    *columns,
     categories,
     skip_missing,
 )
 plain = flag("--plain", "Tune plain KNN alone, without learned spaces.")
-reading = together(
+reading = (
     option("--encoding", "NAME", "Such as utf-8 or gbk. Detected by default."),
     option("--decimal", "MARK", "The decimal mark, . or , where a file leaves it open.", click.Choice(".,")),
     option(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import click
 
+from .._tables.wording import TooFew
 from .app import app
 from .terminal import note
 
@@ -31,6 +32,10 @@ def run(arguments: Sequence[str]) -> int:
         note(f"Error: {where}{error.strerror or error}.{advice}")
     except MemoryError:
         note("Error: there is not enough memory. Use fewer rows or columns.")
+    except TooFew as error:
+        cures = {"groups": "See --group.", "times": "See --time."}
+        cure = cures.get(error.things, "Add rows, lower --k, or hold none out with --test-size 0.")
+        note(f"Error: There are too few {error.things}: {error}. {cure}")
     except (ValueError, ImportError) as error:  # the library's own messages also name cause and cure
         note(f"Error: {error}")
     return 1

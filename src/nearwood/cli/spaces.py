@@ -80,7 +80,8 @@ def _coordinates(table: FileTable, axes: list[int], metric: str, skip_missing: b
     note_distance(table, axes, points, metric, ", without scaling" * (metric != "haversine"))
     unit = distance_unit(points.forms, metric) or f"the units of {listed((table.names[c] for c in axes), 3)}"
     unit = "cosine distance" if metric == "cosine" else unit
-    return Space(Features.of_coordinates(points.values), points.rows, axes, metric, unit, [])
+    features = Features(points.values, np.arange(len(axes)), np.zeros(points.values.shape, np.bool_))
+    return Space(features, points.rows, axes, metric, unit, [])
 
 
 def _prepared(

@@ -7,9 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn import cluster
 from sklearn.utils.validation import validate_data
 
-from nearwood._core.row_labels import in_order_of_rows, labels_of
-from nearwood._core.validate import refuse_masks_and_units
-
+from .._core.row_labels import in_order_of_rows, labels_of
+from .._core.validate import refuse_masks_and_units
 from ._drop_in import Table
 from ._estimator import sample_weights
 from ._metrics import Clusterer

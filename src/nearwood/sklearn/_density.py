@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn import neighbors
 from sklearn.utils.validation import check_non_negative, validate_data
 
-from nearwood._core.row_labels import in_order_of_rows, labels_of
-
+from .._core.row_labels import in_order_of_rows, labels_of
 from ._estimator import sample_weights
 from ._metrics import WithMetric
 from ._trees import BallTree, KDTree

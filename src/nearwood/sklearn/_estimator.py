@@ -10,14 +10,12 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import validate_data
 
-from nearwood._core.archive import Archive, check_version
-from nearwood._core.columns import Header, Names, column_order, names_of
-from nearwood._core.validate import refuse_masks_and_units
-from nearwood._migrate import estimator_state
-
-from .._core.archive import PlainState
+from .._core.archive import Archive, PlainState, check_version
+from .._core.columns import Header, Names, column_order, names_of
+from .._core.validate import refuse_masks_and_units
 from .._learn.checks import as_weights
 from .._learn.time_targets import Origin, time_since
+from .._migrate import estimator_state
 
 KIND, VERSION = "estimator", 2
 

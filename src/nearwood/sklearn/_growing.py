@@ -11,8 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import validate_data
 
-from nearwood._core.validate import refuse_masks_and_units
-
+from .._core.validate import refuse_masks_and_units
 from .._learn.time_targets import origin_for, time_after, time_since
 from ._drop_in import DropIn, Sparse, Table
 from ._estimator import Predictor

@@ -10,10 +10,9 @@ from sklearn import cluster
 from sklearn.metrics import pairwise_distances_chunked
 from sklearn.utils.validation import check_array, validate_data
 
-from nearwood import SpanningTree
-from nearwood._jobs.hierarchy import Dendrogram, Selection, dendrogram_of, flat_clusters
-from nearwood._search.unique_rows import find_unique_rows
-
+from .._core.results import SpanningTree
+from .._jobs.hierarchy import Dendrogram, Selection, dendrogram_of, flat_clusters
+from .._search.unique_rows import find_unique_rows
 from ._drop_in import Table
 from ._metrics import Clusterer, usual_name
 
@@ -74,7 +73,7 @@ class HDBSCAN(Clusterer, cluster.HDBSCAN):
         points = rows if finite is None else rows[finite]
         min_points = int(self.min_samples or self.min_cluster_size)
         index = self._whole_index(points, self.metric_params) if len(points) else None
-        if index is None or not index.can_span(min_points):
+        if index is None or len(index.tree) < max(min_points, 2):
             return False
         edges = index.spanning_tree(min_points)
         tree = dendrogram_of(*edges)

@@ -10,11 +10,10 @@ from sklearn import impute
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nearwood import Neighbors
-from nearwood._jobs.donors import Donors
-
 from .._core.archive import PlainState
-from .._indexes.hardware import DEFAULT_HARDWARE
+from .._core.results import Neighbors
+from .._indexes.hardware import Hardware
+from .._jobs.donors import Donors
 from .._learn.votes.rules import neighbour_weights, weighted_mean
 from ._estimator import Estimator
 
@@ -91,7 +90,7 @@ class KNNImputer(Estimator, impute.KNNImputer):
         for batch in np.split(receivers, np.flatnonzero(np.diff(batches)) + 1) if len(receivers) else []:
             points = self._with_nan(rows[batch], gaps[batch])
             receiver, column = np.nonzero(np.isnan(points))
-            near = donors.nearest(points, DEFAULT_HARDWARE.threads)
+            near = donors.nearest(points, Hardware().threads)
             rows[batch[receiver], columns[column]] = self._means(donors.points, column, near)
 
     def _means(self, table: np.ndarray, columns: np.ndarray, near: Neighbors) -> np.ndarray:

@@ -3,13 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearwood._core.results import rows_of
-from nearwood._jobs.linear_map import mapped
-from nearwood._search.metrics import EARTH_RADIUS_KM
-
+from .._core.results import rows_of
 from .._indexes.hardware import Hardware
 from .._indexes.rows import Index, Radii
 from .._indexes.zero_vectors import CosineIndex
+from .._jobs.linear_map import mapped
+from .._search.metrics import EARTH_RADIUS_KM
 
 
 class MappedIndex(Index):

@@ -10,14 +10,13 @@ from scipy.sparse import issparse
 from sklearn import neighbors
 from sklearn.metrics import DistanceMetric
 
-from nearwood._core.columns import Header, column_order, names_of
-from nearwood._core.row_labels import labels_of
-from nearwood._core.validate import place_of
-from nearwood._search.metrics import NORMS
-
+from .._core.columns import Header, column_order, names_of
+from .._core.row_labels import labels_of
+from .._core.validate import place_of
 from .._devices import hardware_for
 from .._indexes.hardware import Hardware
 from .._indexes.rows import Index
+from .._search.metrics import NORMS
 from ._estimator import Estimator
 from ._index import MappedIndex, are_bits, new_index
 

@@ -11,8 +11,7 @@ from sklearn import neighbors
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from nearwood import Neighbors
-
+from .._core.results import Neighbors
 from .._devices import hardware_for
 from .._runtime.threads import in_slices
 from ._drop_in import Table

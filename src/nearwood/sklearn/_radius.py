@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 from sklearn import neighbors
 
-from nearwood import Hits
-from nearwood._core.validate import refuse_masks_and_units
-
+from .._core.results import Hits
+from .._core.validate import refuse_masks_and_units
 from .._indexes.rows import queries_of
 from .._learn.time_targets import time_after
 from .._learn.votes.rules import Weights
@@ -68,7 +67,18 @@ class RadiusNeighborsRegressor(InRadius, GrowingRegressor, neighbors.RadiusNeigh
 
     def predict(self, X: Table | None) -> np.ndarray:
         """The mean target of each row's neighbours, or NaN with a warning where it has none."""
-        return time_after(self._origin, self._means(X))
+        hits, queries, weights = self._weighed_hits(X)
+        totals = np.bincount(queries, weights, len(hits))
+        if not totals.all():
+            # The wording is scikit-learn's, so that existing warning filters still match.
+            message = "One or more samples have no neighbors within specified radius; predicting NaN."
+            warnings.warn(message, stacklevel=2)
+            totals = np.where(totals != 0, totals, np.nan)
+        outputs = self._y.reshape(len(self._y), -1).T
+        sums = [np.bincount(queries, weights * y[hits.ids].astype(float), len(hits)) for y in outputs]
+        means = (np.column_stack(sums) / totals[:, None]).reshape(-1, *self._y.shape[1:])
+        keeps_type = self._y.dtype.kind == "f" and self.weights in ("uniform", None)
+        return time_after(self._origin, means.astype(self._y.dtype) if keeps_type else means)
 
     def _weighed_hits(self, X: Table | None) -> tuple[Hits, np.ndarray, np.ndarray]:
         """The hits, with the query and the weight of each, whoever searches."""
@@ -84,17 +94,3 @@ class RadiusNeighborsRegressor(InRadius, GrowingRegressor, neighbors.RadiusNeigh
             return hits, queries, _hit_weights(hits, queries, self.weights)
         refuse_masks_and_units(given := list(self.weights(distances)), "the result of weights")
         return hits, queries, np.concatenate(given, dtype=np.float64, casting="unsafe")
-
-    def _means(self, X: Table | None) -> np.ndarray:
-        hits, queries, weights = self._weighed_hits(X)
-        totals = np.bincount(queries, weights, len(hits))
-        if not totals.all():
-            # The wording is scikit-learn's, so that existing warning filters still match.
-            message = "One or more samples have no neighbors within specified radius; predicting NaN."
-            warnings.warn(message, stacklevel=2)
-            totals = np.where(totals != 0, totals, np.nan)
-        outputs = self._y.reshape(len(self._y), -1).T
-        sums = [np.bincount(queries, weights * y[hits.ids].astype(float), len(hits)) for y in outputs]
-        means = (np.column_stack(sums) / totals[:, None]).reshape(-1, *self._y.shape[1:])
-        keeps_type = self._y.dtype.kind == "f" and self.weights in ("uniform", None)
-        return means.astype(self._y.dtype) if keeps_type else means

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from nearwood import Hits
-from nearwood._core.row_labels import in_order_of_rows, labels_of
-from nearwood._core.validate import refuse_masks_and_units
-
+from .._core.results import Hits
+from .._core.row_labels import in_order_of_rows, labels_of
+from .._core.validate import refuse_masks_and_units
 from .._indexes.rows import Index, in_order_of_row
 from ._drop_in import DropIn, Sparse, Table
 from ._index import ragged

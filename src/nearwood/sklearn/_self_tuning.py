@@ -173,7 +173,8 @@ class SelfTuning(Parameters, Predictor):
     def _hold(self, model: Model) -> None:
         self._model, self._target_columns, self._origin = model, model.label.outputs, model.label.origin
         self.best_params_, self.n_neighbors_ = model.settings, model.settings["n_neighbors"]
-        self.column_weights_, self.n_samples_fit_ = model.column_weights, len(model.predictor.numbering.rows)
+        self.column_weights_ = model.listing.listed(model.predictor.settings["column_weights"])
+        self.n_samples_fit_ = len(model.predictor.numbering.rows)
         self.n_features_in_ = len(inputs := model.schema.inputs)
         if model.label.classes is not None:
             self.classes_ = model.label.classes

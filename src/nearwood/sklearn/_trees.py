@@ -17,12 +17,10 @@ from sklearn import neighbors
 from sklearn.neighbors import KDTree as _TheirTree
 from sklearn.utils import check_array
 
-from nearwood._core.archive import Archive, check_version
-from nearwood._core.row_labels import in_order_of_rows, labels_of
-from nearwood._core.validate import as_numbers, as_radii, refuse_masks_and_units
-
-from .._core.archive import PlainState
-from .._indexes.hardware import DEFAULT_HARDWARE
+from .._core.archive import Archive, PlainState, check_version
+from .._core.row_labels import in_order_of_rows, labels_of
+from .._core.validate import as_numbers, as_radii, refuse_masks_and_units
+from .._indexes.hardware import Hardware
 from .._indexes.rows import Index
 from ._estimator import check_order, columns_of
 from ._index import ragged
@@ -74,7 +72,7 @@ class _Tree:
         self._leaf_size, self._metric, self._parameters = leaf_size, metric, kwargs
         if tree_has(metric, kwargs) and leaf_size >= 1:
             self._build_theirs(len(self._points))
-            self._index = index_for(self._points, metric, kwargs, DEFAULT_HARDWARE)
+            self._index = index_for(self._points, metric, kwargs, Hardware())
         if self._index is None:
             self._with_nodes()
 

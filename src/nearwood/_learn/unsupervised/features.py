@@ -22,10 +22,6 @@ class Features(NamedTuple):
     sources: np.ndarray  #: for each feature, the column that it comes from; ascending
     gaps: np.ndarray  #: (rows, columns), true where a number was filled in
 
-    @classmethod
-    def of_coordinates(cls, points: np.ndarray) -> "Features":
-        return cls(points, np.arange(points.shape[1]), np.zeros(points.shape, np.bool_))
-
     def by_column(self, amounts: np.ndarray) -> np.ndarray:
         """Sums the last axis, which has an entry for each feature, over each column's features."""
         return np.add.reduceat(amounts, np.flatnonzero(np.diff(self.sources, prepend=-1)), axis=-1)
@@ -77,14 +73,8 @@ def features_of(columns: Columns, scaling: str) -> Features:
     return Features(points, preparation.sources, gaps)
 
 
-class Projection(NamedTuple):
-    places: np.ndarray  #: (rows, 2)
-    shares: np.ndarray  #: (2,) of the variance
-    weights: np.ndarray  #: (2, columns), each column's share of each direction
-
-
-def principal_plane(features: Features) -> Projection:
-    """The rows on their first two principal components, which are found from a sample."""
+def principal_plane(features: Features) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows on a sample's first two principal axes, their shares of variance, and each column's part."""
     points = features.points
     sample = points[:: 1 + len(points) // max(200, _PROJECTED_CELLS // points.shape[1])]
     centre = sample.mean(axis=0)
@@ -93,4 +83,4 @@ def principal_plane(features: Features) -> Projection:
     directions[: len(found)], variances[: len(found)] = found[:2], np.square(lengths[:2])
     shares = variances / (np.square(lengths).sum() or 1)
     places = points @ directions.T - centre @ directions.T
-    return Projection(places, shares, features.by_column(np.square(directions)))
+    return places, shares, features.by_column(np.square(directions))

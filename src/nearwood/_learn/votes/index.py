@@ -44,7 +44,7 @@ class VoteIndex:
         if len(self.unique.sizes) < len(points):
             points = points[self.unique.first_rows]
         self.indexes = [row_index(points, metric, hardware)]
-        self.cast = (_class_votes if rows.class_count else _target_votes)(rows, self.unique)
+        self.cast = _cast_by(rows, self.unique)
         self.added = np.empty((0, points.shape[1]))
 
     def extended(self, points: np.ndarray, rows: Rows, hardware: Hardware) -> "VoteIndex":
@@ -55,7 +55,7 @@ class VoteIndex:
         new.indexes, new.added, new._before_adding = old.indexes + new.indexes, points, old
         later = new.unique.first_rows + first, new.unique.of_row + count, new.unique.sizes
         new.unique = UniqueRows(*map(np.append, old.unique, later))
-        new.cast = (_class_votes if rows.class_count else _target_votes)(rows, new.unique)
+        new.cast = _cast_by(rows, new.unique)
         return new
 
     def _nearest(self, queries: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -103,8 +103,13 @@ class VoteIndex:
                 yield from self._widening(queries, own_rows, block[~complete], ks, 3 * width)
 
     def _comparable(self, points: np.ndarray) -> np.ndarray:
-        """Under cosine, rows that differ only in length are the same row."""
-        return _unit_vectors(points) if self.by_angle else points
+        """Under cosine, rows that differ only in length are the same row. Zero vectors stay zero."""
+        if not self.by_angle:
+            return points
+        largest = np.maximum(points.max(axis=1), -points.min(axis=1))
+        units = points / np.where(largest > 0, largest, 1)[:, None]  # which keeps the squares in range
+        units /= np.sqrt(np.einsum("rc,rc->r", units, units)).clip(1)[:, None]
+        return units
 
     def voters(self, near: Neighbourhoods, most: int = sys.maxsize) -> tuple[np.ndarray, ...]:
         """The rows that vote, up to `most` copies of each, as flat arrays of query, place in `near`, row."""
@@ -159,14 +164,6 @@ class VoteIndex:
         return Tally(predictions, errors, shares)
 
 
-def _unit_vectors(points: np.ndarray) -> np.ndarray:
-    """Zero vectors stay zero. Dividing by the largest coordinate first keeps the squares in range."""
-    largest = np.maximum(points.max(axis=1), -points.min(axis=1))
-    units = points / np.where(largest > 0, largest, 1)[:, None]
-    units /= np.sqrt(np.einsum("rc,rc->r", units, units)).clip(1)[:, None]
-    return units
-
-
 def weights_by_distance(near: Neighbourhoods, weighting: Weights) -> np.ndarray:
     """Each unique row's weight by its distance, or an empty array where all weigh the same."""
     weights = neighbour_weights(near.distances, weighting)
@@ -180,16 +177,13 @@ def weights_by_distance(near: Neighbourhoods, weighting: Weights) -> np.ndarray:
     return np.ascontiguousarray(weights / weights[:, :1])  # near 1, so that squares of votes stay in range
 
 
-def _class_votes(rows: Rows, unique: UniqueRows) -> ClassVotes:
-    count = len(unique.sizes)
-    if count == len(rows.points):
-        return ClassVotes(np.arange(count + 1), rows.targets, rows.weights, rows.targets, rows.weights)
-    entries, entry_of_row = np.unique(unique.of_row * rows.class_count + rows.targets, return_inverse=True)
-    offsets = entries.searchsorted(np.arange(count + 1) * rows.class_count)
-    amounts = np.bincount(entry_of_row, rows.weights)
-    return ClassVotes(offsets, entries % rows.class_count, amounts, rows.targets, rows.weights)
-
-
-def _target_votes(rows: Rows, unique: UniqueRows) -> TargetVotes:
-    sums = np.column_stack([np.bincount(unique.of_row, rows.weights * output) for output in rows.targets.T])
-    return TargetVotes(np.bincount(unique.of_row, rows.weights), sums, rows.weights, rows.targets)
+def _cast_by(rows: Rows, unique: UniqueRows) -> ClassVotes | TargetVotes:
+    _, targets, weights, classes = rows
+    if not classes:
+        sums = np.column_stack([np.bincount(unique.of_row, weights * output) for output in targets.T])
+        return TargetVotes(np.bincount(unique.of_row, weights), sums, weights, targets)
+    if (count := len(unique.sizes)) == len(targets):
+        return ClassVotes(np.arange(count + 1), targets, weights, targets, weights)
+    entries, entry_of_row = np.unique(unique.of_row * classes + targets, return_inverse=True)
+    offsets = entries.searchsorted(np.arange(count + 1) * classes)
+    return ClassVotes(offsets, entries % classes, np.bincount(entry_of_row, weights), targets, weights)

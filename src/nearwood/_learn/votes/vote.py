@@ -31,11 +31,7 @@ class Vote(NamedTuple):
         return np.einsum("w,wqo->qo", self.mix, shares if self.vote_index.class_count else predictions)
 
     def voters(
-        self,
-        queries: np.ndarray,
-        own_rows: np.ndarray | None,
-        row_weights: np.ndarray,
-        most: int = sys.maxsize,
+        self, queries: np.ndarray, own_rows: np.ndarray | None, most: int = sys.maxsize
     ) -> Iterator[tuple[np.ndarray, ...]]:
         """Blocks of flat arrays, nearest voter first: the query, and the distance, row and share.
 
@@ -44,7 +40,7 @@ class Vote(NamedTuple):
         for near in self.vote_index.neighbourhoods(queries, own_rows, np.array([self.k])):
             query, place, rows = self.vote_index.voters(near, most)
             copies = self.vote_index.unique.sizes[near.unique[query, place]]
-            weights = row_weights[rows] * (copies / most).clip(1)
+            weights = self.vote_index.cast.row_weights[rows] * (copies / most).clip(1)
             shares = np.zeros(len(rows))
             for weighting, part in zip(self.weightings, self.mix, strict=True):
                 nearness = weights_by_distance(near, weighting)

@@ -5,15 +5,14 @@ import pyarrow as pa
 
 from ..._core.archive import PlainState
 from ..._core.limits import require_memory
-from ..._learn.checks import TooFew
 from ..._learn.disputes import class_disputes, number_disputes
 from ..._learn.model import Model
 from ..._learn.options import Options
 from ..._tables.forms import notation_of
-from ..._tables.wording import InputError, counted, listed, quoted
+from ..._tables.wording import InputError, TooFew, counted, listed, quoted
 from ..files.file_table import FileTable
 from ..files.selection import Selection
-from ..models import Fitter, Source, wording_too_few
+from ..models import Source, fit_shown
 from ..reports.explanations import label_text
 from ..reports.guesses import note_dropped, note_guesses
 from ..reports.ranking import Ranking
@@ -84,8 +83,7 @@ def disputed_rows(
         examples = examples.take(rows)
     if len(rows) < _FEWEST_ROWS:
         raise InputError(f"{table.name} has under {_FEWEST_ROWS} distinct rows with a label. Add more.")
-    with wording_too_few():
-        model = Fitter(findings, Options(**parameters), device)(examples, "Tuning")
+    model = fit_shown(findings, Options(**parameters), device, examples, "Tuning")
     with progress("Checking each row"):
         scores, expected = (_classes if classify else _numbers)(model, source, examples.y)
     scores = scores[places]

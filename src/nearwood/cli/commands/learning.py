@@ -2,7 +2,9 @@
 
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +21,7 @@ from ..files.file_table import FileFormat
 from ..files.reading import read_table
 from ..files.selection import Selection
 from ..files.writing import Output, check_paths
-from ..models import Fitter, note_surprises, wording_too_few
+from ..models import fit_shown, note_surprises
 from ..reports import charts
 from ..reports.guesses import note_guesses
 from ..reports.model_facts import facts_of, settings_of
@@ -61,7 +63,7 @@ def _check_options(scoring: Scoring, results: Results) -> None:
 
 
 def _evaluate(
-    prepared: FileStudy, test: Examples | None, fit: Fitter, scoring: Scoring
+    prepared: FileStudy, test: Examples | None, fit: Callable[[Examples, str], Model], scoring: Scoring
 ) -> tuple[Model, list[Outcomes], Report]:
     """The first model fitted, how each did on its test rows, and the scores that stand beside theirs."""
     share, examples = _TEST_SIZE if scoring.test_size is None else scoring.test_size, prepared.study.examples
@@ -119,9 +121,8 @@ def learn(
     asked = None if results.predict is None else read_table(results.predict, reading)
     inputs = None if asked is None else examples.schema.read(asked)
 
-    fit, rows = Fitter(findings, options, device), len(examples.labelled_rows)
-    with wording_too_few():
-        model, splits, other_scores = _evaluate(prepared, test, fit, scoring)
+    fit, rows = partial(fit_shown, findings, options, device), len(examples.labelled_rows)
+    model, splits, other_scores = _evaluate(prepared, test, fit, scoring)
     if test is not None:
         note_surprises(test_table.name, model, test.columns)
     is_final = model.row_count == len(examples.y)

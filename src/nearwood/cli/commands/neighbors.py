@@ -28,7 +28,7 @@ from ..files.file_table import FileFormat, FileTable
 from ..files.reading import read_table
 from ..files.selection import Selection
 from ..files.writing import Output, check_paths
-from ..reports.pairs import Found, JoinedPairs, Means, NamedPairs, Pairs, row_names
+from ..reports.pairs import Found, Means, Pairs, joined_pairs, named_pairs, row_names
 from ..spaces import SCALED_UNITS, Measuring
 from ..terminal import note
 
@@ -152,12 +152,12 @@ def _read(
         queries = points if asked is table else _with_groups(queries, asked, asked_by, spelling)
     if question.join or averaged is not None:
         output.follow(asked, table)
-        out = JoinedPairs(asked, table, output) if averaged is None else Means(asked, table, averaged, output)
-        return points, queries, metric, out
+        to = joined_pairs(asked, table, output) if averaged is None else Means(asked, table, averaged, output)
+        return points, queries, metric, to
     output.follow(table)
     point_names = row_names(table, id_column, output)
     query_names = point_names if asked is table else row_names(asked, query_id, output)
-    return points, queries, metric, NamedPairs(query_names, point_names)
+    return points, queries, metric, named_pairs(query_names, point_names)
 
 
 def list_neighbors(

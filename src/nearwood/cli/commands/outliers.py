@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,13 +22,6 @@ _DEFAULT_K = 10
 _CLEARLY_ODD = 2
 
 
-class Asking(NamedTuple):
-    k: int | None
-    top: int | None
-    task: str | None
-    device: str
-
-
 def _cells_at(table: FileTable, rows: np.ndarray, columns: np.ndarray, decimal: str) -> pa.Array:
     order = np.argsort(columns, kind="stable")
     parts = [
@@ -40,14 +32,14 @@ def _cells_at(table: FileTable, rows: np.ndarray, columns: np.ndarray, decimal: 
 
 
 def _odd_rows(
-    table: FileTable, selection: Selection, measuring: Measuring, asking: Asking, output: Output
+    table: FileTable, selection: Selection, measuring: Measuring, k: int, device: str, output: Output
 ) -> Ranking:
     if len(table) < 3:
         raise InputError(f"{table.name} has too few rows for one to stand out. Add more.")
     space = space_of(table, selection, measuring)
-    new_tree = partial(hardware_for(asking.device).new_tree, metric=space.metric)
+    new_tree = partial(hardware_for(device).new_tree, metric=space.metric)
     with progress("Searching", total=1) as show:
-        found = oddness(space.features.points, asking.k or _DEFAULT_K, new_tree, show)
+        found = oddness(space.features.points, k, new_tree, show)
     odd = counted(int((found.scores > _CLEARLY_ODD).sum()), "row")
     note(f"A usual row scores about 1. Above {_CLEARLY_ODD}: {odd} of {len(space.rows):,}")
 
@@ -64,13 +56,13 @@ def _odd_rows(
 
 
 def rank_outliers(
-    source: str, reading: FileFormat, selection: Selection, measuring: Measuring, asking: Asking,
-    settings: Settings, output_file: Path | None,
+    source: str, reading: FileFormat, selection: Selection, measuring: Measuring, settings: Settings,
+    k: int | None, top: int | None, task: str | None, device: str, output_file: Path | None,
 ) -> None:  # fmt: skip
     output = Output(output_file)
     if selection.special is None:
         measuring = measuring.checked()
-        if asking.task or settings.plain:
+        if task or settings.plain:
             raise InputError("--task and --plain are for checking a label. Add --label COL.")
     else:
         if measuring.skip_missing:
@@ -79,9 +71,9 @@ def rank_outliers(
     check_paths([source], [output.path])
     output.follow(table := read_table(source, reading))
     if selection.special is None:
-        ranking = _odd_rows(table, selection, measuring, asking, output)
+        ranking = _odd_rows(table, selection, measuring, k or _DEFAULT_K, device, output)
     else:
         from .disputes import disputed_rows  # only this needs scikit-learn, which is slow to import
 
-        ranking = disputed_rows(table, selection, asking.task, parameters, asking.device)
-    write_ranked(table, ranking, asking.top, output)
+        ranking = disputed_rows(table, selection, task, parameters, device)
+    write_ranked(table, ranking, top, output)

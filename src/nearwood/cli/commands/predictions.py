@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..._learn.checks import TooFew
 from ..._learn.model import Model
 from ..._learn.scores import MOST_PROBABILITIES, reading_order
 from ..._tables.columns import Columns
-from ..._tables.wording import InputError
+from ..._tables.wording import InputError, TooFew
 from ..files.arrow_cells import as_text
 from ..files.file_table import FileFormat, FileTable
 from ..files.given_rows import added_names
@@ -96,7 +95,8 @@ class Predictions:
             note(f"With over {MOST_PROBABILITIES} classes, only the winner's probability is given")
         added = predicted_columns(model, source, inputs.take(slice(1)), extras)
         self.reasons = reasons_column(model, source, table, inputs) if extras.explain else {}
-        self.names = [*table.given_names, *added_names(table.given_names, added | self.reasons)]
+        given = table.names[: table.given_width]
+        self.names = [*given, *added_names(given, added | self.reasons)]
 
     def batches(self, given: Batch, bar: bool = True) -> Batches:
         width = len(self.model.predictor.preparation.kinds) + 2 * len(self.source.classes) + len(given)

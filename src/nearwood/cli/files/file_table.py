@@ -54,6 +54,7 @@ class FileTable(Table):
         super().__init__(name, names, [*map(ArrowCells, columns)], len(lines), has_header, separator)
         self.columns = columns  #: text without padding, or whatever type a Parquet or npy file gave
         self.lines = lines  #: where each row is in the file, from 1
+        self.row_word = "line" if separator else "row"
         self.stored: dict[int, pa.Array] = {}  #: columns in the types that the file gave
         self.encoding: str | None = None
 
@@ -66,10 +67,6 @@ class FileTable(Table):
     def _append(self, names: list[str], items: np.ndarray) -> None:
         for name, values in zip(names, items, strict=True):
             self.add(name, pa.array(values, mask=np.isnan(values)))
-
-    @property
-    def given_names(self) -> list[str]:
-        return self.names[: self.given_width]
 
     # ---- Messages
 
@@ -89,10 +86,6 @@ class FileTable(Table):
 
     def note(self, message: str) -> None:
         note(message)
-
-    @property
-    def row_word(self) -> str:
-        return "line" if self.separator else "row"
 
     # ---- Finding columns
 

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from itertools import pairwise
-from typing import NamedTuple
 
 import pyarrow.compute as pc
 
@@ -26,7 +25,8 @@ class _Head:
         self.categories = categories
         self.rows, self.width = grid.rows(slice(HEAD_ROWS)), len(grid.columns)
         sample = self.rows[1:][-30:] or self.rows
-        self.usual_filled = sorted(len(row.filled) for row in sample)[len(sample) // 2]
+        usual_filled = sorted(len(row.filled) for row in sample)[len(sample) // 2]
+        self.full_rows = [row for row in self.rows if 2 * len(row.filled) > usual_filled]
         self.numeric: list[int] = []
         self.texts: dict[int, Counter[str]] = {}
         for column in range(self.width):
@@ -37,10 +37,7 @@ class _Head:
             else:
                 self.texts[column] = Counter(row.cells[column] for row in self.rows)
 
-    def is_full(self, row: Row) -> bool:
-        return 2 * len(row.filled) > self.usual_filled
-
-    def _categories_in(self, row: Row) -> list[bool]:
+    def categories_in(self, row: Row) -> list[bool]:
         """For each column whose values repeat, whether this row's value does."""
         copies = sum(other.cells == row.cells for other in self.rows)
         return [
@@ -49,18 +46,15 @@ class _Head:
             if row.cells[column].lower() not in NO_NUMBER and len(counts) < len(self.rows)
         ]
 
-    def _has_known_category(self, row: Row) -> bool:
+    def has_known_category(self, row: Row) -> bool:
         """One of the table that this one goes with."""
         return any(category_key(row.cells[column]) in self.categories for column in self.texts)
-
-    def has_category(self, row: Row) -> bool:
-        return any(self._categories_in(row)) or self._has_known_category(row)
 
     def is_data(self, row: Row) -> bool:
         cells = [row.cells[column] for column in self.numeric]
         words, numbers = sum(map(is_word, cells)), [cell for cell in cells if looks_numeric(cell)]
-        known = self._categories_in(row)
-        if self.numeric and not words and self._has_known_category(row):
+        known = self.categories_in(row)
+        if self.numeric and not words and self.has_known_category(row):
             return True
         if any(known) and 2 * sum(known) >= len(known) and words <= 1:
             return True
@@ -128,7 +122,7 @@ def _likeliest_names(head: _Head, above: list[Row]) -> Row | None:
 
 def _find_header(grid: Grid, head: _Head, reading: FileFormat) -> tuple[Row | None, int]:
     """The row of names, if there is one, and the line of the first full row otherwise."""
-    full, known = [row for row in head.rows if head.is_full(row)], set(map(stem_key, reading.names or ()))
+    full, known = head.full_rows, set(map(stem_key, reading.names or ()))
     for row in full[:10] if known else ():
         # Where names are numbers, data can equal a few of them.
         needed = max(2, len(known) - 2) if head.is_data(row) else len(row.filled) / 2
@@ -163,14 +157,8 @@ def _find_header(grid: Grid, head: _Head, reading: FileFormat) -> tuple[Row | No
     return full[0] if reading.header else None, start
 
 
-class Header(NamedTuple):
-    names: list[str] | None
-    units: list[str] | None
-    skipped: list[int]  #: the lines removed, apart from that of the names
-
-
-def take_header(grid: Grid, reading: FileFormat) -> Header:
-    """Removes the rows above the data."""
+def take_header(grid: Grid, reading: FileFormat) -> tuple[list[str] | None, list[str] | None, list[int]]:
+    """Removes the rows above the data. Gives the names, the units, and the lines of all but the names."""
     head = _Head(grid, reading.known_keys)
     names, top = _find_header(grid, head, reading)
     if names is None:
@@ -187,7 +175,7 @@ def take_header(grid: Grid, reading: FileFormat) -> Header:
     start = top + bool(names) + len(units)
     grid.keep(slice(int(grid.lines.searchsorted(start)), None))
     grid.ragged = {line: cells for line, cells in grid.ragged.items() if line >= start}
-    return Header(names.cells if names else None, units[0].cells if units else None, skipped)
+    return names.cells if names else None, units[0].cells if units else None, skipped
 
 
 def _is_units(head: _Head, row: Row) -> bool:
@@ -196,7 +184,8 @@ def _is_units(head: _Head, row: Row) -> bool:
     words = sum(map(is_word, cells))
     if all(cell.strip("-:") == "" for cell in row.cells):  # no units, or a rule under the names
         return True
-    if any(map(looks_numeric, cells)) or head.is_data(row) or head.has_category(row):
+    has_category = any(head.categories_in(row)) or head.has_known_category(row)
+    if has_category or any(map(looks_numeric, cells)) or head.is_data(row):
         return False
     # One word beside other text is more likely a slip in a row of data, which must be reported.
     return words > 1 or (words == 1 and not any(map(is_word, texts)))

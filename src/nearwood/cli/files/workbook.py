@@ -5,7 +5,6 @@ import io
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -45,27 +44,21 @@ def _xlsx_extent(content: bytes) -> tuple[int, int]:
     return rows, sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last)))
 
 
-def _ods_cells(content: bytes) -> Iterator[tuple[int, int, int, int]]:
-    """The sheet, last row and last column of each filled cell, all from 0, and the rows that it spans."""
-    sheet = row = column = -1
+def _survey_ods(name: str, content: bytes) -> dict[int, Merged]:
+    sheet = row = column = -1  # of the last cell that the current tag stands for
+    rows, columns, merged = 0, 0, defaultdict(list)
     for kind, attributes in (tag.groups() for tag in _ODS_TAG.finditer(content)):
-        counts = {name: int(count) for name, count in _ODS_COUNT.findall(attributes)}
+        counts = {key: int(count) for key, count in _ODS_COUNT.findall(attributes)}
         if kind == b"table":
             sheet, row = sheet + 1, -1
         elif kind == b"table-row":
             row, column = row + counts.get(b"rows-repeated", 1), -1
         else:
             column += counts.get(b"columns-repeated", 1)
-            if b"value-type" in attributes:
-                yield sheet, row, column, counts.get(b"rows-spanned", 1)
-
-
-def _survey_ods(name: str, content: bytes) -> dict[int, Merged]:
-    rows, columns, merged = 0, 0, defaultdict(list)
-    for sheet, row, column, span in _ods_cells(content):
-        rows, columns = max(rows, row + 1), max(columns, column + 1)
-        if span > 1:
-            merged[sheet].append(((row, column), (row + span - 1, column)))
+            if b"value-type" in attributes:  # it is filled
+                rows, columns = max(rows, row + 1), max(columns, column + 1)
+                if (span := counts.get(b"rows-spanned", 1)) > 1:
+                    merged[sheet].append(((row, column), (row + span - 1, column)))
     check_size(name, rows, columns, MAX_SHEET_CELLS)
     return merged
 

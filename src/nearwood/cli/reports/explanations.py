@@ -36,7 +36,7 @@ def label_text(source: Source, target: np.ndarray) -> str:
 
 
 def _answers(model: Model, rows: np.ndarray) -> np.ndarray:
-    targets, classes = model.targets_of(rows), model.label.classes
+    targets, classes = model.label.as_given(model.predictor.targets_of(rows)), model.label.classes
     return targets if classes is None else classes.searchsorted(targets)
 
 

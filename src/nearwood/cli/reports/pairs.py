@@ -1,7 +1,6 @@
 """Queries and their neighbours as rows of output: by name, with all their columns, or as a mean."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -31,25 +30,22 @@ class Found(NamedTuple):
         return np.arange(self.queries.start, self.queries.stop).repeat(self.counts)
 
 
-class Pairs(ABC):
+class Pairs(NamedTuple):
     names: list[str]
-    _query_count: int  #: the rows of the queries' table, skipped ones included
-
-    @abstractmethod
-    def _columns(self, found: Found) -> Iterator[Batch]:
-        """Here queries and ids are rows of the tables."""
+    query_count: int  #: the rows of the queries' table, skipped ones included
+    columns: Callable[[Found], Iterator[Batch]]  #: here queries and ids are rows of the tables
 
     def batches(
         self, searches: Iterable[Found], query_rows: np.ndarray, point_rows: np.ndarray, bar: bool
     ) -> Batches:
         """The arrays give the row in its table of each query and of each point."""
         lonely = start = 0
-        with progress("Searching", self._query_count, bar) as show:
+        with progress("Searching", self.query_count, bar) as show:
             for queries, counts, ids, distances in searches:
-                stop = query_rows[queries.stop] if queries.stop < len(query_rows) else self._query_count
+                stop = query_rows[queries.stop] if queries.stop < len(query_rows) else self.query_count
                 by_row = np.zeros(stop - start, np.int64)
                 by_row[query_rows[queries] - start] = counts
-                yield from self._columns(Found(slice(start, stop), by_row, point_rows[ids], distances))
+                yield from self.columns(Found(slice(start, stop), by_row, point_rows[ids], distances))
                 lonely += int(np.count_nonzero(counts == 0))
                 show(start := stop)
         if lonely:
@@ -60,39 +56,30 @@ def row_names(table: FileTable, id_column: int | None, output: Output) -> pa.Arr
     return pa.array(np.arange(1, len(table) + 1)) if id_column is None else output.cells_of(table, id_column)
 
 
-class NamedPairs(Pairs):
-    def __init__(self, query_names: pa.Array, point_names: pa.Array) -> None:
-        self.names, self._query_count = ["query", "rank", "neighbor", "distance"], len(query_names)
-        self._queries, self._points = query_names, point_names
+def named_pairs(queries: pa.Array, points: pa.Array) -> Pairs:
+    def columns(found: Found) -> Iterator[Batch]:
+        ranks, distances = pa.array(found.ranks), pa.array(found.distances)
+        yield [queries.take(found.query_of_each), ranks, points.take(found.ids), distances]
 
-    def _columns(self, found: Found) -> Iterator[Batch]:
-        queries, points = self._queries.take(found.query_of_each), self._points.take(found.ids)
-        yield [queries, pa.array(found.ranks), points, pa.array(found.distances)]
+    return Pairs(["query", "rank", "neighbor", "distance"], len(queries), columns)
 
 
-class JoinedPairs(Pairs):
+def joined_pairs(query_table: FileTable, point_table: FileTable, output: Output) -> Pairs:
     """A left join: a query without neighbours keeps its row, with the other cells empty."""
+    right = GivenRows(point_table, output)
+    left = right if query_table is point_table else GivenRows(query_table, output)
 
-    def __init__(self, queries: FileTable, points: FileTable, output: Output) -> None:
-        self._points = GivenRows(points, output)
-        self._queries = self._points if queries is points else GivenRows(queries, output)
-        added = ["rank", "distance", *(f"neighbor_{name}" for name in self._points.names)]
-        self.names = [*self._queries.names, *added_names(self._queries.names, added)]
-        self._query_count = len(queries)
-
-    def _columns(self, found: Found) -> Iterator[Batch]:
+    def columns(found: Found) -> Iterator[Batch]:
         padded = found._replace(counts=found.counts.clip(1))
         queries, is_pair = padded.query_of_each, (found.counts > 0).repeat(padded.counts)
-
-        def spread(values: np.ndarray) -> np.ndarray:
-            by_line = np.zeros(len(queries), values.dtype)
-            by_line[is_pair] = values
-            return by_line
-
-        parts = [spread(values) for values in (found.ranks, found.distances, found.ids)]
-        for lines in pieces(self._queries.sizes[queries] + self._points.sizes[parts[-1]] * is_pair):
+        places = np.where(is_pair, is_pair.cumsum(), 0)  # a line without a neighbour gets the leading zero
+        parts = [np.append(0, values)[places] for values in (found.ranks, found.distances, found.ids)]
+        for lines in pieces(left.sizes[queries] + right.sizes[parts[-1]] * is_pair):
             ranks, distances, ids = (pa.array(part[lines], mask=~is_pair[lines]) for part in parts)
-            yield [*self._queries.take(queries[lines]), ranks, distances, *self._points.take(ids)]
+            yield [*left.take(queries[lines]), ranks, distances, *right.take(ids)]
+
+    added = ["rank", "distance", *(f"neighbor_{name}" for name in right.names)]
+    return Pairs([*left.names, *added_names(left.names, added)], len(query_table), columns)
 
 
 class Means:
