@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ._kdtree import KDTree
 
 __all__ = ["MISSING", "Hits", "KDTree", "Neighbors", "Normals", "SpanningTree"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _SUBMODULES = "cuda", "dask", "numba", "scipy", "sklearn"
 

@@ -173,8 +173,9 @@ class KDTree:
         return spanning_tree(self._store, as_count(min_points, "min_points"))
 
     def density(
-        self, queries: ArrayLike | None, bandwidth: float, kernel: str = "gaussian", *, groups: Any = None
-    ) -> Any:
+        self, queries: ArrayLike | None, bandwidth: float, kernel: str = "gaussian", *, groups: Any = None,
+        log: bool = False,
+    ) -> Any:  # fmt: skip
         """The kernel density estimate at each query. It integrates to 1 over the space.
 
         Args:
@@ -182,10 +183,11 @@ class KDTree:
             bandwidth: The kernel's width, as a distance.
             kernel: "gaussian", "tophat", "epanechnikov", "exponential", "linear" or "cosine".
             groups: As for `nearest`. The density is that of the group's points, and NaN if there are none.
+            log: Give its natural logarithm. In hundreds of dimensions, only that fits a float.
         """
         from ._jobs.density import density
 
-        return density(self._store, in_groups(queries, groups), bandwidth, kernel)
+        return density(self._store, in_groups(queries, groups), bandwidth, kernel, as_flag(log, "log"))
 
     def aggregate(
         self, queries: ArrayLike | None, values: ArrayLike, *, k: int | None = None,

@@ -376,6 +376,17 @@ def test_by_searches_within_groups(nearwood, write, rng, monkeypatch, own, optio
     assert ("only the queries have: 300" in outcome.err) != own
 
 
+def test_by_keeps_apart_ids_that_differ_in_case_but_not_words(nearwood, write):
+    def found(*groups):
+        table = write(
+            "points.csv", [["x", "y", "site"], *([x + 0.5, x / 4, g] for x, g in enumerate(groups))]
+        )
+        return [row[2] for row in numbers(nearwood("neighbors", table, "--by", "site", "--k", 1))]
+
+    assert found("aB3x", "Ab3x", "aB3x", "Ab3x") == [3, 4, 1, 2]
+    assert found("North", "north", "iPhone12", "IPHONE12") == [2, 1, 4, 3]
+
+
 def test_by_names_its_mistakes(nearwood, write):
     points = write("points.csv", "x,y,site\n0.5,1,a\n1.5,2,\n2.5,2,b\n")
     assert "line 3, column 'site'" in nearwood("neighbors", points, "--by", "site").error.replace('"', "'")

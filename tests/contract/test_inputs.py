@@ -182,7 +182,7 @@ def test_queries_of_another_dimension_are_refused(build, shape):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        ("metric", {"metric": "jaccard"}),
+        ("metric", {"metric": "dice"}),
         ("p", {"metric": "minkowski", "p": 0.5}),
         ("p", {"metric": "minkowski", "p": np.nan}),
         ("p", {"metric": "manhattan", "p": 3}),

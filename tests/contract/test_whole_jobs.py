@@ -268,3 +268,13 @@ def test_trees_of_no_point_and_of_one(build):
 def test_bad_arguments(build, call, error, message):
     with pytest.raises(error, match=message):
         call(build([[0.0], [1.0]]))
+
+
+@pytest.mark.parametrize("bandwidth", [0.02, 3.0])
+def test_densities_beyond_a_float_come_only_as_logarithms(build, bandwidth):
+    tree, query = build(np.zeros((3, 384))), np.full(384, bandwidth / 10)
+    with pytest.raises(ValueError, match="log=True"):
+        tree.density(query, bandwidth)
+    expected = -384 * (0.005 + np.log(2 * np.pi * bandwidth**2) / 2)
+    assert tree.density(query, bandwidth, log=True) == pytest.approx(expected, rel=1e-12)
+    assert build([[0.0, 0.0]]).density([1000.0, 0.0], bandwidth) == 0

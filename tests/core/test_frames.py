@@ -220,7 +220,8 @@ def test_angles_on_the_sky_are_read_by_name(names):
 
 def test_a_saved_tree_that_took_right_ascension_for_latitude_is_put_right():
     state = KDTree(SWAPPED.to_numpy(), "haversine").__getstate__()
-    state["fields"]["columns"] = "ra", "dec"
+    state["version"], state["fields"]["columns"] = 3, ("ra", "dec")
+    state["arrays"]["ids"] = np.arange(3)
     (tree := KDTree.__new__(KDTree)).__setstate__(state)
     assert tree.nearest(CITIES).distances.tolist() == [[0]] * 3
 
@@ -263,3 +264,11 @@ def test_the_drop_ins_match_radii_and_weights_to_their_rows(rng):
         sklearn.NearestNeighbors(metric="seuclidean", metric_params={"V": X.var()[::-1]}).fit(X)
     with pytest.raises(ValueError, match="longitude first"):
         sklearn.BallTree(X.set_axis(["ra", "dec"], axis=1), metric="haversine")
+
+
+def test_a_latitude_is_known_by_any_of_its_names():
+    renamed = SWAPPED.set_axis(["Longitude", "Latitude"], axis=1)
+    assert KDTree(CITIES).nearest(renamed).distances.tolist() == [[0]] * 3
+    tree = KDTree(CITIES.assign(alt=[1, 2, 3]))
+    renamed.insert(0, "height", [1, 2, 3])
+    assert tree.nearest(renamed).distances.tolist() == [[0]] * 3

@@ -75,6 +75,9 @@ def whole_jobs_under_a_memory_cap():
         lambda tree: tree.clusters(0.05, 3),
         lambda tree: tree.spanning_tree().pairs,
         lambda tree: tree.density(None, 0.01),
+        lambda tree: tree.sample(50),
+        lambda tree: tree.normals(k=5).vectors,
+        lambda tree: tree.aggregate(None, tree.ids.astype(np.float32), k=5),
     )
     before = [job(small) for job in jobs]
     cap = psutil.Process().memory_info().vms + 30_000_000

@@ -284,6 +284,22 @@ def test_a_lazy_series_from_another_frame_is_matched_by_its_index(lazy_points):
         assert_array_equal(tree.count_within(points, other.r).compute(), expected)
 
 
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_series_goes_by_position_only_if_its_index_counts_rows(lazy):
+    frame = pd.DataFrame({"x": [0.0, 1, 2, 3], "y": 0.0, "t": [0.0, 1, 2, 3]}, [0, 1, 0, 1])
+
+    def regress(frame, targets):
+        tree = KDTree(dd.from_pandas(frame[["x", "y"]], 2, sort=False))
+        targets = dd.from_pandas(targets, 1, sort=False) if lazy else targets
+        return tree.regress(frame[["x", "y"]], targets, k=1).compute().tolist()
+
+    assert regress(frame, frame.t) == [0, 1, 2, 3]
+    with pytest.raises(ValueError, match="has an index that does not tell"):
+        regress(frame, frame.t.iloc[::-1])
+    frame.index = list("abcd")
+    assert regress(frame, frame.t.iloc[::-1]) == [0, 1, 2, 3]
+
+
 def test_a_lazy_series_whose_index_has_two_readings_is_refused():
     labels = dd.from_pandas(WHOLE.label.sample(frac=1, random_state=1), 4, sort=False)
     for points in WHOLE[XY].to_numpy(), dd.from_pandas(WHOLE[XY], 3):

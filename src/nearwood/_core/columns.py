@@ -12,6 +12,7 @@ _WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
 # Surest first, since "long" is also an ordinary word.
 _LATITUDE = "latitude|latitud|latitudine|breitengrad|纬度", "lat|lats|latd"
 _LONGITUDE = "longitude|longitud|longitudine|laengengrad|经度", "lon|lons|lng|lond", "long|longs"
+_MOST_AXES_OF_A_PLACE = 4  # with its height and its time
 _SKY_ENDING = "(j|deg|icrs|mean|cat)?"  # as in RAJ2000 and RAdeg
 #: Angles on the sky, latitude first. Each is also an ordinary word, so only both together count.
 _ON_THE_SKY = (
@@ -108,7 +109,17 @@ def _by_name(names: Names, given: Names, name: str) -> list[int] | None:
                 f"{given[place]!r} is in another place and other names differ, so they match neither by name "
                 "nor by position; rename the columns, or pass an array"
             )
-    return None
+    return _by_meaning(names, given) if len(names) <= _MOST_AXES_OF_A_PLACE else None
+
+
+def _by_meaning(names: Names, given: Names) -> list[int] | None:
+    """For such names as longitude and latitude, where the stored points have lat and lon."""
+    ours, theirs = latitude_longitude(names), latitude_longitude(given)
+    if not (ours and theirs) or ours == theirs:
+        return None
+    places = dict(zip(ours, theirs, strict=True))
+    others = (place for place in range(len(given)) if place not in theirs)
+    return [places[place] if place in places else next(others) for place in range(len(names))]
 
 
 def _latitude_first(names: Names | None, given: Names | None, name: str) -> list[int] | None:

@@ -15,7 +15,8 @@ _WORTH_CHECKING = 1 << 28
 
 
 def too_large(nbytes: int, what: str, way_out: str) -> ValueError:
-    return ValueError(f"{what} would take {nbytes / 1e9:,.1f} GB, more memory than is available; {way_out}")
+    size = f"{nbytes / 1e9:,.1f} GB" if nbytes >= 1e9 else f"{nbytes / 1e6:.0f} MB"
+    return ValueError(f"{what} would take {size}, more memory than is available; {way_out}")
 
 
 def has_room(nbytes: int) -> bool:

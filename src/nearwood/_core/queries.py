@@ -14,10 +14,13 @@ from .._search.measure import Metric
 from .._search.spaces import Integers
 from .contents import Contents
 from .groups import InGroups, as_labels, grouped
+from .limits import require_room
 from .plan import Plan
 from .row_labels import in_order_of_rows, labels_of
 from .settings import Settings
 from .validate import MIN_PRODUCT, as_radii, check_coordinates
+
+_BYTES_PER_STORED = 24  # for a stored point as a query, beside its coordinates
 
 
 class Extent(Protocol):
@@ -118,6 +121,7 @@ def prepared_queries(contents: Contents, plan: Plan, data: ArrayLike | None, lim
     """Without `data`, the queries are the stored points, each left out of its own answer."""
     if data is not None:
         return given_queries(contents, plan, data, limit)
+    require_room(len(contents.index), _BYTES_PER_STORED + 8 * contents.settings.geometry.embedded_axes)
     own, limit = contents.index.numbers(), Limit(contents.in_order(*limit), limit.name)
     points, order = contents.index.as_queries(own)
     if (groups := contents.groups()) is not None:

@@ -18,6 +18,7 @@ from .kernel_shapes import KERNEL_SHAPES, checked_bandwidth
 from .neighbourhoods import fold_all, search_around
 
 STATS, WEIGHTS = ("mean", "sum", "std", "min", "max"), ("uniform", "distance", *KERNEL_SHAPES)
+_BYTES_TO_ORDER = 24  # for each query
 _MEAN, _SUM, _STD, _MIN, _MAX = range(len(STATS))
 _LANES = 8
 #: Of some values: their weight; their sum, mean (for _STD) or extreme; and their summed squared deviations.
@@ -123,9 +124,10 @@ def aggregate(
         given = as_numbers(contents.in_order(values, "values"), "values")
         if given.shape[:1] != (count,) or given.ndim > 2:
             raise ValueError(f"values must have shape ({count},) or ({count}, c), not {given.shape}")
+        require_room(count, 8 * (columns := math.prod(given.shape[1:])))
+        table = as_kernel_array(given, np.float64).reshape(count, columns, 1)
         search, piles = search_around(reading, queries, k, r, allowed)
-        table = as_kernel_array(given, np.float64).reshape(count, columns := math.prod(given.shape[1:]), 1)
-        require_room(search.rows + (9 * count if piles else 0), 8 * columns)
+        require_room(search.rows + (9 * count if piles else 0), _BYTES_TO_ORDER + 8 * columns)
         if piles and allowed is not None:
             flags = Allowed(contents, allowed).flags()[contents.index.numbers()]
             table = np.where(flags[:, None], table, math.nan)

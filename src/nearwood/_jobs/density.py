@@ -22,6 +22,7 @@ from .piles import repeated_questions, without_copies
 from .radius import counts_of, plan_counts
 
 _OCTAVES_PER_BAND, _BYTES_PER_QUERY = 16, 72
+_VAST_LOG_MASS, _LARGEST_LOG = 100, 708
 _ROWS_WORTH_A_TREE, _SAMPLED_ROWS, _WIDE_SHARE = 32, 4, 1 / 8
 
 
@@ -121,8 +122,6 @@ def log_mean_heights(
         index = reading.contents.index
         if (count := len(index) - (queries is None)) < 1 and index.groups is None:
             raise ValueError(f"a density needs a point other than the query, but the tree has {len(index)}")
-        if queries is None:  # they are about to be copied
-            require_room(len(index), _BYTES_PER_QUERY + 8 * reading.contents.settings.geometry.axes)
         search = new_search(reading, plan_nearest, 1, queries, Limit())
         require_room(search.rows, _BYTES_PER_QUERY)
         if weights is not None:
@@ -135,8 +134,12 @@ def log_mean_heights(
     return logs.reshape(search.shape)[()]
 
 
-def density(store: Store, queries: ArrayLike | None, bandwidth: float, kernel: str) -> Any:
+def density(store: Store, queries: ArrayLike | None, bandwidth: float, kernel: str, log: bool) -> Any:
     geometry = store.contents.settings.geometry
     kernel, bandwidth = as_choice(kernel, KERNEL_SHAPES, "kernel"), checked_bandwidth(bandwidth)
     mass = log_mass(kernel, bandwidth, geometry.axes, geometry.metric, geometry.p)
-    return np.exp(log_mean_heights(store, queries, bandwidth, kernel) - mass)
+    logs = log_mean_heights(store, queries, bandwidth, kernel) - mass
+    # In few dimensions, only a query far from all points comes to this, and its density is rightly 0.
+    if not log and abs(mass) > _VAST_LOG_MASS and (np.isfinite(logs) & (abs(logs) > _LARGEST_LOG)).any():
+        raise ValueError(f"in {geometry.axes:,} dimensions, no float holds these densities; pass log=True")
+    return logs if log else np.exp(logs)

@@ -113,6 +113,7 @@ def normals(store: Store, queries: Any, k: Any, r: Any, toward: Any) -> Normals:
         require_room(search.rows, 96 + 32 * axes)
         points = asked = search.queries.batch.points.reshape(-1, axes)
         if queries is not None:
+            require_room(len(contents.index), 16 * axes)
             points = contents.kept("points", lambda: contents.points().astype(np.float64))
         points, sizes = (points[piles.first_rows], piles.sizes) if piles else (points, None)
         covariances, vectors, variances = tables = [np.empty((search.rows, n)) for n in (12, axes, axes)]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._core.ids import ids_of
+from .._core.limits import require_room
 from .._core.store import Store
 from .._core.validate import as_count, as_ids, as_size
 from .._runtime.kernel import Kernel, inline
@@ -23,7 +24,7 @@ from .._tree.layout import COUNT, Tree, child_at
 from .all_points import require_distances
 
 _TAKEN = -1.0  # the gap of a point in the sample, and of an empty lane
-_COORDINATES_PER_CALL = 2_000_000
+_COORDINATES_PER_CALL, _BYTES_PER_POINT = 2_000_000, 32
 
 
 @inline
@@ -69,6 +70,7 @@ def sample(store: Store, count: Any, spacing: Any, first: Any) -> np.ndarray:
     with store.reading() as reading:
         require_distances(reading, "sample")
         contents, geometry = reading.contents, reading.contents.settings.geometry
+        require_room(len(contents.index), _BYTES_PER_POINT + 16 * geometry.embedded_axes)
         index: Any = contents.index_with_boxes()
         numbers, count = index.numbers(), len(index) if count is None else as_count(count, "n")
         reach = _TAKEN if spacing is None else reach_within(geometry.norm, as_size(spacing, "spacing"), False)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ TRUTHS = {"true": 1, "t": 1, "yes": 1, "y": 1, "1": 1, "false": 0, "f": 0, "no":
 _FRACTION = re.compile(r"(?<![\w.])\d+(?:\.\d+(?:e[+-]?\d+)?|e-\d+)(?![\w.])")
 #: The last part of an id such as 309_1 or 17b, which numbers the rows of one thing.
 _REPLICATE = re.compile(r"(?<=\w)(?:[-_./# ](?:[a-z]{0,9} ?\d{1,3}|[a-z]))$|(?<=\d)[a-z]$")
+#: Both cases, and a letter after a digit, in one word.
+_CASED_ID = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d[A-Za-z])[\w-]+")
 _WHOLE_WITH_POINT = re.compile(r"-?\d{1,15}(?:\.0{1,2}|\.0{4,}|(?:\.\d+)?e[+-]\d\d?)")
 #: Short forms count only in a column that holds nothing but one family's words.
 _FAMILIES = (
@@ -56,17 +58,19 @@ class Spelling(NamedTuple):
     synonyms: tuple[tuple[str, str], ...] = ()  #: pairs of keys, such as y and yes
     exact: bool = False  #: every text is its own key, as in a model that nearwood 0.2 fitted on a frame
     by_stem: bool = False  #: ids that differ only in their last part are one
+    cased_ids: bool = False  #: the cells are ids such as aB3x, which is not Ab3x
 
     def key(self, text: str) -> str:
         key = text if self.exact or text in self.codes else category_key(text, self.case_counts)
+        key = text.strip() if self.cased_ids and key else key
         key = _REPLICATE.sub("", key) if self.by_stem else key
         return next((full for short, full in self.synonyms if short == key), key)
 
     @classmethod
     def from_saved(cls, saved: Sequence[Any]) -> "Spelling":
-        case_counts, codes, synonyms, exact, by_stem = cls(*saved)
+        case_counts, codes, synonyms, *flags = cls(*saved)
         pairs = tuple((str(short), str(full)) for short, full in synonyms)
-        return cls(bool(case_counts), tuple(map(str, codes)), pairs, bool(exact), bool(by_stem))
+        return cls(bool(case_counts), tuple(map(str, codes)), pairs, *map(bool, flags))
 
 
 class Categories(NamedTuple):
@@ -86,6 +90,10 @@ class Categories(NamedTuple):
         return [self.keys[code] for code in codes.tolist()], places
 
 
+def _family_of(keys: set[str]) -> dict[str, str]:
+    return next((family for family in _FAMILIES if keys <= {"", *family, *family.values()}), {})
+
+
 def _case_counts(counts: Counter[str]) -> bool:
     """Whether the cells are genotypes such as AA and Aa, or an alphabet in both cases."""
     folded = {cell.lower() for cell in counts}
@@ -97,6 +105,12 @@ def _case_counts(counts: Counter[str]) -> bool:
     capitals = [cell for cell in counts if len(cell) == 1 and cell.isupper() and cell.lower() in counts]
     upper, lower = (sum(counts[case(cell)] for cell in capitals) for case in (str.upper, str.lower))
     return len(capitals) >= 5 and 3 * min(upper, lower) > max(upper, lower)
+
+
+def _are_cased_ids(values: Collection[str]) -> bool:
+    """Nobody types a word so, but generated ids that use both cases often come out so."""
+    odd = sum(bool(_CASED_ID.fullmatch(value)) and value != value.capitalize() for value in values)
+    return 4 * odd >= len(values) > 0
 
 
 def _codes(values: set[str]) -> tuple[str, ...]:
@@ -115,10 +129,10 @@ def spelling_of(cells: Cells) -> Spelling:
     for cell, count in zip(distinct, np.bincount(cells.codes).tolist(), strict=False):
         if category_key(cell):
             filled[cell] += count
-    case_counts, keys = _case_counts(filled), set(map(category_key, filled))
-    families = (family for family in _FAMILIES if not case_counts and keys <= {"", *family, *family.values()})
-    synonyms = tuple(next(families, {}).items())
-    return Spelling(case_counts, tuple(code for code in _codes(set(filled)) if code in distinct), synonyms)
+    case_counts = _case_counts(filled)
+    synonyms = () if case_counts else tuple(_family_of(set(map(category_key, filled))).items())
+    codes = tuple(code for code in _codes(set(filled)) if code in distinct)
+    return Spelling(case_counts, codes, synonyms, cased_ids=_are_cased_ids(filled))
 
 
 def categories_of(cells: Cells, spelling: Spelling) -> Categories:

@@ -57,15 +57,23 @@ def _unmatched(name: str, rows_name: str) -> ValueError:
     )
 
 
+def _count_anew(labels: Any) -> bool:
+    """As when each of several files numbers its rows from 0. Such labels say nothing of an order."""
+    if labels.dtype.kind not in "iu" or labels.is_unique:
+        return False
+    return bool(labels[0] == 0 and ((np.diff(labels) == 1) | (labels[1:] == 0)).all())
+
+
 def _by_index(rows: Any, values: Any, name: str, rows_name: str, by_ids: Callable | None = None) -> Any:
-    """A lazy series from another frame is matched as one in memory is, unless each partition counts anew."""
-    if not is_frame(values) or not (labels := values.index.compute()).is_unique:
+    """A series is matched as it is where both sides are in memory."""
+    labels = values.index.compute() if is_frame(values) else labels_of(values) if is_frame(rows) else None
+    if labels is None or _count_anew(labels):
         return values
     places = sys.modules["pandas"].Series(np.arange(len(labels)), labels)
     known = rows.index.compute() if is_frame(rows) else labels_of(rows)
     in_order = by_ids if by_ids and known is None else partial(in_order_of_rows, known, rows_name=rows_name)
     order = in_order(places, name)
-    return values if order.is_monotonic_increasing else values.compute().iloc[order].to_numpy()
+    return values if order.is_monotonic_increasing else np.asarray(dask.compute(values)[0])[order]
 
 
 def with_values(rows: Any, values: Any, name: str, rows_name: str) -> tuple[Table, Any]:

@@ -16,7 +16,7 @@ from ..._learn.unsupervised.clustering import (
     usual_reach,
 )
 from ..._tables.spelling import Categories
-from ..._tables.wording import InputError, counted, quoted, shortened
+from ..._tables.wording import InputError, counted, quoted, rounded, shortened
 from ..files.file_table import FileFormat, FileTable
 from ..files.given_rows import GivenRows
 from ..files.reading import read_table
@@ -83,12 +83,16 @@ def _advice(labels: np.ndarray, density: Density, space: Space) -> str | None:
     return None
 
 
+def _as_read(cell: str) -> str:
+    return rounded(float(cell)) if re.fullmatch(r"-?\d+\.\d{7,}", cell) else shortened(cell) or "empty"
+
+
 def _describe(table: FileTable, space: Space, labels: np.ndarray) -> None:
     sizes = np.bincount(labels[labels != NOISE])
     described = traits(space.features, space.metric, labels, min(len(sizes), _MOST_DESCRIBED), _TRAITS)
     for cluster, typical in enumerate(described):
         cells = [(space.rows[row], space.columns[column]) for column, row in typical]
-        values = (f"{table.names[c]} = {shortened(table.cell(row, c)) or 'empty'}" for row, c in cells)
+        values = (f"{table.names[c]} = {_as_read(table.cell(row, c))}" for row, c in cells)
         note(f"  {cluster}: {counted(sizes[cluster], 'row')}, typically {', '.join(values)}")
     if len(others := sizes[_MOST_DESCRIBED:]):
         note(f"  and {len(others):,} more, of up to {counted(others[0], 'row')}")
