@@ -16,9 +16,8 @@ import pytest
 from nearwood._core import archive as _archive
 from nearwood._learn.model_file import VERSION
 from nearwood._tables.wording import InputError
-from nearwood.cli.files.file_table import FileFormat
+from nearwood.cli.files.file_table import FileFormat, Selection
 from nearwood.cli.files.reading import read_table
-from nearwood.cli.files.selection import Selection
 from nearwood.cli.study import prepare
 from tests.cli.test_reading import SAME_TABLE, npy
 

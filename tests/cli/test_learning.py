@@ -5,8 +5,7 @@ import pyarrow.parquet
 import pytest
 from PIL import Image
 
-from nearwood._learn.folds import report_split
-from nearwood._learn.row_groups import RowGroups
+from nearwood._learn.folds import RowGroups, report_split
 from nearwood._learn.targets import Targets
 from nearwood.cli.commands import predictions
 from nearwood.sklearn._tuned_estimators import KNeighborsClassifierCV

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from nearwood._learn.folds import default_splits, encoding_splits, report_split
-from nearwood._learn.row_groups import RowGroups
+from nearwood._learn.folds import RowGroups, default_splits, encoding_splits, report_split
 from nearwood._learn.targets import Targets
 from tests.cli.test_columns import QUICK, columns
 

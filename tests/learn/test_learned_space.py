@@ -12,12 +12,10 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, LeaveOneGroupOut, ShuffleSplit, TimeSeriesSplit
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from nearwood._learn.blending import Blender
-from nearwood._learn.folds import Fold, default_splits, holdouts
+from nearwood._learn.blending import Blender, best_shares
+from nearwood._learn.folds import Fold, RowGroups, default_splits, holdouts
 from nearwood._learn.model import Model
-from nearwood._learn.row_groups import RowGroups
 from nearwood._learn.space import descent, mapping, network, products, ramps, training
-from nearwood._learn.space.mixing import best_shares
 from nearwood._learn.targets import Rows
 from nearwood.sklearn import KNeighborsClassifierCV as Classifier
 from nearwood.sklearn import KNeighborsRegressorCV as Regressor

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_limits
 
-from nearwood._learn.row_groups import RowGroups
+from nearwood._learn.folds import RowGroups
 from nearwood._learn.targets import Targets
 from nearwood._learn.terms import count_terms
 from nearwood._learn.training_table import TrainingTable

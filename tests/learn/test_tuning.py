@@ -14,7 +14,6 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from nearwood._learn import trials
 from nearwood._learn.votes import index
 from nearwood._search import unique_rows
 from nearwood.sklearn import KNeighborsClassifierCV as Classifier
@@ -125,7 +124,6 @@ def test_scores_are_the_same_in_small_pieces(rng, monkeypatch, estimator, scorin
     model = fixed(estimator, [1, 4, 9], weights=["uniform", "distance"], scoring=scoring)
     expected = model.fit(points, y).cv_results_["mean_test_score"]
     monkeypatch.setattr(index, "_CELLS_PER_SEARCH", 200)
-    monkeypatch.setattr(trials, "RESULTS_AT_ONCE", 2000)
     monkeypatch.setattr("nearwood._learn.scoring.RESULTS_AT_ONCE", 100)
     assert_allclose(model.fit(points, y).cv_results_["mean_test_score"], expected)
 

@@ -16,8 +16,8 @@ from .._indexes.zero_vectors import row_index
 from .folds import Fold
 from .options import Grid
 from .progress import Progress
+from .scoring import ScaledFold, Trial
 from .targets import Rows
-from .trials import ScaledFold, Trial
 
 _NEIGHBOURS, _ROUNDS, _STEPS = 24, 6, 4
 _STRIDE = 0.6  # the most that a step changes the logarithm of a weight

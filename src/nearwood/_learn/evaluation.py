@@ -9,9 +9,8 @@ import numpy as np
 from .._core.archive import PlainState
 from .._tables.wording import TooFew
 from .examples import Examples
-from .folds import report_split
+from .folds import RowGroups, report_split
 from .model import Model
-from .row_groups import RowGroups
 from .scores import Outcomes, summarise, try_on
 from .study import Study
 

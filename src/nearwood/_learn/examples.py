@@ -10,7 +10,7 @@ from .._tables.columns import Columns
 from .._tables.schema import Schema
 from .checks import as_weights
 from .copies import Copies, find_copies
-from .row_groups import RowGroups
+from .folds import RowGroups
 from .targets import Label, Targets
 
 

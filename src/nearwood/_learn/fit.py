@@ -15,14 +15,13 @@ from .blend import Blend
 from .blending import Blender
 from .copies import Copies
 from .examples import Examples
-from .folds import Fold, folds_of_splitter, sampled, tuning_folds
+from .folds import Fold, RowGroups, folds_of_splitter, sampled, tuning_folds
 from .model import Model
 from .options import Options, as_column_mask
 from .predictor import Numbering, Predictor
 from .preparation import FeatureListing, Preparation
 from .progress import Progress, stage
 from .repeats import RepeatVote
-from .row_groups import RowGroups
 from .scaling import fit_scaling, unit_for
 from .scoring import Scorer
 from .study import Findings

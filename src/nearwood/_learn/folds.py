@@ -12,7 +12,6 @@ from sklearn import model_selection
 from .._core.validate import refuse_masks_and_units
 from .._tables.wording import TooFew
 from .checks import as_positive
-from .row_groups import RowGroups
 from .targets import Rows, Targets
 
 Split = tuple[np.ndarray, np.ndarray]  #: training rows and test rows
@@ -23,6 +22,20 @@ _TIME_FOLD_SHARE = 0.2
 _TIME_BLOCKS, _LARGEST_BLOCK = 20, 0.45
 
 CrossValidation: TypeAlias = int | model_selection.BaseCrossValidator | Iterable[Split] | None
+
+
+class RowGroups(NamedTuple):
+    """Which rows belong together. Each field has a number for every row, or is None."""
+
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "RowGroups":
+        return RowGroups(*(None if numbers is None else numbers[rows] for numbers in self))
+
+    @property
+    def are_independent(self) -> bool:
+        return self.groups is None and self.times is None
 
 
 def held_out_count(total: int, share: float) -> int:

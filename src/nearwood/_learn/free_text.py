@@ -9,8 +9,7 @@ from scipy.sparse import csr_array
 from .._tables.roles import KnownLabels
 from .._tables.spelling import Categories
 from .features import TermEncoding
-from .folds import Split, encoding_splits
-from .row_groups import RowGroups
+from .folds import RowGroups, Split, encoding_splits
 from .space.principal_axes import principal_axes
 from .targets import Targets
 from .terms import HASHES, count_terms, rarities_in, tf_idf

@@ -11,9 +11,8 @@ import numpy as np
 from .._tables.wording import TooFew
 from .blend import Blend
 from .blending import Blender
-from .folds import Fold, default_splits
+from .folds import Fold, RowGroups, default_splits
 from .intervals import Calibration, outline_of
-from .row_groups import RowGroups
 
 _FEWEST_ROWS = 30
 _NEAREST_HORIZON = 0.1  # of the longest that was tested

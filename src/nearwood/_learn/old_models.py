@@ -13,11 +13,11 @@ from .._tables.schema import Schema
 from .._tables.spelling import Spelling
 from .features import FLAG, Encoding, NumberEncoding, encoding_state, restore_encoding
 from .fit import fit
+from .folds import RowGroups
 from .model import Model
 from .options import Options
 from .preparation import Preparation
 from .progress import unreported
-from .row_groups import RowGroups
 from .study import Given, study_matrix
 from .targets import Label, typed_classes
 

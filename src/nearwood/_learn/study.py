@@ -25,8 +25,8 @@ from .._tables.table import Table
 from .._tables.wording import InputError, listed
 from .checks import as_weights
 from .examples import Examples
+from .folds import RowGroups
 from .free_text import tells_of_label
-from .row_groups import RowGroups
 from .signals import TimeOrder, find_series, giveaways, placeholder_in, strength
 from .targets import Label
 

@@ -11,8 +11,7 @@ from .column_weights import learn_column_weights
 from .folds import Fold
 from .options import Grid, Options
 from .progress import Progress, stage, unreported
-from .scoring import Scorer
-from .trials import ScaledFold, Trial
+from .scoring import ScaledFold, Scorer, Trial
 
 _BRIER_ROUNDING = 1e-13  # a unanimous vote's score is off by less, which must not rank perfect settings
 _QUICK_K = 13  # searches are cheap up to here

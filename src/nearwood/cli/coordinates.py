@@ -12,8 +12,7 @@ from .._tables.columns import Form, Values
 from .._tables.forms import notation_of, read_column, read_like
 from .._tables.roles import could_number_rows, holds_codes, is_named_id, numbers_rows
 from .._tables.wording import InputError, counted, listed, quoted
-from .files.file_table import FileTable
-from .files.selection import Selection
+from .files.file_table import FileTable, Selection
 from .terminal import note
 
 METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "haversine"]

@@ -26,8 +26,7 @@ from .coordinates import (
     read_points,
     rows_without,
 )
-from .files.file_table import FileTable
-from .files.selection import Selection
+from .files.file_table import FileTable, Selection
 from .reports.guesses import note_dropped, note_guesses
 from .settings import CHOICES, one_of
 from .terminal import note

@@ -9,10 +9,10 @@ from sklearn.neighbors import sort_graph_by_row_values as sort_graph_by_row_valu
 
 from .._learn.explanation import Explanation as Explanation
 from .._learn.voters import Voters as Voters
-from ._dbscan import DBSCAN as DBSCAN
-from ._dbscan import dbscan as dbscan
+from ._clusters import DBSCAN as DBSCAN
+from ._clusters import HDBSCAN as HDBSCAN
+from ._clusters import dbscan as dbscan
 from ._density import KernelDensity as KernelDensity
-from ._hdbscan import HDBSCAN as HDBSCAN
 from ._imputer import KNNImputer as KNNImputer
 from ._nearest import KNeighborsClassifier as KNeighborsClassifier
 from ._nearest import KNeighborsRegressor as KNeighborsRegressor

@@ -6,14 +6,12 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn import neighbors
 from sklearn.metrics import DistanceMetric
 
 from .._core.columns import Header, column_order, names_of
 from .._core.row_labels import labels_of
 from .._core.validate import place_of
-from .._devices import hardware_for
 from .._indexes.hardware import Hardware
 from .._indexes.rows import Index
 from .._search.metrics import NORMS
@@ -189,17 +187,3 @@ class WithMetric(Estimator):
         refuse_missing_times(X)
         if not hasattr(self, "feature_names_in_"):  # else scikit-learn asks for the names of the fit
             check_latitude_is_first(X, getattr(self, "effective_metric_", self.metric))
-
-
-class Clusterer(WithMetric):
-    """Needs its index only while it is fitted."""
-
-    _FITTED = "labels_"
-
-    def _tree_takes(self, X: object, parameters: Parameters | None) -> bool:
-        return not issparse(X) and tree_has(self.metric, parameters, self.algorithm)
-
-    def _whole_index(self, points: np.ndarray, parameters: Parameters | None) -> Index | None:
-        """An index of all these rows, or None where scikit-learn must cluster them."""
-        check_angles(points, self.metric)
-        return index_for(points, self.metric, parameters, hardware_for("cpu", self.n_jobs))

@@ -22,13 +22,13 @@ from .._devices import hardware_for
 from .._learn.checks import as_positive, as_weights
 from .._learn.explanation import Explanation
 from .._learn.fit import fit
+from .._learn.folds import RowGroups
 from .._learn.given_cells import GivenCells
 from .._learn.model import Model
 from .._learn.model_file import load_model, save_model
 from .._learn.old_models import state_of_estimator_1
 from .._learn.options import Options, Parameters, as_column_mask
 from .._learn.progress import Progress, unreported
-from .._learn.row_groups import RowGroups
 from .._learn.study import Given, Study, study_matrix, study_table
 from .._learn.targets import Label
 from .._learn.time_targets import time_since

@@ -17,10 +17,9 @@ from ..._learn.unsupervised.clustering import (
 )
 from ..._tables.spelling import Categories
 from ..._tables.wording import InputError, counted, quoted, rounded, shortened
-from ..files.file_table import FileFormat, FileTable
+from ..files.file_table import FileFormat, FileTable, Selection
 from ..files.given_rows import GivenRows
 from ..files.reading import read_table
-from ..files.selection import Selection
 from ..files.writing import Output, check_paths
 from ..reports.cluster_chart import draw_clusters
 from ..reports.guesses import note_dropped

@@ -10,8 +10,7 @@ from ..._learn.model import Model
 from ..._learn.options import Options
 from ..._tables.forms import notation_of
 from ..._tables.wording import InputError, TooFew, counted, listed, quoted
-from ..files.file_table import FileTable
-from ..files.selection import Selection
+from ..files.file_table import FileTable, Selection
 from ..models import Source, fit_shown
 from ..reports.explanations import label_text
 from ..reports.guesses import note_dropped, note_guesses

@@ -17,9 +17,8 @@ from ..._learn.options import Options
 from ..._learn.scores import Outcomes, summarise, try_on
 from ..._tables.spelling import Categories
 from ..._tables.wording import InputError
-from ..files.file_table import FileFormat
+from ..files.file_table import FileFormat, Selection
 from ..files.reading import read_table
-from ..files.selection import Selection
 from ..files.writing import Output, check_paths
 from ..models import fit_shown, note_surprises
 from ..reports import charts

@@ -24,9 +24,8 @@ from ..coordinates import (
     read_queries,
     scaled_alike,
 )
-from ..files.file_table import FileFormat, FileTable
+from ..files.file_table import FileFormat, FileTable, Selection
 from ..files.reading import read_table
-from ..files.selection import Selection
 from ..files.writing import Output, check_paths
 from ..reports.pairs import Found, Means, Pairs, joined_pairs, named_pairs, row_names
 from ..spaces import SCALED_UNITS, Measuring

@@ -9,9 +9,8 @@ import pyarrow as pa
 from ..._devices import hardware_for
 from ..._learn.unsupervised.oddness import odd_columns, oddness
 from ..._tables.wording import InputError, counted
-from ..files.file_table import FileFormat, FileTable
+from ..files.file_table import FileFormat, FileTable, Selection
 from ..files.reading import read_table
-from ..files.selection import Selection
 from ..files.writing import Output, check_paths
 from ..reports.ranking import Ranking, write_ranked
 from ..settings import Settings
