@@ -19,16 +19,6 @@ def _as(builder: Any, vector: Any, element: Any) -> Any:
     return builder.bitcast(vector, ir.VectorType(element, count))
 
 
-def _pair_sums(builder: Any, unsigned: Any, signed: Any) -> Any:
-    name = "avx512.pmaddubs.w.512" if REGISTER_BITS == 512 else "avx2.pmadd.ub.sw"
-    shorts = ir.VectorType(_I16, 2 * signed.type.count)
-    return call_llvm(builder, f"llvm.x86.{name}", shorts, *(_as(builder, x, I8) for x in (unsigned, signed)))
-
-
-def _add_to_halves(builder: Any, partial: Any, unsigned: Any, signed: Any) -> Any:
-    return _as(builder, builder.add(_as(builder, partial, _I16), _pair_sums(builder, unsigned, signed)), I32)
-
-
 def _sum_of_halves(builder: Any, halves: Any) -> Any:
     name = "avx512.pmaddw.d.512" if REGISTER_BITS == 512 else "avx2.pmadd.wd"
     shorts = _as(builder, halves, _I16)
@@ -47,7 +37,9 @@ def _add_in_one_register(builder: Any, total: Any, unsigned: Any, signed: Any) -
         shifted = builder.xor(x, x.type([-128] * x.type.count))
         return call_llvm(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", total.type, total, shifted, y)
     if ADDS_PAIRS:
-        return builder.add(total, _sum_of_halves(builder, _pair_sums(builder, unsigned, signed)))
+        name = "avx512.pmaddubs.w.512" if REGISTER_BITS == 512 else "avx2.pmadd.ub.sw"
+        pairs = call_llvm(builder, f"llvm.x86.{name}", shorts, x, y)
+        return _as(builder, builder.add(_as(builder, total, _I16), pairs), I32)
     x, y, eight = _as(builder, unsigned, _I16), _as(builder, signed, _I16), shorts([8] * shorts.count)
     sixteen = total.type([16] * total.type.count)
     for x_half, y_half in ((builder.shl(x, eight), builder.shl(y, eight)), (x, y)):
@@ -66,15 +58,9 @@ def _by_register(builder: Builder, operation: Callable[..., Any], first: Value, 
     return Value(first.kind, joined(builder, results))
 
 
-@lowers(byte_sums.add_products)
-def _add_products(builder: Builder, total: Value, unsigned: Code, signed: Code) -> Value:
-    return _by_register(builder, _add_in_one_register, total, unsigned, signed)
-
-
 @lowers(byte_sums.add_partial_products)
 def _add_partial_products(builder: Builder, partial: Value, unsigned: Code, signed: Code) -> Value:
-    operation = _add_to_halves if ADDS_PAIRS else _add_in_one_register
-    return _by_register(builder, operation, partial, unsigned, signed)
+    return _by_register(builder, _add_in_one_register, partial, unsigned, signed)
 
 
 @lowers(byte_sums.whole_sums)

@@ -64,9 +64,8 @@ def write(path: FilePath, archive: Archive) -> None:
         file.write(start)
         for entry, pieces in listed:
             for rows in pieces.slices():
-                checksum.update(
-                    piece := np.ascontiguousarray(pieces.read(rows), entry.dtype).reshape(-1).data
-                )
+                piece = np.ascontiguousarray(pieces.read(rows), entry.dtype).reshape(-1).data
+                checksum.update(piece)
                 file.write(piece)
         file.write(checksum.digest())
 
@@ -139,9 +138,7 @@ def mapped(path: FilePath, kind: str, newest_version: int) -> tuple[Archive, Cal
         content, at = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)), len(start)
     check_version(archive, kind, newest_version, name)
     for entry in entries:
-        archive.arrays[entry.name] = np.frombuffer(content[at : at + entry.nbytes], entry.dtype).reshape(
-            entry.shape
-        )
+        archive.arrays[entry.name] = np.ndarray(entry.shape, entry.dtype, content[at : at + entry.nbytes])
         at += entry.nbytes
 
     def check_bytes() -> None:

@@ -25,7 +25,7 @@ from .limits import MAX_ID, MAX_POINTS, require_memory
 from .rounding import as_dtype, rounded
 from .row_labels import NO_LABELS, in_order_of_ids, in_order_of_rows, labels_of, row_labels_for
 from .settings import Settings, settings_for
-from .validate import as_numbers, as_own_ids, check_table_shape, refuse_repeats, unknown_id
+from .validate import as_numbers, as_own_ids, check_table_shape, holds, refuse_repeats, unknown_id
 
 Made = TypeVar("Made")
 
@@ -34,17 +34,10 @@ _MOST_NUMBERS = int(NO_POINT)
 _SPARE_NUMBERS = 1024  # of removed points, which are never worth a rebuild
 
 
-def _holds(dtype: np.dtype, values: np.ndarray) -> bool:
-    if values.dtype == dtype:
-        return True
-    with np.errstate(all="ignore"):
-        return not np.count_nonzero(values.astype(dtype).astype(np.float64, copy=False) != values)
-
-
 def _widened(dtype: np.dtype, values: np.ndarray, magnitude: float) -> np.dtype:
     """A type for points of `dtype` and for these, which are no larger than `magnitude`."""
     whole = dtype.kind != "f"
-    if _holds(dtype, values) and not (whole and magnitude > GREATEST_EXACT_INTEGER):
+    if holds(dtype, values) and not (whole and magnitude > GREATEST_EXACT_INTEGER):
         return dtype
     return np.dtype(np.int64 if whole and values.dtype.kind != "f" else np.float64)
 
@@ -234,7 +227,7 @@ class Contents:
         added = len(points) if ids is None else len(ids)
         if live + added > MAX_POINTS or (next_id or 0) > MAX_ID:
             raise ValueError(f"a tree holds at most {MAX_POINTS:,} points, and counts ids up to 2**52")
-        fits = magnitude <= self.magnitude and _holds(dtype, points)  # the commonest case, decided quickly
+        fits = magnitude <= self.magnitude and holds(dtype, points)  # the commonest case, decided quickly
         if not fits:
             dtype = _widened(dtype, points, magnitude)
             stored = index if index.originals is None else index.originals

@@ -19,12 +19,6 @@ _HASHED_AT_ONCE = 1 << 18  # so that other threads and Ctrl-C wait only millisec
 _NO_PLACES = np.zeros(1, np.int32)
 
 
-def id_map_for(ids: np.ndarray, next_id: int) -> IdMap:
-    """For ascending ids. Those that run without a gap up to `next_id` need no table."""
-    offset = next_id - len(ids)
-    return IdMap(ROW_NUMBERS.table if not len(ids) or ids[0] == offset else ids, offset)
-
-
 @Kernel
 def write_ids(id_map: IdMap, numbers: np.ndarray, ids: np.ndarray) -> None:
     for i in range(len(numbers)):
@@ -140,5 +134,6 @@ def latest_numbers(id_map: IdMap, own_ids: OwnIds | None, issued: int, ids: np.n
 def mapped(ids: np.ndarray, next_id: int | None) -> tuple[IdMap, OwnIds | None]:
     """For points that are numbered from zero and have these ids, an array that nobody else will change."""
     if next_id is not None and (ids[1:] > ids[:-1]).all():
-        return id_map_for(ids, next_id), None
+        offset = next_id - len(ids)  # ids that run without a gap up to `next_id` need no table
+        return IdMap(ROW_NUMBERS.table if not len(ids) or ids[0] == offset else ids, offset), None
     return IdMap(ids, 0), OwnIds(next_id)

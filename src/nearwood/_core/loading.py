@@ -14,7 +14,7 @@ from .._search.answers import ROW_NUMBERS, IdMap
 from .._search.index import Index, copied, fitting
 from .._tree.index import TreeIndex
 from . import archive
-from .archive import Archive, FilePath
+from .archive import Archive, FilePath, check_parts
 from .columns import angles_among
 from .contents import Contents, MappedFile
 from .groups import numbered
@@ -62,8 +62,7 @@ def _settings_of(fields: dict[str, Any], axes: int) -> Settings:
     chosen = (fields[option] for option in ("metric", "p", "period", "split", "algorithm", "workers"))
     settings = settings_for(None, axes, *chosen).with_groups(labels := fields["groups"], fields["missing"])
     columns = None if fields["columns"] is None else tuple(map(str, fields["columns"]))
-    if columns is not None and len(columns) != axes:
-        raise ValueError("its column names do not fit its points")
+    check_parts(columns is None or len(columns) == axes)
     if settings.groups is not None:
         numbered(settings.groups, np.array(labels, object).reshape(len(labels)), adding=True)
     return settings._replace(
@@ -81,21 +80,18 @@ class _Saved:
         _, _, self.fields, self.arrays = _upgraded(saved)
         self.count, self.axes = map(operator.index, self.fields["shape"])
         check_table_shape((self.count, self.axes))
+        check_parts("points" not in self.arrays or len(self.arrays["points"]) == self.count)
         self.settings = _settings_of(self.fields, self.axes)
         self.dtype, self.groups = as_dtype(self.fields["dtype"], "raise"), None
         if self.settings.is_grouped:
             self.groups = fitting(self.arrays["groups"], np.empty(0, np.int32), self.count)
             labels = 1 if self.settings.groups is None else len(self.settings.groups)
-            if (
-                max(-int(self.groups.min(initial=0)), self.groups.max(initial=0)) > labels
-                or not self.groups.all()
-            ):
-                raise ValueError("its groups do not fit its labels")
+            low, high = self.groups.min(initial=0), self.groups.max(initial=0)
+            check_parts(-labels <= low and high <= labels and self.groups.all())
 
     def numbering(self) -> tuple[IdMap, OwnIds | None]:
         next_id = self.fields["next_id"]
-        if next_id is not None and not (type(next_id) is int and 0 <= self.count <= next_id <= MAX_ID):
-            raise ValueError("its next id does not fit its ids")
+        check_parts(next_id is None or (type(next_id) is int and 0 <= self.count <= next_id <= MAX_ID))
         if next_id is not None and "ids" not in self.arrays:
             return IdMap(ROW_NUMBERS.table, next_id - self.count), None
         return mapped(fitting(self.arrays["ids"], ROW_NUMBERS.table, self.count), next_id)
@@ -103,22 +99,18 @@ class _Saved:
     def check_ids(self) -> None:
         if "ids" in self.arrays:
             ids, next_id = as_own_ids(self.arrays["ids"], self.count), self.fields["next_id"]
-            if next_id is not None and not 0 <= ids.min(initial=0) <= ids.max(initial=-1) + 1 <= next_id:
-                raise ValueError("its next id does not fit its ids")
+            check_parts(next_id is None or 0 <= ids.min(initial=0) <= ids.max(initial=-1) + 1 <= next_id)
 
     def unpacked(self, rows: np.ndarray) -> np.ndarray:
         """Some of the points, with any padding."""
         rows = np.unpackbits(rows, axis=1) if self.fields["packed"] else rows
-        if rows.ndim != 2 or rows.shape[1] < self.axes or len(self.arrays["points"]) != self.count:
-            raise ValueError("its points do not have the shape that it states")
+        check_parts(rows.ndim == 2 and rows.shape[1] >= self.axes)
         return as_numbers(rows, "points", np.float16)
 
     def check(self, points: np.ndarray) -> float:
         """Gives their greatest size."""
-        geometry = self.settings.geometry
-        magnitude = check_coordinates(
-            points, "points", geometry.limit, 0, self.settings.threads_for(points.size)
-        )
+        geometry, threads = self.settings.geometry, self.settings.threads_for(points.size)
+        magnitude = check_coordinates(points, "points", geometry.limit, 0, threads)
         if not geometry.geographic:  # version 1 took any longitude
             geometry.check_accepted(points, "points")
         return magnitude
@@ -132,20 +124,15 @@ class _Saved:
         self.check_ids()
         table, (id_map, own_ids) = self.unpacked(self.arrays["points"]), self.numbering()
         points = spare_rows(table, self.axes) if own else table[:, : self.axes]
-        magnitude, id_map = self.check(points), id_map._replace(table=id_map.table.copy())
-        return Contents(
-            self.settings, points, self.dtype, magnitude, id_map, own_ids, groups=copied(self.groups)
-        )
+        id_map, groups = id_map._replace(table=id_map.table.copy()), copied(self.groups)
+        return Contents(self.settings, points, self.dtype, self.check(points), id_map, own_ids, groups=groups)
 
     def with_its_index(self) -> Contents:
         about, geometry = self.fields["index"], self.settings.geometry
-        if not 0 <= (magnitude := float(about["magnitude"])) <= geometry.limit:
-            raise ValueError("the size of its points is out of range")
+        check_parts(0 <= (magnitude := float(about["magnitude"])) <= geometry.limit)
         settings = self.settings._replace(algorithm=_ENGINES[about["layout"]])
-        empty, groups = (
-            np.empty((0, geometry.axes), self.dtype),
-            None if self.groups is None else self.groups[:0],
-        )
+        empty = np.empty((0, geometry.axes), self.dtype)
+        groups = None if self.groups is None else self.groups[:0]
         contents = Contents(settings, empty, self.dtype, magnitude, *self.numbering(), groups=groups)
         contents.settings, contents.built, index = self.settings, self.count, contents.index
         parts = {name.removeprefix(PART): part for name, part in self.arrays.items() if name.startswith(PART)}

@@ -7,10 +7,7 @@ import numpy as np
 from .._runtime.views import aligned_empty, in_pieces
 from .validate import place_of
 
-_PADDED_FROM, _PADDED_TO = (
-    21,
-    8,
-)  # the axes from which a scan is likely, and the multiple that it pads them to
+_PADDED_FROM, _PADDED_TO = 21, 8  # the axes from which a scan is likely, and the multiple that it pads to
 
 
 class SpareRows(np.ndarray):

@@ -133,6 +133,15 @@ def as_numbers(data: Any, name: str, narrowest: type = np.float32) -> np.ndarray
     return array.view(np.uint8) if kind == "b" else array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
+def holds(dtype: np.dtype, values: np.ndarray) -> bool:
+    """Whether they would stay the same in that type."""
+    if values.dtype == dtype or dtype.kind == "O":
+        return True
+    with np.errstate(all="ignore"):
+        cast = values.astype(dtype)
+        return bool(((cast == values) & (cast.astype(values.dtype) == values) | (cast != cast)).all())
+
+
 def check_table_shape(shape: tuple[int, ...], name: str = "points") -> None:
     """The shape of the points that a tree is built from."""
     if len(shape) != 2:
@@ -153,27 +162,29 @@ def _check_row_count(rows: int, name: str) -> None:
         raise ValueError(f"{name} has {rows:,} rows; the limit is {MAX_POINTS:,}")
 
 
-def _wrong_shape(shape: tuple[int, ...], axes: int, name: str, rows: str) -> ValueError:
-    cure = ""
+def _shape_of_rows(shape: tuple[int, ...], axes: int, name: str, flat: bool) -> tuple[int, ...]:
+    """In which an array of this shape has its points. With `flat`, that may have at most one axis."""
+    if shape in _NO_ROWS:
+        return (0,)
+    if shape[-1:] == (axes,) and not (flat and len(shape) > 2):
+        _check_row_count(math.prod(shape[:-1]), name)
+        return shape[:-1]
+    cure, rows = "", "m" if flat else "..."
     if not shape and name == "queries":
         cure = "; to ask about the stored points, name the number, as in nearest(k=5) or within(r=0.1)"
     elif shape[-1:] == (axes,) or (len(shape) == 1 and axes == 1):
         cure = f"; use reshape(-1, {axes})"
     elif len(shape) == 2 and shape[0] == axes:
         cure = "; if each column is a point, transpose it"
-    return ValueError(
+    raise ValueError(
         f"{name} must have shape ({axes},) or ({rows}, {axes}) to match the tree's columns, not {shape}{cure}"
     )
 
 
 def rows_in(shape: tuple[int, ...], axes: int, name: str) -> tuple[int, bool]:
     """How many points an array of this shape holds, and whether it is one point without a row axis."""
-    if shape in _NO_ROWS:
-        return 0, False
-    if not 1 <= len(shape) <= 2 or shape[-1] != axes:
-        raise _wrong_shape(shape, axes, name, "m")
-    _check_row_count(shape[0], name)
-    return (1, True) if len(shape) == 1 else (shape[0], False)
+    rows = _shape_of_rows(shape, axes, name, flat=True)
+    return math.prod(rows), not rows
 
 
 def as_batch(data: Any, axes: int, name: str) -> tuple[np.ndarray, tuple[int, ...]]:
@@ -181,12 +192,8 @@ def as_batch(data: Any, axes: int, name: str) -> tuple[np.ndarray, tuple[int, ..
     array = as_numbers(data, name)
     if array.shape == (axes,):
         return array[None], ()
-    if array.shape in _NO_ROWS:
-        return array.reshape(0, axes), (0,)
-    if array.shape[-1:] != (axes,):
-        raise _wrong_shape(array.shape, axes, name, "...")
-    _check_row_count(math.prod(array.shape[:-1]), name)
-    return array.reshape(-1, axes), array.shape[:-1]
+    rows = _shape_of_rows(array.shape, axes, name, flat=False)
+    return array.reshape(math.prod(rows), axes), rows
 
 
 def _extremes(points: np.ndarray, workers: int) -> tuple[Any, Any]:

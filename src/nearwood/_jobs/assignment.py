@@ -74,9 +74,8 @@ def _winners(block: np.ndarray, centres: np.ndarray) -> tuple[Vector, Vector]:
         for member, sums in enumerate((a, b, c, d)):
             winners = select(sums < best, first + member, winners)
             best, second = min(best, sums), min(second, max(best, sums))
-    return winners, (second > best * (1 + 3 * _ROUNDING * (len(block) + 4)) + _LEAST_SUM) & (
-        best < _GREATEST_SUM
-    )
+    doubt = 3 * _ROUNDING * (len(block) + 4)
+    return winners, (second > best * (1 + doubt) + _LEAST_SUM) & (best < _GREATEST_SUM)
 
 
 @Kernel
@@ -110,10 +109,8 @@ def assigned(contents: Contents, rows: np.ndarray) -> Answers:
     centres = np.full((-(-len(points) // _TOGETHER) * _TOGETHER, points.shape[1]), math.inf, dtype)
     centres[: len(points)] = points
     answers = Answers(np.empty(len(rows)), np.empty(len(rows), np.int64), IdMap(contents.ids(), 0))
-    metric, most = (
-        contents.settings.geometry.nearness,
-        _LANES * (1 + _COORDINATES_PER_CALL // _LANES // points.shape[1]),
-    )
+    metric = contents.settings.geometry.nearness
+    most = _LANES * (1 + _COORDINATES_PER_CALL // _LANES // points.shape[1])
 
     def assign(some: slice) -> None:
         assign_rows(metric, centres, as_kernel_array(rows[some], dtype), answers, some.start)

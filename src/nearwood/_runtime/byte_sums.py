@@ -10,20 +10,18 @@ VNNI, SIGNED_DOT = LEVEL.has("avx512vnni"), LEVEL.has("dotprod")
 
 #: Without VNNI, x86 adds products in pairs, in 16 bits: two signed bytes must sum to at most 128 in size.
 ADDS_PAIRS = REGISTER_BITS > 128 and not VNNI
-#: What `add_products` subtracts from each unsigned byte, where the CPU only multiplies signed ones.
+#: What is subtracted from each unsigned byte, where the CPU only multiplies signed ones.
 UNSIGNED_SHIFT = 128 if SIGNED_DOT else 0
 #: Roughly, for choosing between engines.
 PRODUCTS_PER_CYCLE = REGISTER_BITS // (5 if VNNI or SIGNED_DOT else 9 if REGISTER_BITS > 128 else 24)
 
 
 @primitive
-def add_products(total: Vector, unsigned: Vector, signed: Vector) -> Vector:
-    """To each lane, add four (unsigned byte - UNSIGNED_SHIFT) * signed byte. Sums wrap around."""
-
-
-@primitive
 def add_partial_products(partial: Vector, unsigned: Vector, signed: Vector) -> Vector:
-    """The same, in a third fewer instructions where ADDS_PAIRS: each half of a lane sums two of the four."""
+    """To each lane, add four (unsigned byte - UNSIGNED_SHIFT) * signed byte. Sums wrap around.
+
+    Where ADDS_PAIRS, each half of a lane sums two of the four, which saves a third of the instructions.
+    """
 
 
 @primitive

@@ -13,7 +13,6 @@ from .._runtime.byte_sums import (
     ADDS_PAIRS,
     UNSIGNED_SHIFT,
     add_partial_products,
-    add_products,
     bits_in_bytes,
     byte_gaps,
     whole_sums,
@@ -91,7 +90,7 @@ class Products(NamedTuple):
     ) -> PointTerms:
         centre_and_scale(codes, point, room)
         rounded = round_to_bytes(room, step_for_point(room), LEVELS, _BIAS, words)
-        return rounded.step, rounded.square, rounded.slack
+        return rounded.step, size_of(self, rounded.square), rounded.slack
 
     def encode_query(
         self, codes: PointCodes, point: np.ndarray, sign: float, room: np.ndarray, queries: QueryCodes, i: int
@@ -124,9 +123,6 @@ class Products(NamedTuple):
         sizes = multiply_add(sizes, like(sizes, query[FACTOR]), like(sizes, query[SIZE]))
         return multiply_add(products, like(products, query[STEP_SIZE]), sizes)
 
-    def upper_bound(self, lower: Vector, sizes: Vector, query: np.ndarray) -> Vector:
-        return lower + (sizes * query[OTHER_FACTOR] + query[OTHER_SIZE])
-
     def raised(self, scores: Vector) -> Vector:
         return scores * abs(scores)
 
@@ -146,13 +142,7 @@ class InnerProducts(NamedTuple):
     """Points are centred, which moves all of a query's products alike. The query is made a unit vector."""
 
     neutral_word, add_word = Products.neutral_word, Products.add_word  # type: ignore[misc]
-    lower_bound, upper_bound = Products.lower_bound, Products.upper_bound  # type: ignore[misc]
-
-    def encode_point(
-        self, codes: PointCodes, point: np.ndarray, room: np.ndarray, words: np.ndarray
-    ) -> PointTerms:
-        step, square, slack = encode_point(Products(), codes, point, room, words)
-        return step, size_of(self, square), slack
+    encode_point, lower_bound = Products.encode_point, Products.lower_bound  # type: ignore[misc]
 
     def size_of(self, square: float) -> float:
         return math.sqrt(square)
@@ -231,7 +221,8 @@ class DifferingBits(NamedTuple):
         return partial + bits_in_bytes(words ^ word)
 
     def sums_of_run(self, partial: Vector) -> Vector:
-        return add_products(like(partial, 4 * UNSIGNED_SHIFT), partial, like(partial, _ONES))
+        start, ones = like(partial, 4 * UNSIGNED_SHIFT), like(partial, _ONES)
+        return whole_sums(add_partial_products(start, partial, ones))
 
     def can_refine(self) -> bool:
         return False
@@ -244,7 +235,6 @@ class ShareOfBits(DifferingBits):
     """
 
     __slots__ = ()
-    upper_bound = Products.upper_bound
 
     def encode_query(
         self, codes: PointCodes, point: np.ndarray, sign: float, room: np.ndarray, queries: QueryCodes, i: int
@@ -367,10 +357,10 @@ def lower_bound(kind: Filter, sums: Vector, terms: np.ndarray, block: int, query
     return convert(sums, np.float32) * query[STEP_SIZE]
 
 
-@by_type
-def upper_bound(kind: Filter, lower: Vector, sizes: Vector, query: np.ndarray) -> Vector:
-    """The same, with the doubt against them."""
-    return lower
+@inline
+def upper_bound(lower: Vector, sizes: Vector, query: np.ndarray) -> Vector:
+    """The same, with the doubt against them. Where sums are exact, these terms stay zero."""
+    return lower + (sizes * query[OTHER_FACTOR] + query[OTHER_SIZE])
 
 
 @by_type

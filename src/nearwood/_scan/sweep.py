@@ -89,7 +89,7 @@ def intervals(
 ) -> tuple[Vector, Vector]:
     """The ends between which the scores lie, for points with these terms."""
     terms = row_of(scan.queries.terms, i)
-    upper_bounds, margins = upper_bound(scan.kind, lower_bounds, sizes, terms), slacks + terms[SLACK]
+    upper_bounds, margins = upper_bound(lower_bounds, sizes, terms), slacks + terms[SLACK]
     return lowered(scan.kind, lower_bounds) - margins, lowered(scan.kind, upper_bounds) + margins
 
 

@@ -32,12 +32,9 @@ from .layout import (
 @inline
 def _is_in_place(tree: Tree, node: int, limit: float) -> bool:
     """Whether it comes after its parent, and agrees with the count and the box of its slot there."""
-    slot, depth, counts = (
-        parent_of(tree, node),
-        tree.links[node, OWN, DEPTH],
-        load(tree.links, (node, COUNT, 0), FAN),
-    )
-    is_root, axes = slot == NO_SLOT, load(tree.links, (node, AXIS, 0), FAN)
+    slot, depth = parent_of(tree, node), tree.links[node, OWN, DEPTH]
+    counts, axes = load(tree.links, (node, COUNT, 0), FAN), load(tree.links, (node, AXIS, 0), FAN)
+    is_root = slot == NO_SLOT
     if not is_root and not (0 <= slot < node * FAN and child_at(tree, slot) == node):
         return False
     faults = bits((counts < 0) | (axes < 0) | (axes >= tree.points.shape[1]))
@@ -89,11 +86,8 @@ def has_sound_leaves(tree: Tree, seen: np.ndarray) -> bool:
             x = load(tree.points, (leaf, axis, 0), LEAF)
             inside = (x >= tree.boxes[node, axis, LOW, lane]) & (x <= tree.boxes[node, axis, HIGH, lane])
             faults |= (bits(inside) ^ used) | (bits(x != math.inf) ^ used)
-        if (
-            faults
-            or count_bits(used) != count_at(tree, slot)
-            or not 0 <= tree.links[node, FIRST, lane] <= smallest(numbers)
-        ):
+        first = tree.links[node, FIRST, lane]
+        if faults or count_bits(used) != count_at(tree, slot) or not 0 <= first <= smallest(numbers):
             return False
         while used:
             number, used = tree.numbers[leaf, lowest_bit(used)], used & (used - 1)

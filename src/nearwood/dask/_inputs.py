@@ -11,7 +11,7 @@ from dask.typing import DaskCollection
 from numpy.typing import ArrayLike
 
 from .._core.columns import Names, column_order, names_of
-from .._core.validate import as_numbers, as_radii, check_table_shape, refuse_masks_and_units, rows_in
+from .._core.validate import as_numbers, as_radii, check_table_shape, holds, refuse_masks_and_units, rows_in
 from ._graph import Graph, blocks_in_memory
 
 Table: TypeAlias = ArrayLike | DaskCollection  #: in memory, or a Dask array, frame or series
@@ -48,14 +48,6 @@ def changed_rows(name: str) -> ValueError:
     )
 
 
-def _holds(dtype: np.dtype, values: np.ndarray) -> bool:
-    if values.dtype == dtype or dtype.kind == "O":
-        return True
-    with np.errstate(all="ignore"):
-        cast = values.astype(dtype)
-        return bool(((cast == values) & (cast.astype(values.dtype) == values) | (cast != cast)).all())
-
-
 def _checked_block(
     block: object, convert: Convert, name: str, dtype: np.dtype, block_info: dict
 ) -> np.ndarray:
@@ -63,7 +55,7 @@ def _checked_block(
     values = convert(block, f"{name}[{', '.join(f'{a}:{b}' for a, b in place['array-location'])}]")
     if values.shape != place["chunk-shape"]:
         raise changed_rows(name)
-    if not _holds(dtype, values):
+    if not holds(dtype, values):
         raise ValueError(
             f"{name} is declared as {dtype}, but a chunk has {values.dtype} values that this would change; "
             "give Dask the right dtype or meta where the array is made"
@@ -84,7 +76,7 @@ def _frame_block(part: Any, convert: Convert, name: str, names: Names | None) ->
 
 
 def _size_and_type(values: np.ndarray, *, declared: np.dtype) -> tuple[int, np.dtype]:
-    return len(values), declared if _holds(declared, values) else values.dtype
+    return len(values), declared if holds(declared, values) else values.dtype
 
 
 def from_frame(frame: Any, convert: Convert, name: str, declared: np.dtype) -> da.Array:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.contents import Contents
-from .._core.ids import id_map_for, ids_of
+from .._core.ids import ids_of, mapped
 from .._core.plan import Plan
 from .._core.queries import Queries
 from .._core.results import MISSING
@@ -36,7 +36,7 @@ class Partition:
         own_ids: np.ndarray | None,
     ) -> None:  # fmt: skip
         self.own_ids = own_ids  #: the caller's, if any, by point number
-        id_map = id_map_for(as_kernel_array(ids, np.int64), int(ids[-1]) + 1 if len(ids) else 0)
+        id_map, _ = mapped(as_kernel_array(ids, np.int64), int(ids[-1]) + 1 if len(ids) else 0)
         self.store = Store(Contents(settings, points, points.dtype, magnitude, id_map))
 
     def __sizeof__(self) -> int:

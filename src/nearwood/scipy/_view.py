@@ -6,7 +6,7 @@ distance with the radius. The two differ in the last bit, so radii are passed on
 
 import math
 import sys
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -23,6 +23,18 @@ Radii = float | np.ndarray  #: one, or one for each query
 _WAY_OUT = "use a smaller radius, or count them with count_neighbors or return_length=True"
 
 
+def _keys_of(radii: Radii, power: float) -> np.ndarray:
+    """The greatest key within each radius. Nothing is within a negative radius or NaN: those give -1."""
+    radii = np.asarray(radii, np.float64)
+    with np.errstate(all="ignore"):
+        return np.where(radii >= 0, np.minimum(radii**power, sys.float_info.max), -1.0)
+
+
+@lru_cache(16)  # a loop over points tends to keep its radius
+def _key_of(radius: float, power: float) -> float:
+    return float(_keys_of(radius, power))
+
+
 class View:
     def __init__(self, contents: Contents, p: float, threads: int | None) -> None:
         stored = contents.settings.geometry
@@ -33,24 +45,10 @@ class View:
         settings = contents.settings._replace(geometry=geometry, workers=threads)
         self.store = Store(contents.with_settings(settings))
         self.power = p if hasattr(geometry.norm, "from_distance") else 1.0
-        self._last_key = 0.0, 0.0
-
-    def keys_of(self, radii: Radii) -> np.ndarray:
-        """The greatest key within each radius. Nothing is within a negative radius or NaN: those give -1."""
-        radii = np.asarray(radii, np.float64)
-        with np.errstate(all="ignore"):
-            return np.where(radii >= 0, np.minimum(radii**self.power, sys.float_info.max), -1.0)
-
-    def _key_of(self, radius: float) -> float:
-        known, key = self._last_key
-        if radius != known:  # a loop over points tends to keep its radius
-            key = float(self.keys_of(radius))
-            self._last_key = radius, key
-        return key
 
     def nearest(self, x: np.ndarray, k: int, upper_bound: float) -> Neighbors:
         """The k nearest that are strictly inside the bound."""
-        key = math.inf if upper_bound == math.inf else math.nextafter(self._key_of(upper_bound), -1)
+        key = math.inf if upper_bound == math.inf else math.nextafter(_key_of(upper_bound, self.power), -1)
         found = self.store.relay(knn.plan_nearest, k, x, key, None)
         found = found or knn.best(self.store, knn.plan_nearest, k, x, max(key, 0.0), None)
         if key < 0:
@@ -59,7 +57,7 @@ class View:
 
     def _balls(self, x: np.ndarray, r: Radii) -> tuple[np.ndarray, Radii, np.ndarray | None]:
         """The queries and their keys, and if those whose radius holds nothing are left out, the rest."""
-        keys = self._key_of(r) if isinstance(r, float) else self.keys_of(r)
+        keys = _key_of(r, self.power) if isinstance(r, float) else _keys_of(r, self.power)
         if keys >= 0 if isinstance(keys, float) else keys.min(initial=0) >= 0:
             return x, keys, None
         keys = np.broadcast_to(keys, len(x))
@@ -80,12 +78,12 @@ class View:
         return Hits(hits.distances, hits.ids, np.append(0, counts.cumsum()))
 
     def pairs(self, r: float) -> np.ndarray:
-        key = self._key_of(r)
+        key = _key_of(r, self.power)
         return np.empty((0, 2), np.intp) if key < 0 else radius.pairs_within(self.store, key, _WAY_OUT)
 
     def histogram(self, x: np.ndarray, radii: np.ndarray, weights: PairWeights) -> np.ndarray:
         """The pairs up to each of these ascending radii and past the one before."""
-        edges, weighted = self.keys_of(radii), any(side is not None for side in weights)
+        edges, weighted = _keys_of(radii, self.power), any(side is not None for side in weights)
         if not len(edges) or edges[-1] < 0:
             return np.zeros(len(edges), np.float64 if weighted else np.int64)
         counts, sums = histogram(self.store, x, edges, weights)
