@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nearwood import KDTree
+from nearwood._jobs.assignment import suits_assignment
 from tests.helpers.checked import Checked
 
 
@@ -39,3 +40,8 @@ def test_a_bad_row_is_named(value, rng):
     rows[2500, 2] = value
     with pytest.raises(ValueError, match="row 2500, column 2 of queries"):
         KDTree(rows[:6]).nearest(rows)
+
+
+@pytest.mark.parametrize(("shape", "suits"), [((512, 32), True), ((64, 2048), True), ((512, 1024), False)])
+def test_many_wide_centres_are_left_to_the_scan(shape, suits, rng):
+    assert suits_assignment(KDTree(rng.random(shape))._store.contents) == suits

@@ -1,4 +1,4 @@
-"""The nearest of a few centres for each of many rows, as k-means asks: 1.5x to 6x as fast as either engine.
+"""The nearest of a few centres for each of many rows, as k-means asks: 1.2x to 6x as fast as either engine.
 
 Here the lanes are queries, so nothing is set up for each. Quick sums in the rows' own type pick a winner, and
 the metric measures only that one. A row whose runner-up is too close to call is left to an ordinary search.
@@ -33,6 +33,7 @@ from .._search.protocol import MISSING, NOT_STORED, Query, Space
 
 _LANES, _TOGETHER = REGISTER_BITS // 16, 4  # queries, and the centres that share each load of them
 _MOST_CENTRES, _MOST_AXES = 512, 2048
+_MOST_WORK = 25_000_000  # centres squared times axes, beyond which the scan's bytes are as fast or faster
 _COORDINATES_PER_CALL = 1 << 17
 _ROUNDING, _LEAST_SUM, _GREATEST_SUM = 2.0**-24, 1e-30, 1e30  # docs/proofs.md has the margin
 
@@ -100,7 +101,8 @@ def assign_rows(metric: Metric, centres: np.ndarray, rows: np.ndarray, answers: 
 def suits_assignment(contents: Contents) -> bool:
     settings, geometry = contents.settings, contents.settings.geometry
     plain = type(geometry.norm) is Euclidean and geometry.embedder is None and not settings.is_grouped
-    few = 0 < len(contents.index) <= _MOST_CENTRES and geometry.axes <= _MOST_AXES
+    centres, axes = len(contents.index), geometry.axes
+    few = 0 < centres <= _MOST_CENTRES and axes <= _MOST_AXES and centres**2 * axes <= _MOST_WORK
     return plain and few and settings.algorithm == "auto"
 
 
