@@ -5,7 +5,6 @@ from unittest import mock
 
 from nearwood._core.store import Store
 from nearwood._scan import index as scan
-from nearwood._scan import symmetric
 from nearwood._scan.index import ScanIndex
 from nearwood._tree.index import TreeIndex
 
@@ -39,10 +38,7 @@ def when_an_index_is_built(engine, action):
 @contextmanager
 def as_if_large():
     """In this block, small scans take the routes that are meant for large ones."""
-    with (
-        mock.patch.object(scan, "_WORTH_SHARING", 0),
-        mock.patch.multiple(symmetric, _LEAST_CYCLES_PER_NEIGHBOUR=0, _MOST_IN_PANEL=150),
-    ):
+    with mock.patch.object(scan, "_WORTH_SHARING", 0):
         yield
 
 

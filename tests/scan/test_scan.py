@@ -199,7 +199,7 @@ def test_bytes_take_little_more_than_their_own_size(rng):
 @as_if_large()
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 @pytest.mark.parametrize("name", sorted(HOSTILE))
-def test_summing_each_pair_once_changes_no_answer(name, metric, rng):
+def test_the_stored_points_as_queries_get_the_trees_answers(name, metric, rng):
     points = HOSTILE[name](rng, 701, 21)
     points[~points.any(axis=1), 0] = 1
     both = scanned(points, metric, sample=15, workers=int(rng.integers(1, 4)))
@@ -210,12 +210,11 @@ def test_summing_each_pair_once_changes_no_answer(name, metric, rng):
 
 @as_if_large()
 @pytest.mark.parametrize("n", [1, 2, 65, 900])
-def test_points_with_many_ties_leave_the_shared_sweep(n, rng):
+def test_stored_points_with_many_ties_as_queries(n, rng):
     points = rng.random((n, 450)) < 0.5
     points[::2] = np.eye(450)[: len(points[::2])]
     for metric in "hamming", "euclidean":
-        with running(scan, "shortlist_all"):
-            scanned(points, metric, sample=25).nearest(k=3)
+        scanned(points, metric, sample=25).nearest(k=3)
 
 
 def low_rank(rng, n, d):

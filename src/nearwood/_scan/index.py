@@ -18,7 +18,7 @@ from .._search.answers import ROW_NUMBERS, IdMap, number_of
 from .._search.batch import Batch, batch_flags, checked_row
 from .._search.best import Many
 from .._search.index import ISSUED, LIVE, REPLACED, Index, copied, fitting, in_one_step, rows_by_group
-from .._search.measure import Metric, Near
+from .._search.measure import Metric
 from .._search.metrics import Cosine
 from .._search.protocol import NOT_STORED, Collector, Norm, Space
 from .._search.unique_rows import find_unique_rows
@@ -30,7 +30,6 @@ from .filters import Differences, Filter, InnerProducts, Products, Unfiltered, f
 from .rows import AXES_AT_ONCE, NUMBER_TYPES, StoredRows, copy_exactly, types_to_try
 from .shares import best_of_shares
 from .sums import TILE
-from .symmetric import is_worthwhile, shortlist_all
 
 _SAMPLE = 65  # rows that set the centre and the unit
 _TYPE_SAMPLE = 8  # and those that rule out narrow types at a glance
@@ -366,30 +365,8 @@ class ScanIndex(Index):
         shares = min(workers, coordinates // SWEPT_ALONE) if batch.rows <= _FEW_QUERIES else 1
         if shares > 1 and self.codes.members is None and isinstance(collector := new_collector(), Many):
             return answer(rows, most, *best_of_shares(stored, metric, collector.k, batch, rows, shares))
-        if len(rows) == batch.rows == self.issued and (k := self._symmetric_k(metric, new_collector, batch)):
-            spans, listed = shortlist_all(stored, batch, k, workers)
-            answer(np.flatnonzero(spans[:, 1]), most, spans, listed)
-            rows = np.flatnonzero(spans[:, 1] == 0)
         groups = max(-(-len(rows) // (workers * most)), 1) * workers
         answer(rows, max(-(-len(rows) // (groups * TILE)) * TILE, SWEPT_ALONE // coordinates), None, None)
-
-    def _symmetric_k(self, metric: Metric, new_collector: Callable[[], Collector], batch: Batch) -> int:
-        """Where the batch asks for the k nearest to each stored point and pairs are best summed once: k."""
-        limited = batch.radius < math.inf or batch.radii is not None or batch.allowed is not None
-        nearest_by_distance = isinstance(metric.direction, Near) and metric.is_distance
-        if limited or len(self) < self.issued or self.codes.members is not None or not nearest_by_distance:
-            return 0
-        collector, numbers, axes = new_collector(), np.arange(self.issued), 4 * self.codes.words.shape[1]
-        if not isinstance(collector, Many) or not is_worthwhile(self.issued, axes, collector.k):
-            return 0
-        families = self.codes.terms[:, COPY_OF].reshape(-1)[: self.issued].astype(np.intp)
-        if np.bincount(families)[1:].max(initial=0) > collector.k:  # their copies would fill many lists
-            return 0
-        if batch.own is not None and not np.array_equal(batch.own, numbers):
-            return 0
-        queries, step = batch.points.reshape(self.issued, -1), 1 + _ENCODED_AT_ONCE // self.axes
-        parts = (slice(start, start + step) for start in range(0, self.issued, step))
-        return collector.k * all(np.array_equal(queries[some], self.points(numbers[some])) for some in parts)
 
     def prunes_for(self, metric: Metric) -> bool:
         return self.coded and self.suits(metric)

@@ -30,7 +30,7 @@ from .sums import (
     words_of,
 )
 
-TILE_LANES = TILE * BLOCK
+_TILE_LANES = TILE * BLOCK
 
 
 class Group(NamedTuple):
@@ -84,25 +84,17 @@ def _passing(
 
 
 @inline
-def intervals(
-    scan: Scan, i: int, lower_bounds: Vector, sizes: Vector, slacks: Vector
-) -> tuple[Vector, Vector]:
-    """The ends between which the scores lie, for points with these terms."""
-    terms = row_of(scan.queries.terms, i)
-    upper_bounds, margins = upper_bound(lower_bounds, sizes, terms), slacks + terms[SLACK]
-    return lowered(scan.kind, lower_bounds) - margins, lowered(scan.kind, upper_bounds) + margins
-
-
-@inline
 def _admit(
     scan: Scan, lists: Shortlists, row: int, i: int, block: int, lower_bounds: np.ndarray, chosen: int
 ) -> bool:
     """Put the chosen points on a list, a few lanes at a time. True if it is now due to be thinned."""
-    terms = scan.codes.terms
+    terms, query = scan.codes.terms, row_of(scan.queries.terms, i)
     while chosen:
         lane = lowest_bit(chosen) & -STEP
         sizes, slacks = load(terms, (block, SIZE, lane), STEP), load(terms, (block, SLACK, lane), STEP)
-        lows, highs = intervals(scan, i, load(lower_bounds, lane, STEP), sizes, slacks)
+        lower, margins = load(lower_bounds, lane, STEP), slacks + query[SLACK]
+        upper = upper_bound(lower, sizes, query)
+        lows, highs = lowered(scan.kind, lower) - margins, lowered(scan.kind, upper) + margins
         places = positions(lows) + (block * BLOCK + lane)
         taken = chosen >> lane & bits(places < scan.issued)
         if excludes_points(scan.batch):
@@ -114,7 +106,7 @@ def _admit(
 
 
 @inline
-def make_room(scan: Scan, lists: Shortlists, order: np.ndarray, i: int, k: int) -> bool:
+def _make_room(scan: Scan, lists: Shortlists, order: np.ndarray, i: int, k: int) -> bool:
     refine(scan, lists, order, i, i + 1, k, lists.capacity // 2)
     return lists.sizes[i] <= lists.capacity // 2
 
@@ -133,7 +125,7 @@ def sweep_together(kind: Filter, scan: Scan, group: Group, order: np.ndarray, k:
     for i in range(len(group.lists.cuts)):
         if i >= len(order) or all_tie(kind, scan.queries, i):  # the rest of the last tile takes nothing
             _drop_out(group, i, start)
-    lower_bounds, chosen = on_stack(np.float32(0), TILE_LANES), on_stack(0, TILE)
+    lower_bounds, chosen = on_stack(np.float32(0), _TILE_LANES), on_stack(0, TILE)
     slacks, lines = on_stack(np.float32(0), BLOCK), lines_per_tile(scan, max(len(order), 1))
     zeroed(group.seen)
     for block in range(start, blocks_of(scan)):
@@ -150,7 +142,7 @@ def sweep_together(kind: Filter, scan: Scan, group: Group, order: np.ndarray, k:
                 member, passed = lowest_bit(passed), passed & (passed - 1)
                 i, these = first + member, part(lower_bounds, member * BLOCK, BLOCK)
                 if _admit(scan, group.lists, order[i], i, block, these, chosen[member]):  # noqa: SIM102
-                    if not make_room(scan, group.lists, order, i, k):
+                    if not _make_room(scan, group.lists, order, i, k):
                         _drop_out(group, i, block + 1)
     refine(scan, group.lists, order, 0, len(order), k, k + STEP)
 
@@ -169,7 +161,7 @@ def sweep_alone(kind: Filter, scan: Scan, group: Group, order: np.ndarray, i: in
         block += 1
         if due and 0 < k <= group.lists.sizes[i] and all_tie(kind, scan.queries, i):
             return blocks
-        if due and not make_room(scan, group.lists, order, i, k):
+        if due and not _make_room(scan, group.lists, order, i, k):
             return block
     refine(scan, group.lists, order, i, i + 1, k, k + STEP)
     return blocks

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from ..._scan import answer, codes, copies, encode, filters, index, rows, shortlist, symmetric
+from ..._scan import answer, codes, copies, encode, filters, index, rows
 from ..._search.measure import Metric
 from ..examples import OneOf, Optional, Unit, Variant, array
 from .common import (
     ANY_METRIC,
     BATCH,
     COUNT,
-    FLOAT_TABLE,
     FLOATS,
     HISTOGRAM,
     INTEGER_METRIC,
@@ -41,11 +40,6 @@ def units() -> Iterator[Unit]:
         variant(copies.find_families, coded, points, 0, 0),
     )
     yield (variant(index._take_in, coded, INTEGERS, 0, INTEGERS),)
-    scores, score_table = array("f4"), array("f4", 2)
-    queries = codes.QueryCodes(NUMBER_TABLE, NUMBER_TABLE, score_table, FLOAT_TABLE)
-    tables = score_table, score_table, NUMBER_TABLE
-    lists = shortlist.Shortlists(*tables, INTEGERS, INTEGERS, scores, scores, INTEGERS, scores, 0)
-    yield (variant(symmetric.work_on_panel, 0, stored, BATCH, queries, lists, INTEGERS, *[0] * 5),)
     for collector in MANY, COUNT, WITHIN:
         yield search(ANY_METRIC, collector), relayed(stored, ANY_METRIC, collector)
         yield (search(INTEGER_METRIC, collector),)
