@@ -85,17 +85,6 @@ def sorted_codes(keys: Vector) -> Vector:
 
 
 @inline
-def _sort_roughly_by_codes(candidates: Candidates, size: int) -> None:
-    keys = load(candidates.keys, 0, LEAF)
-    old_keys, old_numbers, places = candidates.spare_keys, candidates.spare_numbers, candidates.buckets
-    store(old_keys, 0, keys)
-    store(old_numbers, 0, load(candidates.numbers, 0, LEAF))
-    store(places, 0, sorted_codes(select(positions(keys) < size, keys, infinity(keys))) & (PLACES - 1))
-    for i in range(size):
-        candidates.keys[i], candidates.numbers[i] = old_keys[places[i]], old_numbers[places[i]]
-
-
-@inline
 def _sort_by_counting(candidates: Candidates, size: int) -> None:
     """Exactly, with no branch on the data: a candidate's place is the number that come before it."""
     keys, numbers, places = candidates.spare_keys, candidates.spare_numbers, candidates.buckets
@@ -172,14 +161,11 @@ def sort_candidates(candidates: Candidates, size: int, keep: int, tied: bool) ->
     """Put the best `keep` of the first `size` candidates first, in order. `tied` is a hint of equal keys."""
     if size <= 1:
         return
-    if size <= (3 if tied else 1) * _COUNTED:
+    if size <= (3 if tied else 2) * _COUNTED:
         _sort_by_counting(candidates, size)
         return
-    if size > LEAF:
-        _sort_roughly_by_buckets(candidates, size, keep)
-        size = min(size, keep + _SMALL_BUCKET)
-    else:
-        _sort_roughly_by_codes(candidates, size)
+    _sort_roughly_by_buckets(candidates, size, keep)
+    size = min(size, keep + _SMALL_BUCKET)
     keys, numbers = candidates.keys, candidates.numbers
     for i in range(1, size):
         key, number, at = keys[i], numbers[i], i
