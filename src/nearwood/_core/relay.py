@@ -102,8 +102,8 @@ def _read(
     return True
 
 
-@outline
-def _copy_stored(tree: Tree, own: np.ndarray, points: np.ndarray, memory: Memory) -> None:
+def _read_from_tree(tree: Tree, limit: float, own: np.ndarray, points: np.ndarray, memory: Memory) -> bool:
+    """Fill `points` with the stored ones, and `own` with their numbers, which have no gaps."""
     tops, starts = allocate(memory, np.int32(0), 1), allocate(memory, 0, 2)
     tops[0], filled = NO_SLOT, allocate(memory, np.int32(0), len(tree.links) * FAN)
     list_slots(tree, tops, filled, starts)
@@ -111,11 +111,6 @@ def _copy_stored(tree: Tree, own: np.ndarray, points: np.ndarray, memory: Memory
         own[row] = row
     rows = reshaped(points, (len(own), tree.points.shape[1]))
     copy_points(tree, part(filled, 0, starts[1]), 0, own, rows, absent(np.int32(0), 2))
-
-
-def _read_from_tree(tree: Tree, limit: float, own: np.ndarray, points: np.ndarray, memory: Memory) -> bool:
-    """Fill `points` with the stored ones, and `own` with their numbers, which have no gaps."""
-    _copy_stored(tree, own, points, memory)
     return in_range(points, limit)
 
 

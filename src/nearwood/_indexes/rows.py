@@ -17,9 +17,9 @@ from .._jobs.histogram import histogram
 from .._jobs.piles import first_copies
 from .._jobs.radius import within
 from .._search.batch import is_left_out
-from .._search.conversions import reach_within
 from .._search.histogram import PairWeights
 from .._search.metrics import Euclidean
+from .._search.ranges import reach_within
 from .hardware import Hardware
 
 Radii: TypeAlias = Any  #: one number, or an array with one for each query

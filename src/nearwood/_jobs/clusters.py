@@ -17,9 +17,9 @@ from .._core.search import Search
 from .._core.store import Reading, Store
 from .._core.validate import as_radii
 from .._search.components import flatten, join_neighbours
-from .._search.conversions import reach_within
 from .._search.forest import NO_EDGE, Lists
 from .._search.protocol import NO_POINT
+from .._search.ranges import reach_within
 from .._search.spaces import GREATEST_EXACT_INTEGER
 from .._search.unique_rows import UniqueRows
 from .._tree.leafwise import Leaves

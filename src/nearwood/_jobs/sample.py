@@ -16,10 +16,10 @@ from .._runtime.kernel import Kernel, inline
 from .._runtime.lanes import Vector, bits, largest, load, lowest_bit, select, smallest, store
 from .._runtime.threads import in_parallel
 from .._runtime.views import row_of
-from .._search.conversions import reach_within
 from .._search.index import rows_by_group
 from .._search.measure import Boxes, Metric, Points, least_keys, point_keys
 from .._search.protocol import FAN, LEAF, NO_POINT, NOT_STORED, Query
+from .._search.ranges import reach_within
 from .._tree.layout import COUNT, Tree, child_at
 from .all_points import require_distances
 

@@ -14,7 +14,6 @@ from .._core.results import SpanningTree
 from .._core.search import Search
 from .._core.store import Reading, Store
 from .._runtime.threads import in_parallel
-from .._search.conversions import keys_to_distances
 from .._search.forest import (
     Edges,
     Forest,
@@ -27,6 +26,7 @@ from .._search.forest import (
 )
 from .._search.index import Index
 from .._search.measure import Metric
+from .._search.ranges import keys_to_distances
 from .._search.spaces import Integers
 from .._search.unique_rows import UniqueRows
 from .._tree.leafwise import Leaves

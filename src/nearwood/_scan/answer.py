@@ -33,9 +33,9 @@ from .._search.protocol import (
     wanted,
     with_room,
 )
-from .codes import PointCodes, number_at
+from .codes import BLOCK, PointCodes, number_at
 from .filters import Filter, score_of
-from .refine import Scan, new_scan
+from .refine import Scan
 from .rows import StoredRows, as_block
 from .shortlist import drop_certain
 from .sums import blocks_of, prepare_query
@@ -65,7 +65,7 @@ class Stored(NamedTuple):
             return False
         for row in range(len(order)):
             order[row] = row
-        done = answer_by_scan(self, metric, collector, batch, order, absent(0, 2), absent(np.int32(0), 1))
+        done = answer_by_scan(self, metric, collector, batch, order, absent(np.int32(0), 1))
         return done == len(order)
 
 
@@ -156,12 +156,11 @@ def answer_by_scan(
     collector: Collector,
     batch: Batch,
     order: np.ndarray,
-    spans: np.ndarray | None,
     listed: np.ndarray | None,
 ) -> int:
     """Answer the rows in `order`, until enough has been measured for one call. Gives how many it did.
 
-    With `listed` point numbers, nothing is swept. A row measures them all, or its span: a start and a count.
+    With `listed` point numbers, nothing is swept, and each row measures just those.
     """
     kind, rows, codes, issued, first_block = stored
     capacity = min(max(6 * wanted(collector), 8 * len(codes.centre), 1024), 2 * issued + 2)
@@ -174,7 +173,9 @@ def answer_by_scan(
     memory, budget, done = new_memory(), MEASURED_PER_CALL // (batch.width + _AXES_PER_OFFER), 0
     swept = len(order) if listed is None else 0
     queries = new_query_codes(memory, codes, swept)
-    scan = new_scan(memory, kind, sign_of(metric), rows, codes, issued, batch, queries)
+    scaled, words = allocate(memory, 0.0, len(codes.centre)), (codes.words.shape[1] + 7) // 8 * 8
+    transposed = allocate(memory, np.int32(0), 0 if codes.centre_words is None else words * BLOCK)
+    scan = Scan(kind, sign_of(metric), rows, codes, issued, batch, queries, scaled, transposed)
     collector = with_room(collector, memory, greatest_key(metric), issued)
     leaf = zeroed(allocate(memory, 0.0, 8 * len(codes.centre)))  # room for eight points, axis by axis
     group = new_group(memory, codes, swept, capacity)
@@ -184,12 +185,11 @@ def answer_by_scan(
         if listed is None:
             budget -= _answer(scan, metric, collector, group, order, done, k, leaf)
         else:
-            row, query = order[done], limited_query(metric, scan.batch, order[done])
-            numbers = listed if spans is None else part(listed, spans[row, 0], spans[row, 1])
+            query = limited_query(metric, scan.batch, order[done])
             state = begin(collector, query, worst_key(metric, query))
-            state = _measure_exactly(scan, metric, collector, state, query, numbers, leaf)
+            state = _measure_exactly(scan, metric, collector, state, query, listed, leaf)
             finish(collector, state, metric, query)
-            budget -= len(numbers) * _SLOWEST_NORM
+            budget -= len(listed) * _SLOWEST_NORM
         done += 1
     release(memory)
     return done

@@ -352,21 +352,22 @@ class ScanIndex(Index):
         coordinates = max(self.issued * max(4 * self.codes.words.shape[1], len(self.codes.centre)), 1)
         most = min(MOST_IN_GROUP, TILE + _SWEPT_PER_CALL // coordinates // TILE * TILE)
 
-        def answer(rows: np.ndarray, grain: int, spans: np.ndarray | None, listed: np.ndarray | None) -> None:
+        def answer(rows: np.ndarray, grain: int, listed: np.ndarray | None) -> None:
             def step(start: int, stop: int) -> int:
                 some = rows[start:stop][:most]
-                answered = scan_rows(stored, metric, new_collector(), batch, some, spans, listed)
-                return start + checked_row(answered)
+                return start + checked_row(scan_rows(stored, metric, new_collector(), batch, some, listed))
 
             in_parallel(step, 0, len(rows), workers, grain)
 
         if not self.prunes_for(metric):
-            return answer(rows, 1, None, self.numbers())
+            return answer(rows, 1, self.numbers())
         shares = min(workers, coordinates // SWEPT_ALONE) if batch.rows <= _FEW_QUERIES else 1
         if shares > 1 and self.codes.members is None and isinstance(collector := new_collector(), Many):
-            return answer(rows, most, *best_of_shares(stored, metric, collector.k, batch, rows, shares))
+            for at, listed in enumerate(best_of_shares(stored, metric, collector.k, batch, rows, shares)):
+                answer(rows[at : at + 1], 1, listed)
+            return
         groups = max(-(-len(rows) // (workers * most)), 1) * workers
-        answer(rows, max(-(-len(rows) // (groups * TILE)) * TILE, SWEPT_ALONE // coordinates), None, None)
+        answer(rows, max(-(-len(rows) // (groups * TILE)) * TILE, SWEPT_ALONE // coordinates), None)
 
     def prunes_for(self, metric: Metric) -> bool:
         return self.coded and self.suits(metric)

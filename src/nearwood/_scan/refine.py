@@ -11,10 +11,9 @@ import numpy as np
 
 from .._runtime.kernel import inline, outline, split_by
 from .._runtime.lanes import lane_sum, load, load_up_to, splat
-from .._runtime.views import Memory, allocate
 from .._search.batch import Batch, query_at
 from .._search.protocol import NO_POINT
-from .codes import BLOCK, LEAST_SLACK, PointCodes, QueryCodes, number_at
+from .codes import LEAST_SLACK, PointCodes, QueryCodes, number_at
 from .filters import Filter, add_axes, can_refine, refined
 from .rows import AXES_AT_ONCE, NumberType, StoredRows, elements_of, stored
 from .shortlist import Shortlists, likely_cut, tighten
@@ -35,16 +34,6 @@ class Scan(NamedTuple):
     queries: QueryCodes
     scaled: np.ndarray  #: room for one query
     transposed: np.ndarray  #: and for one block's codes, where those are the rows
-
-
-@inline
-def new_scan(
-    memory: Memory, kind: Filter, sign: float, rows: StoredRows, codes: PointCodes, issued: int, batch: Batch,
-    queries: QueryCodes,
-) -> Scan:  # fmt: skip
-    scaled, words = allocate(memory, 0.0, len(codes.centre)), (codes.words.shape[1] + 7) // 8 * 8
-    transposed = allocate(memory, np.int32(0), 0 if codes.centre_words is None else words * BLOCK)
-    return Scan(kind, sign, rows, codes, issued, batch, queries, scaled, transposed)
 
 
 @split_by(add_axes)

@@ -17,22 +17,19 @@ from .codes import BLOCK
 
 def best_of_shares(
     stored: Stored, metric: Metric, k: int, batch: Batch, rows: np.ndarray, shares: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's span, as a start and a count, in an array with its k best points from every share."""
+) -> list[np.ndarray]:
+    """For each of these rows, its k best points from every share."""
     blocks = -(-stored.issued // (BLOCK * shares))
     k = min(k, blocks * BLOCK)
     found = np.full((shares, batch.rows, k), MISSING)
 
     def answer(share: int, _: int) -> int:
-        own = stored._replace(
-            first_block=share * blocks, issued=min((share + 1) * blocks * BLOCK, stored.issued)
-        )
+        end = min((share + 1) * blocks * BLOCK, stored.issued)
+        own = stored._replace(first_block=share * blocks, issued=end)
         collector, done = Many(Answers(None, found[share].reshape(-1), ROW_NUMBERS), k), 0
         while done < len(rows) and own.first_block * BLOCK < own.issued:
-            done += checked_row(scan_rows(own, metric, collector, batch, rows[done:], None, None))
+            done += checked_row(scan_rows(own, metric, collector, batch, rows[done:], None))
         return share + 1
 
     in_parallel(answer, 0, shares, shares)
-    found = found.swapaxes(0, 1)
-    counts = np.count_nonzero(found != MISSING, axis=(1, 2))
-    return np.column_stack([counts.cumsum() - counts, counts]), found[found != MISSING].astype(np.int32)
+    return [numbers[numbers != MISSING].astype(np.int32) for numbers in found.swapaxes(0, 1)[rows]]

@@ -14,7 +14,6 @@ from .._runtime.lanes import (
     append,
     bits,
     convert,
-    infinity,
     lane,
     largest,
     last,

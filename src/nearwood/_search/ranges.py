@@ -1,4 +1,4 @@
-"""Collectors of everything within a radius: one counts, and one lists."""
+"""Everything within a radius: the key that it reaches, a collector that counts, and one that lists."""
 
 from typing import NamedTuple
 
@@ -23,13 +23,19 @@ from .._runtime.lanes import (
 from .._runtime.views import Memory, copy, part
 from .answers import Answers, id_of, prefetch_answers
 from .candidates import Candidates, new_candidates, sort_by_number, sort_candidates
-from .measure import Boxes, Metric, greatest_keys
+from .measure import Boxes, Metric, greatest_keys, reach_of
 from .metrics import Euclidean
-from .protocol import MADE_IN_KERNEL, NO_POINT, Key, Norm, Progress, Query, to_distance
+from .protocol import GREATEST_FLOAT, MADE_IN_KERNEL, NO_POINT, Key, Norm, Progress, Query, to_distance
+from .spaces import Flat
 
 UNWRITTEN = -1  #: the start of a row that a draft had no room for
 _ROWS_AHEAD = 8
 _AT_ONCE = 8  # hits that are written together
+
+
+def reach_within(norm: Norm, radius: float, by_key: bool) -> float:
+    """The greatest key within a radius."""
+    return min(radius, GREATEST_FLOAT) if by_key else _find_reach(norm, Flat(), radius)
 
 
 class Count(NamedTuple):
@@ -58,7 +64,7 @@ class Count(NamedTuple):
         self.counts[query.row] = state.size
 
 
-def write_any_distances(norm: Norm, keys: np.ndarray, distances: np.ndarray) -> None:
+def _write_any_distances(norm: Norm, keys: np.ndarray, distances: np.ndarray) -> None:
     for i in range(len(distances)):
         distances[i] = to_distance(norm, np.float64(keys[i]))
 
@@ -71,7 +77,8 @@ def _write_roots(norm: Norm, keys: np.ndarray, distances: np.ndarray) -> None:
         distances[i] = to_distance(norm, np.float64(keys[i]))
 
 
-_write_distances = typed_as(write_any_distances, {Euclidean: _write_roots})
+_write_distances = typed_as(_write_any_distances, {Euclidean: _write_roots})
+keys_to_distances, _find_reach = Kernel(_write_any_distances), Kernel(reach_of)
 
 
 @outline

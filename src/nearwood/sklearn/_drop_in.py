@@ -17,7 +17,7 @@ from .._core.archive import PlainState
 from .._core.row_labels import labels_of
 from .._devices import hardware_for
 from .._indexes.rows import Index
-from ._labels import numbered
+from ._estimator import numbered
 from ._metrics import WithMetric, check_angles, index_for, only_nearwood_has, tree_has
 
 Sparse: TypeAlias = sparray | spmatrix

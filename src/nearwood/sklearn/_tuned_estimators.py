@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from .._learn.targets import Label
 from .._learn.time_targets import origin_for, time_since
-from ._labels import numbered
+from ._estimator import numbered
 from ._self_tuning import Frame, SelfTuning
 
 

@@ -7,13 +7,13 @@ and the rest share one that chooses at run time, which is about a seventh slower
 
 import numpy as np
 
-from . import core, estimators, jobs, learning, scan, tree
+from . import core, jobs, learning, scan, tree
 
 #: Units in groups that share many helpers, so that a build gives each group to one process.
 GROUPS = [
     [*tree.searches(np.float64), *tree.upkeep(np.float64)],
     [*tree.searches(np.float32), *tree.upkeep(np.float32), *scan.units()],
-    [*core.units(), *learning.votes(), *learning.learned_space(), *estimators.units()],
+    [*core.units(), *learning.votes(), *learning.learned_space(), *jobs.for_estimators()],
     [*jobs.units()],
 ]
 UNITS = [unit for group in GROUPS for unit in group]

@@ -5,8 +5,9 @@ from itertools import product
 
 import numpy as np
 
-from ..._jobs import aggregate, assignment, neighbourhoods, normals, sample
-from ..._search import components, conversions, forest
+from ..._jobs import aggregate, assignment, hierarchy, linear_map, neighbourhoods, normals, sample
+from ..._jobs import donor_kernels as donors
+from ..._search import components, forest, ranges
 from ..._search.integers import IntegerOutside
 from ..._search.kernel_sums import KernelShape, KernelSum
 from ..._search.measure import Metric, Near
@@ -59,8 +60,8 @@ def units() -> Iterator[Unit]:
     yield (
         variant(components.flatten, NUMBERS),
         variant(components.join_neighbours, NUMBERS, INTEGERS, INTEGER_TABLE),
-        variant(conversions.keys_to_distances, ANY_NORM, FLOATS, FLOATS),
-        variant(conversions._find_reach, ANY_NORM, Flat(), 0.0),
+        variant(ranges.keys_to_distances, ANY_NORM, FLOATS, FLOATS),
+        variant(ranges._find_reach, ANY_NORM, Flat(), 0.0),
     )
     yield (
         variant(forest.take_lists, growing, INTEGERS, lists, 0, 0),
@@ -81,3 +82,23 @@ def units() -> Iterator[Unit]:
     for storage, metric in product(STORAGES, (EUCLIDEAN, ANY_METRIC)):
         search = tree_of(storage), metric, KERNEL_SUM, BATCH, Optional("i4", 2)
         yield (variant(traverse.search_rows, *search, 0, 0, 0),)
+
+
+def for_estimators() -> Iterator[Unit]:
+    """HDBSCAN's hierarchy, the imputer and Mahalanobis distances."""
+    tree = hierarchy.Dendrogram(INTEGER_TABLE, FLOATS, INTEGERS)
+    clusters = hierarchy.Condensed(INTEGERS, INTEGERS, FLOATS, FLOATS, FLOATS)
+    yield (
+        variant(hierarchy.merge_edges, INTEGER_TABLE, tree, INTEGERS, INTEGERS),
+        variant(hierarchy.condense, tree, 0, clusters, INTEGERS, FLOATS),
+        variant(hierarchy.keep_stable, clusters, array("?"), FLOATS),
+        variant(hierarchy.hand_down, INTEGERS, INTEGERS),
+        variant(linear_map.multiply_rows, FLOAT_TABLE, FLOAT_TABLE, FLOAT_TABLE),
+    )
+    blocks = donors.Blocks(array("f4", 3), array("f4", 2), INTEGER_TABLE)
+    receivers = donors.Receivers(FLOAT_TABLE, INTEGER_TABLE, INTEGERS, array("f4", 2), 0.0, array("f4"))
+    best = donors.Best(FLOAT_TABLE, INTEGER_TABLE)
+    yield (
+        variant(donors.offer_listed, FLOAT_TABLE, INTEGER_TABLE, receivers, INTEGERS, best),
+        variant(donors.offer_blocks, FLOAT_TABLE, blocks, receivers, INTEGERS, best),
+    )

@@ -32,8 +32,7 @@ def units() -> Iterator[Unit]:
     stored = of(answer.Stored, kinds, points, coded, 0, 0)
 
     def search(metric: Metric, collector: tuple) -> Variant:
-        spans, listed = Optional("i8", 2), Optional("i4")
-        return variant(answer.scan_rows, stored, metric, collector, BATCH, INTEGERS, spans, listed)
+        return variant(answer.scan_rows, stored, metric, collector, BATCH, INTEGERS, Optional("i4"))
 
     yield (
         variant(encode.encode_points, kinds, coded, points, 0, 0),
