@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._core.columns import column_order, names_of
 from .._core.geometry import Geometry
@@ -29,11 +28,6 @@ def plan_boxes(geometry: Geometry, _: None) -> Plan:
     return plan_hits(geometry, ranked=False)._replace(metric=from_box, boxes=True)
 
 
-def _are_one_plain_box(low: Any, high: Any) -> bool:
-    arrays = type(low) is type(high) is np.ndarray and low.ndim == 1 and low.shape == high.shape
-    return arrays and low.dtype.kind == high.dtype.kind == "f"
-
-
 def _around_the_globe(corners: np.ndarray, index: Index) -> tuple[np.ndarray, np.ndarray]:
     """The boxes at each whole turn of longitude where they meet the points, and the row of each."""
     west, east = corners[:, 1], corners[:, 3]
@@ -46,14 +40,14 @@ def _around_the_globe(corners: np.ndarray, index: Index) -> tuple[np.ndarray, np
     return turned[kept], kept.nonzero()[1]
 
 
-def in_boxes(store: Store, low: ArrayLike, high: ArrayLike, groups: Any) -> np.ndarray | list[np.ndarray]:
-    plain = _are_one_plain_box(low, high)  # the relay checks the rest: 1.4x for such a call
-
-    def relay(corners: np.ndarray) -> Any:
-        return store.relay(plan_boxes, None, in_groups(corners, groups), 0.0, None, False)
-
-    if plain and (found := relay(np.concatenate((low, high)))):
-        return found[1]
+def in_boxes(store: Store, low: Any, high: Any, groups: Any) -> np.ndarray | list[np.ndarray]:
+    if type(low) is type(high) is list and {*map(type, low + high)} == {float}:
+        low, high = np.array(low), np.array(high)
+    arrays = type(low) is type(high) is np.ndarray and low.shape == high.shape and low.ndim
+    if arrays and low.dtype.kind == high.dtype.kind == "f":  # the relay checks the rest
+        corners = in_groups(np.concatenate((low, high), axis=-1), groups)
+        if found := store.relay(plan_boxes, None, corners, 0.0, None, False):
+            return rows_of(*found[1:]) if low.ndim == 2 else found[1]
     settings = store.contents.settings
     geographic = settings.geometry.geographic
     (lows, shape), (highs, _) = settings.batch_of(low, "low"), settings.batch_of(high, "high")
@@ -64,11 +58,6 @@ def in_boxes(store: Store, low: ArrayLike, high: ArrayLike, groups: Any) -> np.n
     if not (settings.columns or geographic) and (order := column_order(names_of(low), high, "high")):
         highs = highs[:, order]
     corners = np.concatenate((lows, highs), axis=1, dtype=np.float64)
-    floats = lows.dtype.kind == highs.dtype.kind == "f"
-    if floats and not plain and (found := relay(corners)) is not None:
-        _, ids, offsets = found
-        return rows_of(ids, offsets) if shape else ids
-
     labels = as_labels(settings, groups, low, shape, "boxes")
     for side, name in (lows, "low"), (highs, "high"):
         gaps = settings.missing == "skip" and side.dtype.kind == "f"

@@ -2,7 +2,8 @@
 
 The local outlier factor compares a row with its neighbours alone, so it ranks a slight gap beside a dense
 clump above a gross error, and is infinite beside copies. The plain distance ranks all of a sparse region
-first. Dividing by the mean of the local and the overall distance avoids both.
+first. Dividing by the mean of the local and the overall distance avoids both. A label is odd if the
+neighbours, voting without its row, dispute it.
 """
 
 from collections.abc import Callable
@@ -68,3 +69,18 @@ def odd_columns(features: Features, found: Oddness, rows: np.ndarray) -> tuple[n
         spreads[features.gaps[near, odd[:, None]]] = np.inf
         typical[block] = near[np.arange(len(some)), spreads.argmin(axis=1)]
     return columns, typical
+
+
+def class_disputes(shares: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The strongest other class's share of the votes for it and for the row's own; and the winning class."""
+    rows = np.arange(len(targets))
+    winners, own = shares.argmax(axis=1), shares[rows, targets]
+    shares[rows, targets] = 0
+    rival = shares.max(axis=1)
+    return rival / (rival + own), winners
+
+
+def number_disputes(bounds: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The distance from the middle of the interval in half-widths, so that 1 is its edge."""
+    least = 1e-6 * targets.std() or 1  # where most predictions are exact, intervals have no width
+    return np.abs(targets - bounds.mean(axis=1)) / (np.ptp(bounds, axis=1) / 2).clip(least)

@@ -5,9 +5,9 @@ import pyarrow as pa
 
 from ..._core.archive import PlainState
 from ..._core.limits import require_memory
-from ..._learn.disputes import class_disputes, number_disputes
 from ..._learn.model import Model
 from ..._learn.options import Options
+from ..._learn.unsupervised.oddness import class_disputes, number_disputes
 from ..._tables.forms import notation_of
 from ..._tables.wording import InputError, TooFew, counted, listed, quoted
 from ..files.file_table import FileTable, Selection
