@@ -116,6 +116,7 @@ def test_na_is_a_class_among_codes_or_on_request(nearwood, write, fruit):
     assert skipped.json["rows"] == 60 and 'If that is a class, add --keep "kind"' in skipped.err
     assert report(["NA", "Europe", "Asia"], "--keep", "kind").json["rows"] == 90
     assert [len(report("Yyn", *keep).json["classes"]) for keep in ([], ["--keep", "kind"])] == [2, 3]
+    assert len(report(["aB3x", "Ab3x", "cD4y"], "--keep", "kind").json["classes"]) == 3
 
 
 def test_short_codes_are_merged_unless_kept(nearwood, write):

@@ -13,7 +13,7 @@ from .cells import NO_NUMBER, Cells, TextCells, matching
 from .columns import Column, Form, Values
 from .date_text import date_order, dates, have_zones
 from .duration_text import THREE_PARTS, TWO_PARTS, durations
-from .spelling import TRUTHS, Spelling, categories_of, category_key, spelling_of
+from .spelling import TRUTHS, categories_of, category_key, spelling_of
 from .table import Table
 from .wording import InputError, quoted
 
@@ -167,7 +167,7 @@ def read_column(
 ) -> Column:
     if notation == "text":
         spelling = spelling_of(cells := table.cells[column])
-        spelling = Spelling(codes=spelling.codes) if as_written else spelling
+        spelling = spelling._replace(case_counts=True, synonyms=()) if as_written else spelling
         return Column(table.names[column], Form("text", spelling=spelling), categories_of(cells, spelling))
     values, form = _values(table, column, Form(notation), advice)
     low, high = (float(np.nan_to_num(extreme.reduce(values))) for extreme in (np.fmin, np.fmax))

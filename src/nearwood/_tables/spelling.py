@@ -13,7 +13,7 @@ from .cells import BLANKS, Cells
 TRUTHS = {"true": 1, "t": 1, "yes": 1, "y": 1, "1": 1, "false": 0, "f": 0, "no": 0, "n": 0, "0": 0}
 _FRACTION = re.compile(r"(?<![\w.])\d+(?:\.\d+(?:e[+-]?\d+)?|e-\d+)(?![\w.])")
 #: The last part of an id such as 309_1 or 17b, which numbers the rows of one thing.
-_REPLICATE = re.compile(r"(?<=\w)(?:[-_./# ](?:[a-z]{0,9} ?\d{1,3}|[a-z]))$|(?<=\d)[a-z]$")
+_REPLICATE = re.compile(r"(?<=\w)(?:[-_./# ](?:[a-z]{0,9} ?\d{1,3}|[a-z]))$|(?<=\d)[a-z]$", re.IGNORECASE)
 #: Both cases, and a letter after a digit, in one word.
 _CASED_ID = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d[A-Za-z])[\w-]+")
 _WHOLE_WITH_POINT = re.compile(r"-?\d{1,15}(?:\.0{1,2}|\.0{4,}|(?:\.\d+)?e[+-]\d\d?)")

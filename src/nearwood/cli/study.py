@@ -87,8 +87,8 @@ def read_labels(table: FileTable, column: int, classify: bool, as_written: bool 
     if classify:
         spelling = spelling_of(table.cells[column])
         if as_written:
-            cells = table.cells[column].texts
-            spelling = Spelling(codes=tuple(cell for cell in cells if cell and not category_key(cell)))
+            codes = tuple(cell for cell in table.cells[column].texts if cell and not category_key(cell))
+            spelling = Spelling(codes=codes, cased_ids=spelling.cased_ids)
         elif spelling.codes:
             code = quoted(spelling.codes[0])
             note(f"{table.name}: {code} is taken as a class. If it means no value, empty those cells.")
