@@ -72,7 +72,8 @@ def test_repeated_boxes_and_farthest_searches(rng):
         low = rng.integers(20, size=(3, 2)).astype(float)
         high = low + (2 if turn < 25 else np.inf)
         with only_the_relay():
-            both.in_box(low[0], high[0])
+            for form in np.array, list, tuple:
+                both.in_box(form(low[0].tolist()), form(high[0].tolist()))
             both.farthest(low, 4)
         assert [ids.tolist() for ids in both.tree.in_box(low, high)] == [
             both.in_box(*box).tolist() for box in zip(low, high, strict=True)

@@ -41,7 +41,7 @@ def _around_the_globe(corners: np.ndarray, index: Index) -> tuple[np.ndarray, np
 
 
 def in_boxes(store: Store, low: Any, high: Any, groups: Any) -> np.ndarray | list[np.ndarray]:
-    if type(low) is type(high) is list and {*map(type, low + high)} == {float}:
+    if type(low) is type(high) in (list, tuple) and {*map(type, low + high)} == {float}:
         low, high = np.array(low), np.array(high)
     arrays = type(low) is type(high) is np.ndarray and low.shape == high.shape and low.ndim
     if arrays and low.dtype.kind == high.dtype.kind == "f":  # the relay checks the rest
