@@ -102,7 +102,8 @@ def _read(
     return True
 
 
-def _read_from_tree(tree: Tree, limit: float, own: np.ndarray, points: np.ndarray, memory: Memory) -> bool:
+@by_type
+def read_stored(tree: Tree, limit: float, own: np.ndarray, points: np.ndarray, memory: Memory) -> bool:
     """Fill `points` with the stored ones, and `own` with their numbers, which have no gaps."""
     tops, starts = allocate(memory, np.int32(0), 1), allocate(memory, 0, 2)
     tops[0], filled = NO_SLOT, allocate(memory, np.int32(0), len(tree.links) * FAN)
@@ -112,13 +113,6 @@ def _read_from_tree(tree: Tree, limit: float, own: np.ndarray, points: np.ndarra
     rows = reshaped(points, (len(own), tree.points.shape[1]))
     copy_points(tree, part(filled, 0, starts[1]), 0, own, rows, absent(np.int32(0), 2))
     return in_range(points, limit)
-
-
-def _read_nothing(scan: Any, limit: float, own: np.ndarray, points: np.ndarray, memory: Memory) -> bool:
-    return False
-
-
-_read_stored = typed_as(_read_nothing, {Tree: _read_from_tree})
 
 
 @by_type
@@ -218,7 +212,7 @@ def _answer(request: Request, source: Source, queries: object, radius: float, al
     if stored:
         own = allocate(memory, np.int32(0), rows)
         batch = replaced(replaced(batch, "own", own), "only_later", request.only_later)
-        is_read = _read_stored(source.arrays, source.integer_limit, own, points, memory)
+        is_read = read_stored(source.arrays, source.integer_limit, own, points, memory)
     else:
         given = allocate(memory, 0.0, request.columns)
         is_read = _read(request.embedder, queries, request.limit, source.integer_limit, given, points)

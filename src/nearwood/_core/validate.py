@@ -142,7 +142,7 @@ def holds(dtype: np.dtype, values: np.ndarray) -> bool:
         return bool(((cast == values) & (cast.astype(values.dtype) == values) | (cast != cast)).all())
 
 
-def check_table_shape(shape: tuple[int, ...], name: str = "points") -> None:
+def check_table_shape(shape: tuple[int, ...]) -> None:
     """The shape of the points that a tree is built from."""
     if len(shape) != 2:
         cure = "use reshape(-1, 1) for points on a line, [point] for one, or np.empty((0, d)) for none"
@@ -151,10 +151,10 @@ def check_table_shape(shape: tuple[int, ...], name: str = "points") -> None:
                 f"use reshape(-1, {shape[-1]}) if the last axis holds the coordinates, or "
                 f"reshape({shape[0]}, -1) if the first counts the points"
             )
-        raise ValueError(f"{name} must have shape (n, d), not {shape}; {cure}")
+        raise ValueError(f"points must have shape (n, d), not {shape}; {cure}")
     if not 1 <= shape[1] <= MAX_DIMENSIONS:
-        raise ValueError(f"{name} has {shape[1]:,} columns; it must have from 1 to {MAX_DIMENSIONS:,}")
-    _check_row_count(shape[0], name)
+        raise ValueError(f"points has {shape[1]:,} columns; it must have from 1 to {MAX_DIMENSIONS:,}")
+    _check_row_count(shape[0], "points")
 
 
 def _check_row_count(rows: int, name: str) -> None:

@@ -59,6 +59,9 @@ class Stored(NamedTuple):
     issued: int
     first_block: int = 0  #: at which a sweep starts
 
+    def read_stored(self, limit: float, own: np.ndarray, points: np.ndarray, memory: Memory) -> bool:
+        return False  # the relay takes only a tree's points as queries
+
     def answer_quickly(self, metric: Metric, collector: Collector, batch: Batch, memory: Memory) -> bool:
         order = allocate(memory, 0, len(batch.points) // batch.width)
         if len(order) * 4 * self.codes.words.shape[1] * self.issued > SWEPT_ALONE:

@@ -21,27 +21,20 @@ from .._runtime.lanes import (
     select,
     shift_in,
     smallest,
+    sorted_lanes,
     splat,
     store,
 )
 from .._runtime.views import Memory
 from .answers import Answers, prefetch_answers, write, write_missing
-from .candidates import (
-    PLACES,
-    Candidates,
-    add_candidates,
-    before,
-    drop_above,
-    new_candidates,
-    sort_candidates,
-    sorted_codes,
-)
+from .candidates import Candidates, add_candidates, before, drop_above, new_candidates, sort_candidates
 from .measure import Metric
 from .protocol import LEAF, MADE_IN_KERNEL, NO_POINT, Key, Progress, Query
 from .select import nth_smallest
 
 FEW, SEVERAL = 16, 32  #: codes tracked; k must be less
-_PLACE = PLACES - 1
+_PLACES = 128  # that a code can name
+_PLACE = _PLACES - 1
 
 
 class One(NamedTuple):
@@ -134,6 +127,13 @@ def tracked(collector: "Several", codes: Vector) -> Vector:
 
 
 @inline
+def _sorted_codes(keys: Vector) -> Vector:
+    """A *code* is the top 25 bits of a key, then the candidate's place. Codes order nearly as keys do."""
+    tops = convert(reinterpret(keys, np.int64) >> 32, np.uint32)
+    return sorted_lanes(tops & ~_PLACE | convert(positions(keys), np.uint32))
+
+
+@inline
 def _grade(code: Vector) -> Vector:
     """The same for all codes whose keys agree in their top bits."""
     return code | _PLACE
@@ -157,7 +157,7 @@ class Several(NamedTuple):
     candidates: Candidates = MADE_IN_KERNEL
 
     def with_room(self, memory: Memory, key: Key, points: int) -> "Several":
-        return replaced(self, "candidates", new_candidates(memory, PLACES, key))
+        return replaced(self, "candidates", new_candidates(memory, _PLACES, key))
 
     def wanted(self) -> int:
         return self.k
@@ -176,7 +176,7 @@ class Several(NamedTuple):
         store(candidates.keys, size, keys)
         store(candidates.numbers, size, numbers)
         if size == 0:
-            size, codes = LEAF, tracked(self, sorted_codes(keys))
+            size, codes = LEAF, tracked(self, _sorted_codes(keys))
         else:
             leaf = size
             while hits:
@@ -191,12 +191,12 @@ class Several(NamedTuple):
         bound = reinterpret(kth << 32 | 0xFFFFFFFF, worst)  # not finite while there are fewer than k
         if bound < worst:
             worst, worst_number = bound, NO_POINT
-        if size > PLACES - LEAF or (kth == _grade(last(codes)) and bound < infinity(worst)):
+        if size > _PLACES - LEAF or (kth == _grade(last(codes)) and bound < infinity(worst)):
             found = _settle(candidates, size, k, worst)
             if found == k:
                 worst, worst_number = candidates.keys[k - 1], candidates.numbers[k - 1]
             store(candidates.keys, found, splat(infinity(worst), LEAF))
-            size, codes = LEAF, tracked(self, sorted_codes(load(candidates.keys, 0, LEAF)))
+            size, codes = LEAF, tracked(self, _sorted_codes(load(candidates.keys, 0, LEAF)))
         return _Tracking(worst, worst_number, size, codes)
 
     def finish(self, state: _Tracking, metric: Metric, query: Query) -> None:

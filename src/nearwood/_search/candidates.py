@@ -1,7 +1,7 @@
 """The candidates for one answer, and how to thin them and sort them by key and then point number.
 
-Comparison sorts spend their time on mispredicted branches. Here a sorting network or a pass into
-buckets does nearly all the work, and an insertion sort makes the order exact.
+Comparison sorts spend their time on mispredicted branches. Here a few are placed by counting. For more, a
+pass into buckets does nearly all the work, and an insertion sort makes the order exact.
 """
 
 from typing import NamedTuple
@@ -19,12 +19,10 @@ from .._runtime.lanes import (
     last,
     load,
     lowest_bit,
-    positions,
     reinterpret,
     running_sum,
     select,
     smallest,
-    sorted_lanes,
     splat,
     store,
 )
@@ -32,7 +30,6 @@ from .._runtime.views import Memory, allocate, part, row_of
 from .protocol import LEAF, NO_POINT, Key
 from .select import STEP, first_lanes
 
-PLACES = 128  #: that a code can name
 _SMALL_BUCKET = 12
 _COUNTED = 16  # candidates placed at once by counting
 _SIGN = -(2**63)
@@ -74,13 +71,6 @@ def drop_above(candidates: Candidates, size: int, worst: Key) -> int:
         keys, numbers = load(candidates.keys, at, STEP), load(candidates.numbers, at, STEP)
         kept = add_candidates(candidates, kept, keys, numbers, bits(keys <= worst) & first_lanes(size - at))
     return kept
-
-
-@inline
-def sorted_codes(keys: Vector) -> Vector:
-    """A *code* is the top 25 bits of a key, then the candidate's place. Codes order nearly as keys do."""
-    tops = convert(reinterpret(keys, np.int64) >> 32, np.uint32)
-    return sorted_lanes(tops & ~(PLACES - 1) | convert(positions(keys), np.uint32))
 
 
 @inline
