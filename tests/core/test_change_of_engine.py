@@ -180,7 +180,7 @@ def test_the_engine_may_change_at_each_search_of_a_job(rng, monkeypatch, job):
     points = rng.standard_normal((200, 8))[rng.integers(200, size=300)]
     expected, on_a_tree, on_a_scan = job(KDTree(points, algorithm="tree")), KDTree(points), KDTree(points)
     monkeypatch.setattr(Chooser, "review", other_engine)
-    on_a_scan.nearest(k=1)
+    on_a_scan.nearest(points.tolist())  # lists take the general route, where the chooser is asked
     assert (engine_of(on_a_tree), engine_of(on_a_scan)) == ("tree", "scan")
     assert_allclose(job(on_a_tree), expected, rtol=1e-9)
     assert_allclose(job(on_a_scan), expected, rtol=1e-9)
