@@ -190,7 +190,9 @@ def test_inserts_take_any_shape(build):
 
 
 def test_compiled_code_refuses_groups(build):
-    compiled = pytest.importorskip("nearwood.numba")
+    pytest.importorskip("numba", reason="needs the extra `numba`")
+    from nearwood import numba as compiled
+
     for options in {"groups": 1}, {"missing": "skip"}:
         with pytest.raises(ValueError, match="no tree with groups"):
             compiled.handle(build([[0.0]], **options))

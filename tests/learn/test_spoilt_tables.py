@@ -61,8 +61,11 @@ def test_copies_do_not_vouch_for_each_other_and_yet_help_a_row_that_repeats_one(
     model = Regressor(**options).fit(pd.concat([X, X]), np.tile(y, 2))
     assert model.n_neighbors_ > 4 and model.best_score_ < 0.6
     assert covered(model.predict_interval(X_new), y_new) == pytest.approx(0.9, abs=0.05)
-    assert model.feature_importances_[[1, 2]].sum() < 0.2
+    # Textbook KNN measures along idle columns too, so their shares move with the folds.
+    idle, useful = model.feature_importances_[[[1, 2], [0, 3]]]
+    assert 2 * idle.max() < useful.min()
     if not options:
+        assert idle.sum() < 0.2
         assert model.score(X, y) > 0.99 and model.score(None, np.tile(y, 2)) < 0.6
         assert_allclose([each.shares @ y[each.rows] for each in model.voters(X[:9])], model.predict(X[:9]))
         assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X[:9]), model.predict(X[:9]))

@@ -51,7 +51,9 @@ def test_searches_as_brute_force(rng, columns, dtype, metric):
 def test_the_ball_tree_answers_as_brute_force(rng, columns, top, metric):
     points, queries = np.split(flags(rng, 230, columns).astype(int), [200])
     queries[3, 3] = top
-    tree, expected = ours.BallTree(points, metric=metric), cdist(queries, points, metric)
+    # Under Jaccard, scikit-learn takes any value but 0 as true. SciPy does so only from 1.15 on.
+    as_read = queries != 0 if metric == "jaccard" else queries
+    tree, expected = ours.BallTree(points, metric=metric), cdist(as_read, points, metric)
     radii = radii_among(expected) + 1e-9 * (top == 2)  # scikit-learn's tree loses rows exactly on a radius
     assert_array_equal(tree.query(queries, 4)[0], np.sort(expected)[:, :4])
     assert_array_equal(
