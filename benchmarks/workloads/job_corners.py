@@ -33,12 +33,20 @@ def _clusters(cell, tree, _):
     import dbscan
 
     r, least = _radius(tree, cell), 2 + cell.k // 2
-    if cell.metric == "euclidean" and 2 <= cell.d <= 20:
-        peers = [("dbscan", "", lambda rows: dbscan.DBSCAN(rows, eps=r, min_samples=least)[0])]
+    reference = DBSCAN(r, min_samples=least, metric=cell.metric, n_jobs=THREADS).fit_predict
+
+    def package(rows):
+        return dbscan.DBSCAN(rows, eps=r, min_samples=least)[0]
+
+    def package_is_right():
+        points = tree.points(tree.ids).astype(np.float64)
+        found, expected = (clusters_and_noise(job(points)) for job in (package, reference))
+        return np.allclose(found, expected, rtol=tolerance_for("dbscan"))
+
+    if cell.metric == "euclidean" and 2 <= cell.d <= 20 and package_is_right():
+        peers = [("dbscan", "", package)]
     else:
-        peers = [
-            ("scikit-learn", "", DBSCAN(r, min_samples=least, metric=cell.metric, n_jobs=THREADS).fit_predict)
-        ]
+        peers = [("scikit-learn", "", reference)]
     return (lambda rows: KDTree(rows, cell.metric).clusters(r, least)), peers, clusters_and_noise
 
 
@@ -125,7 +133,8 @@ group = Group(
     "From an array to the result. The peers are the `dbscan` package or scikit-learn, quitefastmst, "
     "scikit-learn's `KernelDensity`, SciPy with NumPy, small_gicp and fpsample. k is the neighbours in "
     "reach, `min_points` for a spanning tree, or the points for each one sampled. Ties let means, normals "
-    "and samples differ on such data, so only their sizes are compared here.",
+    "and samples differ on such data, so only their sizes are compared here. Where the `dbscan` package's "
+    "counts are over a tenth from scikit-learn's, the peer is scikit-learn.",
     order=45,
     summarised=True,
     packages=("dbscan", "quitefastmst", "small_gicp", "fpsample"),
