@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 from scipy.spatial import cKDTree
-from sklearn.cluster import DBSCAN
 from sklearn.neighbors import KernelDensity
 
 from benchmarks.measure import Contender, race
@@ -13,7 +12,12 @@ from benchmarks.registry import DELAY, THREADS, Group, at_most, faster
 from benchmarks.sweep.lot import LARGE, METRICS, draw
 from benchmarks.sweep.race import result_for
 from benchmarks.sweep.shapes import sample
-from benchmarks.workloads.whole_jobs import clusters_and_noise, quitefastmst_settings, tolerance_for
+from benchmarks.workloads.whole_jobs import (
+    clusters_and_noise,
+    dbscan_jobs,
+    quitefastmst_settings,
+    tolerance_for,
+)
 from nearwood import KDTree
 from nearwood._jobs.kernel_shapes import log_mass
 
@@ -29,25 +33,17 @@ def _radius(tree, cell):
     return float(r)
 
 
+def _package_is_right(jobs, tree):
+    points = tree.points(tree.ids).astype(np.float64)
+    found, expected = (clusters_and_noise(jobs[name](points)) for name in ("dbscan", "scikit-learn"))
+    return np.allclose(found, expected, rtol=tolerance_for("dbscan"))
+
+
 def _clusters(cell, tree, _):
-    import dbscan
-
-    r, least = _radius(tree, cell), 2 + cell.k // 2
-    reference = DBSCAN(r, min_samples=least, metric=cell.metric, n_jobs=THREADS).fit_predict
-
-    def package(rows):
-        return dbscan.DBSCAN(rows, eps=r, min_samples=least)[0]
-
-    def package_is_right():
-        points = tree.points(tree.ids).astype(np.float64)
-        found, expected = (clusters_and_noise(job(points)) for job in (package, reference))
-        return np.allclose(found, expected, rtol=tolerance_for("dbscan"))
-
-    if cell.metric == "euclidean" and 2 <= cell.d <= 20 and package_is_right():
-        peers = [("dbscan", "", package)]
-    else:
-        peers = [("scikit-learn", "", reference)]
-    return (lambda rows: KDTree(rows, cell.metric).clusters(r, least)), peers, clusters_and_noise
+    jobs = dbscan_jobs(_radius(tree, cell), 2 + cell.k // 2, cell.metric)
+    package_takes_it = cell.metric == "euclidean" and 2 <= cell.d <= 20
+    peer = "dbscan" if package_takes_it and _package_is_right(jobs, tree) else "scikit-learn"
+    return jobs["nearwood"], [(peer, "", jobs[peer])], clusters_and_noise
 
 
 def _spanning_tree(cell, _, __):

@@ -61,25 +61,29 @@ def tolerance_for(peer):
     return 0.1 if peer == "dbscan" else 1e-5
 
 
-def dbscan(source, neighbours, peer):
-    points = source()
-    r = radius_for(points, neighbours)
+def dbscan_jobs(r, min_points, metric="euclidean"):
+    """Each library's way from an array to its labels. The `dbscan` package is Euclidean only."""
 
     def package(rows):
         from dbscan import DBSCAN
 
-        return DBSCAN(rows, eps=r, min_samples=MIN_POINTS)[0]
+        return DBSCAN(rows, eps=r, min_samples=min_points)[0]
 
     def scikit_learn(rows):
         from sklearn.cluster import DBSCAN
 
-        return DBSCAN(r, min_samples=MIN_POINTS, n_jobs=THREADS).fit_predict(rows)
+        return DBSCAN(r, min_samples=min_points, metric=metric, n_jobs=THREADS).fit_predict(rows)
 
-    jobs = {
-        "nearwood": lambda rows: KDTree(rows).clusters(r, MIN_POINTS),
+    return {
+        "nearwood": lambda rows: KDTree(rows, metric).clusters(r, min_points),
         "dbscan": package,
         "scikit-learn": scikit_learn,
     }
+
+
+def dbscan(source, neighbours, peer):
+    points = source()
+    jobs = dbscan_jobs(radius_for(points, neighbours), MIN_POINTS)
     ours, theirs = (_contender(name, jobs[name], points, clusters_and_noise) for name in ("nearwood", peer))
     return race(describe(points), ours, [theirs], tolerance=tolerance_for(peer))
 
