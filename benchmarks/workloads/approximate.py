@@ -1,6 +1,6 @@
 """Exact search against approximate indexes as the data grows, with their build times and recall."""
 
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -71,23 +71,19 @@ def against_hnswlib(name, count):
     return Result(theirs / seconds, describe(points, queries), seconds, {"hnswlib": Timing(theirs, setting)})
 
 
-@cache
-def descent(metric):
-    """Compiled beforehand, which takes pynndescent most of a minute in each process."""
+def against_pynndescent(name, count):
     from pynndescent import NNDescent
 
-    def build(points):
-        index = NNDescent(points, metric, n_neighbors=16, n_jobs=options.threads, random_state=0)
+    _, source, metric = SETS[name]
+    points = source()[0][: scaled(count, least=2000)]
+
+    def build(rows):
+        index = NNDescent(rows, metric.metric, n_neighbors=16, n_jobs=options.threads, random_state=0)
         return index.neighbor_graph[0]
 
-    build(data.gaussian(np.random.default_rng(0), 2000, 16))
-    return build
-
-
-def against_pynndescent(name, count):
-    _, source, metric = SETS[name]
-    points, build = source()[0][: scaled(count, least=2000)], descent(metric.metric)
-    Nearwood(points[:20_000], metric).nearest_to_each(15)  # loads the kernels
+    # Both load or compile their kernels first, on the data itself, since it decides which ones they need.
+    build(points[:20_000])
+    Nearwood(points[:20_000], metric).nearest_to_each(15)
     seconds, right = timed(lambda: Nearwood(points, metric).nearest_to_each(15))
     theirs, found = timed(partial(build, points))
     peers = {"pynndescent": Timing(theirs, f"recall {recall(found, right):.1%}")}
